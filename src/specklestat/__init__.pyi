@@ -1,0 +1,12 @@
+from . import simulate as simulate
+from .errors import InputError as InputError
+from .io.reading import read as read
+from .io.results import load as load
+from .io.results import save as save
+from .maps.nakagami import nakagami as nakagami
+from .scan.model import as_scan as as_scan
+from .signal.analysis import resolution_cell as resolution_cell
+from .signal.conversion import scan_convert as scan_convert
+from .signal.detection import envelope as envelope
+from .threads import set_threads as set_threads
+from .version import __version__ as __version__

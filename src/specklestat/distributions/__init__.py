@@ -1,0 +1,1 @@
+"""Densities, estimators and goodness of fit."""

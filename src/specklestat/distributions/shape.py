@@ -1,0 +1,51 @@
+"""The shape of a Gamma law from its log-moment gap, log(mean x) - mean(log x).
+
+Nakagami m is the Gamma shape of intensity, so this one solver serves both.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from specklestat.compiled import Array, f32, inline
+
+# A flat patch has no finite shape.
+MAX_SHAPE = 1000.0
+MIN_GAP = 0.5 / MAX_SHAPE
+
+
+def gap_of_shape(shape: Any) -> Array:
+    """The log-moment gap of a Gamma law."""
+    return np.log(shape) - special.digamma(shape)
+
+
+def shape_of_gap(gap: Any) -> Array:
+    """The maximum-likelihood shape, to double precision, by Newton's method on its inverse."""
+    gap = np.maximum(gap, MIN_GAP)
+    shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    for _ in range(4):
+        shape = 1 / (1 / shape - (gap_of_shape(shape) - gap) / (shape**2 * gap_variance(shape)))
+    return np.minimum(shape, MAX_SHAPE)
+
+
+def gap_variance(shape: Any) -> Array:
+    """One independent sample's variance in the gap; also minus the gap's slope in the shape."""
+    return special.zeta(2, shape) - 1 / shape
+
+
+@inline
+def quick_shape(gap: float) -> float:
+    """`shape_of_gap` to 2e-4, for kernels: the rational fits of Greenwood and Durand (1960)."""
+    s = max(gap, f32(MIN_GAP))
+    low = f32(0.5000876) + s * (f32(0.1648852) - s * f32(0.0544274))
+    high = f32(8.898919) + s * (f32(9.05995) + s * f32(0.9775373))
+    divisor = f32(17.79728) + s * (f32(11.968477) + s)
+    is_low = s <= f32(0.5772)
+    return min((low if is_low else high) / (s * (f32(1) if is_low else divisor)), f32(MAX_SHAPE))
+
+
+@inline
+def unbiased_shape(shape: float, inverse_count: float) -> float:
+    """An ML shape less its small-sample bias (Anderson and Ray, 1975)."""
+    return shape * (f32(1) - f32(3) * inverse_count) + f32(2 / 3) * inverse_count

@@ -1,0 +1,111 @@
+"""What every reader returns, and the checks that they share."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from specklestat.compiled import Array
+from specklestat.errors import InputError
+
+# The most that is ever unpacked into memory at once. Streamed formats may be larger.
+MAX_BYTES = 16 * 2**30
+# Stacks above this size are read frame by frame, where the format allows it.
+EAGER_BYTES = 128 * 2**20
+_DEFLATE_RATIO = 1040  # no deflate stream unpacks to more than this times its size
+
+CHANNEL_DATA = (
+    "holds channel data, which has not been beamformed, so no map of it means anything. "
+    "Beamform it first."
+)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array that stays in its file until it is indexed."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fetch: Callable[[Any], Array]
+
+    def __getitem__(self, key: Any) -> Array:
+        return self.fetch(key)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An array in a file that may be the scan, with whatever the file says about it."""
+
+    name: str
+    values: Any  # an array, or Stored
+    kind: str | None = None
+    axes: tuple[str, ...] | None = None  # as the format defines them
+    facts: dict[str, Any] = field(default_factory=dict)
+    frames_last: bool = False  # the format's habit, where it does not define its axes
+    spacings: tuple[float, ...] | None = None  # mm along each axis
+    refusal: str | None = None  # why this array cannot be analysed
+
+
+def byte_count(shape: tuple[int, ...], dtype: Any) -> int:
+    """The size of an array, without overflow."""
+    if min(shape, default=0) < 1:
+        raise InputError(f"its header gives an impossible size, {shape}. The file is damaged.")
+    return math.prod(map(int, shape)) * np.dtype(dtype).itemsize
+
+
+def require_bytes(promised: int, held: int, *, deflated: bool = False) -> None:
+    """Refuse a header that promises more than the file holds, before anything is allocated."""
+    if promised > held * (_DEFLATE_RATIO if deflated else 1):
+        raise InputError(
+            f"its header promises {promised:,} bytes but the file holds {max(held, 0):,}. It is "
+            "truncated or damaged; copy or export it again."
+        )
+    if deflated:
+        require_room(promised)
+
+
+def require_room(size: int) -> None:
+    """Refuse to unpack more than the limit."""
+    if size > MAX_BYTES:
+        raise InputError(
+            f"it unpacks to {size / 2**30:,.0f} GiB, over the limit of {MAX_BYTES // 2**30} GiB. "
+            "Save it in parts, or uncompressed as .npy, which is read frame by frame."
+        )
+
+
+def raw_array(
+    path: Path, dtype: Any, shape: tuple[int, ...], offset: int = 0, frame_header: int = 0
+) -> Any:
+    """A C-ordered array in a file. Each entry of the first axis may follow a header of its own."""
+    dtype = np.dtype(dtype)
+    stride = frame_header + byte_count(shape, dtype) // shape[0]
+    size = stride * shape[0]
+    require_bytes(offset + size, path.stat().st_size)
+    if size <= EAGER_BYTES:
+        return framed(np.fromfile(path, np.uint8, size, offset=offset), dtype, shape, frame_header)
+
+    def fetch(key: Any) -> Array:
+        # Mapped anew each time, so that pages already read do not pile up in this process.
+        mapped = np.memmap(path, np.uint8, "r", offset, (size,))
+        return np.array(framed(mapped, dtype, shape, frame_header)[key])
+
+    return Stored(shape, dtype, fetch)
+
+
+def framed(data: Array, dtype: Any, shape: tuple[int, ...], frame_header: int = 0) -> Array:
+    """Bytes viewed as an array, without the header before each entry of its first axis."""
+    return data.reshape(shape[0], -1)[:, frame_header:].view(dtype).reshape(shape)
+
+
+def transposed(values: Any) -> Any:
+    """An array or a stored array with its axes reversed."""
+    if not isinstance(values, Stored):
+        return values.T
+
+    def fetch(key: Any) -> Any:
+        return values[key if key is ... else key[::-1]].T
+
+    return Stored(values.shape[::-1], values.dtype, fetch)

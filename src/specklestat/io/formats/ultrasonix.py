@@ -1,0 +1,59 @@
+"""Ultrasonix (Analogic Sonix) .rf, .bpr and .b8 files."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from specklestat.errors import InputError
+from specklestat.io.contents import Candidate, byte_count, raw_array, require_bytes
+from specklestat.scan.model import DEPTH, FRAME, LINE
+
+_HEADER_BYTES = 76
+_TAG_BYTES = 4  # before every frame, from software older than 6.0
+_IMAGES = {
+    16: ("rf", "<i2", (FRAME, LINE, DEPTH)),
+    2: ("bmode", "u1", (FRAME, LINE, DEPTH)),
+    4: ("bmode", "u1", (FRAME, DEPTH, LINE)),
+}
+_OTHERS = {
+    128: "pulsed Doppler data",
+    512: "a colour Doppler ensemble",
+    2097152: "M-mode data",
+    4194304: "channel data",
+}
+# By probe id: the array's length and its radius, in mm.
+_PROBES = {2: (128 * 0.3, None), 10: (128 * 0.468, 60.738)}
+
+
+def read(path: Path) -> list[Candidate]:
+    """The frames of an image file."""
+    size = path.stat().st_size
+    require_bytes(_HEADER_BYTES, size)
+    header = np.fromfile(path, "<i4", 19).tolist()
+    code, frames, width, height = header[:4]
+    if code in _OTHERS:
+        raise InputError(f"it holds {_OTHERS[code]}, not an image. Export B-mode RF (.rf).")
+    if code not in _IMAGES:
+        raise InputError(
+            "it does not start with an Ultrasonix image header. For a file without a header, "
+            "give `shape=` and `dtype=`."
+        )
+    kind, dtype, axes = _IMAGES[code]
+    shape = (frames, width, height) if axes[1] == LINE else (frames, height, width)
+    spare = size - _HEADER_BYTES - byte_count(shape, dtype)
+    if spare > 0 and spare != frames * _TAG_BYTES:
+        raise InputError(f"its size is {spare:,} bytes off its header's. It is cut or damaged.")
+    values = raw_array(path, dtype, shape, _HEADER_BYTES, _TAG_BYTES if spare > 0 else 0)
+    facts = _facts(header, kind) if axes[1] == LINE else {}
+    return [Candidate("frames", values, kind, axes, facts)]
+
+
+def _facts(header: list[int], kind: str) -> dict[str, Any]:
+    probe, _, fs, frame_rate, line_density = header[13:18]
+    facts: dict[str, Any] = {"frame_rate": frame_rate, "fs": fs if kind == "rf" else None}
+    if probe in _PROBES and line_density > 0:
+        length, radius = _PROBES[probe]
+        geometry = "convex" if radius else "linear"
+        facts |= {"pitch": length / line_density, "probe_radius": radius, "geometry": geometry}
+    return facts

@@ -1,0 +1,203 @@
+"""The dispatcher: from a path to a scan."""
+
+import importlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from specklestat.compiled import Array
+from specklestat.errors import InputError, shape_text
+from specklestat.io.contents import EAGER_BYTES, Candidate, Stored, byte_count, require_room
+from specklestat.io.layout import Layout, layout_of
+from specklestat.scan import model
+from specklestat.scan.guess import guess_kind, looks_like_ivus
+from specklestat.scan.model import DEPTH, FRAME, GIVEN, GUESSED, LINE, STATED
+from specklestat.scan.stacks import lazy_stack
+from specklestat.scan.units import QUANTITIES
+
+# A format's name, its reader under io.formats, its file endings and its first bytes.
+_FORMATS = {
+    "MATLAB": ("matlab.read", (".mat",), (b"MATLAB",)),
+    "NumPy": ("numpy_files.read", (".npy", ".npz"), (b"\x93NUMPY",)),
+    "MetaImage": ("metaimage.read", (".mha", ".mhd"), (b"ObjectType",)),
+    "NRRD": ("volumes.read_nrrd", (".nrrd", ".nhdr"), (b"NRRD",)),
+    "NIfTI": ("volumes.read_nifti", (".nii", ".nii.gz"), ()),
+    "Ultrasonix": ("ultrasonix.read", (".rf", ".bpr", ".b8", ".crf", ".drf", ".mrf"), ()),
+}
+ENDINGS = tuple(ending for _, endings, _ in _FORMATS.values() for ending in endings)
+_SMALLEST_SIDE = 8
+_MOST_LISTED = 12
+
+
+def read(
+    path: str | os.PathLike[str], *, variable: str | None = None, axes: Any = None, **facts: Any
+) -> xr.DataArray:
+    """Read a scan from a file.
+
+    Parameters
+    ----------
+    path : path
+        The formats are listed in docs/formats.md.
+    variable : str, optional
+        Which array to read, when the file holds several that could be the scan.
+    axes : str, optional
+        The stored array's axes in order, such as "line,depth" or "depth,line,frame".
+    **facts
+        `kind`, `geometry`, `fs` and the others that `as_scan` takes. They override the file.
+
+    Returns
+    -------
+    xarray.DataArray
+        Dimensions ([frame,] depth, line). The attribute `sources` tells for each fact whether it
+        was given, stated in the file, guessed or assumed. Long recordings stay on disk, and are
+        read a frame at a time.
+    """
+    path = Path(path).expanduser()
+    with blaming(path):
+        name, found = candidates_in(path)
+        candidate = _chosen(found, variable, axes)
+        scan = _scan(path, candidate, layout_of(candidate, axes), facts)
+    return scan.assign_attrs(file=path.name, format=name, variable=candidate.name)
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong in reading a file into one message that names it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Cannot read {path.name}: {error}") from None
+    except PermissionError:
+        raise InputError(f"Cannot read {path.name}: permission denied.") from None
+    except Exception as error:  # parsers raise every type of error on damaged input
+        detail = str(error).partition("\n")[0][:120]
+        raise InputError(
+            f"Cannot read {path.name}: it is truncated, damaged or not what its name says "
+            f"({type(error).__name__}: {detail}). Copy or export it again."
+        ) from error
+
+
+def candidates_in(path: Path) -> tuple[str, list[Candidate]]:
+    """The name of a file's format, and the arrays in it."""
+    if not path.is_file():
+        raise InputError("it is a folder." if path.is_dir() else f"there is no file at {path}.")
+    with path.open("rb") as file:
+        start = file.read(16)
+    if not start:
+        raise InputError("it is empty. Copy or export it again.")
+    by_content = [name for name, (*_, magic) in _FORMATS.items() if start.startswith(magic)]
+    by_name = [name for name, row in _FORMATS.items() if path.name.lower().endswith(row[1])]
+    if not by_content + by_name:
+        raise InputError(f"its format is unknown. These are read: {' '.join(ENDINGS)}.")
+    name = (by_content + by_name)[0]
+    module, function = _FORMATS[name][0].split(".")
+    reader = getattr(importlib.import_module(f"specklestat.io.formats.{module}"), function)
+    return name, reader(path)
+
+
+def named_candidate(found: list[Candidate], variable: str) -> Candidate:
+    """The array of this name; the last part of a name is enough where that is unique."""
+    wanted = variable.strip("/")
+    matches = [c for c in found if c.name == wanted] or [
+        c for c in found if c.name.endswith((f".{wanted}", f"/{wanted}"))
+    ]
+    if len(matches) != 1:
+        raise InputError(f"`variable={variable}` names no one array. It holds {listing(found)}.")
+    return matches[0]
+
+
+def listing(found: list[Candidate]) -> str:
+    """Arrays by name, shape and type."""
+    rows = [f"{c.name} ({shape_text(c.values.shape)} {c.values.dtype})" for c in found]
+    more = [f"and {len(rows) - _MOST_LISTED} more"] * (len(rows) > _MOST_LISTED)
+    return ", ".join(rows[:_MOST_LISTED] + more) or "no two-dimensional array"
+
+
+def _chosen(found: list[Candidate], variable: str | None, axes: Any) -> Candidate:
+    if variable is not None:
+        images = [named_candidate(found, variable)]
+    else:
+        images = [c for c in found if c.refusal or _is_image(c.values)]
+        images = [c for c in images if not c.refusal] or images[:1]
+    if not images:
+        raise InputError(f"it holds {listing(found)}, so no scan. Save one as samples x lines.")
+    if len(images) > 1:
+        images = [c for c in images if _holds_speckle(c, axes)] or images
+    if len(images) > 1:
+        raise InputError(
+            f"it holds several arrays that could be the scan: {listing(images)}. Choose one with "
+            "`variable=`."
+        )
+    if images[0].refusal:
+        raise InputError(f"it {images[0].refusal}")
+    return images[0]
+
+
+def _is_image(values: Any) -> bool:
+    return values.dtype.kind in "iufc" and sum(n >= _SMALLEST_SIDE for n in values.shape) >= 2
+
+
+def _holds_speckle(candidate: Candidate, axes: Any) -> bool:
+    if candidate.kind:
+        return candidate.kind != "bmode"
+    try:
+        return guess_kind(_middle_frame(candidate, layout_of(candidate, axes)))[0] != "bmode"
+    except InputError:
+        return False
+
+
+def _middle_frame(candidate: Candidate, layout: Layout) -> Array:
+    return layout.frame(candidate.values, layout.frame_count(candidate.values) // 2)
+
+
+def _scan(path: Path, candidate: Candidate, layout: Layout, given: dict[str, Any]) -> xr.DataArray:
+    scan = model.labelled(_values(path, candidate.values, layout))
+    scan = model.with_facts(scan, {"axes": str(layout)}, layout.source)
+    scan = model.with_facts(scan, {"kind": candidate.kind, **_stated(candidate, layout)}, STATED)
+    scan = model.as_scan(model.with_facts(scan, given, GIVEN))
+    if model.sources(scan)["geometry"].startswith(model.ASSUMED) and _may_be_ivus(scan):
+        reason = "the last line joins the first, under a catheter's ring-down"
+        scan = model.with_facts(scan, {"geometry": "ivus"}, f"{GUESSED}: {reason}")
+    return scan
+
+
+def _may_be_ivus(scan: xr.DataArray) -> bool:
+    if scan.attrs["geometry"] != "linear" or "pitch" in scan.attrs:
+        return False
+    return looks_like_ivus(model.frame_at(scan, 0).values, scan.attrs["kind"])
+
+
+def _values(path: Path, values: Any, layout: Layout) -> Any:
+    count, size = layout.frame_count(values), byte_count(values.shape, values.dtype)
+    if isinstance(values, Stored) and count > 1 and size > EAGER_BYTES:
+        require_room(size // count)
+
+        def frame(position: int) -> Array:
+            with blaming(path):
+                return _native(layout.frame(values, position))
+
+        return lazy_stack(frame, count)
+    require_room(size)
+    return _native(layout.whole(values))
+
+
+def _native(values: Array) -> Array:
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _stated(candidate: Candidate, layout: Layout) -> dict[str, Any]:
+    """The file's facts, without zeros and other placeholders."""
+    facts = dict(candidate.facts)
+    steps = dict(zip(layout.axes, candidate.spacings or (), strict=False))
+    for dim, fact in ((DEPTH, "sample_spacing"), (LINE, "pitch"), (FRAME, "frame_spacing")):
+        if steps.get(dim, 1) != 1:  # writers put 1 where they know nothing
+            facts[fact] = steps.get(dim)
+    return {
+        name: value
+        for name, value in facts.items()
+        if value is not None and (name not in QUANTITIES or QUANTITIES[name].allows(value))
+    }

@@ -1,0 +1,1 @@
+"""Maps of speckle statistics, all on one engine for local sums."""

@@ -1,0 +1,72 @@
+"""Nakagami maps in one sliding window."""
+
+from typing import Any
+
+import numpy as np
+
+from specklestat.compiled import NAN, Array, f32, fast_log, inline, is_usable, kernel, prefetch
+from specklestat.distributions.shape import MAX_SHAPE, quick_shape, unbiased_shape
+from specklestat.errors import InputError, shape_text
+from specklestat.maps.sums import Window, advance, at_row, begin, middle_size, sweep
+from specklestat.maps.terms import LOG_MOMENTS, MOMENTS
+from specklestat.signal.frame import Frame
+
+ESTIMATORS = ("corrected", "ml", "moments")
+# The bias correction subtracts 3 / count, so it means nothing for fewer.
+FEWEST_INDEPENDENT = 4
+_UNCORRECTED = np.zeros(1, np.float32)
+
+
+def window_maps(frame: Frame, window: Window, estimator: str) -> Array:
+    """m and omega (at the frame's unit scale), stacked."""
+    maps = np.empty((2, *frame.shape), np.float32)
+    redundancy = _bias_redundancy(frame, window) if estimator == "corrected" else _UNCORRECTED
+    terms = MOMENTS if estimator == "moments" else LOG_MOMENTS
+    sweep(_estimate, frame.source, terms, window, redundancy, maps)
+    return maps
+
+
+def _bias_redundancy(frame: Frame, window: Window) -> Array:
+    """Samples per independent sample at each row, as far as the bias of m is concerned.
+
+    A third of that bias comes from estimating omega, the rest from the noise in the gap.
+    """
+    for_omega, for_gap = frame.cell.redundancy((window.samples, window.lines))
+    redundancy = (for_omega + 2 * for_gap) / 3
+    if np.all(window.samples * window.lines < FEWEST_INDEPENDENT * redundancy):
+        raise InputError(
+            f"A window of {shape_text(middle_size(window))} samples x lines holds fewer than "
+            f"{FEWEST_INDEPENDENT} independent samples of this speckle. Give a larger `window=`."
+        )
+    return redundancy.astype(np.float32)
+
+
+@inline
+def fewest_samples(window: Any, row: int) -> float:
+    """A window gives no estimate from fewer usable samples than this: a tenth of its area."""
+    return f32(max(window[0] * at_row(window[1], row) // 10, 3))
+
+
+@kernel
+def _estimate(
+    source: Array, terms: int, window: Any, start: int, stop: int, redundancy: Array, maps: Array
+) -> None:
+    work, flat, sums = begin(source, terms, window, start)
+    for row in range(start, stop):
+        prefetch(maps, row * source.shape[2], source.shape[2])
+        prefetch(maps, (len(source) + row) * source.shape[2], source.shape[2])
+        advance(work, flat, source, terms, window, row)
+        samples_each = at_row(redundancy, row)
+        fewest = max(fewest_samples(window, row), f32(FEWEST_INDEPENDENT) * samples_each)
+        for j in range(source.shape[2]):
+            share = f32(1) / sums[0, j]
+            mean = sums[1, j] * share
+            if terms == MOMENTS:
+                excess = sums[2, j] * share / (mean * mean) - f32(1)
+                shape = f32(1) / max(excess, f32(1 / MAX_SHAPE))
+            else:
+                shape = quick_shape(fast_log(mean) - sums[2, j] * share)
+                shape = unbiased_shape(shape, samples_each * share)
+            kept = is_usable(source[row, 0, j]) & (sums[0, j] >= fewest) & (mean > 0)
+            maps[0, row, j] = shape if kept else NAN
+            maps[1, row, j] = mean if kept else NAN

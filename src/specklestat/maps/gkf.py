@@ -1,0 +1,46 @@
+"""The gamma-kernel estimator (GKF): moments of a window's smoothed density."""
+
+from typing import Any
+
+import numpy as np
+
+from specklestat.compiled import NAN, Array, f32, is_usable, kernel
+from specklestat.maps.fixed import fewest_samples
+from specklestat.maps.sums import Window, advance, begin, sweep
+from specklestat.maps.terms import POWERS
+from specklestat.signal.frame import Frame
+
+BANDWIDTH = 0.05  # of the window's root-mean-square amplitude
+
+
+def gkf_maps(frame: Frame, window: Window, bandwidth: float) -> Array:
+    """m and omega (at the frame's unit scale), stacked.
+
+    As a function of x / b, Chen's kernel Gamma(R; x / b + 1, b) is the Poisson law of mean R / b.
+    Its moments are polynomials in R, so four window sums replace an integral at every pixel.
+    """
+    maps = np.empty((2, *frame.shape), np.float32)
+    sweep(_estimate, frame.source, POWERS, window, np.float32(bandwidth), maps)
+    return maps
+
+
+@kernel
+def _estimate(
+    source: Array, terms: int, window: Any, start: int, stop: int, b: float, maps: Array
+) -> None:
+    work, flat, sums = begin(source, terms, window, start)
+    for row in range(start, stop):
+        advance(work, flat, source, terms, window, row)
+        fewest = fewest_samples(window, row)
+        for j in range(source.shape[2]):
+            share = f32(1) / sums[0, j]
+            power = sums[2, j] * share
+            rms = np.sqrt(power)
+            first = sums[1, j] * share / rms
+            third = sums[3, j] * share / (power * rms)
+            fourth = sums[4, j] * share / (power * power)
+            square = f32(1) + b * first
+            quartic = fourth + b * (f32(6) * third + b * (f32(7) + b * first))
+            kept = is_usable(source[row, 0, j]) & (sums[0, j] >= fewest)
+            maps[0, row, j] = square * square / (quartic - square * square) if kept else NAN
+            maps[1, row, j] = power if kept else NAN

@@ -1,0 +1,106 @@
+"""Window sizes as users give them: in samples, millimetres, cells or pulse lengths."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from specklestat.compiled import Array
+from specklestat.errors import InputError, shape_text
+from specklestat.maps.sums import Window, middle_size
+from specklestat.signal.cell import CELLS_PER_PULSE_LENGTH
+from specklestat.signal.frame import Frame
+
+_NUMBER = r"(\d+\.?\d*|\.\d+)"
+_WRITTEN = re.compile(rf"{_NUMBER}(?:[x\u00d7]{_NUMBER})?(samples?|mm|cells?|pulses?|pulselengths?)?")
+
+
+@dataclass(frozen=True)
+class Size:
+    """The sides of a window, along and across the beam."""
+
+    axial: float
+    lateral: float
+    unit: str
+
+    @classmethod
+    def parse(cls, size: Any) -> "Size":
+        """From (33, 9), "33x9", "5 mm", "8 cells" or "3 pulses"."""
+        pair = isinstance(size, tuple | list | np.ndarray)
+        return cls._from_text("x".join(map(str, size)) if pair else str(size))
+
+    @classmethod
+    @cache
+    def _from_text(cls, size: str) -> "Size":
+        written = _WRITTEN.fullmatch(re.sub(r"[\s_-](?!\d)|\s", "", size.lower()))
+        if written and (written[2] or written[3]):
+            unit = (written[3] or "samples").replace("length", "").rstrip("s")
+            sides = float(written[1]), float(written[2] or written[1])
+            if min(sides) > 0 and (unit != "sample" or all(side.is_integer() for side in sides)):
+                return cls(*sides, unit if unit == "mm" else unit + "s")
+        raise InputError(
+            "`window=` must be whole samples x lines (33x9) or a size with its unit (5mm, 8cells, "
+            f"3pulses); got {size!r}."
+        )
+
+    def __str__(self) -> str:
+        sides = f"{self.axial:g}" + (f" x {self.lateral:g}" if self.lateral != self.axial else "")
+        return f"{sides} {self.unit}"
+
+    def window(self, frame: Frame) -> Window:
+        """This size on a frame's grid. Sizes that are not in samples round to odd numbers."""
+        samples, lines = self._sides(frame)
+        if self.unit != "samples":
+            samples, lines = nearest_odd(samples), nearest_odd(lines)
+        rows, columns = frame.shape
+        window = Window(int(samples), np.array(lines, np.int64, ndmin=1), frame.geometry.wraps)
+        size = middle_size(window)
+        if size[0] > rows or size[1] > columns:
+            raise InputError(
+                f"The window ({self}) covers {shape_text(size)} samples x lines, more than the "
+                f"frame's {shape_text(frame.shape)}. Give a smaller `window=`."
+            )
+        if size[0] * size[1] < 4:
+            raise InputError(
+                f"The window ({self}) covers only {shape_text(size)} samples x lines. Give a "
+                "larger `window=`."
+            )
+        if len(window.lines) > 1:
+            np.minimum(window.lines, columns, out=window.lines)
+        return window
+
+    def _sides(self, frame: Frame) -> tuple[Any, Any]:
+        geometry = frame.geometry
+        if self.unit == "samples":
+            return self.axial, self.lateral
+        if self.unit == "cells":
+            return self.axial * frame.cell.size[0], self.lateral * frame.cell.size[1]
+        if self.unit == "mm":
+            if not (geometry.calibrated and geometry.spacing):
+                raise InputError(
+                    f"A window in mm needs the scan's scale. Give {geometry.lacking}, or give "
+                    "`window=` in cells or samples."
+                )
+            return self.axial / geometry.spacing, self.lateral / geometry.line_spacings()
+        pulse = pulse_samples(frame)
+        if geometry.proportioned:
+            aspect = (geometry.spacing or 1.0) / geometry.line_spacings()
+        else:
+            aspect = np.array(frame.cell.size[1] / frame.cell.size[0])
+        return self.axial * pulse, self.lateral * pulse * aspect
+
+
+def pulse_samples(frame: Frame) -> float:
+    """The pulse length in samples: as stated, or from the axial cell."""
+    if frame.pulse_length is None:
+        return CELLS_PER_PULSE_LENGTH * frame.cell.size[0]
+    if frame.geometry.spacing is None:
+        raise InputError("`pulse_length=` is in mm, so it needs the sampling rate. Give `fs=`.")
+    return frame.pulse_length / frame.geometry.spacing
+
+
+def nearest_odd(size: Any) -> Array:
+    """The odd number nearest to each size."""
+    return 2 * (np.minimum(size, 1e9) // 2).astype(np.int64) + 1

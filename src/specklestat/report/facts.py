@@ -1,0 +1,77 @@
+"""What is known about a scan and how a result was made, as rows of text."""
+
+import json
+from typing import Any
+
+import xarray as xr
+
+from specklestat.errors import as_flags
+from specklestat.scan import model
+from specklestat.scan.geometry import Geometry
+from specklestat.scan.units import QUANTITIES
+
+KIND_NAMES = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "B-mode (log-compressed)"}
+Row = tuple[str, str, str]
+HEADER = ("", "value", "source")
+
+
+def scan_facts(scan: xr.DataArray) -> list[Row]:
+    """Each fact, its value and where it came from."""
+    attrs, sources, geometry = scan.attrs, model.sources(scan), Geometry.of(scan)
+    rows = [(name, str(attrs[name]), "") for name in ("file", "format", "variable") if name in attrs]
+    frames = model.frame_count(scan)
+    size = "{} samples x {} lines".format(*geometry.shape) + f", {frames} frames" * (frames > 1)
+    rows.append(("size", f"{size}, {scan.dtype}", ""))
+    shown = {**attrs, "kind": KIND_NAMES[attrs["kind"]]}
+    for name, label in (("axes", "stored axes"), ("kind", "signal"), ("geometry", "geometry")):
+        if name in attrs:
+            rows.append((label, shown[name], sources.get(name, "")))
+    for name, quantity in QUANTITIES.items():
+        if name in attrs:
+            rows.append((quantity.label, quantity.show(attrs[name]), sources.get(name, "")))
+    if "fs" not in attrs and attrs["kind"] == "rf" and (fs := model.sampling_rate(attrs)):
+        rows.append(("sampling rate", QUANTITIES["fs"].show(fs), "from the sample spacing"))
+    if geometry.spacing:
+        first, last = geometry.depths([0, geometry.shape[0] - 1])
+        assumed = "" if "start_depth" in attrs else "assumed to start at 0"
+        rows.append(("depth", f"{first:.4g} to {last:.4g} mm", assumed))
+    if not geometry.calibrated:
+        rows.append(("scale", "unknown", as_flags(f"for millimetres, give {geometry.lacking}")))
+    return rows
+
+
+def cell_fact(result: xr.Dataset, geometry: Geometry) -> Row:
+    """The resolution cell that a result used."""
+    size = float(result["cell_samples"].median()), float(result["cell_lines"].median())
+    stated = json.loads(result.attrs["settings"]).get("cell")
+    source = model.GIVEN if stated else "measured from the speckle"
+    return "resolution cell", size_text(size, geometry), source
+
+
+def size_text(size: tuple[float, float], geometry: Geometry) -> str:
+    """A size in samples and lines, and in mm at the middle depth if that is known."""
+    text = f"{size[0]:.3g} samples x {size[1]:.3g} lines"
+    if not (geometry.calibrated and geometry.spacing):
+        return text
+    across = size[1] * geometry.line_spacings()[geometry.shape[0] // 2]
+    middle = "" if geometry.name == "linear" else " at mid depth"
+    return f"{text} ({size[0] * geometry.spacing:.3g} x {across:.3g} mm{middle})"
+
+
+def settings_facts(result: xr.Dataset) -> list[Row]:
+    """The settings that made a result, and the sizes that it measured."""
+    settings: dict[str, Any] = json.loads(result.attrs["settings"])
+    geometry = Geometry.of(result)
+    rows = [
+        (name.replace("_", " "), {True: "yes", False: "no"}[v] if isinstance(v, bool) else str(v), "")
+        for name, v in settings.items()
+        if v is not None and name != "cell"
+    ]
+    if "band" in result.attrs:
+        rows.append(("band-pass", " to ".join(map(QUANTITIES["fs"].show, result.band)), model.GIVEN))
+    if "cell_samples" in result:
+        rows.append(cell_fact(result, geometry))
+    if "window_samples" in result:
+        size = float(result["window_samples"].median()), float(result["window_lines"].median())
+        rows.append(("(largest) window", size_text(size, geometry), ""))
+    return rows

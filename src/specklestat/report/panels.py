@@ -1,0 +1,165 @@
+"""Drawing frames and maps side by side, in true proportions where those are known."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, colors
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from specklestat.compiled import Array
+from specklestat.scan.geometry import Geometry
+from specklestat.signal.conversion import Raster
+
+DYNAMIC_RANGE = 60.0  # dB
+MISSING = "#8c8c8c"
+NO_ECHO = "#4d4356"
+OUTLINE = "#19e65a"
+_M_TICKS = (0.4, 0.5, 0.7, 1.0, 1.4, 2.0, 2.5)
+_DPI = 120
+
+# Inches: a panel's longer side, and the room round it.
+_SIDE, _LEFT, _GAP, _ABOVE, _BELOW, _BAR = 3.9, 0.75, 0.25, 0.4, 0.6, 0.62
+
+
+class Panels:
+    """A grid of panels that show maps of one frame. The layout is fixed, which draws fast."""
+
+    def __init__(self, geometry: Geometry, columns: int, rows: int = 1, polar: bool = False) -> None:
+        self.geometry = geometry
+        converted = geometry.proportioned and not polar
+        self.raster = Raster(geometry, round(_SIDE * _DPI)) if converted else None
+        aspect = len(self.raster.z) / len(self.raster.x) if self.raster else 1.0
+        width, height = max(_SIDE / max(aspect, 1), 2.6), _SIDE * min(max(aspect, 0.2), 1)
+        pitch = width + _GAP, height + _ABOVE + _BELOW + _BAR
+        size = _LEFT + columns * pitch[0], rows * pitch[1]
+        self.figure = Figure(size, _DPI)
+        self._boxes = [
+            np.array([_LEFT + column * pitch[0], row * pitch[1] + _BELOW + _BAR, width, height])
+            for row in reversed(range(rows))
+            for column in range(columns)
+        ]
+        self._columns, self._used, self._inches = columns, 0, np.tile(size, 2)
+
+    def next(self, title: str) -> Axes:
+        """Start the next panel."""
+        axes = self.figure.add_axes(tuple(self._boxes[self._used] / self._inches))
+        axes.set_title(title, fontsize=10.5, parse_math=False, y=1.0)
+        axes.tick_params(labelsize=8.5)
+        across, down = self._axis_labels()
+        axes.set_xlabel(across, fontsize=9)
+        if self._used % self._columns:
+            axes.tick_params(labelleft=False)
+        else:
+            axes.set_ylabel(down, fontsize=9)
+        self._used += 1
+        return axes
+
+    def _axis_labels(self) -> tuple[str, str]:
+        geometry = self.geometry
+        if self.raster is None:
+            across = "angle (line)" if geometry.name == "ivus" else "line (not to scale)"
+            return across, "depth (mm)" if geometry.spacing else "depth (sample)"
+        unit = "mm" if geometry.calibrated else "samples"
+        return (f"x ({unit})", f"y ({unit})") if geometry.name == "ivus" else ("lateral (mm)", "depth (mm)")
+
+    def _picture(self, values: Array, nearest: bool = False) -> tuple[Array, Any]:
+        if self.raster:
+            return self.raster.convert(values, nearest=nearest), self.raster.extent
+        rows, columns = self.geometry.shape
+        top, bottom = self.geometry.depths([-0.5, rows - 0.5])
+        return values[:: max(1, rows // 500)], (-0.5, columns - 0.5, bottom, top)
+
+    def _draw(self, axes: Axes, values: Array, nearest: bool = False, **style: Any) -> Any:
+        picture, extent = self._picture(values, nearest)
+        aspect = "equal" if self.raster else "auto"
+        return axes.imshow(picture, extent=extent, aspect=aspect, interpolation="nearest", **style)
+
+    def shade(self, axes: Axes, where: Array, colour: str, alpha: float = 1.0) -> None:
+        """Paint the samples that are marked."""
+        if where.any():
+            paint = colors.ListedColormap([colour])
+            self._draw(axes, np.where(where, 1.0, np.nan), cmap=paint, alpha=alpha)
+
+    def bmode(self, title: str, envelope: Array, peak: float | None = None, bar: bool = True) -> Axes:
+        """A panel with a linear envelope in decibels."""
+        levels = decibels(envelope, peak)
+        axes = self.next(title)
+        image = self._draw(axes, levels, cmap="gray", vmin=-DYNAMIC_RANGE, vmax=0)
+        if bar:
+            self.colour_bar(image, "echo (dB)")
+        return axes
+
+    def map(self, title: str, values: Array, label: str, *, nearest: bool = False, **style: Any) -> Axes:
+        """A panel with any map, grey where it is missing."""
+        axes = self.next(title)
+        self.shade(axes, ~np.isfinite(values), MISSING)
+        ticks, extend = style.pop("ticks", None), style.pop("extend", "neither")
+        self.colour_bar(self._draw(axes, values, nearest, **style), label, ticks, extend)
+        return axes
+
+    def nakagami(self, title: str, m: Array) -> Axes:
+        """A panel with a map of m, on a scale whose middle is Rayleigh."""
+        return self.map(title, m, "Nakagami m (1 = Rayleigh)", **m_style(), ticks=_M_TICKS, extend="both")
+
+    def overlay(self, axes: Axes, values: Array, alpha: float = 0.45, **style: Any) -> None:
+        """Lay a map over what a panel shows."""
+        self._draw(axes, values, alpha=alpha, **style)
+
+    def outline(self, axes: Axes, inside: Array, colour: str = OUTLINE, **style: Any) -> None:
+        """Draw the border of a region."""
+        picture, (left, right, bottom, top) = self._picture(inside.astype(float))
+        if np.nanmax(picture) > 0.5 > np.nanmin(picture):
+            place = {"extent": (left, right, top, bottom), "origin": "lower"}
+            limits = axes.axis()
+            axes.contour(picture, [0.5], colors=colour, linewidths=1.3, **place, **style)
+            axes.axis(limits)
+
+    def regions(self, axes: Axes, labels: Array, colour: str = OUTLINE) -> None:
+        """Outline and number each labelled region."""
+        for label in np.unique(labels[labels > 0]):
+            self.outline(axes, labels == label, colour)
+            rows, columns = np.nonzero(labels == label)
+            row, column = rows[0], columns[0]
+            x, z = self.geometry.positions(row, column) if self.raster else (column, self.geometry.depths(row))
+            axes.text(float(x), float(z), str(label), color=colour, va="bottom", weight="bold", clip_on=True)
+
+    def _under_last(self) -> Axes:
+        left, bottom, width, _ = self._boxes[self._used - 1]
+        box = np.array([left + 0.05 * width, bottom - _BELOW - 0.1, 0.9 * width, 0.11])
+        return self.figure.add_axes(tuple(box / self._inches))
+
+    def colour_bar(self, image: Any, label: str, ticks: Any = None, extend: str = "neither") -> None:
+        """A scale under the latest panel."""
+        bar = self.figure.colorbar(image, self._under_last(), orientation="horizontal", extend=extend)
+        bar.minorticks_off()
+        if ticks is not None:
+            bar.set_ticks(ticks, labels=[f"{tick:g}" for tick in ticks])
+        bar.ax.tick_params(labelsize=8.5)
+        bar.set_label(label, fontsize=9)
+
+    def key(self, entries: dict[str, Any]) -> None:
+        """Named colours under the latest panel."""
+        axes = self._under_last()
+        axes.set_axis_off()
+        patches = [Patch(facecolor=colour, label=name) for name, colour in entries.items()]
+        if patches:
+            axes.legend(handles=patches, loc="upper center", ncols=3, fontsize=8.5, frameon=False, borderaxespad=-0.5, columnspacing=1, handlelength=1.2)
+
+
+def m_style() -> dict[str, Any]:
+    """Blue below Rayleigh and red above, by equal ratios."""
+    return {"cmap": colormaps["RdYlBu_r"], "norm": colors.LogNorm(_M_TICKS[0], _M_TICKS[-1])}
+
+
+def brightest(envelope: Array) -> float:
+    """The amplitude that is drawn white."""
+    sample = envelope[:: max(1, len(envelope) // 256)]
+    sample = sample[np.isfinite(sample) & (sample > 0)]
+    return float(np.quantile(sample, 0.999)) if sample.size else 1.0
+
+
+def decibels(envelope: Array, peak: float | None = None) -> Array:
+    """Decibels below the brightest echo, with missing samples black."""
+    return 20 * np.log10(np.fmax(envelope / (peak or brightest(envelope)), 1e-6))

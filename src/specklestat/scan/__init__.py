@@ -1,0 +1,1 @@
+"""The data model: dimension names, signal kind, geometry and units."""

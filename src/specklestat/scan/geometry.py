@@ -1,0 +1,141 @@
+"""Where each sample lies in the body."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from specklestat.compiled import Array
+from specklestat.scan.model import DEPTH, LINE, SOFT_TISSUE_SOUND_SPEED
+
+# The attributes that place a sample.
+PLACING = frozenset(
+    {"geometry", "line_count", "fs", "sound_speed", "sample_spacing", "start_depth"}
+    | {"pitch", "probe_radius", "sector_angle"}
+)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The positions of a frame's rows and columns.
+
+    x runs along the probe from its middle and z into the body from its face, in mm. In IVUS
+    both start at the catheter's centre, and line 0 points along +x.
+    """
+
+    shape: tuple[int, int]
+    name: str = "linear"
+    spacing: float | None = None  # mm from row to row
+    start: float = 0.0  # depth of the first row, in mm, or in rows if the spacing is unknown
+    line_step: float | None = None  # mm (linear) or radians from column to column
+    first_line: float = 0.0  # in columns from the middle line (from line 0 in IVUS)
+    radius: float | None = None  # mm from the centre of curvature to depth zero
+    wraps: bool = False
+
+    @classmethod
+    def of(cls, scan: xr.DataArray | xr.Dataset) -> "Geometry":
+        """The geometry of a scan or a result, cropped or not."""
+        attrs, shape = scan.attrs, (scan.sizes[DEPTH], scan.sizes[LINE])
+        name, lines = attrs.get("geometry", "linear"), attrs.get("line_count", shape[1])
+        first_row, row_stride = _numbering(scan, DEPTH)
+        first_line, line_stride = _numbering(scan, LINE)
+        spacing = attrs.get("sample_spacing")
+        if spacing is None and "fs" in attrs:
+            spacing = 500 * attrs.get("sound_speed", SOFT_TISSUE_SOUND_SPEED) / attrs["fs"]
+        step, radius = _line_step(name, lines, attrs)
+        start = attrs.get("start_depth", 0.0) + first_row * spacing if spacing else None
+        return cls(
+            shape,
+            name,
+            spacing and spacing * row_stride,
+            first_row / row_stride if start is None else start,
+            step and step * line_stride,
+            (first_line - (0 if name == "ivus" else (lines - 1) / 2)) / line_stride,
+            radius,
+            name == "ivus" and shape[1] * line_stride == lines,
+        )
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether positions are known in millimetres."""
+        return None not in (self.spacing, self.line_step, self.radius)
+
+    @property
+    def proportioned(self) -> bool:
+        """Whether the true shape is known. IVUS needs no scale for that."""
+        return self.calibrated or self.name == "ivus"
+
+    @property
+    def lacking(self) -> str:
+        """The options that would calibrate this geometry."""
+        needs = [] if self.spacing else ["`fs=`"]
+        if self.name == "linear" and not self.line_step:
+            needs.append("`pitch=` (for a convex probe, `probe_radius=` and `sector_angle=`)")
+        if self.name == "convex":
+            needs += ["`probe_radius=`"] * (self.radius is None)
+            needs += ["`sector_angle=`"] * (self.line_step is None)
+        return " and ".join(needs)
+
+    def depths(self, rows: Any) -> Array:
+        """The depth of rows along their line: in mm, or in rows if the spacing is unknown."""
+        return self.start + np.asarray(rows) * (self.spacing or 1.0)
+
+    def line_spacings(self) -> Array:
+        """The distance between neighbouring lines at every row. Needs `proportioned`."""
+        assert self.line_step is not None and self.radius is not None
+        if self.name == "linear":
+            return np.full(self.shape[0], self.line_step)
+        distance = self.radius + self.depths(np.arange(self.shape[0]))
+        return np.maximum(distance, 0.25 * (self.spacing or 1.0)) * self.line_step
+
+    def sample_areas(self) -> Array:
+        """The area of one sample at every row, in square mm if `calibrated`."""
+        return self.line_spacings() * (self.spacing or 1.0)
+
+    def positions(self, rows: Any, columns: Any) -> tuple[Array, Array]:
+        """The (x, z) of fractional indices. Needs `proportioned`."""
+        assert self.line_step is not None and self.radius is not None
+        depth, across = self.depths(rows), (np.asarray(columns) + self.first_line) * self.line_step
+        if self.name == "linear":
+            x, z = np.broadcast_arrays(across, depth)
+            return x, z
+        if self.name == "ivus":
+            return depth * np.cos(across), depth * np.sin(across)
+        distance = self.radius + depth
+        return distance * np.sin(across), distance * np.cos(across) - self.radius
+
+    def indices(self, x: Array, z: Array) -> tuple[Array, Array]:
+        """The fractional (row, column) of positions: the inverse of `positions`."""
+        assert self.line_step is not None and self.radius is not None
+        if self.name == "linear":
+            across, depth = np.broadcast_arrays(x, z)
+        elif self.name == "ivus":
+            across, depth = np.arctan2(z, x) % (2 * np.pi), np.hypot(x, z)
+        else:
+            across = np.arctan2(x, z + self.radius)
+            depth = np.hypot(x, z + self.radius) - self.radius
+        rows = (depth - self.start) / (self.spacing or 1.0)
+        return rows, across / self.line_step - self.first_line
+
+
+def _numbering(scan: xr.DataArray | xr.Dataset, dim: str) -> tuple[int, int]:
+    """The first sample number along a dimension, and the stride of any slicing."""
+    numbers = scan.coords.variables[dim].values if dim in scan.coords else np.arange(2)
+    if numbers.dtype.kind not in "iu" or len(numbers) < 2 or numbers[1] <= numbers[0]:
+        return 0, 1
+    return int(numbers[0]), int(numbers[1] - numbers[0])
+
+
+def _line_step(name: str, lines: int, attrs: dict[Any, Any]) -> tuple[float | None, float | None]:
+    """The step between lines and the radius; two of pitch, radius and angle give the third."""
+    pitch, radius = attrs.get("pitch"), attrs.get("probe_radius")
+    if name == "linear":
+        return pitch, 0.0
+    if name == "ivus":
+        return 2 * math.pi / lines, 0.0
+    if "sector_angle" in attrs:
+        step = math.radians(attrs["sector_angle"]) / max(lines - 1, 1)
+        return step, pitch / step if radius is None and pitch else radius
+    return (pitch / radius if pitch and radius else None), radius

@@ -1,0 +1,49 @@
+"""Stacks of frames that are read or computed one frame at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from specklestat.compiled import Array
+from specklestat.scan.model import DIMS, frame_count
+
+
+class _Frames(BackendArray):
+    def __init__(self, frame: Callable[[int], Array], count: int) -> None:
+        first = frame(0)
+        self.frame, self.shape, self.dtype = frame, (count, *first.shape), first.dtype
+
+    def __getitem__(self, key: Any) -> Array:
+        support = indexing.IndexingSupport.BASIC
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._part)
+
+    def _part(self, key: tuple[Any, ...]) -> Array:
+        positions = range(self.shape[0])[key[0]]
+        if isinstance(positions, int):
+            return self.frame(positions)[key[1:]]
+        shape = np.broadcast_to(0, self.shape)[key].shape
+        part = np.empty(shape, self.dtype)
+        for target, position in enumerate(positions):
+            part[target] = self.frame(position)[key[1:]]
+        return part
+
+
+def lazy_stack(frame: Callable[[int], Array], count: int) -> xr.Variable:
+    """A stack that calls ``frame(position)`` only for the frames that are used."""
+    return xr.Variable(DIMS, indexing.LazilyIndexedArray(_Frames(frame, count)))
+
+
+def transform_frames(scan: xr.DataArray, transform: Callable[[Array], Array]) -> xr.DataArray:
+    """A scan on the same grid, each frame of which is `transform` of the original's.
+
+    A stack that is not in memory stays so.
+    """
+    if scan.ndim == 2:
+        return scan.copy(deep=False, data=transform(scan.values))
+    stack = lazy_stack(lambda at: transform(scan.variable[at].values), frame_count(scan))
+    result = xr.DataArray(stack, scan.coords).assign_attrs(scan.attrs)
+    return result.load() if scan.variable._in_memory else result

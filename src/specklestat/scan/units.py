@@ -1,0 +1,70 @@
+"""The quantities that describe an acquisition, and how people write them."""
+
+import re
+from dataclasses import dataclass
+
+from specklestat.errors import InputError
+
+_LENGTH = {"um": 1e-3, "\u00b5m": 1e-3, "\u03bcm": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
+_FREQUENCY = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
+_UNITS = {
+    "mm": _LENGTH,
+    "Hz": _FREQUENCY,
+    "m/s": {"m/s": 1.0, "mm/us": 1e3},
+    "deg": {"deg": 1.0, "degrees": 1.0, "\u00b0": 1.0, "rad": 57.29577951308232},
+    "frames/s": {"hz": 1.0, "fps": 1.0, "frames/s": 1.0},
+    "dB": {"db": 1.0},
+}
+_WRITTEN = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*")
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A physical quantity, with the range outside which it is surely in the wrong unit."""
+
+    label: str
+    unit: str
+    least: float
+    most: float
+
+    def parse(self, name: str, value: float | str) -> float:
+        """The value in this quantity's unit, from a number or from text such as '40 MHz'."""
+        units = _UNITS[self.unit]
+        written = _WRITTEN.fullmatch(str(value).lower())
+        if not written or (written[2] and written[2] not in units):
+            raise InputError(
+                f"`{name}=` must be a number with a decimal point, in {self.unit} or followed "
+                f"by a unit; got {value!r}."
+            )
+        number = float(written[1]) * units.get(written[2], 1.0)
+        if self.unit == "Hz" and not written[2] and number <= 1000:
+            number *= 1e6  # no ultrasound is this slow, so a small bare number is in MHz
+        if not self.allows(number):
+            raise InputError(
+                f"A {self.label} of {value} is outside {self.show(self.least)} to "
+                f"{self.show(self.most)}. Check `{name}=` and write its unit."
+            )
+        return number
+
+    def allows(self, value: float) -> bool:
+        """Whether the value is plausible."""
+        return self.least <= value <= self.most
+
+    def show(self, value: float) -> str:
+        """The value with its unit."""
+        return f"{value / 1e6:.5g} MHz" if self.unit == "Hz" else f"{value:.5g} {self.unit}"
+
+
+QUANTITIES = {
+    "fs": Quantity("sampling rate", "Hz", 2e5, 1e10),
+    "center_frequency": Quantity("centre frequency", "Hz", 1e5, 1e9),
+    "sound_speed": Quantity("sound speed", "m/s", 300, 7000),
+    "sample_spacing": Quantity("sample spacing", "mm", 5e-4, 5),
+    "pitch": Quantity("line pitch", "mm", 3e-3, 10),
+    "probe_radius": Quantity("probe radius", "mm", 0, 1000),
+    "sector_angle": Quantity("sector angle", "deg", 4, 360),
+    "start_depth": Quantity("start depth", "mm", -50, 500),
+    "pulse_length": Quantity("pulse length", "mm", 5e-3, 30),
+    "frame_spacing": Quantity("frame spacing", "mm", 1e-3, 50),
+    "frame_rate": Quantity("frame rate", "frames/s", 1e-3, 1e5),
+}

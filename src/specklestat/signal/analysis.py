@@ -1,0 +1,172 @@
+"""Running an analysis of one envelope frame over any input, and recording how it was run."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from specklestat.compiled import Array
+from specklestat.errors import InputError, NoDataError, shape_text
+from specklestat.scan.geometry import PLACING, Geometry
+from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, check_layout, labelled, plain_array
+from specklestat.signal.frame import Frame
+from specklestat.version import __version__
+
+Fields = dict[str, Any]  # maps on the frame's grid, and single numbers
+_GRIDS = {0: (), 1: (LINE,), 2: (DEPTH, LINE)}
+_ENCODER = json.JSONEncoder(default=lambda value: np.asarray(value).tolist())
+
+
+@dataclass(frozen=True)
+class Envelopes:
+    """The frames of an input, with what is known about them."""
+
+    values: Any  # ([frame,] depth, line), perhaps not yet loaded
+    geometry: Geometry
+    scan: xr.DataArray | None
+    mask: Array | None
+    cell: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, data: Any, mask: Any = None, cell: Any = None) -> "Envelopes":
+        """Take a scan of any linear kind, or a plain array as an envelope."""
+        if isinstance(data, xr.DataArray):
+            scan = _as_envelope(labelled(data))
+            values, geometry = scan.variable, Geometry.of(scan)
+        else:
+            scan, values = None, plain_array(data)
+            check_layout(values)
+            geometry = Geometry(values.shape[-2:])
+        keep = None if mask is None else checked_mask(mask, values.shape) != 0
+        return cls(values, geometry, scan, keep, None if cell is None else _checked_cell(cell))
+
+    @property
+    def stacked(self) -> bool:
+        """Whether there is a frame dimension."""
+        return self.values.ndim == 3
+
+    @property
+    def attrs(self) -> dict[Any, Any]:
+        """What the scan knows about its acquisition."""
+        return {} if self.scan is None else self.scan.attrs
+
+    def __len__(self) -> int:
+        return len(self.values) if self.stacked else 1
+
+    def frame(self, position: int = 0) -> Frame:
+        """One frame, masked."""
+        values = np.asarray(self.values[position] if self.stacked else self.values)
+        frame = Frame.of(values, self.geometry, self.cell, self.attrs.get("pulse_length"))
+        if self.mask is None:
+            return frame
+        keep = mask_at(self.mask, position)
+        if not (keep & frame.usable).any():
+            raise NoDataError("The mask keeps no usable samples. Check that it lies on the echo.")
+        return frame.within(keep)
+
+    def analysed(self, analyse: Callable[[Frame], Fields], settings: Fields) -> xr.Dataset:
+        """The results for every frame. A blank frame of a stack comes out missing."""
+        if not self.stacked:
+            return self.dataset(analyse(self.frame()), settings)
+        stacks: Fields = {}
+        for position in range(len(self)):
+            try:
+                fields = analyse(self.frame(position))
+            except NoDataError:
+                if position == len(self) - 1 and not stacks:
+                    raise
+                continue
+            for name, field in fields.items():
+                field = np.asarray(field)
+                if name not in stacks:
+                    stacks[name] = blank((len(self), *field.shape), field.dtype)
+                if field.dtype.itemsize > stacks[name].dtype.itemsize:
+                    stacks[name] = stacks[name].astype(field.dtype)
+                stacks[name][position] = field
+        return self.dataset(stacks, settings)
+
+    def dataset(self, fields: Fields, settings: Fields) -> xr.Dataset:
+        """Fields on the input's grid, with its acquisition, the settings and our version."""
+        attrs = self.attrs | provenance(settings | {"cell": self.cell, "masked": self.mask is not None})
+        # Each map carries the geometry, so that it can be scan-converted alone.
+        placing = {key: value for key, value in self.attrs.items() if key in PLACING}
+        variables = {}
+        for name, field in fields.items():
+            field = np.asarray(field)
+            dims = (FRAME,) * self.stacked + _GRIDS[field.ndim - self.stacked]
+            variables[name] = xr.Variable(dims, field, placing, fastpath=True)
+        # The usual constructor aligns and merges, which takes a third as long as a window map.
+        result = xr.Dataset._construct_direct(variables, set(), attrs=attrs)
+        return result if self.scan is None else result.assign_coords(self.scan.coords)
+
+
+def provenance(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The attributes by which a result remembers what made it."""
+    return {"settings": _ENCODER.encode(settings), "specklestat_version": __version__}
+
+
+def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An array of missing values: NaN, or zero where the type has none."""
+    return np.full(shape, np.nan if dtype.kind == "f" else 0, dtype)
+
+
+def checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
+    """A mask for every frame, or one for each. NaN counts as outside."""
+    if isinstance(mask, xr.DataArray) and set(mask.dims) <= set(DIMS):
+        mask = mask.transpose(*DIMS, missing_dims="ignore")
+    mask = np.asarray(mask)
+    if mask.shape not in (tuple(shape), tuple(shape[-2:])):
+        raise InputError(
+            f"The mask is {shape_text(mask.shape)} but the scan is {shape_text(shape)} "
+            "([frames x] samples x lines). Draw the mask on the scan's own grid."
+        )
+    return np.nan_to_num(mask) if mask.dtype.kind == "f" else mask
+
+
+def mask_at(mask: Array, position: int) -> Array:
+    """The part of a checked mask that belongs to one frame."""
+    return mask[position] if mask.ndim == 3 else mask
+
+
+def _as_envelope(scan: xr.DataArray) -> xr.DataArray:
+    if processed := scan.attrs.get("processed"):
+        raise InputError(
+            f"This image is {processed}, which changes its speckle statistics. Analyse the "
+            "original scan."
+        )
+    if scan.attrs.get("kind", "envelope") == "envelope":
+        return scan
+    from specklestat.signal.detection import envelope
+
+    return envelope(scan)
+
+
+def _checked_cell(cell: Any) -> tuple[float, float]:
+    try:
+        samples, lines = map(float, cell.lower().split("x") if isinstance(cell, str) else cell)
+    except (TypeError, ValueError):
+        samples = lines = np.nan
+    if not (0 < samples < np.inf and 0 < lines < np.inf):
+        raise InputError(f"`cell=` is two positive numbers, samples x lines; got {cell!r}.")
+    return samples, lines
+
+
+def resolution_cell(envelope: Any, *, mask: Any = None) -> xr.Dataset:
+    """The resolution cell: the width at half maximum of the point-spread function.
+
+    It is measured from the speckle itself, as the width of the intensity's autocorrelation.
+
+    Returns
+    -------
+    xarray.Dataset
+        `cell_samples` along the beam and `cell_lines` across it: medians over depth, one for
+        each frame. A size under 1 means that neighbouring samples are nearly independent.
+    """
+
+    def measure(frame: Frame) -> Fields:
+        return dict(zip(("cell_samples", "cell_lines"), frame.cell.size, strict=True))
+
+    return Envelopes.of(envelope, mask).analysed(measure, {})

@@ -1,0 +1,110 @@
+"""Scan conversion: from samples and lines to a picture in true proportions."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from specklestat.compiled import NAN, Array, kernel
+from specklestat.errors import InputError
+from specklestat.scan.geometry import Geometry
+from specklestat.scan.model import DEPTH, LINE, labelled
+
+
+class Raster:
+    """A grid of square pixels that covers a frame."""
+
+    def __init__(self, geometry: Geometry, size: int = 600) -> None:
+        if not geometry.proportioned:
+            raise InputError(f"Scan conversion needs the geometry. Give {geometry.lacking}.")
+        self.geometry = geometry
+        rows, columns = geometry.shape
+        around = np.linspace(-0.5, columns - 0.5, 721)
+        x, z = geometry.positions(np.array([[-0.5], [rows - 0.5]]), around)
+        self.pixel = max(np.ptp(x), np.ptp(z)) / size
+        self.x, self.z = (self._centres(values) for values in (x, z))
+
+    def _centres(self, values: Array) -> Array:
+        count = max(1, round(np.ptp(values) / self.pixel))
+        return (values.min() + values.max()) / 2 + (np.arange(count) - (count - 1) / 2) * self.pixel
+
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
+        """(left, right, bottom, top), as matplotlib takes it."""
+        half = self.pixel / 2
+        return self.x[0] - half, self.x[-1] + half, self.z[-1] + half, self.z[0] - half
+
+    @cached_property
+    def _indices(self) -> tuple[Array, Array]:
+        return self.geometry.indices(self.x[None, :], self.z[:, None])
+
+    def convert(self, frame: Array, *, nearest: bool = False) -> Array:
+        """The frame on this grid, NaN outside the scanned area."""
+        return resample(frame, *self._indices, wraps=self.geometry.wraps, nearest=nearest)
+
+
+def resample(
+    frame: Array, rows: Array, columns: Array, *, wraps: bool = False, nearest: bool = False
+) -> Array:
+    """A frame at fractional indices. Missing samples stay missing and spoil no neighbour."""
+    rows, columns = (np.rint(at) if nearest else at for at in (rows, columns))
+    picture = np.empty(rows.shape)
+    flat = (np.require(at, float, "CW").ravel() for at in (rows, columns))
+    _bilinear(np.require(frame, float, "CW"), *flat, wraps, picture.ravel())
+    return picture
+
+
+@kernel
+def _bilinear(frame: Array, rows: Array, columns: Array, wraps: bool, out: Array) -> None:
+    height, width = frame.shape
+    for i in range(len(out)):
+        row, column = rows[i], columns[i]
+        out[i] = NAN
+        if not (-0.5 <= row <= height - 0.5 and (wraps or -0.5 <= column <= width - 0.5)):
+            continue
+        top, left = int(np.floor(row)), int(np.floor(column))
+        total = weights = 0.0
+        for r in range(top, top + 2):
+            for c in range(left, left + 2):
+                line = c % width if wraps else min(max(c, 0), width - 1)
+                value = frame[min(max(r, 0), height - 1), line]
+                if value == value:
+                    weight = (1 - abs(row - r)) * (1 - abs(column - c))
+                    total += weight * value
+                    weights += weight
+        if weights >= 0.5:
+            out[i] = total / weights
+
+
+def scan_convert(data: Any, *, size: int = 600, nearest: bool = False) -> xr.DataArray:
+    """A scan or a map as a picture with square pixels, for display.
+
+    Parameters
+    ----------
+    data : xarray.DataArray
+        An envelope, or a variable of a result, with a known geometry.
+    size : int
+        Pixels along the longer side.
+    nearest : bool
+        Take the nearest sample, as labels need, instead of interpolating.
+
+    Returns
+    -------
+    xarray.DataArray
+        Dimensions ([frame,] z, x), in mm (in samples for IVUS without `fs`). Interpolation
+        changes speckle statistics, so the picture is not accepted for analysis.
+    """
+    scan = labelled(data)
+    if scan.attrs.get("kind") in ("rf", "iq"):
+        raise InputError("Scan conversion is for envelopes and maps. Take sst.envelope first.")
+    raster = Raster(Geometry.of(scan), size)
+    picture = xr.apply_ufunc(
+        lambda frame: raster.convert(frame, nearest=nearest),
+        scan,
+        input_core_dims=[[DEPTH, LINE]],
+        output_core_dims=[["z", "x"]],
+        vectorize=True,
+        keep_attrs=False,
+    )
+    return picture.assign_coords(z=raster.z, x=raster.x).assign_attrs(processed="scan-converted")

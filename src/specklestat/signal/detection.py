@@ -1,0 +1,177 @@
+"""The envelope of RF and IQ data."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import fft
+
+from specklestat.compiled import Array
+from specklestat.errors import InputError
+from specklestat.scan.model import DEPTH, as_scan, sampling_rate
+from specklestat.scan.stacks import transform_frames
+from specklestat.scan.units import QUANTITIES
+from specklestat.signal import usable
+from specklestat.threads import run_spans
+
+Band = tuple[float | str, float | str]
+BUTTERWORTH_ORDER = 4
+
+
+def envelope(scan: Any, *, band: Band | None = None) -> xr.DataArray:
+    """The linear amplitude of a scan, with NaN where samples cannot be used.
+
+    Parameters
+    ----------
+    scan : xarray.DataArray or array_like
+        RF, IQ or an envelope. Log-compressed B-mode is refused.
+    band : (low, high), optional
+        A zero-phase Butterworth band-pass for RF, in Hz or as text ("2 MHz"). Needs `fs`.
+
+    Returns
+    -------
+    xarray.DataArray
+        Amplitude in the scan's own units, on its grid. Padding, NaN and clipped samples are
+        NaN; in RF, so are the samples within half a period of them.
+
+    Notes
+    -----
+    RF loses its offset and any drift below a quarter of its centre frequency, and is padded
+    before the Hilbert transform. Otherwise the bright start of each line leaks into its faint
+    end, where it reads as a very high m.
+    """
+    scan = as_scan(scan)
+    kind = scan.attrs["kind"]
+    require_linear(scan)
+    if band is not None and kind != "rf":
+        raise InputError(f"`band=` filters RF, but this scan is {kind}. Leave it out.")
+    edges = None if band is None else band_edges(scan, band)
+    detect = {"rf": partial(rf_envelope, band=edges), "iq": _iq_envelope}.get(kind, _cleaned)
+    result = transform_frames(scan, partial(_at_unit_scale, detect))
+    result.attrs["kind"] = "envelope"
+    if band is not None:
+        result.attrs["band"] = [QUANTITIES["center_frequency"].parse("band", f) for f in band]
+    return result
+
+
+def require_linear(scan: xr.DataArray) -> None:
+    """Refuse a log-compressed scan."""
+    if scan.attrs.get("kind") == "bmode":
+        raise InputError(
+            "This is a log-compressed B-mode picture, and its statistics are not the speckle's. "
+            "Export RF, IQ or the linear envelope. If it is linear after all, give "
+            "`kind=envelope`."
+        )
+
+
+def band_edges(scan: xr.DataArray, band: Band) -> tuple[float, float]:
+    """The edges of a pass band in cycles per sample."""
+    fs = sampling_rate(scan.attrs)
+    if fs is None:
+        raise InputError("`band=` needs the sampling rate. Give `fs=`.")
+    fs /= max(1, int(np.diff(scan[DEPTH].values[:2]).sum()))
+    low, high = (QUANTITIES["center_frequency"].parse("band", edge) for edge in band)
+    if not low < high < fs / 2:
+        raise InputError(
+            f"`band=` must run from low to high, below half the sampling rate ({fs / 2e6:g} MHz); "
+            f"got {low / 1e6:g} to {high / 1e6:g} MHz."
+        )
+    return low / fs, high / fs
+
+
+def _at_unit_scale(detect: Any, frame: Array) -> Array:
+    """Detect in single precision, rescaling double-precision data that would not fit it."""
+    single = np.complex64 if frame.dtype.kind == "c" else np.float32
+    if frame.dtype.kind in "iu" or frame.dtype.itemsize <= np.dtype(single).itemsize:
+        return detect(frame.astype(single, order="C"))
+    peak = np.abs(frame).max(initial=0.0, where=np.isfinite(frame))
+    scale = 2.0 ** math.frexp(peak)[1]
+    return detect((frame / scale).astype(single, order="C")) * np.float64(scale)
+
+
+def _extremes(frame: Array) -> tuple[float, float]:
+    return np.fmin.reduce(frame, axis=None), np.fmax.reduce(frame, axis=None)
+
+
+def _cleaned(amplitude: Array) -> Array:
+    least, most = _extremes(amplitude)
+    if least < 0:
+        raise InputError(
+            f"An envelope is never negative, but this one reaches {least:.3g} of its scale. For "
+            "RF give `kind=rf`; values in decibels are `kind=bmode`."
+        )
+    amplitude[usable.padding(amplitude) | usable.clipped(amplitude, (most,))] = np.nan
+    return amplitude
+
+
+def _iq_envelope(iq: Array) -> Array:
+    # The mean of baseband IQ is echo at the centre frequency, not an offset, so it stays.
+    amplitude = np.abs(iq)
+    missing = usable.padding(amplitude)
+    for part in (iq.real, iq.imag):
+        missing |= usable.clipped(part, _extremes(part))
+    amplitude[missing] = np.nan
+    return amplitude
+
+
+def rf_envelope(rf: Array, band: tuple[float, float] | None = None) -> Array:
+    """The envelope of a float32 RF frame, which it overwrites. `band` is in cycles a sample."""
+    padding = usable.padding(rf)
+    if padding.any():
+        rf[padding] = np.nan
+    missing = padding | usable.clipped(rf, _extremes(rf))
+    _remove_offset(rf, padding)
+    carrier = centre_frequency(rf)
+    length = fft.next_fast_len(len(rf) + min(len(rf), round(12 / carrier)), real=True)
+    response = _analytic_response(length, carrier, band)
+    amplitude = np.empty_like(rf)
+
+    def detect(start: int, stop: int) -> None:
+        spectrum = np.zeros((stop - start, length), np.complex64)
+        half = fft.rfft(rf[:, start:stop].T, length)
+        np.multiply(half, response, out=spectrum[:, : len(response)])
+        analytic = fft.ifft(spectrum, overwrite_x=True)
+        amplitude[:, start:stop] = np.abs(analytic[:, : len(rf)]).T
+
+    run_spans(detect, rf.shape[1], 32)
+    if missing.any():
+        amplitude[usable.widened(missing, math.ceil(0.5 / carrier))] = np.nan
+    return amplitude
+
+
+def _remove_offset(rf: Array, padding: Array) -> None:
+    if not padding.any():
+        rf -= rf.mean(axis=0)
+        return
+    rf[padding] = 0
+    rf -= rf.sum(axis=0) / np.maximum(len(rf) - padding.sum(axis=0), 1).astype(np.float32)
+    rf[padding] = 0
+
+
+def centre_frequency(rf: Array) -> float:
+    """The median frequency of offset-free RF, in cycles per sample."""
+    lines = rf[:, :: max(1, rf.shape[1] // 8)].astype(float)
+    power = (np.abs(fft.rfft(lines, axis=0)) ** 2).sum(axis=1).cumsum()
+    return max(int(np.searchsorted(power, power[-1] / 2)), 2) / len(rf)
+
+
+def _analytic_response(length: int, carrier: float, band: tuple[float, float] | None) -> Array:
+    """Twice the positive frequencies, with soft ends so that the filter is short in time."""
+    frequency = fft.rfftfreq(length)
+    rise = np.clip(frequency / (carrier / 4), 0, 1)
+    fall = np.clip((0.5 - frequency) / 0.025, 0, 1)
+    response = 2 * (np.sin(np.pi / 2 * rise) * np.sin(np.pi / 2 * fall)) ** 2
+    if band is not None:
+        response *= butterworth_response(frequency, band)
+    return response.astype(np.float32)
+
+
+def butterworth_response(
+    frequency: Array, band: tuple[float, float], order: int = BUTTERWORTH_ORDER
+) -> Array:
+    """The gain of a digital Butterworth band-pass run forwards and backwards."""
+    warped = np.tan(np.pi * np.clip(frequency, 1e-9, 0.5 - 1e-9))
+    low, high = np.tan(np.pi * np.array(band))
+    return 1 / (1 + ((warped**2 - low * high) / (warped * (high - low))) ** (2 * order))

@@ -1,0 +1,135 @@
+"""One envelope frame as the kernels take it: float32, near unit scale, with its geometry."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from specklestat.compiled import Array, i32, kernel
+from specklestat.errors import InputError, NoDataError
+from specklestat.scan.geometry import Geometry
+from specklestat.signal import usable
+from specklestat.signal.cell import Cell, log_amplitude, measure_cell
+
+# Peaks for which the fourth power of a sample 100 dB down is still a normal float32.
+_SAFE_PEAKS = (2.0**-8, 2.0**16)
+_INFINITY_BITS = 0x7F800000
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An envelope divided by `scale`. Zero, NaN and infinity mark missing samples."""
+
+    amplitude: Array
+    scale: float
+    geometry: Geometry
+    stated_cell: tuple[float, float] | None = None
+    pulse_length: float | None = None  # mm
+
+    @classmethod
+    def of(
+        cls,
+        values: Array,
+        geometry: Geometry | None = None,
+        cell: tuple[float, float] | None = None,
+        pulse_length: float | None = None,
+    ) -> "Frame":
+        """Check an envelope and drop its clipped samples. The input is never written to."""
+        geometry = geometry or Geometry((values.shape[0], values.shape[1]))
+        return cls(*_normalised(values), geometry, cell, pulse_length)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(samples, lines)."""
+        return self.geometry.shape
+
+    @property
+    def source(self) -> Array:
+        """The amplitude as the one plane of a source for local sums."""
+        return self.amplitude[:, None]
+
+    @property
+    def usable(self) -> Array:
+        """True where there is a sample."""
+        return (self.amplitude > 0) & (self.amplitude < np.inf)
+
+    @cached_property
+    def logs(self) -> Array:
+        """The logarithm of the amplitude, NaN where it is missing."""
+        return log_amplitude(self.amplitude)
+
+    @cached_property
+    def cell(self) -> Cell:
+        """The resolution cell, measured unless it was stated."""
+        if self.stated_cell:
+            return Cell.uniform(self.stated_cell, self.shape[0])
+        return measure_cell(self.logs)
+
+    @property
+    def cell_used(self) -> dict[str, float]:
+        """The cell's size as fields of a result, if anything has needed it."""
+        if "cell" not in vars(self):
+            return {}
+        return {"cell_samples": self.cell.size[0], "cell_lines": self.cell.size[1]}
+
+    def within(self, keep: Array) -> "Frame":
+        """The frame with everything outside `keep` missing."""
+        return replace(self, amplitude=np.where(keep, self.amplitude, np.float32(0)))
+
+    def rescaled(self, values: Array, power: int) -> Array:
+        """A map of amplitude ** `power` in the scan's units, as float64 if float32 cannot hold it."""
+        if self.scale == 1:
+            return values
+        factor = self.scale**power
+        return values * (np.float32(factor) if 1e-15 < factor < 1e15 else np.float64(factor))
+
+
+def _normalised(values: Array) -> tuple[Array, float]:
+    if values.dtype.kind == "c":
+        raise InputError("An envelope is real, but these values are complex. Use sst.envelope.")
+    scale = 1.0
+    if values.dtype.kind == "f" and values.dtype.itemsize > 4:
+        scale = _scale_for(float(values.max(initial=0.0, where=np.isfinite(values))))
+        values = values / scale if scale != 1 else values
+    # Kernels are compiled for one array type, and to Numba a read-only array is another.
+    amplitude = np.array(values, np.float32, order="C", copy=not values.flags.writeable or None)
+    least, peak, rows_at_peak = _survey(amplitude)
+    if least < 0:
+        raise InputError(
+            "An envelope is never negative, but these values are. For RF, take sst.envelope "
+            "first; values in decibels cannot be used."
+        )
+    if peak == 0:
+        raise NoDataError("The frame has no usable samples: all are zero, missing or masked.")
+    if rows_at_peak > 2:
+        amplitude = np.where(usable.clipped(amplitude, (peak,)), np.float32(0), amplitude)
+    if (further := _scale_for(peak)) != 1:
+        amplitude = (amplitude.astype(float) / further).astype(np.float32)
+    return amplitude, scale * further
+
+
+def _scale_for(peak: float) -> float:
+    """A power of two, so that dividing by it rounds nothing."""
+    safe = peak == 0 or _SAFE_PEAKS[0] <= peak <= _SAFE_PEAKS[1]
+    return 1.0 if safe else 2.0 ** (math.frexp(peak)[1] - 8)
+
+
+@kernel
+def _survey(amplitude: Array) -> tuple[float, float, int]:
+    """A least value, the greatest, and how many rows reach that. Missing samples count as zero.
+
+    Positive floats order as their bits do, and integer extremes vectorise. If any value is
+    negative, so is the least.
+    """
+    bits = amplitude.view(np.int32)
+    least, peak, rows_at_peak = i32(_INFINITY_BITS), i32(0), 0
+    for row in range(len(bits)):
+        most = i32(0)
+        for j in range(bits.shape[1]):
+            size = i32(bits[row, j] & 0x7FFFFFFF)
+            counted = bits[row, j] if (size < _INFINITY_BITS) & (size > 0) else i32(0)
+            most, least = max(most, counted), min(least, counted)
+        rows_at_peak = 1 if most > peak else rows_at_peak + (most == peak)
+        peak = max(peak, most)
+    return i32(least).view(np.float32), i32(peak).view(np.float32), rows_at_peak

@@ -1,0 +1,58 @@
+"""Which samples are padding or clipped."""
+
+import numpy as np
+
+from specklestat.compiled import Array, kernel
+
+# Echo never holds one value for this many samples in a row.
+_PADDING_RUN = 16
+# A true extreme occurs once or twice; an amplifier's limit occurs again and again.
+_CLIPPED_REPEATS = 6
+
+
+def padding(frame: Array) -> Array:
+    """True where a float32 frame is not finite, or constant along depth."""
+    found = ~np.isfinite(frame)
+    _mark_runs(np.ascontiguousarray(frame), found, _PADDING_RUN)
+    return found
+
+
+@kernel
+def _mark_runs(frame: Array, found: Array, least: int) -> None:
+    run = np.ones(frame.shape[1], np.int32)
+    for row in range(1, frame.shape[0]):
+        here, above, longest = frame[row], frame[row - 1], 0
+        for j in range(len(run)):
+            run[j] = run[j] + 1 if here[j] == above[j] else 1
+            longest = max(longest, run[j])
+        if longest >= least:
+            for j in range(len(run)):
+                if run[j] >= least:
+                    for back in range(least if run[j] == least else 1):
+                        found[row - back, j] = True
+
+
+def clipped(frame: Array, limits: tuple[float, ...]) -> Array:
+    """True at those extreme values that occur far more often than the values next to them."""
+    found = np.zeros(frame.shape, bool)
+    for limit in limits:
+        at_limit = frame == limit
+        repeats = np.count_nonzero(at_limit)
+        if repeats >= _CLIPPED_REPEATS:
+            # Coarse quantisation repeats the extreme too, but less than its neighbour.
+            others = frame[~at_limit & np.isfinite(frame)]
+            distance = np.abs(others - limit)
+            if others.size and repeats > np.count_nonzero(distance == distance.min()):
+                found |= at_limit
+    return found
+
+
+def widened(marked: Array, reach: int) -> Array:
+    """Marks spread by `reach` samples both ways along depth."""
+    marked, covered = marked.copy(), 0
+    while covered < reach:
+        step = min(covered + 1, reach - covered)
+        marked[step:] |= marked[:-step]
+        marked[:-step] |= marked[step:]
+        covered += step
+    return marked

@@ -1,0 +1,103 @@
+"""A convex-probe scan of a liver, with tumours and the structures that mimic them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from specklestat.compiled import Array
+from specklestat.scan.geometry import Geometry
+from specklestat.scan.model import DEPTH, LINE, as_scan
+from specklestat.simulate.speckle import backscatter, blurred, modulated, true_m, white_noise
+
+_SHAPE = (1700, 256)
+_FS, _CARRIER = 12e6, 3e6
+_CELL = (7.5, 2.0)
+_PARENCHYMA = 12.0  # scatterers in a cell
+_WALL_DEPTH = 18.0  # mm
+_ATTENUATION = 0.5 * 2 * _CARRIER / 1e7  # dB/mm there and back, from 0.5 dB/cm/MHz
+_COMPENSATED = 0.7  # the share of that which the time-gain control restores
+_NOISE_DB = -52.0  # against parenchyma at the skin
+
+
+@dataclass(frozen=True)
+class Tumour:
+    """A lobed lesion. Lengths are in mm, from the middle of the probe's face."""
+
+    x: float = 12.0
+    z: float = 58.0
+    radius: float = 15.0
+    density: float = 1.0  # scatterers in a resolution cell
+    contrast: float = -1.5  # dB against the parenchyma
+
+
+def liver(
+    tumours: Sequence[Tumour] = (Tumour(),), *, anatomy: bool = True, rng: Any = None
+) -> tuple[xr.DataArray, xr.Dataset]:
+    """Simulate 16-bit RF from point scatterers, with attenuation, time-gain control and noise.
+
+    Parameters
+    ----------
+    tumours : sequence of Tumour
+        By default one of low contrast, with sparser scatterers than the liver's.
+    anatomy : bool
+        Add an abdominal wall, vessels with bright walls, a specular line and a rib's shadow.
+    rng : int or numpy.random.Generator, optional
+
+    Returns
+    -------
+    scan : xarray.DataArray
+    truth : xarray.Dataset
+        `labels` numbers the tumours. `m` is that of each tissue, and is missing in the anatomy.
+    """
+    rng = np.random.default_rng(rng)
+    probe = {"fs": _FS, "center_frequency": _CARRIER, "probe_radius": 50, "sector_angle": 60}
+    scan = as_scan(np.zeros(_SHAPE, np.int16), kind="rf", geometry="convex", **probe)
+    geometry = Geometry.of(scan)
+    rows, columns = np.ogrid[: _SHAPE[0], : _SHAPE[1]]
+    (x, z), depth = geometry.positions(rows, columns), geometry.depths(rows)
+    density, decibels = np.full(_SHAPE, _PARENCHYMA), np.zeros(_SHAPE)
+    labels = np.zeros(_SHAPE, np.uint8)
+    for number, tumour in enumerate(tumours, 1):
+        inside = _lobed(x - tumour.x, z - tumour.z, tumour.radius, rng)
+        density[inside], decibels[inside], labels[inside] = tumour.density, tumour.contrast, number
+    m = true_m(density, _CELL, noise=1e-3)
+    if anatomy:
+        m[_add_anatomy(density, decibels, x, z, depth, rng)] = np.nan
+    echo = backscatter(density, 10 ** ((decibels - _ATTENUATION * depth) / 10), _CELL, rng=rng)
+    # Side lobes leave a floor of clutter between sparse scatterers, and inside vessels.
+    echo += blurred(white_noise(_SHAPE, rng), _CELL) * 10 ** (-(30 + _ATTENUATION * depth) / 20)
+    rf = modulated(echo, _CARRIER / _FS) + 10 ** (_NOISE_DB / 20) * rng.standard_normal(_SHAPE) / 2
+    rf *= 10 ** (_COMPENSATED * _ATTENUATION * depth / 20)
+    scan.values[:] = np.rint(rf * 30_000 / np.abs(rf).max())
+    truth = {"labels": ((DEPTH, LINE), labels), "m": ((DEPTH, LINE), m)}
+    return scan.assign_attrs(simulated="yes"), xr.Dataset(truth, scan.coords, scan.attrs)
+
+
+def _lobed(x: Array, z: Array, radius: float, rng: np.random.Generator) -> Array:
+    angle = np.arctan2(z, x)
+    edge = 1 + sum(0.15 / k * np.cos(k * angle + rng.uniform(0, 2 * np.pi)) for k in (2, 3, 5))
+    return np.hypot(x, z) < radius * edge
+
+
+def _add_anatomy(
+    density: Array, decibels: Array, x: Array, z: Array, depth: Array, rng: np.random.Generator
+) -> Array:
+    """Paint everything that is neither parenchyma nor tumour, and return where it lies."""
+    before = decibels.copy()
+    layered = depth + 1.2 * np.sin(x / 14 + rng.uniform(0, 2 * np.pi))
+    wall = layered < _WALL_DEPTH
+    density[wall] = 2.0
+    decibels[wall] = (-4 + 14 * np.cos(np.pi * layered / 6) ** 8)[wall]
+    for centre_x, centre_z, radius, stretch in ((-24, 52, 5, 1.0), (-8, 86, 2.5, 5.0)):
+        across, down = x - centre_x - rng.uniform(-2, 2), z - centre_z - rng.uniform(-2, 2)
+        distance = np.hypot(across / stretch, down - 0.3 * across * (stretch > 1))
+        decibels[distance < radius + 0.6] = 7
+        decibels[distance < radius] = -40
+    decibels[(np.abs(z - 92 + 0.45 * (x - 38)) < 0.4) & (np.abs(x - 38) < 14)] = 15
+    line = np.arange(x.shape[1]) / x.shape[1]
+    behind_rib = 1 / (1 + ((line - 0.07) / 0.04) ** 6)
+    decibels -= 45 * behind_rib * (depth > 0.7 * _WALL_DEPTH)
+    return wall | (np.abs(decibels - before) > 0.5)
