@@ -1,5 +1,8 @@
 from . import simulate as simulate
 from .errors import InputError as InputError
+from .io.masks import read_mask as read_mask
+from .io.masks import write_volume as write_volume
+from .io.polygons import polygon_mask as polygon_mask
 from .io.reading import read as read
 from .io.results import load as load
 from .io.results import save as save
@@ -9,4 +12,8 @@ from .signal.analysis import resolution_cell as resolution_cell
 from .signal.conversion import scan_convert as scan_convert
 from .signal.detection import envelope as envelope
 from .threads import set_threads as set_threads
+from .tissue.lesions import compare_lesions as compare_lesions
+from .tissue.lesions import lesion_table as lesion_table
+from .tissue.localisation import locate as locate
+from .tissue.regions import region_statistics as region_statistics
 from .version import __version__ as __version__

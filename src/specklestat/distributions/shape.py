@@ -3,12 +3,13 @@
 Nakagami m is the Gamma shape of intensity, so this one solver serves both.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from specklestat.compiled import Array, f32, inline
+from specklestat.compiled import Array, f32, inline, kernel
 
 # A flat patch has no finite shape.
 MAX_SHAPE = 1000.0
@@ -49,3 +50,24 @@ def quick_shape(gap: float) -> float:
 def unbiased_shape(shape: float, inverse_count: float) -> float:
     """An ML shape less its small-sample bias (Anderson and Ray, 1975)."""
     return shape * (f32(1) - f32(3) * inverse_count) + f32(2 / 3) * inverse_count
+
+
+@kernel
+def quick_shapes(gaps: Array) -> Array:
+    """`quick_shape` of every entry of a float32 grid."""
+    shapes = np.empty_like(gaps)
+    for row in range(len(gaps)):
+        for j in range(gaps.shape[1]):
+            shapes[row, j] = quick_shape(gaps[row, j])
+    return shapes
+
+
+def shape_slopes(gaps: Array) -> Array:
+    """How fast the shape falls with the log of the gap, for a float32 grid."""
+    gaps = np.maximum(gaps, f32(2 * MIN_GAP))
+    return (quick_shapes(gaps * f32(math.exp(-0.05))) - quick_shapes(gaps * f32(math.exp(0.05)))) * 10
+
+
+def log_gap_variances(gaps: Array) -> Array:
+    """One independent sample's variance in the log of the gap, for a float32 grid."""
+    return 1 / (np.maximum(gaps, f32(2 * MIN_GAP)) * shape_slopes(gaps))

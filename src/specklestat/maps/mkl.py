@@ -31,7 +31,7 @@ def mkl_maps(frame: Frame, estimator: str) -> tuple[Array, Array]:
     """m and omega (at the frame's unit scale) stacked, and the chosen side in cells."""
     cell = np.maximum(frame.cell.size, 1.0)
     sides = _kernel_sides(frame, cell)
-    blocks = Blocks.covering(frame.shape, (cell[0], cell[1]), 24, frame.geometry.wraps)
+    blocks = Blocks.covering(frame, cells=1, fewest=24)
     chosen = blocks.repeat(_best_fitting(frame, blocks, sides[:, None] * cell / blocks.size))
     maps = np.full((2, *frame.shape), np.nan, np.float32)
     side_map = np.full(frame.shape, np.nan, np.float32)

@@ -13,7 +13,7 @@ from specklestat.scan.model import DEPTH, LINE, SOFT_TISSUE_SOUND_SPEED
 # The attributes that place a sample.
 PLACING = frozenset(
     {"geometry", "line_count", "fs", "sound_speed", "sample_spacing", "start_depth"}
-    | {"pitch", "probe_radius", "sector_angle"}
+    | {"pitch", "probe_radius", "sector_angle", "frame_spacing", "axes"}
 )
 
 

@@ -12,6 +12,7 @@ from specklestat.compiled import Array
 from specklestat.errors import InputError, NoDataError, shape_text
 from specklestat.scan.geometry import PLACING, Geometry
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, check_layout, labelled, plain_array
+from specklestat.signal.echo import with_echo_only
 from specklestat.signal.frame import Frame
 from specklestat.version import __version__
 
@@ -29,9 +30,10 @@ class Envelopes:
     scan: xr.DataArray | None
     mask: Array | None
     cell: tuple[float, float] | None
+    exclude: bool
 
     @classmethod
-    def of(cls, data: Any, mask: Any = None, cell: Any = None) -> "Envelopes":
+    def of(cls, data: Any, mask: Any = None, cell: Any = None, exclude: bool = False) -> "Envelopes":
         """Take a scan of any linear kind, or a plain array as an envelope."""
         if isinstance(data, xr.DataArray):
             scan = _as_envelope(labelled(data))
@@ -41,7 +43,7 @@ class Envelopes:
             check_layout(values)
             geometry = Geometry(values.shape[-2:])
         keep = None if mask is None else checked_mask(mask, values.shape) != 0
-        return cls(values, geometry, scan, keep, None if cell is None else _checked_cell(cell))
+        return cls(values, geometry, scan, keep, None if cell is None else _checked_cell(cell), exclude)
 
     @property
     def stacked(self) -> bool:
@@ -56,25 +58,39 @@ class Envelopes:
     def __len__(self) -> int:
         return len(self.values) if self.stacked else 1
 
+    def number(self, position: int) -> int:
+        """The number that the frame at this position has in its recording."""
+        if self.scan is None or FRAME not in self.scan.coords:
+            return position
+        return self.scan[FRAME].values.ravel()[position].item()
+
     def frame(self, position: int = 0) -> Frame:
-        """One frame, masked."""
+        """One frame, masked, and without its echo-free regions if those are excluded."""
         values = np.asarray(self.values[position] if self.stacked else self.values)
-        frame = Frame.of(values, self.geometry, self.cell, self.attrs.get("pulse_length"))
-        if self.mask is None:
-            return frame
-        keep = mask_at(self.mask, position)
-        if not (keep & frame.usable).any():
-            raise NoDataError("The mask keeps no usable samples. Check that it lies on the echo.")
-        return frame.within(keep)
+        frame = Frame.of(values, self.geometry, self.cell, self.attrs.get("pulse_length"), position)
+        if self.mask is not None:
+            keep = mask_at(self.mask, position)
+            if not (keep & frame.usable).any():
+                raise NoDataError("The mask keeps no usable samples. Check that it lies on the echo.")
+            frame = frame.within(keep)
+        return with_echo_only(frame) if self.exclude else frame
+
+    def fields(self, analyse: Callable[[Frame], Fields], position: int = 0) -> Fields:
+        """The results for one frame, with what was left out of it."""
+        frame = self.frame(position)
+        fields = analyse(frame) | frame.cell_used
+        if self.exclude:
+            fields["no_echo"] = np.zeros(frame.shape, bool) if frame.no_echo is None else frame.no_echo
+        return fields
 
     def analysed(self, analyse: Callable[[Frame], Fields], settings: Fields) -> xr.Dataset:
         """The results for every frame. A blank frame of a stack comes out missing."""
         if not self.stacked:
-            return self.dataset(analyse(self.frame()), settings)
+            return self.dataset(self.fields(analyse), settings)
         stacks: Fields = {}
         for position in range(len(self)):
             try:
-                fields = analyse(self.frame(position))
+                fields = self.fields(analyse, position)
             except NoDataError:
                 if position == len(self) - 1 and not stacks:
                     raise
@@ -90,7 +106,7 @@ class Envelopes:
 
     def dataset(self, fields: Fields, settings: Fields) -> xr.Dataset:
         """Fields on the input's grid, with its acquisition, the settings and our version."""
-        attrs = self.attrs | provenance(settings | {"cell": self.cell, "masked": self.mask is not None})
+        attrs = self.attrs | provenance(settings | {"cell": self.cell, "masked": self.mask is not None, "exclude": self.exclude})
         # Each map carries the geometry, so that it can be scan-converted alone.
         placing = {key: value for key, value in self.attrs.items() if key in PLACING}
         variables = {}
@@ -126,6 +142,19 @@ def checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
     return np.nan_to_num(mask) if mask.dtype.kind == "f" else mask
 
 
+def checked_labels(labels: Any, shape: tuple[int, ...]) -> Array:
+    """A mask whose whole numbers name regions."""
+    values = checked_mask(labels, shape)
+    if values.dtype.kind not in "biuf" or np.any((values < 0) | (values % 1 != 0)):
+        raise InputError(
+            "Regions are whole numbers from 1, with 0 outside, but the mask has other values. If "
+            "it was resized or smoothed, save it again without interpolation."
+        )
+    if not values.any():
+        raise InputError("The mask is empty: every value is 0.")
+    return values.astype(np.int32, copy=False)
+
+
 def mask_at(mask: Array, position: int) -> Array:
     """The part of a checked mask that belongs to one frame."""
     return mask[position] if mask.ndim == 3 else mask
@@ -154,10 +183,11 @@ def _checked_cell(cell: Any) -> tuple[float, float]:
     return samples, lines
 
 
-def resolution_cell(envelope: Any, *, mask: Any = None) -> xr.Dataset:
+def resolution_cell(envelope: Any, *, mask: Any = None, exclude: bool = True) -> xr.Dataset:
     """The resolution cell: the width at half maximum of the point-spread function.
 
     It is measured from the speckle itself, as the width of the intensity's autocorrelation.
+    `mask` and `exclude` are as for `nakagami`.
 
     Returns
     -------
@@ -167,6 +197,7 @@ def resolution_cell(envelope: Any, *, mask: Any = None) -> xr.Dataset:
     """
 
     def measure(frame: Frame) -> Fields:
-        return dict(zip(("cell_samples", "cell_lines"), frame.cell.size, strict=True))
+        return {"cell_samples": frame.cell.size[0], "cell_lines": frame.cell.size[1]}
 
-    return Envelopes.of(envelope, mask).analysed(measure, {})
+    result = Envelopes.of(envelope, mask, exclude=exclude).analysed(measure, {})
+    return result[["cell_samples", "cell_lines"]]

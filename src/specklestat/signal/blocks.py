@@ -1,12 +1,15 @@
 """A coarse grid of blocks over a frame, for work that need not touch every sample."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from specklestat.compiled import Array
+from specklestat.compiled import NAN, Array, f32, inline, is_usable, kernel, u64
+from specklestat.signal.frame import Frame
+from specklestat.threads import run_spans, thread_count
 
 
 @dataclass(frozen=True)
@@ -15,20 +18,23 @@ class Blocks:
 
     row_edges: Array
     column_edges: Array
-    wraps: bool = False
+    wraps: bool
 
     @classmethod
-    def covering(
-        cls, shape: tuple[int, int], size: tuple[float, float], fewest: float, wraps: bool
-    ) -> "Blocks":
-        """Blocks of about `size`, enlarged alike on both axes to hold `fewest` samples."""
-        sides = np.maximum(size, 1.0)
+    def covering(cls, frame: Frame, cells: float, fewest: float) -> "Blocks":
+        """Blocks of about `cells` a side, enlarged alike on both axes to hold `fewest` samples.
+
+        Their height follows the axial cell with depth.
+        """
+        sides = np.maximum(np.multiply(frame.cell.size, cells), 1.0)
         sides *= max(1.0, math.sqrt(fewest / sides.prod()))
-        edges = [
-            np.linspace(0, length, max(1, round(length / round(side))) + 1).round().astype(np.int64)
-            for length, side in zip(shape, sides, strict=True)
-        ]
-        return cls(edges[0], edges[1], wraps)
+        heights = np.clip(frame.cell.axial / frame.cell.size[0], 0.6, 2) * sides[0]
+        reached = np.r_[0, np.cumsum(1 / np.maximum(heights, 1))]
+        marks = np.linspace(0, reached[-1], max(1, round(reached[-1])) + 1)
+        rows = np.interp(marks, reached, np.arange(len(reached)))
+        columns = np.linspace(0, frame.shape[1], max(1, round(frame.shape[1] / round(sides[1]))) + 1)
+        edges = (np.unique(np.rint(at).astype(np.int64)) for at in (rows, columns))
+        return cls(next(edges), next(edges), frame.geometry.wraps)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -49,3 +55,131 @@ class Blocks:
     def repeat(self, values: Array) -> Array:
         """Block values on the frame's grid, constant within each block."""
         return values[:, self.owners[1]].take(self.owners[0], axis=0)
+
+    @property
+    def middle_rows(self) -> Array:
+        """The row of the frame at the middle of each block row."""
+        return (self.row_edges[:-1] + self.row_edges[1:]) // 2
+
+    @property
+    def areas(self) -> Array:
+        """The samples in each block."""
+        return np.outer(np.diff(self.row_edges), np.diff(self.column_edges)).astype(np.float32)
+
+    def fraction(self, marked: Array) -> Array:
+        """The share of each block's samples that are marked."""
+        down = np.add.reduceat(marked, self.row_edges[:-1], axis=0, dtype=np.float32)
+        return np.add.reduceat(down, self.column_edges[:-1], axis=1) / self.areas
+
+    def moments(self, frame: Frame) -> Array:
+        """For each block: its usable samples, their summed intensity and summed log intensity."""
+        sums = np.zeros((3, *self.shape), np.float32)
+        edges = self.row_edges, self.column_edges
+        _shared_out(partial(_moments, frame.amplitude, frame.logs, *edges, sums), self.shape[0])
+        return sums
+
+    def differences(self, frame: Frame, offsets: Sequence[tuple[int, int]]) -> Array:
+        """For each offset and block: the summed absolute differences of logs, and their count."""
+        sums = np.empty((len(offsets), 2, *self.shape), np.float32)
+        apart = np.minimum(offsets, np.subtract(frame.shape, 1))
+        edges = self.row_edges, self.column_edges
+        _shared_out(partial(_differences, frame.logs, apart, *edges, sums), self.shape[0])
+        return sums
+
+    def interpolate(self, planes: Array, frame: Frame) -> Array:
+        """Planes of block values on the frame's grid, NaN at its missing samples."""
+        down = _between_centres(self.row_edges, wraps=False)
+        across = _between_centres(self.column_edges, self.wraps)
+        out = np.empty((len(planes), *frame.shape), np.float32)
+        planes = np.ascontiguousarray(planes, np.float32)
+        _shared_out(partial(_bilinear, planes, *down, *across, frame.amplitude, out), frame.shape[0])
+        return out
+
+
+def _shared_out(task: Callable[[int, int], object], rows: int) -> None:
+    run_spans(task, rows, max(-(-rows // thread_count()), 32))
+
+
+def _between_centres(edges: Array, wraps: bool) -> tuple[Array, Array]:
+    """For each sample, the blocks whose centres lie to either side, and the second one's weight."""
+    centres, count = (edges[:-1] + edges[1:] - 1) / 2, len(edges) - 1
+    numbers = np.arange(count)
+    if wraps:
+        centres = np.r_[centres[-1] - edges[-1], centres, centres[0] + edges[-1]]
+        numbers = np.arange(-1, count + 1)
+    place = np.interp(np.arange(edges[-1]), centres, numbers)
+    sides = np.array([np.floor(place), np.ceil(place)]) % count
+    return sides.astype(np.uint32), (place % 1).astype(np.float32)
+
+
+@kernel
+def _moments(
+    amplitude: Array, logs: Array, down: Array, across: Array, out: Array, start: int, stop: int
+) -> None:
+    totals = np.empty((3, logs.shape[1]), np.float32)
+    for block in range(start, stop):
+        totals[:] = 0
+        for row in range(down[block], down[block + 1]):
+            for j in range(logs.shape[1]):
+                value, level = amplitude[row, j], logs[row, j]
+                totals[0, j] += f32(1) if level == level else f32(0)
+                totals[1, j] += value * value if level == level else f32(0)
+                totals[2, j] += level + level if level == level else f32(0)
+        _gather(totals, across, out, block)
+
+
+@kernel
+def _bilinear(
+    planes: Array,
+    rows: Array,
+    lower_weight: Array,
+    columns: Array,
+    right_weight: Array,
+    amplitude: Array,
+    out: Array,
+    start: int,
+    stop: int,
+) -> None:
+    widened = np.empty((2, out.shape[2]), np.float32)
+    for plane in range(len(planes)):
+        for row in range(start, stop):
+            if row == start or rows[0, row] != rows[0, row - 1] or rows[1, row] != rows[1, row - 1]:
+                for side in range(2):
+                    block = rows[side, row]
+                    for j in range(out.shape[2]):
+                        left, right = planes[plane, block, columns[0, j]], planes[plane, block, columns[1, j]]
+                        widened[side, j] = left + right_weight[j] * (right - left)
+            weight = lower_weight[row]
+            for j in range(out.shape[2]):
+                value = (f32(1) - weight) * widened[0, j] + weight * widened[1, j]
+                out[plane, row, j] = value if is_usable(amplitude[row, j]) else NAN
+
+
+@kernel
+def _differences(
+    logs: Array, offsets: Array, down: Array, across: Array, out: Array, start: int, stop: int
+) -> None:
+    rows, columns = logs.shape
+    totals = np.empty((2, columns), np.float32)
+    for which in range(len(offsets)):
+        deeper, aside = offsets[which]
+        other, middle = u64(aside), u64(aside // 2)
+        for block in range(start, stop):
+            totals[:] = 0
+            for row in range(down[block], down[block + 1]):
+                top = min(max(row - deeper // 2, 0), rows - 1 - deeper)
+                for j in range(u64(columns - aside)):
+                    step = abs(logs[top, j] - logs[top + deeper, other + j])
+                    totals[0, middle + j] += step if step == step else f32(0)
+                    totals[1, middle + j] += f32(1) if step == step else f32(0)
+            _gather(totals, across, out[which], block)
+
+
+@inline
+def _gather(totals: Array, across: Array, out: Array, block: int) -> None:
+    for plane in range(len(totals)):
+        for column in range(len(across) - 1):
+            total = f32(0)
+            for j in range(u64(across[column]), u64(across[column + 1])):
+                total += totals[plane, j]
+            out[plane, block, column] = total

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from specklestat.compiled import NAN, Array, f32, fast_log, is_usable, kernel
+from specklestat.compiled import NAN, Array, f32, fast_log, is_usable, kernel, u64
 from specklestat.errors import NoDataError
 from specklestat.threads import run_spans
 
@@ -129,17 +129,18 @@ def _differences(logs: Array, axis: int, bands: int, stride: int) -> Array:
 
 @kernel
 def _sum_differences(logs: Array, down: int, across: int, stride: int, sums: Array) -> None:
-    rows, bands = logs.shape[0], sums.shape[1]
+    (rows, columns), bands = logs.shape, sums.shape[1]
+    totals = np.zeros((bands, 2, columns), np.float32)
     for row in range(0, rows - down, stride):
-        first, second = logs[row], logs[row + down, across:]
-        total = pairs = f32(0)
-        for j in range(len(second)):
-            difference = abs(first[j] - second[j])
-            total += difference if difference == difference else f32(0)
-            pairs += f32(1) if difference == difference else f32(0)
-        band = (row + down // 2) * bands // rows
-        sums[0, band] += total
-        sums[1, band] += pairs
+        band, aside = (row + down // 2) * bands // rows, u64(across)
+        for j in range(u64(columns - across)):
+            difference = abs(logs[row, j] - logs[row + down, aside + j])
+            totals[band, 0, j] += difference if difference == difference else f32(0)
+            totals[band, 1, j] += f32(1) if difference == difference else f32(0)
+    for band in range(bands):
+        for j in range(columns):
+            sums[0, band] += totals[band, 0, j]
+            sums[1, band] += totals[band, 1, j]
 
 
 def speckle_correlation(difference: Array, level: Array | float) -> Array:

@@ -30,6 +30,11 @@ class Raster:
         return (values.min() + values.max()) / 2 + (np.arange(count) - (count - 1) / 2) * self.pixel
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """Pixels down and across."""
+        return len(self.z), len(self.x)
+
+    @property
     def extent(self) -> tuple[float, float, float, float]:
         """(left, right, bottom, top), as matplotlib takes it."""
         half = self.pixel / 2
@@ -42,6 +47,15 @@ class Raster:
     def convert(self, frame: Array, *, nearest: bool = False) -> Array:
         """The frame on this grid, NaN outside the scanned area."""
         return resample(frame, *self._indices, wraps=self.geometry.wraps, nearest=nearest)
+
+    def to_samples(self, picture: Array) -> Array:
+        """Labels on this grid taken back to the frame's, each sample from its nearest pixel."""
+        x, z = self.geometry.positions(*np.indices(self.geometry.shape))
+        rows, columns = (
+            np.clip(np.rint((place - centres[0]) / self.pixel).astype(int), 0, len(centres) - 1)
+            for place, centres in ((z, self.z), (x, self.x))
+        )
+        return picture[..., rows, columns]
 
 
 def resample(

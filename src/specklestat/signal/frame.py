@@ -24,8 +24,11 @@ class Frame:
     amplitude: Array
     scale: float
     geometry: Geometry
-    stated_cell: tuple[float, float] | None = None
+    known_cell: Cell | None = None
     pulse_length: float | None = None  # mm
+    position: int = 0  # in its stack
+    no_echo: Array | None = None  # the samples that were left out for holding no echo
+    noise: Array | None = None  # the noise's intensity at each row, NaN where none shows
 
     @classmethod
     def of(
@@ -34,10 +37,12 @@ class Frame:
         geometry: Geometry | None = None,
         cell: tuple[float, float] | None = None,
         pulse_length: float | None = None,
+        position: int = 0,
     ) -> "Frame":
         """Check an envelope and drop its clipped samples. The input is never written to."""
         geometry = geometry or Geometry((values.shape[0], values.shape[1]))
-        return cls(*_normalised(values), geometry, cell, pulse_length)
+        known = cell and Cell.uniform(cell, len(values))
+        return cls(*_normalised(values), geometry, known, pulse_length, position)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -62,9 +67,7 @@ class Frame:
     @cached_property
     def cell(self) -> Cell:
         """The resolution cell, measured unless it was stated."""
-        if self.stated_cell:
-            return Cell.uniform(self.stated_cell, self.shape[0])
-        return measure_cell(self.logs)
+        return self.known_cell or measure_cell(self.logs)
 
     @property
     def cell_used(self) -> dict[str, float]:
@@ -76,6 +79,10 @@ class Frame:
     def within(self, keep: Array) -> "Frame":
         """The frame with everything outside `keep` missing."""
         return replace(self, amplitude=np.where(keep, self.amplitude, np.float32(0)))
+
+    def region(self, inside: Array) -> "Frame":
+        """Part of the frame, with the cell that was measured on the whole."""
+        return replace(self.within(inside), known_cell=self.cell)
 
     def rescaled(self, values: Array, power: int) -> Array:
         """A map of amplitude ** `power` in the scan's units, as float64 if float32 cannot hold it."""

@@ -64,11 +64,13 @@ def liver(
         inside = _lobed(x - tumour.x, z - tumour.z, tumour.radius, rng)
         density[inside], decibels[inside], labels[inside] = tumour.density, tumour.contrast, number
     m = true_m(density, _CELL, noise=1e-3)
+    shadow = _rib_shadow(depth, columns / _SHAPE[1]) * anatomy
     if anatomy:
-        m[_add_anatomy(density, decibels, x, z, depth, rng)] = np.nan
-    echo = backscatter(density, 10 ** ((decibels - _ATTENUATION * depth) / 10), _CELL, rng=rng)
+        m[_add_anatomy(density, decibels, x, z, depth, rng) | (shadow > 0.5)] = np.nan
+    loss = _ATTENUATION * depth + shadow
+    echo = backscatter(density, 10 ** ((decibels - loss) / 10), _CELL, rng=rng)
     # Side lobes leave a floor of clutter between sparse scatterers, and inside vessels.
-    echo += blurred(white_noise(_SHAPE, rng), _CELL) * 10 ** (-(30 + _ATTENUATION * depth) / 20)
+    echo += blurred(white_noise(_SHAPE, rng), _CELL) * 10 ** (-(30 + loss) / 20)
     rf = modulated(echo, _CARRIER / _FS) + 10 ** (_NOISE_DB / 20) * rng.standard_normal(_SHAPE) / 2
     rf *= 10 ** (_COMPENSATED * _ATTENUATION * depth / 20)
     scan.values[:] = np.rint(rf * 30_000 / np.abs(rf).max())
@@ -97,7 +99,9 @@ def _add_anatomy(
         decibels[distance < radius + 0.6] = 7
         decibels[distance < radius] = -40
     decibels[(np.abs(z - 92 + 0.45 * (x - 38)) < 0.4) & (np.abs(x - 38) < 14)] = 15
-    line = np.arange(x.shape[1]) / x.shape[1]
-    behind_rib = 1 / (1 + ((line - 0.07) / 0.04) ** 6)
-    decibels -= 45 * behind_rib * (depth > 0.7 * _WALL_DEPTH)
-    return wall | (np.abs(decibels - before) > 0.5)
+    return wall | (decibels != before)
+
+
+def _rib_shadow(depth: Array, line: Array) -> Array:
+    """The decibels lost behind a rib near the first lines."""
+    return 50 / (1 + ((line - 0.07) / 0.04) ** 6) * (depth > 0.7 * _WALL_DEPTH)

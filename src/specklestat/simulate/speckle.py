@@ -23,7 +23,7 @@ def backscatter(density: Any, power: Any, cell: CellSize, *, rng: Any = None) ->
     power : array_like
         Mean intensity, before the pulse blurs it.
     cell : (samples, lines)
-        The pulse's width at half maximum. The frame wraps round at its borders.
+        The pulse's width at half maximum. Lines wrap round; depth does not.
     rng : int or numpy.random.Generator, optional
     """
     rng = np.random.default_rng(rng)
@@ -40,8 +40,10 @@ def white_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
 def blurred(field: Array, cell: CellSize) -> Array:
     """A field under a pulse that keeps the power of white noise."""
     for axis, width in enumerate(cell):
-        field = ndimage.convolve1d(field, _pulse(width), axis, mode="wrap")
-    return field
+        field = ndimage.convolve1d(field, _pulse(width), axis, mode=("constant", "wrap")[axis])
+    # The first and last rows hear fewer scatterers, so their power is made up.
+    heard = ndimage.convolve1d(np.ones(len(field)), _pulse(cell[0]) ** 2, mode="constant")
+    return field / np.sqrt(heard)[:, None]
 
 
 def _pulse(width: float) -> Array:

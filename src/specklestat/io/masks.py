@@ -1,0 +1,165 @@
+"""Reading masks onto a scan's grid, and writing them for 3D Slicer."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from specklestat.compiled import Array
+from specklestat.errors import InputError, shape_text
+from specklestat.io.contents import Candidate
+from specklestat.io.polygons import read_polygons
+from specklestat.io.reading import blaming, candidates_in, listing, named_candidate
+from specklestat.io.results import load, whole_file
+from specklestat.scan.geometry import Geometry
+from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, labelled
+from specklestat.signal.analysis import checked_labels
+from specklestat.signal.conversion import Raster
+
+_PICTURES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".jpg", ".jpeg")
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
+_MOST_LABELS = 64
+_RASTER_SIZE = 800
+
+
+def read_mask(path: str | os.PathLike[str], scan: Any, *, variable: str | None = None) -> Array:
+    """Read regions onto a scan's grid.
+
+    Parameters
+    ----------
+    path : path
+        A picture, an array in any format that `read` opens, a result with `labels`, or a table
+        of polygon corners. ``"file.mat:roi1"`` names an array.
+    scan : xarray.DataArray
+        The mask has this scan's shape, or its file's, or that of its `scan_convert` picture.
+
+    Returns
+    -------
+    numpy.ndarray
+        Whole numbers, 0 outside, as (depth, line) or (frame, depth, line). A mask with only
+        one value besides 0 keeps that value, except that white (255) becomes 1.
+    """
+    path, scan = Path(path), labelled(scan)
+    if not path.exists() and ":" in path.name:
+        name, _, variable = path.name.rpartition(":")
+        path = path.with_name(name)
+    if path.suffix.lower() == ".nc":
+        return checked_labels(_labels_of_result(path), scan.shape)
+    with blaming(path):
+        if not path.is_file():
+            raise InputError(f"there is no file at {path}.")
+        if path.suffix.lower() in _TABLES:
+            values = read_polygons(path, scan)
+        elif path.suffix.lower() in _PICTURES:
+            values = _on_grid(_picture(path), scan, stored=False)
+        else:
+            values = _on_grid(np.squeeze(_array(path, variable).values[...]), scan, stored=True)
+        labels = checked_labels(values, scan.shape)
+        found = np.flatnonzero(np.bincount(np.minimum(labels.ravel(), 65536))[1:]) + 1
+        if len(found) > _MOST_LABELS:
+            raise InputError(
+                f"it has {len(found)} different values, so it is a picture or a smoothed mask. "
+                "Save the mask alone as PNG, without antialiasing."
+            )
+    return (labels > 0).astype(np.int32) if found.tolist() in ([255], [65535]) else labels
+
+
+def _labels_of_result(path: Path) -> xr.DataArray:
+    result = load(path)
+    if "labels" not in result:
+        raise InputError(f"{path.name} holds no labels.")
+    return result["labels"]
+
+
+def _picture(path: Path) -> Array:
+    """Grey levels or palette indices as they are; colours numbered in order of their value."""
+    from PIL import Image, ImageSequence
+
+    with Image.open(path) as image:
+        if image.format == "JPEG":
+            raise InputError("JPEG blurs a mask's values. Save it as PNG.")
+        coloured = len(image.getbands()) > 1
+        pages = [np.array(p.convert("RGBA") if coloured else p) for p in ImageSequence.Iterator(image)]
+    values = np.squeeze(np.array(pages))
+    if not coloured:
+        return values
+    colours = values[..., :3].astype(np.int32) * (values[..., 3:] > 0)
+    if not colours.any():
+        return values[..., 3] * (values[..., 3].min() == 0)  # black on a transparent ground
+    if np.all(colours == colours[..., :1]):
+        return colours[..., 0]
+    codes = colours @ [65536, 256, 1]
+    return np.searchsorted(np.unique(np.r_[0, codes.ravel()]), codes)
+
+
+def _array(path: Path, variable: str | None) -> Candidate:
+    found = candidates_in(path)[1]
+    if variable:
+        return named_candidate(found, variable)
+    if len(found) != 1:
+        raise InputError(f"it holds {listing(found)}. Name the mask as {path.name}:NAME.")
+    return found[0]
+
+
+def _on_grid(values: Array, scan: xr.DataArray, *, stored: bool) -> Array:
+    """`stored` tries the axis order of the scan's file first, as a mask drawn over it has."""
+    theirs = tuple(scan.attrs.get("axes", "").split(", "))
+    orders = [theirs, DIMS] if stored else [DIMS, theirs]
+    for order in orders:
+        for dims in ([d for d in order if d in scan.dims], [d for d in order if d in DIMS[1:]]):
+            if len(dims) > 1 and values.shape == tuple(scan.sizes[dim] for dim in dims):
+                return values.transpose([dims.index(dim) for dim in DIMS if dim in dims])
+    geometry = Geometry.of(scan)
+    if geometry.proportioned and values.shape[:-2] in ((), scan.shape[:-2]) and values.ndim > 1:
+        raster = Raster(geometry, max(values.shape[-2:]))
+        if raster.shape == values.shape[-2:]:
+            return raster.to_samples(values)
+    raise InputError(
+        f"the mask is {shape_text(values.shape)} but the scan is {shape_text(scan.shape)} "
+        "([frames x] samples x lines). Draw it on the scan's own grid, or on the B-mode that "
+        "`specklestat export` writes."
+    )
+
+
+def write_volume(data: xr.DataArray, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Write labels or a map as NRRD or NIfTI, for 3D Slicer and ITK.
+
+    A convex or IVUS scan of known geometry is scan-converted. Any other keeps the axis order and
+    spacing of its file. `read_mask` takes both back to the scan's grid.
+    """
+    path, scan = Path(path), labelled(data)
+    if not path.name.lower().endswith((".nrrd", ".nii", ".nii.gz")):
+        raise InputError(f"A volume's name ends in .nrrd, .nii or .nii.gz; got {path.name}.")
+    values, steps = _volume(scan)
+    with whole_file(path, overwrite=overwrite) as partial:
+        if path.suffix.lower() == ".nrrd":
+            import nrrd
+
+            header = {"space": "left-posterior-superior", "space directions": np.diag(steps[::-1])}
+            nrrd.write(str(partial), values, header, index_order="C", compression_level=1)
+        else:
+            import nibabel
+
+            # NIfTI's axes point right and anterior, against ITK's left and posterior.
+            image = nibabel.Nifti1Image(values.T, np.diag(np.r_[steps[::-1], 1] * [-1, -1, 1, 1]))
+            image.header.set_xyzt_units("mm")
+            nibabel.save(image, partial)
+
+
+def _volume(scan: xr.DataArray) -> tuple[Array, list[float]]:
+    """Three axes, the slowest first, and their spacings. Unknown ones are 1."""
+    geometry, between = Geometry.of(scan), scan.attrs.get("frame_spacing", 1.0)
+    stack = scan.values.reshape(-1, *geometry.shape)
+    stack = stack.astype(np.uint8) if stack.dtype == bool else stack
+    if geometry.name != "linear" and geometry.proportioned:
+        raster, whole = Raster(geometry, _RASTER_SIZE), stack.dtype.kind in "iu"
+        pictures = (raster.convert(frame, nearest=whole) for frame in stack)
+        converted = [(np.nan_to_num(p) if whole else p).astype(stack.dtype) for p in pictures]
+        return np.array(converted), [between, raster.pixel, raster.pixel]
+    across = geometry.line_step if geometry.name == "linear" else None
+    steps = {FRAME: between, DEPTH: geometry.spacing or 1.0, LINE: across or 1.0}
+    order = scan.attrs.get("axes", f"{DEPTH}, {LINE}").split(", ")
+    order = order if FRAME in order else [FRAME, *order]
+    return stack.transpose([DIMS.index(dim) for dim in order]), [steps[dim] for dim in order]

@@ -1,0 +1,124 @@
+"""Speckle cell by cell: its local brightness, and how far each cell strays from that."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from specklestat.compiled import Array, f32
+from specklestat.distributions.shape import quick_shapes
+from specklestat.signal.blocks import Blocks
+from specklestat.signal.frame import Frame
+from specklestat.signal.smoothing import (
+    TINY,
+    blur,
+    gate,
+    guided_sums,
+    level_variance,
+    local_mean,
+    padded,
+    step_height,
+    total_variation,
+)
+
+# Brightness is followed with a standard deviation of 4.6 blocks. Finer texture counts towards m.
+BRIGHTNESS_LEVEL = 3
+_EDGE = 0.5  # a step of 2.2 dB halves a block's weight
+_SAME_BRIGHTNESS = 0.9  # 3.9 dB
+_WRAP_MARGIN = 24
+_RAYLEIGH_ROUGHNESS = 0.52  # the log-moment gap of Rayleigh speckle under a blur of one block
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Blocks of about one resolution cell. A frame that wraps round has a margin on each side."""
+
+    blocks: Blocks
+    count: Array  # usable samples
+    intensity: Array  # their mean
+    spread: Array  # their log-moment gap
+    per_omega: Array  # by row: samples per independent sample, for omega
+    per_gap: Array  # and for the gap
+
+    @classmethod
+    def of(cls, frame: Frame) -> "Cells":
+        """The blocks of a frame. Empty ones are filled from their surroundings, without weight."""
+        blocks = Blocks.covering(frame, cells=1, fewest=9)
+        count, total, logs = padded(blocks.moments(frame), _WRAP_MARGIN, blocks.wraps)
+        filled = total > 0
+        count = count * filled
+        divisor = np.maximum(count, 1)
+        intensity, mean_log = total / divisor, logs / divisor
+        if not filled.all():
+            mean_log = np.where(filled, mean_log, local_mean(mean_log, count, 3))
+            intensity = np.where(filled, intensity, np.exp(mean_log))
+        redundancy = (each[blocks.middle_rows, None].astype(f32) for each in frame.cell.redundancy())
+        return cls(blocks, count, intensity, np.log(intensity) - mean_log, *redundancy)
+
+    def trimmed(self, values: Array) -> Array:
+        """Values without the margin."""
+        return values[..., _WRAP_MARGIN:-_WRAP_MARGIN] if self.blocks.wraps else values
+
+    def flattened(self, values: Array, weights: Array, redundancy: Array, cost: Array) -> Array:
+        """`values` with the noise flattened and the edges kept.
+
+        `cost` is in standard deviations of one independent sample. It rises beside a border,
+        where a patch needs only half a perimeter.
+        """
+        typical, usual = self.blocks.areas.mean(), redundancy.mean()
+        fidelity = weights / typical * np.sqrt(usual / redundancy) + f32(1e-3)
+        border = np.maximum(blur(self.count > 0, 2.5), f32(0.3)) ** f32(-0.7)
+        return total_variation(values, fidelity, cost * border * np.sqrt(usual / typical), 45)
+
+
+@dataclass(frozen=True)
+class Detrended:
+    """The cells with brightness taken out."""
+
+    cells: Cells
+    cartoon: Array  # log intensity without its speckle
+    calm: Array  # 1, falling to 0 on brightness edges
+    omega: Array
+    gap: Array  # each block's mean of I / omega - 1 - log(I / omega): the gap, on average
+    weight: Array  # the independent samples that it counts for
+    broad_gap: Array  # its plain local mean
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Detrended":
+        """Estimate omega without crossing edges, and compare every block with it."""
+        cartoon = _cartoon(cells)
+        calm = f32(1.0001) - gate(step_height(cartoon, 0.8) / f32(_EDGE))
+        omega, support = _omega(cells, cartoon, cells.count * calm)
+        ratio = cells.intensity / omega
+        gap = ratio - 1 - np.log(ratio) + cells.spread
+        weight = cells.count * calm / cells.per_gap
+        broad = np.maximum(local_mean(gap, weight, 3), f32(1e-3))
+        # Omega follows the data a little, which hides half a unit of deviance for each degree of
+        # freedom. Smoothing twice has this many in a kernel's area.
+        freedom = 2.06 / (2 * math.pi * level_variance(BRIGHTNESS_LEVEL))
+        least = 0.1 * cells.blocks.areas.mean()
+        gap += freedom * cells.per_omega / np.maximum(support, least) / (2 * quick_shapes(broad))
+        return cls(cells, cartoon, calm, omega, gap, weight, broad)
+
+
+def _cartoon(cells: Cells) -> Array:
+    log_intensity = np.log(cells.intensity)
+    mean, mean_log = local_mean(np.array([cells.intensity, log_intensity - cells.spread]), cells.count, 1)
+    # Rough tissue has bright specks that must not pass for structure, so edges cost more there.
+    rough = np.log(np.maximum(np.log(mean + TINY) - mean_log, f32(1e-3)))
+    rough = np.exp(local_mean(rough, cells.count, 2.5)) / f32(_RAYLEIGH_ROUGHNESS)
+    cost = f32(1.1) * np.clip(rough, 0.5, 2.2) ** f32(1.2)
+    return cells.flattened(log_intensity, cells.count, cells.per_omega, cost)
+
+
+def _omega(cells: Cells, cartoon: Array, weight: Array) -> tuple[Array, Array]:
+    """The local mean intensity, and the samples a block of its neighbourhood holds.
+
+    The second pass smooths what the first missed, which is steep gain beside a border.
+    """
+    guides = np.array([cartoon / f32(_SAME_BRIGHTNESS), np.zeros_like(cartoon)])
+    omega = np.ones_like(cartoon)
+    for _ in range(2):
+        *_, (total, support) = guided_sums(cells.intensity / omega, weight, guides, BRIGHTNESS_LEVEL)
+        omega = np.where(total > TINY, omega * total / (support + TINY), np.exp(cartoon))
+    return omega, support

@@ -1,0 +1,163 @@
+"""Where a frame holds no usable echo: noise, shadow, interference, or no contact.
+
+Echo is told from noise by its correlation, which gain does not change: the pulse and the beam
+make neighbouring samples alike, and electronic noise does not. Reverberation and interference
+err the other way, and repeat from line to line.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from specklestat.compiled import Array
+from specklestat.errors import NoDataError
+from specklestat.signal.blocks import Blocks
+from specklestat.signal.cell import RAYLEIGH_DIFFERENCE, speckle_correlation
+from specklestat.signal.frame import Frame
+from specklestat.signal.smoothing import TINY, blur, local_mean
+
+# Blurs, in blocks of two cells. A region is found at the wide one and outlined at the narrow.
+_NARROW, _WIDE = 1.2, 2.4
+# Echo at 3 dB over white noise keeps this share of its correlation.
+_ECHO_SHARE = 0.45
+# Under this, the frame's best echo is too weakly correlated along an axis to tell from noise.
+_INFORMATIVE = 0.45
+_DIM = math.log(10)  # 10 dB, in log intensity
+
+
+@dataclass(frozen=True)
+class _Signs:
+    """What the speckle looks like in each block."""
+
+    axial: Array  # correlation with the near neighbour along the beam
+    lateral: Array  # and across it
+    contrast: Array  # the difference between distant samples, against Rayleigh speckle's
+    line_change: Array  # the difference between distant lines, against distant depths
+    level: Array  # mean log intensity
+
+    @classmethod
+    def of(cls, differences: Array, moments: Array, sigma: float) -> "_Signs":
+        sums = blur(differences, sigma)
+        near_z, near_x, far_z, far_x = (sums[:, 0] + TINY) / (sums[:, 1] + TINY)
+        far = np.minimum(far_z, far_x)  # an edge inflates only one of them
+        axial, lateral = (speckle_correlation(np.minimum(n, 2 * far), far) for n in (near_z, near_x))
+        level = blur(moments[2], sigma) / (blur(moments[0], sigma) + TINY)
+        line_change = far_x / np.minimum(far_z, RAYLEIGH_DIFFERENCE)
+        return cls(axial, lateral, far / RAYLEIGH_DIFFERENCE, line_change, level)
+
+    @property
+    def repeats(self) -> Array:
+        """Where distant lines are alike."""
+        return self.line_change < 0.6
+
+    def noise(self, axial: float, lateral: float, level: float) -> Array:
+        """Where the correlation is far under that of the frame's echo."""
+        found = np.zeros(self.level.shape, bool)
+        if axial > _INFORMATIVE:
+            narrow_too = self.lateral < 0.7 * lateral if lateral > _INFORMATIVE else True
+            found |= (self.axial < _ECHO_SHARE * axial) & narrow_too
+        if lateral > _INFORMATIVE:
+            # Filtered noise is correlated along the beam. But a focus also narrows the beam.
+            found |= (self.lateral < 0.25 * lateral) & ((self.level < level - _DIM) | (lateral > 0.8))
+        return found
+
+    def interference(self, axial: float) -> Array:
+        """Where the signal is too steady for speckle."""
+        steady_under_noise = (self.contrast < 0.75) & (self.axial < 0.75 * axial) & (axial > 0.65)
+        return self.repeats | steady_under_noise | (self.contrast < 0.15)
+
+
+def with_echo_only(frame: Frame) -> Frame:
+    """The frame without its echo-free regions, which it remembers as `no_echo`."""
+    blocks = Blocks.covering(frame, cells=2, fewest=48)
+    moments = blocks.moments(frame)
+    present = moments[0] > 0.25 * blocks.areas
+    if present.sum() < 36:
+        return frame  # too small to hold a reference
+    void, noise = _void_blocks(frame, blocks, moments, present)
+    rings = ring_down(frame) if frame.geometry.name == "ivus" else 0
+    if not void.any() and not rings:
+        return frame
+    no_echo = blocks.interpolate(local_mean(void, present, 0.6)[None], frame)[0] > 0.5
+    no_echo[:rings] = frame.usable[:rings]
+    kept = frame.within(~no_echo)
+    if not kept.usable.any():
+        raise NoDataError("The frame holds no usable echo. To map it anyway, give `exclude=False`.")
+    return replace(kept, no_echo=no_echo, noise=_noise_by_row(blocks, moments, noise))
+
+
+def _void_blocks(frame: Frame, blocks: Blocks, moments: Array, present: Array) -> tuple[Array, Array]:
+    """The blocks without echo, and those of them that hold noise."""
+    axial, lateral = frame.cell.size
+    # The envelope of white RF noise is itself correlated over one sample.
+    near = max(1 + (axial > 3.5), round(axial / 4)), max(1, round(lateral / 4))
+    far = max(math.ceil(1.5 * axial), 2), max(math.ceil(1.5 * frame.cell.lateral.max()), 2)
+    differences = blocks.differences(frame, [(near[0], 0), (0, near[1]), (far[0], 0), (0, far[1])])
+    narrow, wide = (_Signs.of(differences, moments, sigma) for sigma in (_NARROW, _WIDE))
+    echo = _echo_reference(wide, present)
+    noise = narrow.noise(*echo) & present
+    if frame.geometry.name == "ivus":
+        void = _grown(wide.noise(*echo) & present, noise)
+        return _beyond_the_wall(void, present), void
+    interference = narrow.interference(echo[0]) & present
+    seeds = (wide.noise(*echo) | wide.interference(echo[0])) & present
+    seeds[0] |= interference[0]  # the transmit pulse rings on in a thin layer
+    void = _grown(seeds, noise | interference | (present & (narrow.contrast < 0.5)))
+    if void.any():
+        void |= _out_of_contact(void, present, narrow.line_change < 0.75)
+        void |= present & ~_grown(blur(present & ~void, _WIDE) > 0.4, present & ~void)
+    return void, void & noise
+
+
+def _echo_reference(signs: _Signs, present: Array) -> tuple[float, float, float]:
+    """The two correlations and the level of good echo, even if it fills little of the frame."""
+    speckle = present & ~signs.repeats if (present & ~signs.repeats).any() else present
+    values = np.array([signs.axial[speckle], signs.lateral[speckle], signs.level[speckle]])
+    values = values[:, :: 1 + values.shape[1] // 2000]
+    axial, lateral, level = np.sort(values)[:, int(0.75 * values.shape[1])]
+    brightest = values[:2, np.argsort(values[2])[int(0.9 * values.shape[1]) :]].mean(axis=1)
+    return max(axial, brightest[0]), max(lateral, brightest[1]), level
+
+
+def _grown(seeds: Array, allowed: Array) -> Array:
+    """The connected parts of `allowed` that hold a seed."""
+    if not (seeds & allowed).any():
+        return np.zeros_like(allowed)
+    labels = ndimage.label(allowed)[0]
+    return np.isin(labels, labels[seeds & allowed])
+
+
+def _out_of_contact(void: Array, present: Array, repeats: Array) -> Array:
+    """Whole lines on which the probe rings and little else returns."""
+    echo = (present & ~void).sum(axis=0)
+    ringing = (present & repeats)[2 : len(void) // 2].sum(axis=0) >= 2
+    lines = _grown(ringing[None], echo[None] < 0.5 * np.quantile(echo, 0.8))
+    return present & (lines | (repeats & ndimage.binary_dilation(lines, iterations=4)))
+
+
+def _beyond_the_wall(void: Array, present: Array) -> Array:
+    """Only the noise that no echo follows on its line, since blood may be as faint as noise."""
+    echo = present & ~void
+    last = len(void) - np.argmax(echo[::-1], axis=0)
+    # A line without a wall, such as the guide wire's shadow, takes the wall of its neighbours.
+    last = ndimage.grey_closing(last, max(3, len(last) // 6), mode="wrap")
+    walled = np.any(echo[len(void) // 4 :], axis=0)
+    last = np.where(walled, last, last[walled].min(initial=len(void)))
+    return void & (np.arange(len(void))[:, None] >= last)
+
+
+def ring_down(frame: Frame) -> int:
+    """How many of the first rows of an IVUS frame are the catheter's, and alike at all angles."""
+    logs = frame.logs[: frame.shape[0] // 3]
+    steps = np.abs(logs - np.roll(logs, max(1, frame.shape[1] // 24), axis=1))
+    difference = np.nansum(steps, axis=1) / np.maximum(np.isfinite(steps).sum(axis=1), 1)
+    return int(np.argmax(np.cumsum(np.r_[0, 0.6 * RAYLEIGH_DIFFERENCE - difference])))
+
+
+def _noise_by_row(blocks: Blocks, moments: Array, noise: Array) -> Array:
+    """The noise's mean intensity at each row that shows some, since gain changes with depth."""
+    core = ndimage.binary_erosion(noise, border_value=1)
+    count = (moments[0] * core).sum(axis=1)
+    return ((moments[1] * core).sum(axis=1) / np.where(count > 0, count, np.nan))[blocks.owners[0]]

@@ -1,0 +1,198 @@
+"""Edge-preserving smoothers for small grids: total variation, and averaging under a guide."""
+
+import math
+from collections.abc import Iterator
+from functools import cache, lru_cache, partial
+
+import numpy as np
+
+from specklestat.compiled import Array, borrowing, f32, inline, kernel, u64
+from specklestat.threads import run_spans
+
+TINY = f32(1e-30)
+_WORTH_A_THREAD = 24_000
+
+
+def padded(values: Array, margin: int, wraps: bool) -> Array:
+    """Columns from the far side added to both sides of a grid that wraps round."""
+    if not wraps:
+        return values
+    return values.take(np.arange(-margin, values.shape[-1] + margin), axis=-1, mode="wrap")
+
+
+@kernel
+def total_variation(values: Array, weights: Array, cost: Array, steps: int) -> Array:
+    """Minimise sum(weights (u - values)**2) / 2 + sum(cost |grad u|) (Chambolle and Pock, 2011).
+
+    Every level set of the result is the best outline at that level, given a cost for each unit
+    of perimeter, which is why edges survive far below the noise of one sample.
+    """
+    rows, columns = values.shape
+    count, stride = u64(values.size), u64(columns)
+    data, weight, bound = values.ravel(), weights.ravel(), cost.ravel()
+    result, ahead = data.copy(), np.zeros(values.size + columns, np.float32)
+    ahead[: values.size] = data
+    down, across = np.zeros(len(ahead), np.float32), np.zeros(values.size + 1, np.float32)
+    has_below, has_right = np.ones(values.shape, np.float32), np.ones(values.shape, np.float32)
+    has_below[-1], has_right[:, -1] = 0, 0
+    below, right, one = has_below.ravel(), has_right.ravel(), u64(1)
+    step = f32(0.5)
+    for _ in range(steps):
+        dual_step = f32(1 / 8) / step
+        for j in range(count):
+            a = down[j + stride] + dual_step * below[j] * (ahead[j + stride] - ahead[j])
+            b = across[j + one] + dual_step * right[j] * (ahead[j + one] - ahead[j])
+            shrink = bound[j] / max(bound[j], np.sqrt(a * a + b * b))
+            down[j + stride], across[j + one] = a * shrink, b * shrink
+        inertia = f32(1) / np.sqrt(f32(1) + f32(0.7) * step)
+        for j in range(count):
+            flow = down[j + stride] - down[j] + across[j + one] - across[j]
+            new = (result[j] + step * (flow + weight[j] * data[j])) / (f32(1) + step * weight[j])
+            ahead[j] = new + inertia * (new - result[j])
+            result[j] = new
+        step *= inertia
+    return result.reshape(rows, columns)
+
+
+def gate(ratio: Array) -> Array:
+    """A smooth switch: near 0 for a ratio well under 1, and near 1 well over it."""
+    fourth = np.square(np.square(np.minimum(ratio, f32(1e3))))
+    return fourth / (1 + fourth)
+
+
+def blur(planes: Array, sigma: float) -> Array:
+    """A Gaussian blur of the last two axes, with zeros beyond the borders."""
+    stack = np.ascontiguousarray(planes, np.float32).reshape(-1, *planes.shape[-2:])
+    return _blur(stack, _gaussian(sigma)).reshape(planes.shape)
+
+
+def local_mean(values: Array, weights: Array, sigma: float) -> Array:
+    """The weighted Gaussian mean of each plane. It is zero where nothing has weight."""
+    return blur(values * weights, sigma) / (blur(weights, sigma) + TINY)
+
+
+def smooth(planes: Array, sigma: float) -> Array:
+    """A Gaussian blur that does not fade at the borders."""
+    return blur(planes, sigma) / _coverage(planes.shape[-2:], sigma)
+
+
+@lru_cache(maxsize=16)
+def _coverage(shape: tuple[int, ...], sigma: float) -> Array:
+    return blur(np.ones(shape, np.float32), sigma)
+
+
+@cache
+def _gaussian(sigma: float) -> Array:
+    taps = np.exp(-0.5 * (np.arange(math.ceil(2.7 * sigma) + 1) / sigma) ** 2)
+    return (taps / (2 * taps.sum() - 1)).astype(np.float32)
+
+
+@kernel
+def _blur(planes: Array, taps: Array) -> Array:
+    """Rows are laid end to end with zeros between, so that narrow grids get long loops too."""
+    _, rows, columns = planes.shape
+    reach, out = len(taps) - 1, np.empty_like(planes)
+    stride = columns + reach
+    batch = max(1, 1500 // stride)
+    count = -(-batch * stride // 64) * 64
+    laid = np.zeros((rows + 2 * reach) * stride + count, np.float32)
+    down, across = np.zeros(count + 2 * reach, np.float32), np.empty(count, np.float32)
+    for plane in range(len(planes)):
+        for row in range(rows):
+            start = u64((row + reach) * stride)
+            for j in range(u64(columns)):
+                laid[start + j] = planes[plane, row, j]
+        for first in range(0, rows, batch):
+            _convolve(laid, (first + reach) * stride, stride, taps, down[reach : reach + count])
+            _convolve(down, reach, 1, taps, across)
+            for row in range(first, min(first + batch, rows)):
+                start = u64((row - first) * stride)
+                for j in range(u64(columns)):
+                    out[plane, row, j] = across[start + j]
+    return out
+
+
+@borrowing
+def _convolve(source: Array, centre: int, step: int, taps: Array, out: Array) -> None:
+    count, middle = u64(len(out)), u64(centre)
+    for j in range(count):
+        out[j] = taps[0] * source[middle + j]
+    for k in range(1, len(taps)):
+        before, after, tap = u64(centre - k * step), u64(centre + k * step), taps[k]
+        for j in range(count):
+            out[j] += tap * (source[before + j] + source[after + j])
+
+
+def step_height(values: Array, sigma: float) -> Array:
+    """The height of the step that would give the gradient found at each place."""
+    return _gradient(smooth(values, sigma)) * f32(2.6 * sigma)
+
+
+@kernel
+def _gradient(values: Array) -> Array:
+    rows, columns = values.shape
+    size, one = np.zeros_like(values), u64(1)
+    for row in range(rows):
+        up, down = max(row - 1, 0), min(row + 1, rows - 1)
+        for j in range(u64(max(columns - 2, 0))):
+            a = values[down, j + one] - values[up, j + one]
+            b = values[row, j + one + one] - values[row, j]
+            size[row, j + one] = f32(0.5) * np.sqrt(a * a + b * b)
+        size[row, 0], size[row, -1] = size[row, min(1, columns - 1)], size[row, max(columns - 2, 0)]
+    return size
+
+
+def guided_sums(values: Array, weights: Array, guides: Array, levels: int) -> Iterator[Array]:
+    """Weighted sums of the values and of the weights, over ever wider neighbourhoods.
+
+    Each level applies a 5 x 5 binomial kernel with its taps twice as far apart as the last's, so
+    level k (from 1) has the variance `level_variance(k)`. A tap counts for less as the two
+    `guides` differ from the centre's, and for nothing from a distance of 1.
+    """
+    sums = np.array([values * weights, weights], np.float32)
+    guides = np.ascontiguousarray(guides, np.float32)
+    span = max(_WORTH_A_THREAD // sums.shape[2], 1)
+    for level in range(levels):
+        wider = np.empty_like(sums)
+        run_spans(partial(_guided_level, sums, guides, 2**level, wider), sums.shape[1], span)
+        yield (sums := wider)
+
+
+def level_variance(level: int) -> float:
+    """The variance along each axis of the kernel that `guided_sums` reaches at a level."""
+    return (4**level - 1) / 3
+
+
+@kernel
+def _guided_level(sums: Array, guides: Array, step: int, out: Array, start: int, stop: int) -> None:
+    _, rows, columns = sums.shape
+    taps = np.array([1, 4, 6, 4, 1], np.float32) / f32(16)
+    # Padded copies of each source row give every tap one full-length loop.
+    source = np.zeros((4, columns + 4 * step), np.float32)
+    count, middle = u64(columns), u64(2 * step)
+    for row in range(start, stop):
+        out[:, row] = 0
+        for i in range(5):
+            other = row + (i - 2) * step
+            if not 0 <= other < rows:
+                continue
+            for plane in range(2):
+                for j in range(count):
+                    source[plane, middle + j] = sums[plane, other, j]
+                for j in range(count):
+                    source[2 + plane, middle + j] = guides[plane, other, j]
+            for k in range(5):
+                tap, at = taps[i] * taps[k], u64(k * step)
+                for j in range(count):
+                    first = guides[0, row, j] - source[2, at + j]
+                    second = guides[1, row, j] - source[3, at + j]
+                    weight = tap * _flat_top(first * first + second * second)
+                    out[0, row, j] += weight * source[0, at + j]
+                    out[1, row, j] += weight * source[1, at + j]
+
+
+@inline
+def _flat_top(square: float) -> float:
+    """Flat near zero, so that small steps in a guide leave no trace in the result."""
+    rest = max(f32(1) - square * square, f32(0))
+    return rest * rest

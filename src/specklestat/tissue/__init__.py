@@ -1,0 +1,1 @@
+"""Region statistics, tumour localisation and plaque classification."""
