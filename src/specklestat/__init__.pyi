@@ -7,6 +7,9 @@ from .io.reading import read as read
 from .io.results import load as load
 from .io.results import save as save
 from .maps.nakagami import nakagami as nakagami
+from .mixtures.estimators import GammaMixture as GammaMixture
+from .mixtures.estimators import NakagamiMixture as NakagamiMixture
+from .mixtures.estimators import RayleighMixture as RayleighMixture
 from .scan.model import as_scan as as_scan
 from .signal.analysis import resolution_cell as resolution_cell
 from .signal.conversion import scan_convert as scan_convert

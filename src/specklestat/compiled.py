@@ -1,7 +1,8 @@
 """How kernels are compiled, and elementary functions that vectorise inside them.
 
 Two habits keep a loop vectorised: offset an index by slicing or with ``u64``, since a signed
-offset brings a check for negative values, and write constants as ``f32(...)``, since a bare float is 64-bit.
+offset brings a check for negative values, and write constants as ``f32(...)``, since a bare
+float is 64-bit.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any, TypeAlias
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -24,6 +25,26 @@ INF = f32(np.inf)
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
 
 
+def contiguous(values: Any, dtype: Any = np.float32) -> Array:
+    """The one array type that kernels are compiled for; to Numba a read-only array is another."""
+    return np.array(values, dtype, order="C", copy=not values.flags.writeable or None)
+
+
+def when_compiling(notify: Callable[[], object]) -> None:
+    """Call `notify` once, when a kernel is first found missing from the cache."""
+    waiting = [notify]
+
+    class Listener(event.Listener):
+        def on_start(self, _: object) -> None:
+            while waiting:
+                waiting.pop()()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Listener())
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, cache on disk and release the GIL."""
     return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH)(function)
@@ -31,7 +52,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def borrowing(function: Callable[..., Any]) -> Callable[..., Any]:
     """A helper called once a row. It allocates nothing, so it need not count references."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return numba.njit(cache=True, error_model="numpy", fastmath=_FAST_MATH, **options)(function)
 
 
@@ -69,8 +90,7 @@ def fast_exp(x: float) -> float:
     return series * i32((i32(whole) + 127) << 23).view(np.float32)
 
 
-@intrinsic
-def _prefetch_address(_: Any, address: Any) -> Any:
+def _prefetch_typing(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
         call = ir.FunctionType(ir.VoidType(), [pointer.type, *[cgutils.int32_t] * 3])
@@ -78,6 +98,9 @@ def _prefetch_address(_: Any, address: Any) -> Any:
         builder.call(function, [pointer, *map(cgutils.int32_t, (0, 2, 1))])
 
     return numba.void(address), generate
+
+
+_prefetch_address: Any = intrinsic(_prefetch_typing)
 
 
 @inline

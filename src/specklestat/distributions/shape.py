@@ -22,12 +22,36 @@ def gap_of_shape(shape: Any) -> Array:
 
 
 def shape_of_gap(gap: Any) -> Array:
-    """The maximum-likelihood shape, to double precision, by Newton's method on its inverse."""
-    gap = np.maximum(gap, MIN_GAP)
-    shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    """The maximum-likelihood shape, to double precision."""
+    gaps = np.array(gap, float, order="C")
+    _solve_in_place(gaps.reshape(-1))
+    return gaps[()]
+
+
+@kernel
+def _solve_in_place(gaps: Array) -> None:
+    for i in range(len(gaps)):
+        gaps[i] = exact_shape(gaps[i])
+
+
+@inline
+def exact_shape(gap: float) -> float:
+    """`shape_of_gap` for kernels, by Newton's method on the inverse of the shape."""
+    if gap <= MIN_GAP:
+        return MAX_SHAPE
+    shape = (3 - gap + math.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
     for _ in range(4):
-        shape = 1 / (1 / shape - (gap_of_shape(shape) - gap) / (shape**2 * gap_variance(shape)))
-    return np.minimum(shape, MAX_SHAPE)
+        # The digamma function and its slope, by their series at shape + 8 and by recurrence.
+        far = shape + 8
+        r = 1 / far**2
+        own = 0.5 / far + r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r * (1 / 240 - r / 132))))
+        own += math.log(shape / far)
+        variance = 1 / far + r * (0.5 + (1 / 6 - r * (1 / 30 - r / 42)) / far) - 1 / shape
+        for k in range(8):
+            own += 1 / (shape + k)
+            variance += 1 / (shape + k) ** 2
+        shape = 1 / (1 / shape - (own - gap) / (shape**2 * variance))
+    return MAX_SHAPE if shape > MAX_SHAPE else shape
 
 
 def gap_variance(shape: Any) -> Array:
@@ -65,7 +89,9 @@ def quick_shapes(gaps: Array) -> Array:
 def shape_slopes(gaps: Array) -> Array:
     """How fast the shape falls with the log of the gap, for a float32 grid."""
     gaps = np.maximum(gaps, f32(2 * MIN_GAP))
-    return (quick_shapes(gaps * f32(math.exp(-0.05))) - quick_shapes(gaps * f32(math.exp(0.05)))) * 10
+    return (
+        quick_shapes(gaps * f32(math.exp(-0.05))) - quick_shapes(gaps * f32(math.exp(0.05)))
+    ) * 10
 
 
 def log_gap_variances(gaps: Array) -> Array:

@@ -107,7 +107,9 @@ def _parsed(given: Any, shape: tuple[int, ...]) -> tuple[str, ...]:
 def _placed(names: tuple[str, ...], shape: tuple[int, ...], source: str) -> Layout:
     """Names for all axes, or for all that are longer than 1. A lone frame is no stack."""
     if len(names) == len(shape):
-        axes = [None if n == FRAME and size == 1 else n for n, size in zip(names, shape, strict=True)]
+        axes = [
+            None if n == FRAME and size == 1 else n for n, size in zip(names, shape, strict=True)
+        ]
         return Layout(tuple(axes), source)
     waiting = iter(names)
     return Layout(tuple(next(waiting) if length > 1 else None for length in shape), source)

@@ -24,7 +24,13 @@ _MOST_LABELS = 64
 _RASTER_SIZE = 800
 
 
-def read_mask(path: str | os.PathLike[str], scan: Any, *, variable: str | None = None) -> Array:
+def read_mask(
+    path: str | os.PathLike[str],
+    scan: Any,
+    *,
+    variable: str | None = None,
+    allow_empty: bool = False,
+) -> Array:
     """Read regions onto a scan's grid.
 
     Parameters
@@ -34,6 +40,8 @@ def read_mask(path: str | os.PathLike[str], scan: Any, *, variable: str | None =
         of polygon corners. ``"file.mat:roi1"`` names an array.
     scan : xarray.DataArray
         The mask has this scan's shape, or its file's, or that of its `scan_convert` picture.
+    allow_empty : bool
+        Accept a mask without any region, which is otherwise taken for a mistake.
 
     Returns
     -------
@@ -46,7 +54,7 @@ def read_mask(path: str | os.PathLike[str], scan: Any, *, variable: str | None =
         name, _, variable = path.name.rpartition(":")
         path = path.with_name(name)
     if path.suffix.lower() == ".nc":
-        return checked_labels(_labels_of_result(path), scan.shape)
+        return checked_labels(_labels_of_result(path), scan.shape, allow_empty)
     with blaming(path):
         if not path.is_file():
             raise InputError(f"there is no file at {path}.")
@@ -56,7 +64,7 @@ def read_mask(path: str | os.PathLike[str], scan: Any, *, variable: str | None =
             values = _on_grid(_picture(path), scan, stored=False)
         else:
             values = _on_grid(np.squeeze(_array(path, variable).values[...]), scan, stored=True)
-        labels = checked_labels(values, scan.shape)
+        labels = checked_labels(values, scan.shape, allow_empty)
         found = np.flatnonzero(np.bincount(np.minimum(labels.ravel(), 65536))[1:]) + 1
         if len(found) > _MOST_LABELS:
             raise InputError(
@@ -81,7 +89,9 @@ def _picture(path: Path) -> Array:
         if image.format == "JPEG":
             raise InputError("JPEG blurs a mask's values. Save it as PNG.")
         coloured = len(image.getbands()) > 1
-        pages = [np.array(p.convert("RGBA") if coloured else p) for p in ImageSequence.Iterator(image)]
+        pages = [
+            np.array(p.convert("RGBA") if coloured else p) for p in ImageSequence.Iterator(image)
+        ]
     values = np.squeeze(np.array(pages))
     if not coloured:
         return values
@@ -123,7 +133,9 @@ def _on_grid(values: Array, scan: xr.DataArray, *, stored: bool) -> Array:
     )
 
 
-def write_volume(data: xr.DataArray, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+def write_volume(
+    data: xr.DataArray, path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
     """Write labels or a map as NRRD or NIfTI, for 3D Slicer and ITK.
 
     A convex or IVUS scan of known geometry is scan-converted. Any other keeps the axis order and

@@ -62,7 +62,9 @@ def read_polygons(path: Path, scan: xr.DataArray) -> Array:
         cells = dict(zip(names, row, strict=True))
         frame = _whole(cells, FRAME, frame_count(scan) - 1) if FRAME in cells else 0
         label = _whole(cells, "label", 65535) if "label" in cells else 1
-        polygons[frame, label, cells.get("part")].append([_number(cells, n) for n in _COORDINATES[units]])
+        polygons[frame, label, cells.get("part")].append(
+            [_number(cells, n) for n in _COORDINATES[units]]
+        )
     stacked = FRAME in names and FRAME in scan.dims
     labels = np.zeros((frame_count(scan) if stacked else 1, *scan.shape[-2:]), np.uint16)
     for (frame, label, _), corners in polygons.items():
@@ -80,5 +82,7 @@ def _number(cells: dict[str, str], name: str) -> float:
 def _whole(cells: dict[str, str], name: str, most: int) -> int:
     number = _number(cells, name)
     if not (number.is_integer() and 0 <= number <= most):
-        raise InputError(f"its column {name} holds {cells[name]}, not a whole number from 0 to {most}.")
+        raise InputError(
+            f"its column {name} holds {cells[name]}, not a whole number from 0 to {most}."
+        )
     return int(number)

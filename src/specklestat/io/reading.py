@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from specklestat.compiled import Array
@@ -34,7 +35,12 @@ _MOST_LISTED = 12
 
 
 def read(
-    path: str | os.PathLike[str], *, variable: str | None = None, axes: Any = None, **facts: Any
+    path: str | os.PathLike[str],
+    *,
+    variable: str | None = None,
+    axes: Any = None,
+    frames: Any = None,
+    **facts: Any,
 ) -> xr.DataArray:
     """Read a scan from a file.
 
@@ -46,6 +52,8 @@ def read(
         Which array to read, when the file holds several that could be the scan.
     axes : str, optional
         The stored array's axes in order, such as "line,depth" or "depth,line,frame".
+    frames : int, slice or str, optional
+        Only these frames, counted from 0: 5, or "10:20" for 10 to 19.
     **facts
         `kind`, `geometry`, `fs` and the others that `as_scan` takes. They override the file.
 
@@ -61,7 +69,24 @@ def read(
         name, found = candidates_in(path)
         candidate = _chosen(found, variable, axes)
         scan = _scan(path, candidate, layout_of(candidate, axes), facts)
+    scan = scan if frames is None else _selected(scan, frames)
     return scan.assign_attrs(file=path.name, format=name, variable=candidate.name)
+
+
+def _selected(scan: xr.DataArray, frames: Any) -> xr.DataArray:
+    count = model.frame_count(scan)
+    try:
+        if isinstance(frames, str):
+            bounds = [int(bound) if bound.strip() else None for bound in frames.split(":")]
+            frames = slice(*bounds) if len(bounds) > 1 else bounds[0]
+        found = np.size(np.arange(count)[frames]) and frames is not None
+    except (ValueError, TypeError, IndexError):
+        found = False
+    if not found:
+        raise InputError(
+            f"`frames=` picks none of the frames 0 to {count - 1}. Write 0, or 0:{count}."
+        )
+    return scan.isel({FRAME: frames}, missing_dims="ignore")
 
 
 @contextmanager

@@ -28,7 +28,9 @@ def text_of(path: Path) -> str:
     return str(match)
 
 
-def headed_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> tuple[list[str], Rows]:
+def headed_table(
+    path: Path, is_header: Callable[[list[str]], bool], wanted: str
+) -> tuple[list[str], Rows]:
     """The header and the rows under it, without titles above, blank rows or blank columns.
 
     `is_header` is given a row's cells in lower case; `wanted` says in words what it looks for.
@@ -47,7 +49,11 @@ def headed_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str
     width = max(map(len, [header, *rows]))
     header, *rows = (row + [""] * (width - len(row)) for row in [header, *rows])
     for column, name in enumerate(header):
-        if not name.strip() and column and (row := next((r for r in rows if r[column].strip()), None)):
+        if (
+            not name.strip()
+            and column
+            and (row := next((r for r in rows if r[column].strip()), None))
+        ):
             raise InputError(
                 f"the value {row[column]!r}, in the row that starts {row[0]!r}, is under no "
                 "heading. Name its column, or quote any cell that holds the delimiter."
@@ -66,7 +72,9 @@ def keys(names: list[str]) -> list[str]:
 
 def _readings(text: str) -> list[Rows]:
     return [
-        list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
+        list(
+            csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        )
         for delimiter in _DELIMITERS
     ]
 

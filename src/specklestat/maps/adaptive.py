@@ -10,10 +10,18 @@ from specklestat.compiled import Array, f32
 from specklestat.distributions.shape import log_gap_variances, quick_shapes, shape_slopes
 from specklestat.maps.cells import Cells, Detrended
 from specklestat.signal.frame import Frame
-from specklestat.signal.smoothing import TINY, blur, gate, guided_sums, level_variance, local_mean, smooth
+from specklestat.signal.smoothing import (
+    TINY,
+    blur,
+    gate,
+    guided_sums,
+    level_variance,
+    local_mean,
+    smooth,
+)
 
 # Differences beyond which two blocks are never pooled: in log gap, and in log intensity.
-_SAME_GAP, _SAME_BRIGHTNESS = 0.24, 1.5
+_SAME_GAP, _SAME_BRIGHTNESS = 0.24, 1.8
 _WIDEST_LEVEL = 5  # a standard deviation of 18 blocks
 # A narrower level takes over where it differs from the wider by this many standard errors;
 # short of that, this share of the difference counts as bias. Both were set on simulations.
@@ -72,9 +80,10 @@ def _sketch(speckle: Detrended) -> Array:
     """A first, piecewise flat log gap. Edges come cheaper where the brightness has one."""
     cells, calm = speckle.cells, speckle.calm
     # On the square root, outlines fall where the likelihoods of the two sides meet.
-    root = 2 * np.sqrt(np.maximum(local_mean(speckle.gap, speckle.weight, 1.1), f32(1e-4)))
+    root = 2 * np.sqrt(np.maximum(local_mean(speckle.gap, speckle.weight, 1.0), f32(1e-4)))
     cost = f32(1.2) * (f32(0.4) + f32(0.6) * calm) * np.sqrt(speckle.broad_gap)
-    flat = cells.flattened(root, blur(cells.count * calm, 1.1), cells.per_gap, cost)
+    cost *= np.maximum(blur(cells.count > 0, 2.5), f32(0.3)) ** f32(-0.7)  # a border saves rim
+    flat = cells.flattened(root, blur(cells.count * calm, 1.0), cells.per_gap, cost)
     return 2 * np.log(np.maximum(flat / 2, f32(1e-2)))
 
 
@@ -83,7 +92,9 @@ def _levels(speckle: Detrended, guide: Array, count: int) -> list[_Level]:
     guides = np.array([guide / f32(_SAME_GAP), speckle.cartoon / f32(_SAME_BRIGHTNESS)])
     one_sample = log_gap_variances(speckle.broad_gap)
     levels = []
-    for level, (total, weight) in enumerate(guided_sums(speckle.gap, speckle.weight, guides, count), 1):
+    for level, (total, weight) in enumerate(
+        guided_sums(speckle.gap, speckle.weight, guides, count), 1
+    ):
         area = f32(4 * math.pi * level_variance(level))
         samples = weight * area + f32(_PRIOR_SAMPLES)
         gap = (total * area + f32(_PRIOR_SAMPLES) * speckle.broad_gap) / samples

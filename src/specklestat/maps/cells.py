@@ -25,6 +25,7 @@ from specklestat.signal.smoothing import (
 BRIGHTNESS_LEVEL = 3
 _EDGE = 0.5  # a step of 2.2 dB halves a block's weight
 _SAME_BRIGHTNESS = 0.9  # 3.9 dB
+_REFLECTOR = 40  # a block 16 dB over its surroundings is no speckle, and counts as an edge
 _WRAP_MARGIN = 24
 _RAYLEIGH_ROUGHNESS = 0.52  # the log-moment gap of Rayleigh speckle under a blur of one block
 
@@ -52,7 +53,9 @@ class Cells:
         if not filled.all():
             mean_log = np.where(filled, mean_log, local_mean(mean_log, count, 3))
             intensity = np.where(filled, intensity, np.exp(mean_log))
-        redundancy = (each[blocks.middle_rows, None].astype(f32) for each in frame.cell.redundancy())
+        redundancy = (
+            each[blocks.middle_rows, None].astype(f32) for each in frame.cell.redundancy()
+        )
         return cls(blocks, count, intensity, np.log(intensity) - mean_log, *redundancy)
 
     def trimmed(self, values: Array) -> Array:
@@ -62,13 +65,11 @@ class Cells:
     def flattened(self, values: Array, weights: Array, redundancy: Array, cost: Array) -> Array:
         """`values` with the noise flattened and the edges kept.
 
-        `cost` is in standard deviations of one independent sample. It rises beside a border,
-        where a patch needs only half a perimeter.
+        `cost` is in standard deviations of one independent sample.
         """
         typical, usual = self.blocks.areas.mean(), redundancy.mean()
         fidelity = weights / typical * np.sqrt(usual / redundancy) + f32(1e-3)
-        border = np.maximum(blur(self.count > 0, 2.5), f32(0.3)) ** f32(-0.7)
-        return total_variation(values, fidelity, cost * border * np.sqrt(usual / typical), 45)
+        return total_variation(values, fidelity, cost * np.sqrt(usual / typical), 45)
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,16 @@ class Detrended:
     @classmethod
     def of(cls, cells: Cells) -> "Detrended":
         """Estimate omega without crossing edges, and compare every block with it."""
-        cartoon = _cartoon(cells)
+        roughness = _roughness(cells)
+        # Rough tissue has bright specks that must not pass for structure, so edges cost more there.
+        cost = np.clip(roughness, 0.5, 2.2) ** f32(1.2)
+        cartoon = cells.flattened(np.log(cells.intensity), cells.count, cells.per_omega, cost)
         calm = f32(1.0001) - gate(step_height(cartoon, 0.8) / f32(_EDGE))
+        reflectors = cells.intensity > f32(_REFLECTOR) * np.maximum(roughness, 1) ** 2 * np.exp(
+            cartoon
+        )
+        if reflectors.any():
+            calm[blur(reflectors, 0.7) > 0.02] = 1e-6
         omega, support = _omega(cells, cartoon, cells.count * calm)
         ratio = cells.intensity / omega
         gap = ratio - 1 - np.log(ratio) + cells.spread
@@ -101,14 +110,14 @@ class Detrended:
         return cls(cells, cartoon, calm, omega, gap, weight, broad)
 
 
-def _cartoon(cells: Cells) -> Array:
+def _roughness(cells: Cells) -> Array:
+    """The gap within about a block, against that of Rayleigh speckle."""
     log_intensity = np.log(cells.intensity)
-    mean, mean_log = local_mean(np.array([cells.intensity, log_intensity - cells.spread]), cells.count, 1)
-    # Rough tissue has bright specks that must not pass for structure, so edges cost more there.
+    mean, mean_log = local_mean(
+        np.array([cells.intensity, log_intensity - cells.spread]), cells.count, 1
+    )
     rough = np.log(np.maximum(np.log(mean + TINY) - mean_log, f32(1e-3)))
-    rough = np.exp(local_mean(rough, cells.count, 2.5)) / f32(_RAYLEIGH_ROUGHNESS)
-    cost = f32(1.1) * np.clip(rough, 0.5, 2.2) ** f32(1.2)
-    return cells.flattened(log_intensity, cells.count, cells.per_omega, cost)
+    return np.exp(local_mean(rough, cells.count, 2.5)) / f32(_RAYLEIGH_ROUGHNESS)
 
 
 def _omega(cells: Cells, cartoon: Array, weight: Array) -> tuple[Array, Array]:
@@ -119,6 +128,8 @@ def _omega(cells: Cells, cartoon: Array, weight: Array) -> tuple[Array, Array]:
     guides = np.array([cartoon / f32(_SAME_BRIGHTNESS), np.zeros_like(cartoon)])
     omega = np.ones_like(cartoon)
     for _ in range(2):
-        *_, (total, support) = guided_sums(cells.intensity / omega, weight, guides, BRIGHTNESS_LEVEL)
+        *_, (total, support) = guided_sums(
+            cells.intensity / omega, weight, guides, BRIGHTNESS_LEVEL
+        )
         omega = np.where(total > TINY, omega * total / (support + TINY), np.exp(cartoon))
     return omega, support

@@ -137,7 +137,7 @@ def _cdf_error(sums: Array, low: float, width: float, table: Array, out: Array) 
 
 @kernel
 def _take(new: Array, chosen: Array, index: int, side: float, maps: Array, sides: Array) -> None:
-    """Take this window's estimates where it, or a larger one that may hold too little, is chosen."""
+    """Take this window's estimates where it is chosen, or a larger one that may yet fail."""
     m, omega, choice = new[0].ravel(), new[1].ravel(), chosen.ravel()
     kept_m, kept_omega, kept_side = maps[0].ravel(), maps[1].ravel(), sides.ravel()
     for j in range(len(m)):

@@ -13,7 +13,7 @@ from specklestat.maps.fixed import ESTIMATORS, window_maps
 from specklestat.maps.mkl import mkl_maps
 from specklestat.maps.sizes import Size
 from specklestat.maps.sums import middle_size
-from specklestat.signal.analysis import Envelopes, Fields
+from specklestat.signal.analysis import Analysis, Envelopes, Fields
 from specklestat.signal.frame import Frame
 
 METHODS = ("adaptive", "mkl", "window", "wmc", "wmc-large", "gkf")
@@ -67,6 +67,18 @@ def nakagami(
     >>> round(float(nakagami(speckle).m.median()), 1)
     1.0
     """
+    analysis = nakagami_analysis(method, window, estimator, bandwidth)
+    exclude = analysis.settings["method"] == "adaptive" if exclude is None else exclude
+    return Envelopes.of(envelope, mask, cell, exclude).analysed(analysis)
+
+
+def nakagami_analysis(
+    method: str | None = None,
+    window: Any = None,
+    estimator: str | None = None,
+    bandwidth: float | None = None,
+) -> Analysis:
+    """The checked options of `nakagami`, as an analysis of one frame."""
     method = method or ("adaptive" if window is None else "window")
     check_option("method", method, METHODS)
     estimator = _checked_estimator(method, estimator)
@@ -78,9 +90,7 @@ def nakagami(
         settings["bandwidth"] = bandwidth = gkf.BANDWIDTH if bandwidth is None else bandwidth
     if bandwidth is not None and not (method == "gkf" and 0 < bandwidth <= 0.5):
         raise InputError("`bandwidth=` belongs to `method=gkf`, and lies between 0 and 0.5.")
-    exclude = method == "adaptive" if exclude is None else exclude
-    analyse = partial(_frame_maps, method, sizes, estimator, bandwidth or 0.0)
-    return Envelopes.of(envelope, mask, cell, exclude).analysed(analyse, settings)
+    return Analysis(partial(_frame_maps, method, sizes, estimator, bandwidth or 0.0), settings)
 
 
 def _checked_estimator(method: str, estimator: str | None) -> str:

@@ -14,7 +14,9 @@ from specklestat.signal.cell import CELLS_PER_PULSE_LENGTH
 from specklestat.signal.frame import Frame
 
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
-_WRITTEN = re.compile(rf"{_NUMBER}(?:[x\u00d7]{_NUMBER})?(samples?|mm|cells?|pulses?|pulselengths?)?")
+_WRITTEN = re.compile(
+    rf"{_NUMBER}(?:[x\u00d7]{_NUMBER})?(samples?|mm|cells?|pulses?|pulselengths?)?"
+)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from specklestat.compiled import Array, borrowing, f32, inline, kernel, prefetch, u64
+from specklestat.compiled import Array, borrowing, contiguous, f32, inline, kernel, prefetch, u64
 from specklestat.maps.terms import PLANES, channel_count, fill_terms
 from specklestat.threads import run_spans, thread_count
 
@@ -44,7 +44,9 @@ def middle_size(window: Window) -> tuple[int, int]:
     return window.samples, int(window.lines[len(window.lines) // 2])
 
 
-def sweep(driver: Callable[..., None], source: Array, terms: int, window: Window, *rest: Any) -> None:
+def sweep(
+    driver: Callable[..., None], source: Array, terms: int, window: Window, *rest: Any
+) -> None:
     """Run ``driver(source, terms, window, start, stop, *rest)`` over all rows, in parallel.
 
     `source` is float32, laid out (rows, planes, columns).
@@ -60,7 +62,7 @@ def local_sums(source: Array, window: Window, terms: int = PLANES) -> Array:
     """The window sums of the terms of a (rows, planes, columns) array, in the same layout."""
     rows, planes, columns = source.shape
     sums = np.empty((rows, channel_count(terms, planes), columns), np.float32)
-    sweep(_keep_sums, np.require(source, np.float32, "CW"), terms, window, sums)
+    sweep(_keep_sums, contiguous(source), terms, window, sums)
     return sums
 
 

@@ -69,7 +69,9 @@ class Report:
         """Write the page."""
         loader = jinja2.PackageLoader("specklestat.report")
         page = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-        used = [f"{name} {sys.modules[name].__version__}" for name in _LIBRARIES if name in sys.modules]
+        used = [
+            f"{name} {sys.modules[name].__version__}" for name in _LIBRARIES if name in sys.modules
+        ]
         versions = ", ".join([*used, f"Python {platform.python_version()}"])
         html = page.get_template("report.html").render(vars(self), versions=versions)
         path.write_text(html, encoding="utf-8", errors="replace")
@@ -82,5 +84,5 @@ def cell_text(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:#.3g}".rstrip(".")
+        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e7 else f"{value:#.3g}".rstrip(".")
     return str(value)

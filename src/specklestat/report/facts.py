@@ -3,14 +3,19 @@
 import json
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
-from specklestat.errors import as_flags
+from specklestat.errors import NoDataError, as_flags
+from specklestat.maps.sizes import pulse_samples
+from specklestat.report.document import Report
 from specklestat.scan import model
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.units import QUANTITIES
+from specklestat.signal.analysis import Envelopes
 
 KIND_NAMES = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "B-mode (log-compressed)"}
+MEASURED = "measured from the speckle"
 Row = tuple[str, str, str]
 HEADER = ("", "value", "source")
 
@@ -18,7 +23,9 @@ HEADER = ("", "value", "source")
 def scan_facts(scan: xr.DataArray) -> list[Row]:
     """Each fact, its value and where it came from."""
     attrs, sources, geometry = scan.attrs, model.sources(scan), Geometry.of(scan)
-    rows = [(name, str(attrs[name]), "") for name in ("file", "format", "variable") if name in attrs]
+    rows = [
+        (name, str(attrs[name]), "") for name in ("file", "format", "variable") if name in attrs
+    ]
     frames = model.frame_count(scan)
     size = "{} samples x {} lines".format(*geometry.shape) + f", {frames} frames" * (frames > 1)
     rows.append(("size", f"{size}, {scan.dtype}", ""))
@@ -40,11 +47,56 @@ def scan_facts(scan: xr.DataArray) -> list[Row]:
     return rows
 
 
+def signal_facts(scan: xr.DataArray) -> list[Row]:
+    """What the middle frame's speckle shows: usable samples, the cell and the pulse length."""
+    if scan.attrs["kind"] == "bmode":
+        return []
+    frames = Envelopes.of(model.frame_at(scan, model.frame_count(scan) // 2), exclude=True)
+    try:
+        frame = frames.frame()
+        size = frame.cell.size
+    except NoDataError as error:
+        return [("usable samples", "none", as_flags(str(error)))]
+    void = f"{np.mean(frame.no_echo):.1%} hold no echo"  # type: ignore[arg-type]
+    rows = [("usable samples", f"{frame.usable.mean():.1%}", void)]
+    rows.append(("resolution cell", size_text(size, frames.geometry), MEASURED))
+    if frame.pulse_length is None:
+        samples, spacing = pulse_samples(frame), frames.geometry.spacing
+        length = f"{samples:.3g} samples" + (f" ({samples * spacing:.3g} mm)" if spacing else "")
+        rows.append(("pulse length", length, "from the cell"))
+    return rows
+
+
+def cautions(scan: xr.DataArray) -> list[str]:
+    """What must be known before a result of this scan is trusted."""
+    notes = ["These data are simulated."] * ("simulated" in scan.attrs)
+    sources, geometry = model.sources(scan), Geometry.of(scan)
+    guessed = [
+        f"{name} {scan.attrs[name]}".replace(", ", ",")
+        for name in ("kind", "axes", "geometry")
+        if sources.get(name, "").startswith(model.GUESSED)
+    ]
+    if guessed:
+        notes.append(f"Guessed from the values: {'; '.join(guessed)}.")
+    if not geometry.calibrated:
+        notes.append(as_flags(f"The scale is unknown. For millimetres, give {geometry.lacking}."))
+    return notes
+
+
+def opening(subject: str, scan: xr.DataArray) -> Report:
+    """A report on a scan, with its cautions."""
+    name = scan.attrs.get("file", "a simulated scan" if "simulated" in scan.attrs else "a scan")
+    report = Report(f"{subject} of {name}")
+    if notes := cautions(scan):
+        report.warning(" ".join(notes))
+    return report
+
+
 def cell_fact(result: xr.Dataset, geometry: Geometry) -> Row:
     """The resolution cell that a result used."""
     size = float(result["cell_samples"].median()), float(result["cell_lines"].median())
     stated = json.loads(result.attrs["settings"]).get("cell")
-    source = model.GIVEN if stated else "measured from the speckle"
+    source = model.GIVEN if stated else MEASURED
     return "resolution cell", size_text(size, geometry), source
 
 
@@ -63,12 +115,18 @@ def settings_facts(result: xr.Dataset) -> list[Row]:
     settings: dict[str, Any] = json.loads(result.attrs["settings"])
     geometry = Geometry.of(result)
     rows = [
-        (name.replace("_", " "), {True: "yes", False: "no"}[v] if isinstance(v, bool) else str(v), "")
+        (
+            name.replace("_", " "),
+            {True: "yes", False: "no"}[v] if isinstance(v, bool) else str(v),
+            "",
+        )
         for name, v in settings.items()
         if v is not None and name != "cell"
     ]
     if "band" in result.attrs:
-        rows.append(("band-pass", " to ".join(map(QUANTITIES["fs"].show, result.band)), model.GIVEN))
+        rows.append(
+            ("band-pass", " to ".join(map(QUANTITIES["fs"].show, result.band)), model.GIVEN)
+        )
     if "cell_samples" in result:
         rows.append(cell_fact(result, geometry))
     if "window_samples" in result:

@@ -13,7 +13,7 @@ from specklestat.scan.geometry import Geometry
 from specklestat.signal.conversion import Raster
 
 DYNAMIC_RANGE = 60.0  # dB
-MISSING = "#8c8c8c"
+MISSING = "#b4b4b4"
 NO_ECHO = "#4d4356"
 OUTLINE = "#19e65a"
 _M_TICKS = (0.4, 0.5, 0.7, 1.0, 1.4, 2.0, 2.5)
@@ -26,7 +26,9 @@ _SIDE, _LEFT, _GAP, _ABOVE, _BELOW, _BAR = 3.9, 0.75, 0.25, 0.4, 0.6, 0.62
 class Panels:
     """A grid of panels that show maps of one frame. The layout is fixed, which draws fast."""
 
-    def __init__(self, geometry: Geometry, columns: int, rows: int = 1, polar: bool = False) -> None:
+    def __init__(
+        self, geometry: Geometry, columns: int, rows: int = 1, polar: bool = False
+    ) -> None:
         self.geometry = geometry
         converted = geometry.proportioned and not polar
         self.raster = Raster(geometry, round(_SIDE * _DPI)) if converted else None
@@ -62,7 +64,11 @@ class Panels:
             across = "angle (line)" if geometry.name == "ivus" else "line (not to scale)"
             return across, "depth (mm)" if geometry.spacing else "depth (sample)"
         unit = "mm" if geometry.calibrated else "samples"
-        return (f"x ({unit})", f"y ({unit})") if geometry.name == "ivus" else ("lateral (mm)", "depth (mm)")
+        return (
+            (f"x ({unit})", f"y ({unit})")
+            if geometry.name == "ivus"
+            else ("lateral (mm)", "depth (mm)")
+        )
 
     def _picture(self, values: Array, nearest: bool = False) -> tuple[Array, Any]:
         if self.raster:
@@ -73,7 +79,7 @@ class Panels:
 
     def _draw(self, axes: Axes, values: Array, nearest: bool = False, **style: Any) -> Any:
         picture, extent = self._picture(values, nearest)
-        aspect = "equal" if self.raster else "auto"
+        aspect: Any = "equal" if self.raster else "auto"
         return axes.imshow(picture, extent=extent, aspect=aspect, interpolation="nearest", **style)
 
     def shade(self, axes: Axes, where: Array, colour: str, alpha: float = 1.0) -> None:
@@ -82,7 +88,9 @@ class Panels:
             paint = colors.ListedColormap([colour])
             self._draw(axes, np.where(where, 1.0, np.nan), cmap=paint, alpha=alpha)
 
-    def bmode(self, title: str, envelope: Array, peak: float | None = None, bar: bool = True) -> Axes:
+    def bmode(
+        self, title: str, envelope: Array, peak: float | None = None, bar: bool = True
+    ) -> Axes:
         """A panel with a linear envelope in decibels."""
         levels = decibels(envelope, peak)
         axes = self.next(title)
@@ -91,17 +99,15 @@ class Panels:
             self.colour_bar(image, "echo (dB)")
         return axes
 
-    def map(self, title: str, values: Array, label: str, *, nearest: bool = False, **style: Any) -> Axes:
+    def map(
+        self, title: str, values: Array, label: str, *, nearest: bool = False, **style: Any
+    ) -> Axes:
         """A panel with any map, grey where it is missing."""
         axes = self.next(title)
         self.shade(axes, ~np.isfinite(values), MISSING)
         ticks, extend = style.pop("ticks", None), style.pop("extend", "neither")
         self.colour_bar(self._draw(axes, values, nearest, **style), label, ticks, extend)
         return axes
-
-    def nakagami(self, title: str, m: Array) -> Axes:
-        """A panel with a map of m, on a scale whose middle is Rayleigh."""
-        return self.map(title, m, "Nakagami m (1 = Rayleigh)", **m_style(), ticks=_M_TICKS, extend="both")
 
     def overlay(self, axes: Axes, values: Array, alpha: float = 0.45, **style: Any) -> None:
         """Lay a map over what a panel shows."""
@@ -111,7 +117,7 @@ class Panels:
         """Draw the border of a region."""
         picture, (left, right, bottom, top) = self._picture(inside.astype(float))
         if np.nanmax(picture) > 0.5 > np.nanmin(picture):
-            place = {"extent": (left, right, top, bottom), "origin": "lower"}
+            place: Any = {"extent": (left, right, top, bottom), "origin": "lower"}
             limits = axes.axis()
             axes.contour(picture, [0.5], colors=colour, linewidths=1.3, **place, **style)
             axes.axis(limits)
@@ -122,17 +128,33 @@ class Panels:
             self.outline(axes, labels == label, colour)
             rows, columns = np.nonzero(labels == label)
             row, column = rows[0], columns[0]
-            x, z = self.geometry.positions(row, column) if self.raster else (column, self.geometry.depths(row))
-            axes.text(float(x), float(z), str(label), color=colour, va="bottom", weight="bold", clip_on=True)
+            x, z = (
+                self.geometry.positions(row, column)
+                if self.raster
+                else (column, self.geometry.depths(row))
+            )
+            axes.text(
+                float(x),
+                float(z),
+                str(label),
+                color=colour,
+                va="bottom",
+                weight="bold",
+                clip_on=True,
+            )
 
     def _under_last(self) -> Axes:
         left, bottom, width, _ = self._boxes[self._used - 1]
         box = np.array([left + 0.05 * width, bottom - _BELOW - 0.1, 0.9 * width, 0.11])
         return self.figure.add_axes(tuple(box / self._inches))
 
-    def colour_bar(self, image: Any, label: str, ticks: Any = None, extend: str = "neither") -> None:
+    def colour_bar(
+        self, image: Any, label: str, ticks: Any = None, extend: str = "neither"
+    ) -> None:
         """A scale under the latest panel."""
-        bar = self.figure.colorbar(image, self._under_last(), orientation="horizontal", extend=extend)
+        bar = self.figure.colorbar(
+            image, self._under_last(), orientation="horizontal", extend=extend
+        )
         bar.minorticks_off()
         if ticks is not None:
             bar.set_ticks(ticks, labels=[f"{tick:g}" for tick in ticks])
@@ -145,12 +167,26 @@ class Panels:
         axes.set_axis_off()
         patches = [Patch(facecolor=colour, label=name) for name, colour in entries.items()]
         if patches:
-            axes.legend(handles=patches, loc="upper center", ncols=3, fontsize=8.5, frameon=False, borderaxespad=-0.5, columnspacing=1, handlelength=1.2)
+            axes.legend(
+                handles=patches,
+                loc="upper center",
+                ncols=3,
+                fontsize=8.5,
+                frameon=False,
+                borderaxespad=-0.5,
+                columnspacing=1,
+                handlelength=1.2,
+            )
 
 
 def m_style() -> dict[str, Any]:
     """Blue below Rayleigh and red above, by equal ratios."""
-    return {"cmap": colormaps["RdYlBu_r"], "norm": colors.LogNorm(_M_TICKS[0], _M_TICKS[-1])}
+    return {
+        "cmap": colormaps["RdYlBu_r"],
+        "norm": colors.LogNorm(_M_TICKS[0], _M_TICKS[-1]),
+        "ticks": _M_TICKS,
+        "extend": "both",
+    }
 
 
 def brightest(envelope: Array) -> float:

@@ -73,13 +73,13 @@ def labelled(array: Any) -> xr.DataArray:
 def plain_array(array: Any) -> Any:
     """A NumPy array, in which the masked entries of a masked array are missing."""
     if isinstance(array, np.ma.MaskedArray):
-        return array.astype(np.result_type(array, np.float32)).filled(np.nan)
+        return np.ma.filled(array.astype(np.result_type(array, np.float32)), np.nan)
     return np.asarray(array)
 
 
 def check_layout(array: Any) -> None:
     """Refuse what cannot be a frame or a stack of frames."""
-    if array.dtype.kind not in "iufc":
+    if array.dtype.kind not in "biufc":
         raise InputError(f"A scan holds numbers; got values of type {array.dtype}.")
     if array.ndim not in (2, 3) or array.size == 0:
         raise InputError(
@@ -161,3 +161,25 @@ def frame_count(scan: xr.DataArray | xr.Dataset) -> int:
 def frame_at(scan: Any, position: int) -> Any:
     """One frame of a stack, or the lone frame itself."""
     return scan.isel({FRAME: position}) if FRAME in scan.dims else scan
+
+
+def require_linear(attrs: Mapping[Any, Any]) -> None:
+    """Refuse a log-compressed scan."""
+    if attrs.get("kind") == "bmode":
+        raise InputError(
+            "This is a log-compressed B-mode picture, and its statistics are not the speckle's. "
+            "Export RF, IQ or the linear envelope; or, for approximate results, undo the "
+            "compression with `dynamic_range=` in dB. If it is linear after all, give "
+            "`kind=envelope`."
+        )
+
+
+def require_speckle(attrs: Mapping[Any, Any], *, downsampled: bool = False) -> None:
+    """Refuse a scan whose speckle has been changed by compression or filtering."""
+    processed = attrs.get("processed")
+    if processed and not (downsampled and processed == "downsampled"):
+        raise InputError(
+            f"This image is {processed}, which changes its speckle statistics. Analyse the "
+            "original scan."
+        )
+    require_linear(attrs)

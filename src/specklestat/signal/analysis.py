@@ -1,9 +1,9 @@
 """Running an analysis of one envelope frame over any input, and recording how it was run."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -12,13 +12,28 @@ from specklestat.compiled import Array
 from specklestat.errors import InputError, NoDataError, shape_text
 from specklestat.scan.geometry import PLACING, Geometry
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, check_layout, labelled, plain_array
+from specklestat.scan.model import require_speckle
 from specklestat.signal.echo import with_echo_only
 from specklestat.signal.frame import Frame
 from specklestat.version import __version__
 
 Fields = dict[str, Any]  # maps on the frame's grid, and single numbers
+Found = TypeVar("Found")
 _GRIDS = {0: (), 1: (LINE,), 2: (DEPTH, LINE)}
 _ENCODER = json.JSONEncoder(default=lambda value: np.asarray(value).tolist())
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A function of one frame, and the settings by which its results record it."""
+
+    run: Callable[[Frame], Fields]
+    settings: Fields
+
+    def __call__(self, frame: Frame) -> Fields:
+        """The results for one frame, with the cell that they used and what was left out."""
+        fields = self.run(frame) | frame.cell_used
+        return fields if frame.no_echo is None else fields | {"no_echo": frame.no_echo}
 
 
 @dataclass(frozen=True)
@@ -33,17 +48,24 @@ class Envelopes:
     exclude: bool
 
     @classmethod
-    def of(cls, data: Any, mask: Any = None, cell: Any = None, exclude: bool = False) -> "Envelopes":
-        """Take a scan of any linear kind, or a plain array as an envelope."""
+    def of(
+        cls, data: Any, mask: Any = None, cell: Any = None, exclude: bool = False
+    ) -> "Envelopes":
+        """Take a scan of any linear kind, or a plain array as an envelope.
+
+        `downsampled` accepts the IVUS chain's filtered grid, as mixtures can.
+        """
         if isinstance(data, xr.DataArray):
-            scan = _as_envelope(labelled(data))
+            scan = _as_envelope(labelled(data), downsampled)
             values, geometry = scan.variable, Geometry.of(scan)
         else:
             scan, values = None, plain_array(data)
             check_layout(values)
             geometry = Geometry(values.shape[-2:])
         keep = None if mask is None else checked_mask(mask, values.shape) != 0
-        return cls(values, geometry, scan, keep, None if cell is None else _checked_cell(cell), exclude)
+        return cls(
+            values, geometry, scan, keep, None if cell is None else _checked_cell(cell), exclude
+        )
 
     @property
     def stacked(self) -> bool:
@@ -64,37 +86,43 @@ class Envelopes:
             return position
         return self.scan[FRAME].values.ravel()[position].item()
 
+    def envelope(self, position: int = 0) -> Array:
+        """One frame's values."""
+        return np.asarray(self.values[position] if self.stacked else self.values)
+
     def frame(self, position: int = 0) -> Frame:
         """One frame, masked, and without its echo-free regions if those are excluded."""
-        values = np.asarray(self.values[position] if self.stacked else self.values)
+        values = self.envelope(position)
         frame = Frame.of(values, self.geometry, self.cell, self.attrs.get("pulse_length"), position)
         if self.mask is not None:
             keep = mask_at(self.mask, position)
             if not (keep & frame.usable).any():
-                raise NoDataError("The mask keeps no usable samples. Check that it lies on the echo.")
+                raise NoDataError(
+                    "The mask keeps no usable samples. Check that it lies on the echo."
+                )
             frame = frame.within(keep)
         return with_echo_only(frame) if self.exclude else frame
 
-    def fields(self, analyse: Callable[[Frame], Fields], position: int = 0) -> Fields:
-        """The results for one frame, with what was left out of it."""
-        frame = self.frame(position)
-        fields = analyse(frame) | frame.cell_used
-        if self.exclude:
-            fields["no_echo"] = np.zeros(frame.shape, bool) if frame.no_echo is None else frame.no_echo
-        return fields
-
-    def analysed(self, analyse: Callable[[Frame], Fields], settings: Fields) -> xr.Dataset:
-        """The results for every frame. A blank frame of a stack comes out missing."""
-        if not self.stacked:
-            return self.dataset(self.fields(analyse), settings)
-        stacks: Fields = {}
+    def each(self, analyse: Callable[[Frame], Found]) -> Iterator[tuple[int, Frame, Found]]:
+        """Each frame's position, the frame and its results. Blank frames of a stack are skipped."""
+        any_found = False
         for position in range(len(self)):
             try:
-                fields = self.fields(analyse, position)
+                frame = self.frame(position)
+                found = analyse(frame)
             except NoDataError:
-                if position == len(self) - 1 and not stacks:
+                if position == len(self) - 1 and not any_found:
                     raise
                 continue
+            any_found = True
+            yield position, frame, found
+
+    def analysed(self, analysis: Analysis) -> xr.Dataset:
+        """The results for every frame. A blank frame of a stack comes out missing."""
+        if not self.stacked:
+            return self.dataset(analysis(self.frame()), analysis.settings)
+        stacks: Fields = {}
+        for position, _, fields in self.each(analysis):
             for name, field in fields.items():
                 field = np.asarray(field)
                 if name not in stacks:
@@ -102,21 +130,27 @@ class Envelopes:
                 if field.dtype.itemsize > stacks[name].dtype.itemsize:
                     stacks[name] = stacks[name].astype(field.dtype)
                 stacks[name][position] = field
-        return self.dataset(stacks, settings)
+        return self.dataset(stacks, analysis.settings, stacked=True)
 
-    def dataset(self, fields: Fields, settings: Fields) -> xr.Dataset:
+    def dataset(self, fields: Fields, settings: Fields, stacked: bool = False) -> xr.Dataset:
         """Fields on the input's grid, with its acquisition, the settings and our version."""
-        attrs = self.attrs | provenance(settings | {"cell": self.cell, "masked": self.mask is not None, "exclude": self.exclude})
+        shared = {"cell": self.cell, "masked": self.mask is not None, "exclude": self.exclude}
         # Each map carries the geometry, so that it can be scan-converted alone.
         placing = {key: value for key, value in self.attrs.items() if key in PLACING}
         variables = {}
         for name, field in fields.items():
             field = np.asarray(field)
-            dims = (FRAME,) * self.stacked + _GRIDS[field.ndim - self.stacked]
+            dims = (FRAME,) * stacked + _GRIDS[field.ndim - stacked]
             variables[name] = xr.Variable(dims, field, placing, fastpath=True)
+        attrs = self.attrs | provenance(settings | shared)
         # The usual constructor aligns and merges, which takes a third as long as a window map.
         result = xr.Dataset._construct_direct(variables, set(), attrs=attrs)
-        return result if self.scan is None else result.assign_coords(self.scan.coords)
+        if self.scan is None:
+            return result
+        coords = self.scan.coords.items()
+        return result.assign_coords(
+            {k: v.variable for k, v in coords if stacked or FRAME not in v.dims}
+        )
 
 
 def provenance(settings: Mapping[str, Any]) -> dict[str, str]:
@@ -142,7 +176,7 @@ def checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
     return np.nan_to_num(mask) if mask.dtype.kind == "f" else mask
 
 
-def checked_labels(labels: Any, shape: tuple[int, ...]) -> Array:
+def checked_labels(labels: Any, shape: tuple[int, ...], allow_empty: bool = False) -> Array:
     """A mask whose whole numbers name regions."""
     values = checked_mask(labels, shape)
     if values.dtype.kind not in "biuf" or np.any((values < 0) | (values % 1 != 0)):
@@ -150,7 +184,7 @@ def checked_labels(labels: Any, shape: tuple[int, ...]) -> Array:
             "Regions are whole numbers from 1, with 0 outside, but the mask has other values. If "
             "it was resized or smoothed, save it again without interpolation."
         )
-    if not values.any():
+    if not (allow_empty or values.any()):
         raise InputError("The mask is empty: every value is 0.")
     return values.astype(np.int32, copy=False)
 
@@ -160,12 +194,8 @@ def mask_at(mask: Array, position: int) -> Array:
     return mask[position] if mask.ndim == 3 else mask
 
 
-def _as_envelope(scan: xr.DataArray) -> xr.DataArray:
-    if processed := scan.attrs.get("processed"):
-        raise InputError(
-            f"This image is {processed}, which changes its speckle statistics. Analyse the "
-            "original scan."
-        )
+def _as_envelope(scan: xr.DataArray, downsampled: bool) -> xr.DataArray:
+    require_speckle(scan.attrs, downsampled=downsampled)
     if scan.attrs.get("kind", "envelope") == "envelope":
         return scan
     from specklestat.signal.detection import envelope
@@ -199,5 +229,5 @@ def resolution_cell(envelope: Any, *, mask: Any = None, exclude: bool = True) ->
     def measure(frame: Frame) -> Fields:
         return {"cell_samples": frame.cell.size[0], "cell_lines": frame.cell.size[1]}
 
-    result = Envelopes.of(envelope, mask, exclude=exclude).analysed(measure, {})
+    result = Envelopes.of(envelope, mask, exclude=exclude).analysed(Analysis(measure, {}))
     return result[["cell_samples", "cell_lines"]]

@@ -32,7 +32,9 @@ class Blocks:
         reached = np.r_[0, np.cumsum(1 / np.maximum(heights, 1))]
         marks = np.linspace(0, reached[-1], max(1, round(reached[-1])) + 1)
         rows = np.interp(marks, reached, np.arange(len(reached)))
-        columns = np.linspace(0, frame.shape[1], max(1, round(frame.shape[1] / round(sides[1]))) + 1)
+        columns = np.linspace(
+            0, frame.shape[1], max(1, round(frame.shape[1] / round(sides[1]))) + 1
+        )
         edges = (np.unique(np.rint(at).astype(np.int64)) for at in (rows, columns))
         return cls(next(edges), next(edges), frame.geometry.wraps)
 
@@ -92,7 +94,9 @@ class Blocks:
         across = _between_centres(self.column_edges, self.wraps)
         out = np.empty((len(planes), *frame.shape), np.float32)
         planes = np.ascontiguousarray(planes, np.float32)
-        _shared_out(partial(_bilinear, planes, *down, *across, frame.amplitude, out), frame.shape[0])
+        _shared_out(
+            partial(_bilinear, planes, *down, *across, frame.amplitude, out), frame.shape[0]
+        )
         return out
 
 
@@ -147,7 +151,10 @@ def _bilinear(
                 for side in range(2):
                     block = rows[side, row]
                     for j in range(out.shape[2]):
-                        left, right = planes[plane, block, columns[0, j]], planes[plane, block, columns[1, j]]
+                        left, right = (
+                            planes[plane, block, columns[0, j]],
+                            planes[plane, block, columns[1, j]],
+                        )
                         widened[side, j] = left + right_weight[j] * (right - left)
             weight = lower_weight[row]
             for j in range(out.shape[2]):

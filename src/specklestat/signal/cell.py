@@ -86,7 +86,7 @@ def measure_cell(logs: Array) -> Cell:
 
     Differences of logarithms ignore gain, and their absolute value is hardly moved by edges.
     """
-    rows, columns = logs.shape
+    rows = len(logs)
     bands = int(np.clip(min(rows // 48, logs.size // 12_000), 1, 16))
     stride = max(1, logs.size // _PAIRS_PER_LAG)
     centres = (np.arange(bands) + 0.5) * rows / bands

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from specklestat.compiled import NAN, Array, kernel
+from specklestat.compiled import NAN, Array, contiguous, kernel
 from specklestat.errors import InputError
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, LINE, labelled
@@ -64,8 +64,8 @@ def resample(
     """A frame at fractional indices. Missing samples stay missing and spoil no neighbour."""
     rows, columns = (np.rint(at) if nearest else at for at in (rows, columns))
     picture = np.empty(rows.shape)
-    flat = (np.require(at, float, "CW").ravel() for at in (rows, columns))
-    _bilinear(np.require(frame, float, "CW"), *flat, wraps, picture.ravel())
+    flat = (contiguous(at, float).ravel() for at in (rows, columns))
+    _bilinear(contiguous(frame, float), *flat, wraps, picture.ravel())
     return picture
 
 

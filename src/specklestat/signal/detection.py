@@ -1,6 +1,7 @@
 """The envelope of RF and IQ data."""
 
 import math
+import re
 from functools import partial
 from typing import Any
 
@@ -10,13 +11,13 @@ from scipy import fft
 
 from specklestat.compiled import Array
 from specklestat.errors import InputError
-from specklestat.scan.model import DEPTH, as_scan, sampling_rate
+from specklestat.scan.model import DEPTH, as_scan, require_linear, sampling_rate
 from specklestat.scan.stacks import transform_frames
 from specklestat.scan.units import QUANTITIES
 from specklestat.signal import usable
 from specklestat.threads import run_spans
 
-Band = tuple[float | str, float | str]
+Band = tuple[float | str, float | str] | str
 BUTTERWORTH_ORDER = 4
 
 
@@ -28,7 +29,7 @@ def envelope(scan: Any, *, band: Band | None = None) -> xr.DataArray:
     scan : xarray.DataArray or array_like
         RF, IQ or an envelope. Log-compressed B-mode is refused.
     band : (low, high), optional
-        A zero-phase Butterworth band-pass for RF, in Hz or as text ("2 MHz"). Needs `fs`.
+        A zero-phase Butterworth band-pass for RF, in Hz or as text ("2-5 MHz"). Needs `fs`.
 
     Returns
     -------
@@ -44,7 +45,7 @@ def envelope(scan: Any, *, band: Band | None = None) -> xr.DataArray:
     """
     scan = as_scan(scan)
     kind = scan.attrs["kind"]
-    require_linear(scan)
+    require_linear(scan.attrs)
     if band is not None and kind != "rf":
         raise InputError(f"`band=` filters RF, but this scan is {kind}. Leave it out.")
     edges = None if band is None else band_edges(scan, band)
@@ -52,18 +53,8 @@ def envelope(scan: Any, *, band: Band | None = None) -> xr.DataArray:
     result = transform_frames(scan, partial(_at_unit_scale, detect))
     result.attrs["kind"] = "envelope"
     if band is not None:
-        result.attrs["band"] = [QUANTITIES["center_frequency"].parse("band", f) for f in band]
+        result.attrs["band"] = list(_in_hertz(band))
     return result
-
-
-def require_linear(scan: xr.DataArray) -> None:
-    """Refuse a log-compressed scan."""
-    if scan.attrs.get("kind") == "bmode":
-        raise InputError(
-            "This is a log-compressed B-mode picture, and its statistics are not the speckle's. "
-            "Export RF, IQ or the linear envelope. If it is linear after all, give "
-            "`kind=envelope`."
-        )
 
 
 def band_edges(scan: xr.DataArray, band: Band) -> tuple[float, float]:
@@ -72,13 +63,25 @@ def band_edges(scan: xr.DataArray, band: Band) -> tuple[float, float]:
     if fs is None:
         raise InputError("`band=` needs the sampling rate. Give `fs=`.")
     fs /= max(1, int(np.diff(scan[DEPTH].values[:2]).sum()))
-    low, high = (QUANTITIES["center_frequency"].parse("band", edge) for edge in band)
+    low, high = _in_hertz(band)
     if not low < high < fs / 2:
         raise InputError(
             f"`band=` must run from low to high, below half the sampling rate ({fs / 2e6:g} MHz); "
             f"got {low / 1e6:g} to {high / 1e6:g} MHz."
         )
     return low / fs, high / fs
+
+
+def _in_hertz(band: Band) -> tuple[float, float]:
+    edges: Any = band
+    if isinstance(band, str):
+        edges = re.split(r"(?<![eE])[-,:]", band)
+        if edges[0].strip()[-1:].isdigit():
+            edges[0] += re.sub(r".*[\d.]", "", edges[-1])  # one unit serves both
+    if np.shape(edges) != (2,):
+        raise InputError(f"`band=` is a low and a high frequency, such as 2-5MHz; got {band!r}.")
+    low, high = (QUANTITIES["center_frequency"].parse("band", edge) for edge in edges)
+    return low, high
 
 
 def _at_unit_scale(detect: Any, frame: Array) -> Array:

@@ -5,6 +5,7 @@ make neighbouring samples alike, and electronic noise does not. Reverberation an
 err the other way, and repeat from line to line.
 """
 
+import copy
 import math
 from dataclasses import dataclass, replace
 
@@ -42,7 +43,9 @@ class _Signs:
         sums = blur(differences, sigma)
         near_z, near_x, far_z, far_x = (sums[:, 0] + TINY) / (sums[:, 1] + TINY)
         far = np.minimum(far_z, far_x)  # an edge inflates only one of them
-        axial, lateral = (speckle_correlation(np.minimum(n, 2 * far), far) for n in (near_z, near_x))
+        axial, lateral = (
+            speckle_correlation(np.minimum(n, 2 * far), far) for n in (near_z, near_x)
+        )
         level = blur(moments[2], sigma) / (blur(moments[0], sigma) + TINY)
         line_change = far_x / np.minimum(far_z, RAYLEIGH_DIFFERENCE)
         return cls(axial, lateral, far / RAYLEIGH_DIFFERENCE, line_change, level)
@@ -60,7 +63,9 @@ class _Signs:
             found |= (self.axial < _ECHO_SHARE * axial) & narrow_too
         if lateral > _INFORMATIVE:
             # Filtered noise is correlated along the beam. But a focus also narrows the beam.
-            found |= (self.lateral < 0.25 * lateral) & ((self.level < level - _DIM) | (lateral > 0.8))
+            found |= (self.lateral < 0.25 * lateral) & (
+                (self.level < level - _DIM) | (lateral > 0.8)
+            )
         return found
 
     def interference(self, axial: float) -> Array:
@@ -74,12 +79,14 @@ def with_echo_only(frame: Frame) -> Frame:
     blocks = Blocks.covering(frame, cells=2, fewest=48)
     moments = blocks.moments(frame)
     present = moments[0] > 0.25 * blocks.areas
+    untouched = copy.copy(frame)  # keeps its logs and cell
+    untouched.no_echo = np.zeros(frame.shape, bool)
     if present.sum() < 36:
-        return frame  # too small to hold a reference
+        return untouched  # too small to hold a reference
     void, noise = _void_blocks(frame, blocks, moments, present)
     rings = ring_down(frame) if frame.geometry.name == "ivus" else 0
     if not void.any() and not rings:
-        return frame
+        return untouched
     no_echo = blocks.interpolate(local_mean(void, present, 0.6)[None], frame)[0] > 0.5
     no_echo[:rings] = frame.usable[:rings]
     kept = frame.within(~no_echo)
@@ -88,7 +95,9 @@ def with_echo_only(frame: Frame) -> Frame:
     return replace(kept, no_echo=no_echo, noise=_noise_by_row(blocks, moments, noise))
 
 
-def _void_blocks(frame: Frame, blocks: Blocks, moments: Array, present: Array) -> tuple[Array, Array]:
+def _void_blocks(
+    frame: Frame, blocks: Blocks, moments: Array, present: Array
+) -> tuple[Array, Array]:
     """The blocks without echo, and those of them that hold noise."""
     axial, lateral = frame.cell.size
     # The envelope of white RF noise is itself correlated over one sample.

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from specklestat.compiled import Array, i32, kernel
+from specklestat.compiled import Array, contiguous, i32, kernel
 from specklestat.errors import InputError, NoDataError
 from specklestat.scan.geometry import Geometry
 from specklestat.signal import usable
@@ -17,7 +17,7 @@ _SAFE_PEAKS = (2.0**-8, 2.0**16)
 _INFINITY_BITS = 0x7F800000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Frame:
     """An envelope divided by `scale`. Zero, NaN and infinity mark missing samples."""
 
@@ -85,7 +85,7 @@ class Frame:
         return replace(self.within(inside), known_cell=self.cell)
 
     def rescaled(self, values: Array, power: int) -> Array:
-        """A map of amplitude ** `power` in the scan's units, as float64 if float32 cannot hold it."""
+        """A map of amplitude ** `power` in the scan's units; float64 if float32 is too small."""
         if self.scale == 1:
             return values
         factor = self.scale**power
@@ -99,8 +99,7 @@ def _normalised(values: Array) -> tuple[Array, float]:
     if values.dtype.kind == "f" and values.dtype.itemsize > 4:
         scale = _scale_for(float(values.max(initial=0.0, where=np.isfinite(values))))
         values = values / scale if scale != 1 else values
-    # Kernels are compiled for one array type, and to Numba a read-only array is another.
-    amplitude = np.array(values, np.float32, order="C", copy=not values.flags.writeable or None)
+    amplitude = contiguous(values)
     least, peak, rows_at_peak = _survey(amplitude)
     if least < 0:
         raise InputError(

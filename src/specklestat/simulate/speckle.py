@@ -69,7 +69,9 @@ def true_m(density: Any, cell: CellSize, noise: float = 0.0) -> Array:
     t = np.exp(log_t)
     exponent = rate * -np.expm1(-(t / rate)[..., None] * energy).sum(axis=-1) + t * noise
     mean_log = step * (np.exp(-t) - np.exp(-exponent)).sum(axis=1)
-    return shape_of_gap(np.euler_gamma + np.log1p(noise) - mean_log)[index].reshape(np.shape(density))
+    return shape_of_gap(np.euler_gamma + np.log1p(noise) - mean_log)[index].reshape(
+        np.shape(density)
+    )
 
 
 def nakagami_speckle(m: Any, omega: Any, cell: CellSize, *, rng: Any = None) -> Array:

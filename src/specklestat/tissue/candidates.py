@@ -53,8 +53,10 @@ def _level_sets(field: Array, present: Array) -> Iterator[tuple[float, Array, in
         for inside in (side & present, ~side & present):
             labels, count = ndimage.label(inside)
             flat = labels.ravel()
-            area, length, rise = (np.bincount(flat, w, count + 1) for w in (None, rim, rim * steepness.ravel()))
+            area, length, rise = (
+                np.bincount(flat, w, count + 1) for w in (None, rim, rim * steepness.ravel())
+            )
             height = (rise / np.maximum(length, 1e-9)) ** 2
             fit = (area >= SMALLEST_AREA) & (area <= _LARGEST_SHARE * present.sum()) & (height > 1)
             for label in np.flatnonzero(fit[1:]) + 1:
-                yield height[label] * area[label] ** 0.25, labels, label
+                yield height[label] * area[label] ** 0.25, labels, int(label)

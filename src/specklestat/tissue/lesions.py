@@ -71,7 +71,11 @@ def _described(frame: Frame, labels: Array, label: int) -> Fields:
     inside, cell = labels == label, np.maximum(frame.cell.size, 1)
     core = inside & ~_grown(~inside, _RIM * cell)
     ring = _grown(inside, _RING * cell) & ~_grown(labels > 0, _RIM * cell)
-    row: Fields = {"candidate": int(label), "samples": int(inside.sum()), "intervals": AFTER_SELECTION}
+    row: Fields = {
+        "candidate": int(label),
+        "samples": int(inside.sum()),
+        "intervals": AFTER_SELECTION,
+    }
     for prefix, part in (("", core), ("around_", ring)):
         found = estimates(frame.region(part)) if (part & frame.usable).any() else {}
         row |= {prefix + name: found.get(name, math.nan) for name in _REPORTED}
@@ -116,7 +120,9 @@ def compare_lesions(labels: Any, reference: Any) -> pd.DataFrame:
             f"{shape_text(labels.shape)}. Draw it on the scan's own grid."
         )
     stack = labels.reshape(-1, *labels.shape[-2:])
-    rows = [{"frame": at, **agreement(frame, mask_at(reference, at))} for at, frame in enumerate(stack)]
+    rows = [
+        {"frame": at, **agreement(frame, mask_at(reference, at))} for at, frame in enumerate(stack)
+    ]
     return pd.DataFrame(rows)
 
 
@@ -130,5 +136,7 @@ def agreement(labels: Array, reference: Array) -> Fields:
         "sensitivity": both / theirs.sum() if count else math.nan,
         "lesions": count,
         "found": int((covered >= 0.5).sum()),
-        "false_positives": sum(int(theirs[labels == n].mean() < 0.5) for n in np.unique(labels[ours])),
+        "false_positives": sum(
+            int(theirs[labels == n].mean() < 0.5) for n in np.unique(labels[ours])
+        ),
     }

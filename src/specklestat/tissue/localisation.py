@@ -11,7 +11,7 @@ from specklestat.compiled import Array
 from specklestat.errors import InputError, shape_text
 from specklestat.maps.adaptive import Pooled, maps_on_frame, pooled_gap
 from specklestat.maps.cells import Cells, Detrended
-from specklestat.signal.analysis import Envelopes, Fields, checked_mask, mask_at
+from specklestat.signal.analysis import Analysis, Envelopes, Fields, checked_mask, mask_at
 from specklestat.signal.frame import Frame
 from specklestat.tissue.candidates import candidates
 from specklestat.tissue.mimics import evidence, mimic
@@ -55,15 +55,16 @@ def locate(
     bottom are taken for vessels, reflectors, the abdominal wall and shadows, and left out.
     """
     frames = Envelopes.of(envelope, cell=cell, exclude=exclude)
-    return frames.analysed(Locator(frames, search, seed), locate_settings(search, seed))
+    return frames.analysed(locate_analysis(frames, search, seed))
 
 
-def locate_settings(search: Any, seed: Any) -> Fields:
-    """How a search is recorded."""
-    return {"model": "nakagami", "method": "adaptive", "search": search is not None, "seed": seed}
+def locate_analysis(frames: Envelopes, search: Any = None, seed: Any = None) -> Analysis:
+    """The checked options of `locate`, as an analysis of these frames, taken in order."""
+    settings = {"model": "nakagami", "method": "adaptive", "search": search is not None}
+    return Analysis(_Locator(frames, search, seed), settings | {"seed": seed})
 
 
-class Locator:
+class _Locator:
     """Analyses the frames of a scan in order, linking each one's regions to the last one's."""
 
     def __init__(self, frames: Envelopes, search: Any, seed: Any) -> None:
@@ -95,7 +96,9 @@ class Locator:
         maps = {"m": m, "omega": frame.rescaled(omega, 2), "m_se": error}
         return {"labels": labels, "probability": probability, **maps}
 
-    def _outlines(self, frame: Frame, speckle: Detrended, pooled: Pooled) -> list[tuple[Outline, float]]:
+    def _outlines(
+        self, frame: Frame, speckle: Detrended, pooled: Pooled
+    ) -> list[tuple[Outline, float]]:
         """Outlines that are no mimics, each with the belief that it is real."""
         blocks = speckle.cells.blocks
         present = speckle.cells.count > 0.3 * blocks.areas
@@ -106,6 +109,7 @@ class Locator:
             width = frame.geometry.line_spacings()[blocks.middle_rows] * blocks.size[1]
             aspect = width / ((frame.geometry.spacing or 1.0) * blocks.size[0])
         needed = _NEEDED if self.seed is None else _NEEDED_AT_A_SEED
+
         def belief(outline: Outline, taken: Array) -> float:
             support = evidence(outline, present & ~taken, pooled.excess) - needed
             if support < -6 or mimic(outline, speckle, present, taken, pooled.excess, aspect):
@@ -124,7 +128,9 @@ class Locator:
         judged = []
         for number, outline in enumerate(found, 1):
             others = (owner > 0) & (owner != number)
-            if others[outline.box][outline.inside].mean() < 0.3 and (sure := belief(outline, others)):
+            if others[outline.box][outline.inside].mean() < 0.3 and (
+                sure := belief(outline, others)
+            ):
                 judged.append((outline, sure))
                 if sure > 0.5:
                     owner[outline.box][outline.inside & ~others[outline.box]] = number

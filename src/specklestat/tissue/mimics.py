@@ -1,6 +1,7 @@
 """Telling a lesion from chance, and from the structures that mimic one."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -35,7 +36,12 @@ def evidence(outline: Outline, present: Array, excess: Array) -> float:
 
 
 def mimic(
-    outline: Outline, speckle: Detrended, present: Array, taken: Array, excess: Array, aspect: Array | None
+    outline: Outline,
+    speckle: Detrended,
+    present: Array,
+    taken: Array,
+    excess: Array,
+    aspect: Array | None,
 ) -> str | None:
     """Why a region is no candidate lesion, or None.
 
@@ -56,7 +62,9 @@ def mimic(
         return "open to the border: a wall or a layer"
     if decibels < -LEAST_CONTRAST_DB and floored < 0.4:
         return "dark to the bottom: a shadow"
-    distinct = max(_distinct_m(outline, speckle, free, excess), _distinct_level(outline, speckle, free))
+    distinct = max(
+        _distinct_m(outline, speckle, free, excess), _distinct_level(outline, speckle, free)
+    )
     if distinct < 1:
         return "too like its uneven surroundings"
     if distinct < 2 and outline.inside.sum() < 0.85 * convex_hull_image(outline.inside).sum():
@@ -123,7 +131,9 @@ def _void_share(outline: Outline, speckle: Detrended, present: Array) -> float:
 def _enclosure(outline: Outline, present: Array) -> tuple[float, float]:
     """The share of the rim, and of its underside, beyond which there is echo."""
     inside, there = np.pad(outline.inside, 3), np.pad(present[outline.box], 3)
-    beyond = ndimage.binary_dilation(inside, iterations=3) & ~ndimage.binary_dilation(inside, iterations=2)
+    beyond = ndimage.binary_dilation(inside, iterations=3) & ~ndimage.binary_dilation(
+        inside, iterations=2
+    )
     columns = np.flatnonzero(inside.any(axis=0))
     under = len(inside) + 2 - np.argmax(inside[::-1, columns], axis=0)
     return there[beyond].mean(), there[under, columns].mean()
@@ -131,13 +141,15 @@ def _enclosure(outline: Outline, present: Array) -> tuple[float, float]:
 
 def _agreement(outline: Outline, present: Array) -> float:
     """The share of sectors in which the inside votes for itself and the outside against it."""
-    rows, columns = np.indices(outline.inside.shape)
-    scaled = [(at - at[outline.inside].mean()) / at[outline.inside].std() for at in (rows, columns)]
+    places: Any = np.indices(outline.inside.shape)
+    scaled = [(at - at[outline.inside].mean()) / at[outline.inside].std() for at in places]
     sector = (np.arctan2(*scaled) / (2 * np.pi) * _SECTORS + 0.5) % _SECTORS  # centred on the axes
     means = []
     for band in outline.bands(1, 5):
         band &= present[outline.box]
-        total, count = (np.bincount(sector[band].astype(int), w, _SECTORS) for w in (outline.votes[band], None))
+        total, count = (
+            np.bincount(sector[band].astype(int), w, _SECTORS) for w in (outline.votes[band], None)
+        )
         means.append(np.where(count > 2, total / np.maximum(count, 1), np.nan))
     inner, outer = np.array(means)[:, np.isfinite(means).all(axis=0)]
     if not inner.size:

@@ -89,11 +89,15 @@ def _votes(
     outside_level, contrast = _brightness_model(intensity, trusted, inside)
     gaps = speckle.gap[box]
     calm = trusted * speckle.calm[box]
-    shapes = shape_of_gap([max(np.average(gaps[p], weights=calm[p]), MIN_GAP) for p in (inside, ~inside)])
+    shapes = shape_of_gap(
+        [max(np.average(gaps[p], weights=calm[p]), MIN_GAP) for p in (inside, ~inside)]
+    )
     likelihoods = []
     for m, level in zip(shapes, (outside_level + contrast, outside_level), strict=True):
         log_ratio = np.log(intensity) - level
-        likelihoods.append(m * (math.log(m) + log_ratio - spread - np.exp(log_ratio)) - special.gammaln(m))
+        likelihoods.append(
+            m * (math.log(m) + log_ratio - spread - np.exp(log_ratio)) - special.gammaln(m)
+        )
     votes = np.clip(weight * (likelihoods[0] - likelihoods[1]), -_VOTE_LIMIT, _VOTE_LIMIT)
     return votes, intensity / np.exp(outside_level), contrast, shapes
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from specklestat.compiled import Array
 from specklestat.distributions.shape import gap_variance, shape_of_gap
-from specklestat.errors import InputError, NoDataError
+from specklestat.errors import InputError
 from specklestat.maps.adaptive import adaptive_maps
 from specklestat.maps.cells import Cells, Detrended
 from specklestat.maps.fixed import window_maps
@@ -50,33 +50,44 @@ def region_statistics(
     """
     frames = Envelopes.of(envelope, cell=cell, exclude=exclude)
     labels = None if roi is None else checked_labels(roi, frames.values.shape)
+    found = {
+        position: rows
+        for position, _, rows in frames.each(lambda frame: frame_statistics(frame, labels))
+    }
+    return region_table(frames, labels, found)
+
+
+def region_table(
+    frames: Envelopes, labels: Array | None, found: dict[int, list[Fields]]
+) -> pd.DataFrame:
+    """The rows found for each position, with empty ones for the frames that were blank."""
     rows = []
     for position in range(len(frames)):
-        regions = None if labels is None else mask_at(labels, position)
-        try:
-            found = frame_statistics(frames.frame(position), regions)
-        except NoDataError:
-            if not frames.stacked:
-                raise
-            found = blank_statistics(regions)
-        rows += [{"frame": frames.number(position), **row} for row in found]
+        if position not in found:
+            regions = _regions(labels, position, frames.geometry.shape)
+            found[position] = [
+                {"region": n, "samples": 0, "usable_fraction": 0.0} for n, _ in regions
+            ]
+        rows += [{"frame": frames.number(position), **row} for row in found[position]]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def frame_statistics(frame: Frame, labels: Array | None, m_map: Array | None = None) -> list[Fields]:
+def frame_statistics(
+    frame: Frame, labels: Array | None, m_map: Array | None = None
+) -> list[Fields]:
     """One row for each region of a frame. `m_map` saves making the adaptive map again."""
     m_map = adaptive_maps(frame)[0] if m_map is None else m_map
     conventional, usable = _conventional_map(frame), frame.usable
     areas = frame.geometry.sample_areas() if frame.geometry.calibrated else np.nan
     rows = []
-    for name, inside in _regions(labels, frame.shape):
+    for name, inside in _regions(labels, frame.position, frame.shape):
         kept = inside & usable
         row = {"region": name, "samples": int(kept.sum())}
         row["usable_fraction"] = row["samples"] / inside.sum()
         row["area_mm2"] = float(np.sum(inside.sum(axis=1) * areas))
         row |= estimates(frame if labels is None else frame.region(inside)) if kept.any() else {}
         if "m" in row:
-            low, middle, high = np.quantile(_thinned(m_map[kept]), [0.25, 0.5, 0.75])
+            low, middle, high = _quartiles(m_map[kept])
             row |= {"m_map_median": middle, "m_map_iqr": high - low, "snr_db": _snr(frame, kept)}
             windows = conventional[kept & np.isfinite(conventional)]
             row["m_moments_3_pulses"] = windows.mean(dtype=float) if windows.size else np.nan
@@ -84,20 +95,20 @@ def frame_statistics(frame: Frame, labels: Array | None, m_map: Array | None = N
     return rows
 
 
-def blank_statistics(labels: Array | None) -> list[Fields]:
-    """The rows of a frame that holds nothing usable."""
-    return [{"region": name, "samples": 0, "usable_fraction": 0.0} for name, _ in _regions(labels, (1, 1))]
-
-
-def _regions(labels: Array | None, shape: tuple[int, int]) -> list[tuple[Any, Array]]:
+def _regions(
+    labels: Array | None, position: int, shape: tuple[int, int]
+) -> list[tuple[Any, Array]]:
     if labels is None:
         return [(WHOLE_FRAME, np.ones(shape, bool))]
+    labels = mask_at(labels, position)
     return [(int(label), labels == label) for label in np.unique(labels[labels > 0])]
 
 
-def _thinned(values: Array) -> Array:
-    """Enough of a smooth map for its quantiles. An odd step does not favour certain lines."""
-    return values[:: 1 + 2 * (len(values) // 100_000)].astype(float)
+def _quartiles(values: Array) -> Array:
+    """From enough of a smooth map. An odd step does not favour certain lines."""
+    values = values[:: 1 + 2 * (len(values) // 100_000)]
+    values = values[np.isfinite(values)].astype(float)
+    return np.quantile(values, [0.25, 0.5, 0.75]) if values.size else np.full(3, np.nan)
 
 
 def _conventional_map(frame: Frame) -> Array:
@@ -122,7 +133,9 @@ def estimates(frame: Frame) -> Fields:
     low, high = shape_of_gap(gap * np.exp(np.array([_Z, -_Z]) * gap_error / max(gap, 1e-9)))
     omega = np.average(intensity, weights=count)
     expected = np.sum(count * cells.per_omega * local**2) / m
-    spread = math.exp(_Z * _error_of_sum(count * (intensity - local), expected) / count.sum() / omega)
+    spread = math.exp(
+        _Z * _error_of_sum(count * (intensity - local), expected) / count.sum() / omega
+    )
     omega *= frame.scale**2
     values = m, low, high, gap_error / gap_variance(m), omega, omega / spread, omega * spread
     return dict(zip(ESTIMATES, map(float, values), strict=True), independent_samples=independent)

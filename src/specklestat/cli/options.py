@@ -1,0 +1,132 @@
+"""Options that read the same in every command."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from specklestat.cli.app import progress_bar
+from specklestat.errors import InputError
+
+ScanFile = Annotated[Path, typer.Argument(metavar="FILE", help="The scan.", show_default=False)]
+Text = str | None
+
+
+def option(help: str, metavar: str | None = None, panel: str | None = None, *names: str) -> Any:
+    """An option without a default to show."""
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False
+    )
+
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are there.")]
+
+
+def _fact(help: str, metavar: str) -> Any:
+    return option(help, metavar, "What the file lacks (these override it)")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a scan."""
+
+    variable: Annotated[Text, _fact("The array to read.", "NAME")] = None
+    kind: Annotated[Text, _fact("rf, iq, envelope or bmode.", "KIND")] = None
+    axes: Annotated[Text, _fact("The stored axes, such as line,depth.", "AXES")] = None
+    geometry: Annotated[Text, _fact("linear, convex or ivus.", "NAME")] = None
+    fs: Annotated[Text, _fact("Sampling rate, such as 40MHz.", "RATE")] = None
+    sound_speed: Annotated[Text, _fact("Sound speed; 1540 if unknown.", "M/S")] = None
+    sample_spacing: Annotated[Text, _fact("Depth from sample to sample.", "MM")] = None
+    pitch: Annotated[Text, _fact("Distance from line to line.", "MM")] = None
+    probe_radius: Annotated[
+        Text, _fact("Radius of a convex probe; 0 for a phased array.", "MM")
+    ] = None
+    sector_angle: Annotated[Text, _fact("Angle from the first line to the last.", "DEG")] = None
+    start_depth: Annotated[Text, _fact("Depth of the first sample.", "MM")] = None
+    pulse_length: Annotated[Text, _fact("Pulse length; measured if unknown.", "MM")] = None
+    frame_spacing: Annotated[Text, _fact("Distance from slice to slice.", "MM")] = None
+    frame_rate: Annotated[Text, _fact("Frames a second.", "RATE")] = None
+    frames: Annotated[Text, option("Use only these frames, from 0: 5, or 10:20.", "RANGE")] = None
+
+    @property
+    def hints(self) -> dict[str, Any]:
+        """The options that were given, as `read` takes them."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def read(self, path: Path) -> Any:
+        """The scan in a file."""
+        from specklestat.io.reading import read
+
+        return read(path, **self.hints)
+
+
+@dataclass(frozen=True)
+class SignalOptions:
+    """How to get from a scan to the samples that are analysed."""
+
+    band: Annotated[Text, option("Band-pass the RF, such as 2-5MHz.", "LOW-HIGH")] = None
+    cell: Annotated[
+        Text, option("The resolution cell; measured if not given.", "SAMPLESxLINES")
+    ] = None
+    exclude: Annotated[bool, typer.Option(help="Leave out regions without usable echo.")] = True
+
+    def frames(self, scan: Any, mask: Any = None) -> Any:
+        """The scan's envelopes."""
+        from specklestat.signal.analysis import Envelopes
+        from specklestat.signal.detection import envelope
+
+        return Envelopes.of(envelope(scan, band=self.band), mask, self.cell, self.exclude)
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """Where results go."""
+
+    output: Annotated[Path, option("The folder for the results.", "DIR", None, "--output", "-o")]
+    overwrite: Overwrite = False
+    threads: Annotated[int | None, option("Threads to use; all cores if not given.", "N")] = None
+
+    @contextmanager
+    def folder(self, names: Iterable[str]) -> Iterator[Path]:
+        """A folder whose files reach the output only if all goes well."""
+        from specklestat.io.folder import output_folder
+        from specklestat.threads import set_threads
+
+        set_threads(self.threads)
+        names = list(names)
+        with output_folder(self.output, names, overwrite=self.overwrite) as scratch:
+            yield scratch
+        written = [name for name in names if (self.output / name).exists()]
+        typer.echo(f"Wrote {', '.join(written)} in {self.output}")
+
+    @contextmanager
+    def recording(self, scan: Any, frames: Any, names: Iterable[str]) -> Iterator[Any]:
+        """A scan to be analysed into the output, with a progress bar."""
+        from specklestat.report.facts import cautions
+        from specklestat.workflows.recording import Recording
+
+        for caution in cautions(scan):
+            typer.echo(f"Note: {caution}", err=True)
+        with self.folder(names) as folder, progress_bar("frames") as progress:
+            yield Recording(scan, frames, folder, progress)
+
+
+def mask_of(path: Path | None, scan: Any, *, empty: bool = False) -> Any:
+    """The mask in a file, if one was named."""
+    from specklestat.io.masks import read_mask
+
+    return None if path is None else read_mask(path, scan, allow_empty=empty)
+
+
+def pair_of(name: str, text: str | None) -> tuple[float, float] | None:
+    """Two numbers separated by a comma."""
+    if text is None:
+        return None
+    try:
+        first, second = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"`{name}=` is two numbers with a comma between; got {text!r}.") from None
+    return first, second

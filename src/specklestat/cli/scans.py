@@ -1,0 +1,119 @@
+"""Commands on one scan: info, map, locate and demo."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from specklestat.cli.app import command, echo_rows, echo_table
+from specklestat.cli.options import (
+    OutputOptions,
+    Overwrite,
+    ReadOptions,
+    ScanFile,
+    SignalOptions,
+    Text,
+    mask_of,
+    option,
+    pair_of,
+)
+
+Roi = Annotated[Path | None, option("Regions to measure: a picture, an array or polygons.", "MASK")]
+
+
+@dataclass(frozen=True)
+class MapOptions:
+    """Which map to make."""
+
+    method: Annotated[
+        Text, option("adaptive (default), mkl, window, wmc, wmc-large or gkf.", "NAME")
+    ] = None
+    window: Annotated[Text, option("Such as 33x9, 5mm, 8cells or 3pulses.", "SIZE")] = None
+    estimator: Annotated[Text, option("corrected (default), ml or moments.", "NAME")] = None
+    bandwidth: Annotated[float | None, option("GKF's kernel width (0.05).", "SHARE")] = None
+
+    def analysis(self) -> Any:
+        """The analysis of one frame that these options ask for."""
+        from specklestat.maps.nakagami import nakagami_analysis
+
+        return nakagami_analysis(self.method, self.window, self.estimator, self.bandwidth)
+
+
+@command("info")
+def info(file: ScanFile, reading: ReadOptions) -> None:
+    """Say what a file holds, and what was guessed or assumed."""
+    from specklestat.report.facts import scan_facts, signal_facts
+
+    scan = reading.read(file)
+    echo_rows([*scan_facts(scan), *signal_facts(scan)])
+
+
+@command("map")
+def map_scan(
+    file: ScanFile,
+    out: OutputOptions,
+    which: MapOptions,
+    signal: SignalOptions,
+    reading: ReadOptions,
+    roi: Roi = None,
+    mask: Annotated[Path | None, option("Use only the samples inside this mask.", "MASK")] = None,
+) -> None:
+    """Map a scan's speckle, and measure regions of it."""
+    from specklestat.report.maps import region_summary
+    from specklestat.workflows import mapping
+
+    analysis, scan = which.analysis(), reading.read(file)
+    frames, regions = signal.frames(scan, mask_of(mask, scan)), mask_of(roi, scan)
+    with out.recording(scan, frames, mapping.FILES) as recording:
+        table = mapping.map_recording(recording, analysis, regions)
+    echo_table(region_summary(table))
+
+
+@command("locate")
+def locate(
+    file: ScanFile,
+    out: OutputOptions,
+    signal: SignalOptions,
+    reading: ReadOptions,
+    search: Annotated[Path | None, option("Look only inside this mask.", "MASK")] = None,
+    seed: Annotated[Text, option("Outline only the region at this point.", "SAMPLE,LINE")] = None,
+    reference: Annotated[
+        Path | None, option("Your own outlines, to score against.", "MASK")
+    ] = None,
+) -> None:
+    """Outline candidate lesions: regions that differ from the tissue round them."""
+    from specklestat.workflows import locating
+
+    scan = reading.read(file)
+    where = mask_of(search, scan), pair_of("seed", seed), mask_of(reference, scan, empty=True)
+    with out.recording(scan, signal.frames(scan), locating.FILES) as recording:
+        table = locating.locate_recording(recording, *where)
+    typer.echo(f"Candidate regions (not diagnoses): {table['candidate'].nunique()}")
+    if len(table):
+        shown = [
+            "frame",
+            "candidate",
+            "sample",
+            "line",
+            "diameter_mm",
+            "m",
+            "around_m",
+            "contrast_db",
+        ]
+        echo_table(table[shown].dropna(axis=1, how="all"))
+
+
+@command("demo")
+def demo(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")
+    ] = Path("demo"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Simulate a liver scan with a faint tumour, map it by every method and outline it."""
+    from specklestat.workflows import demo
+
+    with OutputOptions(output, overwrite).folder(demo.FILES) as folder:
+        demo.run_demo(folder)
+    typer.echo(f"Open {output / 'report.html'} in a browser.")

@@ -1,0 +1,1 @@
+"""Mixtures of Gamma, Nakagami or Rayleigh laws, on one EM loop."""

@@ -1,0 +1,117 @@
+"""How results are drawn and summarised."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from specklestat.compiled import Array
+from specklestat.report.document import cell_text
+from specklestat.report.panels import NO_ECHO, Panels, m_style
+from specklestat.scan.geometry import Geometry
+
+METHOD_NAMES = {
+    "adaptive": "Adaptive",
+    "window": "Fixed window",
+    "mkl": "MKL",
+    "wmc": "WMC",
+    "wmc-large": "WMC, large windows",
+    "gkf": "GKF",
+}
+REGION_NOTE = (
+    "Intervals are 95% and allow for correlated speckle. m is not lowered by smooth gain or by "
+    "brightness edges; the conventional moment m in windows of 3 pulse lengths is. Noise pulls m "
+    "towards 1. Omega is in the scan's own units, uncalibrated. regions.csv has every column."
+)
+# Each variable's title, the label of its scale, and its style.
+_VARIABLES: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "m": ("Nakagami m", "m (1 = Rayleigh)", m_style()),
+    "omega": ("Omega", "dB below the highest", {"cmap": "cividis", "vmin": -60, "vmax": 0}),
+    "m_se": ("Standard error of m", "standard error", {"vmin": 0, "vmax": 0.2, "extend": "max"}),
+    "kernel": ("Chosen kernel", "side (resolution cells)", {"nearest": True}),
+}
+
+
+def _drawable(result: xr.Dataset) -> list[str]:
+    return [name for name in _VARIABLES if name in result]
+
+
+def _panel(panels: Panels, result: xr.Dataset, name: str, title: str | None = None) -> Axes:
+    own_title, label, style = _VARIABLES[name]
+    values = result[name].values
+    if name == "omega":
+        values = 10 * np.log10(values / np.nanmax(values, initial=0))
+    axes = panels.map(title or own_title, values, label, **style)
+    left_out(panels, axes, result)
+    return axes
+
+
+def main_map(panels: Panels, result: xr.Dataset, title: str | None = None) -> Axes:
+    """A panel with the result's chief variable."""
+    name, method = _drawable(result)[0], json.loads(result.attrs["settings"]).get("method")
+    how = f" ({METHOD_NAMES[method]})".replace("Adaptive", "adaptive") if method else ""
+    return _panel(panels, result, name, title or _VARIABLES[name][0] + how)
+
+
+def overlay(panels: Panels, result: xr.Dataset, envelope: Array) -> Axes:
+    """A panel with the chief variable over the B-mode."""
+    name = _drawable(result)[0]
+    style = {k: v for k, v in _VARIABLES[name][2].items() if k not in ("ticks", "extend")}
+    axes = panels.bmode("Overlay", envelope, bar=False)
+    panels.overlay(axes, result[name].values, **style)
+    panels.key(left_out(panels, axes, result))
+    return axes
+
+
+def left_out(panels: Panels, axes: Axes, result: xr.Dataset) -> dict[str, str]:
+    """Paint the samples without echo, and return their entry for a key."""
+    if "no_echo" not in result or not result["no_echo"].any():
+        return {}
+    panels.shade(axes, result["no_echo"].values, NO_ECHO)
+    return {"no usable echo, left out": NO_ECHO}
+
+
+def details(result: xr.Dataset, geometry: Geometry) -> Figure | None:
+    """A figure of the result's other maps."""
+    names = _drawable(result)[1:]
+    if not names:
+        return None
+    panels = Panels(geometry, len(names))
+    for name in names:
+        _panel(panels, result, name)
+    return panels.figure
+
+
+def caption(result: xr.Dataset) -> str:
+    """How to read the main figure."""
+    scale = "Blue is pre-Rayleigh (m < 1) and red post-Rayleigh. " * ("m" in result)
+    return scale + "Light grey is missing; purple holds no usable echo and was left out."
+
+
+def with_interval(table: pd.DataFrame, name: str) -> list[str]:
+    """A column as 'value (low to high)'."""
+    triples = table[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
+    return [
+        "{} ({} to {})".format(*map(cell_text, t)) if t[0] == t[0] else "\u2013" for t in triples
+    ]
+
+
+def region_summary(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns of the region statistics that a reader wants first."""
+    shown = {
+        "frame": table["frame"] if table["frame"].nunique() > 1 else np.nan,
+        "region": table["region"],
+        "m": with_interval(table, "m"),
+        "omega": with_interval(table, "omega"),
+        "moment m, 3 pulses": table["m_moments_3_pulses"],
+        "map median": table["m_map_median"],
+        "map IQR": table["m_map_iqr"],
+        "usable": [f"{share:.0%}" for share in table["usable_fraction"]],
+        "SNR (dB)": table["snr_db"],
+        "area (mm\u00b2)": table["area_mm2"],
+    }
+    return pd.DataFrame(shown).dropna(axis=1, how="all")

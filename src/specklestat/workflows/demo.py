@@ -1,0 +1,64 @@
+"""A simulated liver scan, mapped by every method and searched for its tumour."""
+
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from specklestat.io.tables import write_table
+from specklestat.maps.nakagami import nakagami, nakagami_analysis
+from specklestat.report import maps
+from specklestat.report.document import Report
+from specklestat.report.panels import Panels
+from specklestat.scan.geometry import Geometry
+from specklestat.signal.analysis import Envelopes
+from specklestat.signal.detection import envelope
+from specklestat.simulate.liver import liver
+from specklestat.tissue.lesions import compare_lesions, lesion_table
+from specklestat.tissue.localisation import locate
+from specklestat.workflows import mapping
+from specklestat.workflows.recording import Recording
+
+FILES = (*mapping.FILES, "methods.png", "candidates.csv")
+_COMPARED = ("window", "wmc", "mkl")
+
+
+def run_demo(folder: Path, seed: int = 0) -> None:
+    """Write `FILES`."""
+    scan, truth = liver(rng=seed)
+    amplitude = envelope(scan)
+    results = {name: nakagami(amplitude, method=name, exclude=True) for name in _COMPARED}
+    results["adaptive"] = located = locate(amplitude)
+    write_table(lesion_table(amplitude, located["labels"]), folder / "candidates.csv")
+
+    def compare(report: Report) -> None:
+        report.heading("The methods side by side")
+        caption = "A tumour of sparse scatterers, 1.5 dB darker than the liver, and its outline."
+        report.figure(methods_figure(amplitude, results), caption, folder / "methods.png")
+        report.frame(_errors(results, truth))
+        dice = compare_lesions(located["labels"], truth["labels"])["dice"].item()
+        report.text(f"The outline has a Dice score of {dice:.2f} against the simulated tumour.")
+
+    recording = Recording(scan, Envelopes.of(amplitude, exclude=True), folder)
+    mapping.map_recording(recording, nakagami_analysis(), truth["labels"], compare)
+
+
+def methods_figure(amplitude: xr.DataArray, results: dict[str, xr.Dataset]) -> Figure:
+    """The B-mode beside each method's map, with the outlines of any that has labels."""
+    panels = Panels(Geometry.of(amplitude), 1 + len(results))
+    panels.bmode("B-mode (simulated)", amplitude.values)
+    for name, result in results.items():
+        axes = maps.main_map(panels, result, maps.METHOD_NAMES[name])
+        if "labels" in result:
+            panels.outline(axes, result["labels"].values > 0)
+    return panels.figure
+
+
+def _errors(results: dict[str, xr.Dataset], truth: xr.Dataset) -> pd.DataFrame:
+    rows = []
+    for name, result in results.items():
+        error = abs(result["m"] - truth["m"])
+        inside = error.where(truth["labels"] > 0)
+        rows.append((maps.METHOD_NAMES[name], float(error.mean()), float(inside.mean())))
+    return pd.DataFrame(rows, columns=["method", "mean error of m", "inside the tumour"])

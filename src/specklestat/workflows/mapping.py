@@ -1,0 +1,67 @@
+"""Maps and region statistics of one scan."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from specklestat.compiled import Array
+from specklestat.io.tables import write_table
+from specklestat.report import charts, maps
+from specklestat.report.document import Report
+from specklestat.report.panels import Panels
+from specklestat.signal.analysis import Analysis, checked_labels, mask_at
+from specklestat.tissue.regions import frame_statistics, region_table
+from specklestat.workflows.recording import REPORT, Recording
+
+FILES = ("maps.nc", "maps.png", "regions.csv", REPORT)
+
+
+def map_recording(
+    recording: Recording,
+    analysis: Analysis,
+    roi: Any = None,
+    more: Callable[[Report], None] | None = None,
+) -> pd.DataFrame:
+    """Write `FILES`, and return the region statistics. `more` adds to the report."""
+    frames = recording.frames
+    labels = None if roi is None else checked_labels(roi, frames.values.shape)
+    found = {
+        frame.position: frame_statistics(frame, labels, fields.get("m"))
+        for frame, fields in recording.stream(analysis, "maps.nc")
+    }
+    table = region_table(frames, labels, found)
+    write_table(table, recording.folder / "regions.csv")
+    shown = None if labels is None else mask_at(labels, recording.shown.position)
+    report = recording.report("Speckle maps")
+    report.figure(
+        _main_figure(recording, shown),
+        maps.caption(recording.result),
+        recording.folder / "maps.png",
+    )
+    if details := maps.details(recording.result, frames.geometry):
+        report.figure(details, "The other maps in maps.nc.")
+    report.heading("Regions")
+    report.text(maps.REGION_NOTE)
+    if frames.stacked:
+        report.figure(
+            charts.time_course(table, frames.attrs), "m of each region, with its 95% interval."
+        )
+    report.frame(maps.region_summary(table))
+    if more:
+        more(report)
+    recording.finish(report)
+    return table
+
+
+def _main_figure(recording: Recording, regions: Array | None) -> Figure:
+    result, envelope = recording.result, recording.shown_envelope
+    panels = Panels(recording.frames.geometry, 3)
+    bmode = panels.bmode(recording.titled("B-mode"), envelope)
+    maps.main_map(panels, result)
+    overlay = maps.overlay(panels, result, envelope)
+    for axes in (bmode, overlay):
+        panels.regions(axes, np.zeros(0) if regions is None else regions)
+    return panels.figure

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import scenes
+import SimpleITK as sitk
+from PIL import Image
+from scipy import io
+
+import specklestat as sst
+
+SHAPE = (200, 80)
+INSIDE = scenes.rounded_square(SHAPE)
+SCAN = sst.as_scan(np.ones(SHAPE), kind="envelope", sample_spacing=0.1, pitch=0.25)
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "RGB", "RGBA", "P"])
+def test_a_black_and_white_picture_is_one_region(tmp_path, mode):
+    Image.fromarray(INSIDE).convert(mode).save(tmp_path / "mask.png")
+    np.testing.assert_array_equal(sst.read_mask(tmp_path / "mask.png", SCAN), INSIDE)
+
+
+def test_labels_keep_their_numbers(tmp_path):
+    labels = np.where(INSIDE, 3, 0) + 9 * scenes.rounded_square(SHAPE, (0.1, 0.1), 0.08)
+    io.savemat(tmp_path / "masks.mat", {"liver": labels, "other": INSIDE})
+    np.testing.assert_array_equal(sst.read_mask(tmp_path / "masks.mat:liver", SCAN), labels)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sample,line\n49.5,19.5\n49.5,39.5\n99.5,39.5\n99.5,19.5\n",
+        "\ufeffMy outline\r\nX_mm;Z_mm\r\n-5;4,95\r\n0;4,95\r\n\r\n0;9,95\r\n-5;9,95\r\n",
+    ],
+)
+def test_polygons(tmp_path, text):
+    (tmp_path / "roi.csv").write_text(text, encoding="utf-8")
+    expected = np.zeros(SHAPE)
+    expected[50:100, 20:40] = 1
+    np.testing.assert_array_equal(sst.read_mask(tmp_path / "roi.csv", SCAN), expected)
+
+
+@pytest.mark.parametrize("name", ["labels.nrrd", "labels.nii.gz"])
+class TestVolumes:
+    def test_labels_lie_on_their_scan_in_itk(self, tmp_path, name):
+        image = sitk.GetImageFromArray(np.array([scenes.counts(SHAPE).T] * 2))
+        image.SetSpacing((0.02, 0.1, 0.5))
+        sitk.WriteImage(image, tmp_path / "rf.mha")
+        scan = sst.read(tmp_path / "rf.mha")
+        labels = scan.copy(data=np.array([INSIDE, ~INSIDE], np.uint8))
+        sst.write_volume(labels, tmp_path / name)
+        written = sitk.ReadImage(tmp_path / name)
+        for fact in ("GetSize", "GetSpacing", "GetDirection", "GetOrigin"):
+            assert getattr(written, fact)() == pytest.approx(getattr(image, fact)())
+        np.testing.assert_array_equal(sst.read_mask(tmp_path / name, scan), labels)
+
+    def test_a_mask_on_the_converted_picture_maps_back(self, tmp_path, name):
+        convex = sst.as_scan(SCAN, probe_radius=20, sector_angle=70)
+        sst.write_volume(convex.copy(data=INSIDE), tmp_path / name)
+        assert scenes.dice(sst.read_mask(tmp_path / name, convex), INSIDE) > 0.99
+
+
+def test_another_shape_is_refused(tmp_path):
+    np.save(tmp_path / "mask.npy", INSIDE[:150])
+    with pytest.raises(sst.InputError, match="150 x 80 but the scan is 200 x 80"):
+        sst.read_mask(tmp_path / "mask.npy", SCAN)

@@ -1,0 +1,126 @@
+import numpy as np
+import oracles
+import pytest
+import scenes
+
+import specklestat as sst
+from specklestat.simulate import Tumour, liver
+
+LESION = scenes.rounded_square()
+FADE = -12 * scenes.grid()[0]
+
+
+class TestRegions:
+    def test_intervals_cover(self):
+        labels = np.kron(np.arange(1, 17).reshape(4, 4), np.ones((180, 60), int))
+        table = sst.region_statistics(
+            np.array([scenes.speckle(0.7, seed=s) for s in range(12)]), labels
+        )
+        assert len(table) == 192
+        assert ((table.m_low < 0.7) & (table.m_high > 0.7)).mean() == pytest.approx(0.955, abs=0.04)
+        assert ((table.omega_low < 1) & (table.omega_high > 1)).mean() == pytest.approx(
+            0.955, abs=0.04
+        )
+
+    def test_gain_does_not_lower_m(self):
+        envelope = scenes.speckle(0.9, 3 * FADE)
+        row = sst.region_statistics(envelope).iloc[0]
+        assert oracles.ml_m(envelope) < 0.4
+        assert (row.region, row.usable_fraction) == ("all", 1)
+        assert row.m == pytest.approx(0.9, abs=0.025)
+
+    def test_the_conventional_m_is_the_mean_of_the_moment_map(self):
+        envelope = scenes.speckle(0.8)
+        expected = (
+            sst.nakagami(envelope, window="3 pulses", estimator="moments").m.values[LESION].mean()
+        )
+        assert sst.region_statistics(envelope, LESION).m_moments_3_pulses.item() == pytest.approx(
+            expected, 1e-4
+        )
+
+    def test_tiny_regions_and_blank_frames_have_no_estimate(self):
+        labels = np.zeros(scenes.SHAPE, int)
+        labels[:4, :4] = 7
+        table = sst.region_statistics(np.array([scenes.speckle(), np.zeros(scenes.SHAPE)]), labels)
+        assert table.region.tolist() == [7, 7] and table.samples.tolist() == [16, 0]
+        assert table.m.isna().all()
+
+    @pytest.mark.parametrize(
+        ("roi", "message"),
+        [
+            (LESION.T, "240 x 720 but the scan is 720 x 240"),
+            (LESION / 3, "whole numbers"),
+            (0 * LESION, "empty"),
+        ],
+    )
+    def test_bad_masks_are_explained(self, roi, message):
+        with pytest.raises(sst.InputError, match=message):
+            sst.region_statistics(scenes.speckle(), roi)
+
+
+class TestLocate:
+    @pytest.mark.parametrize(
+        ("m", "decibels"), [(0.55, 0), (1.8, 0), (0.95, -5), (0.95, 7), (0.6, 3)]
+    )
+    def test_a_lesion_is_outlined(self, m, decibels):
+        result = sst.locate(scenes.speckle(np.where(LESION, m, 0.95), FADE + decibels * LESION))
+        assert result.labels.max() == 1
+        assert scenes.dice(result.labels, LESION) > 0.94
+        assert result.probability.values[LESION].mean() > 0.9
+
+    def test_clear_tissue_raises_no_alarm(self):
+        z, x = scenes.grid()
+        gain = FADE + 6 * np.exp(-((z - 0.5) ** 2 + (x - 0.5) ** 2) / 0.08)
+        for seed in range(8):
+            assert not sst.locate(scenes.speckle(0.7 + 0.4 * z, gain, seed=seed)).labels.any()
+
+    @pytest.mark.parametrize("seed", [0, 7, 11])
+    def test_wall_vessels_reflector_and_shadow_are_not_tumours(self, seed):
+        assert not sst.locate(liver((), rng=seed)[0]).labels.any()
+
+    def test_a_shadow_that_still_holds_echo_is_no_tumour(self):
+        z, x = scenes.grid()
+        assert not sst.locate(
+            scenes.speckle(1, -9.0 * ((z > 0.55) & (abs(x - 0.5) < 0.15)))
+        ).labels.any()
+
+    def test_the_table_describes_a_tumour(self):
+        scan, truth = liver([Tumour(x=15, z=60, radius=12, contrast=-4)], rng=3)
+        labels = sst.locate(scan).labels
+        row = sst.lesion_table(scan, labels).squeeze()
+        assert scenes.dice(labels, truth.labels) > 0.93
+        assert (row.x_mm, row.z_mm) == pytest.approx((15, 60), abs=1)
+        assert row.area_mm2 == pytest.approx(np.pi * 144, rel=0.1)
+        assert row.m == pytest.approx(truth.m.where(truth.labels > 0).mean(), abs=0.05)
+        assert row.contrast_db == pytest.approx(-4, abs=1)
+        assert "after selection" in row.intervals
+
+    def test_a_seed_or_a_search_region_picks_one_lesion(self):
+        first, second = (scenes.rounded_square(centre=(c, c), half=0.1) for c in (0.3, 0.7))
+        envelope = scenes.speckle(1, 6.0 * (first | second))
+        assert sst.locate(envelope).labels.max() == 2
+        assert scenes.dice(sst.locate(envelope, seed=(500, 170)).labels, second) > 0.9
+        assert scenes.dice(sst.locate(envelope, search=scenes.grid()[0] < 0.5).labels, first) > 0.9
+
+    def test_slices_are_linked_into_a_volume(self):
+        slices = [scenes.rounded_square(half=half) for half in (0.1, 0.15, 0.1)]
+        stack = np.array(
+            [scenes.speckle(1, 7.0 * inside, seed=s) for s, inside in enumerate(slices)]
+        )
+        scan = sst.as_scan(stack, kind="envelope", sample_spacing=0.05, pitch=0.15, frame_spacing=2)
+        table = sst.lesion_table(scan, sst.locate(scan).labels)
+        assert table.candidate.tolist() == [1, 1, 1]
+        assert table.volume_mm3[0] == pytest.approx(np.sum(slices) * 0.05 * 0.15 * 2, rel=0.06)
+
+    def test_agreement_with_a_reference(self):
+        labels, reference = np.zeros((2, 20, 20), int)
+        labels[:4, :4], labels[10:12, :4], reference[:4, :2], reference[15:, 15:] = 1, 2, 1, 1
+        row = sst.compare_lesions(labels, reference).iloc[0]
+        assert (row.dice, row.sensitivity) == pytest.approx((16 / 57, 8 / 33))
+        assert (row.lesions, row.found, row.false_positives) == (2, 1, 1)
+
+    def test_real_scans(self, data):
+        labels = sst.locate(sst.read(data / "ultrasonix/phant1.rf")).labels
+        assert (labels[:, 1745, 200] > 0).all()
+        for name in ("1.mat", "2.mat"):
+            assert not sst.locate(sst.read(data / "terason" / name)).labels.any()
