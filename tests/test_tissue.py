@@ -91,7 +91,7 @@ class TestLocate:
         assert scenes.dice(labels, truth.labels) > 0.93
         assert (row.x_mm, row.z_mm) == pytest.approx((15, 60), abs=1)
         assert row.area_mm2 == pytest.approx(np.pi * 144, rel=0.1)
-        assert row.m == pytest.approx(truth.m.where(truth.labels > 0).mean(), abs=0.05)
+        assert row.m == pytest.approx(float(truth.m.where(truth.labels > 0).mean()), abs=0.05)
         assert row.contrast_db == pytest.approx(-4, abs=1)
         assert "after selection" in row.intervals
 

@@ -1,3 +1,4 @@
+from . import ivus as ivus
 from . import simulate as simulate
 from .errors import InputError as InputError
 from .io.masks import read_mask as read_mask
@@ -18,5 +19,6 @@ from .threads import set_threads as set_threads
 from .tissue.lesions import compare_lesions as compare_lesions
 from .tissue.lesions import lesion_table as lesion_table
 from .tissue.localisation import locate as locate
+from .tissue.plaque import PlaqueClassifier as PlaqueClassifier
 from .tissue.regions import region_statistics as region_statistics
 from .version import __version__ as __version__

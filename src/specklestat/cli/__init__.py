@@ -1,6 +1,6 @@
 """The command line. It holds no logic, and imports what a command needs only when that runs."""
 
-from specklestat.cli import scans
+from specklestat.cli import ivus, scans
 from specklestat.cli.app import app, main
 
-__all__ = ["app", "main", "scans"]
+__all__ = ["app", "ivus", "main", "scans"]

@@ -111,7 +111,7 @@ def demo(
     ] = Path("demo"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Simulate a liver scan with a faint tumour, map it by every method and outline it."""
+    """Simulate a liver with a faint tumour and a diseased artery, and analyse both."""
     from specklestat.workflows import demo
 
     with OutputOptions(output, overwrite).folder(demo.FILES) as folder:

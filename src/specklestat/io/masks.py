@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from specklestat.compiled import Array
-from specklestat.errors import InputError, shape_text
+from specklestat.errors import InputError, check_option, shape_text
 from specklestat.io.contents import Candidate
 from specklestat.io.polygons import read_polygons
 from specklestat.io.reading import blaming, candidates_in, listing, named_candidate
@@ -29,6 +29,7 @@ def read_mask(
     scan: Any,
     *,
     variable: str | None = None,
+    view: str | None = None,
     allow_empty: bool = False,
 ) -> Array:
     """Read regions onto a scan's grid.
@@ -40,6 +41,8 @@ def read_mask(
         of polygon corners. ``"file.mat:roi1"`` names an array.
     scan : xarray.DataArray
         The mask has this scan's shape, or its file's, or that of its `scan_convert` picture.
+    view : {"polar", "cartesian"}, optional
+        For IVUS, where a square mask may be either. A polar one may have fewer radii.
     allow_empty : bool
         Accept a mask without any region, which is otherwise taken for a mistake.
 
@@ -61,9 +64,11 @@ def read_mask(
         if path.suffix.lower() in _TABLES:
             values = read_polygons(path, scan)
         elif path.suffix.lower() in _PICTURES:
-            values = _on_grid(_picture(path), scan, stored=False)
+            values = _on_grid(_picture(path), scan, view, stored=False)
         else:
-            values = _on_grid(np.squeeze(_array(path, variable).values[...]), scan, stored=True)
+            values = _on_grid(
+                np.squeeze(_array(path, variable).values[...]), scan, view, stored=True
+            )
         labels = checked_labels(values, scan.shape, allow_empty)
         found = np.flatnonzero(np.bincount(np.minimum(labels.ravel(), 65536))[1:]) + 1
         if len(found) > _MOST_LABELS:
@@ -113,15 +118,23 @@ def _array(path: Path, variable: str | None) -> Candidate:
     return found[0]
 
 
-def _on_grid(values: Array, scan: xr.DataArray, *, stored: bool) -> Array:
+def _on_grid(values: Array, scan: xr.DataArray, view: str | None, *, stored: bool) -> Array:
     """`stored` tries the axis order of the scan's file first, as a mask drawn over it has."""
     theirs = tuple(scan.attrs.get("axes", "").split(", "))
     orders = [theirs, DIMS] if stored else [DIMS, theirs]
-    for order in orders:
+    geometry = Geometry.of(scan)
+    if view is not None:
+        check_option("view", view, ("polar", "cartesian"))
+    if geometry.name == "ivus" and values.shape[-1:] == geometry.shape[1:] and values.ndim > 1:
+        rows = values.shape[-2]
+        if view is None and rows == geometry.shape[1] != geometry.shape[0]:
+            raise InputError(f"a {rows} x {rows} mask may be polar or Cartesian. Give `view=`.")
+        if view == "polar":
+            values = values.take(np.arange(geometry.shape[0]) * rows // geometry.shape[0], axis=-2)
+    for order in orders * (view != "cartesian"):
         for dims in ([d for d in order if d in scan.dims], [d for d in order if d in DIMS[1:]]):
             if len(dims) > 1 and values.shape == tuple(scan.sizes[dim] for dim in dims):
                 return values.transpose([dims.index(dim) for dim in DIMS if dim in dims])
-    geometry = Geometry.of(scan)
     if geometry.proportioned and values.shape[:-2] in ((), scan.shape[:-2]) and values.ndim > 1:
         raster = Raster(geometry, max(values.shape[-2:]))
         if raster.shape == values.shape[-2:]:

@@ -55,7 +55,9 @@ def binned(values: Array, weights: Array | None = None) -> Binned:
     table = np.hstack([np.vstack([bins[1:], np.zeros(bins.shape[1])]), *nodes])
     counts = np.r_[bins[0], [count for count, *_ in groups]]
     starts = np.r_[0, np.cumsum(sizes)]
-    return Binned(counts, starts, table[:3].copy(), table[3].copy(), unit, step / 4 or least, usable)
+    return Binned(
+        counts, starts, table[:3].copy(), table[3].copy(), unit, step / 4 or least, usable
+    )
 
 
 def _rounding_step(probe: Array) -> float:
@@ -72,13 +74,21 @@ def _intervals(
     values: Array, weights: Array, step: float, limit: float | None
 ) -> list[tuple[float, float, float]]:
     """(weight, from, to) for each coarsely rounded level, and for the clipped samples."""
-    weights, found = np.broadcast_to(weights, values.shape), []
+    weights = np.broadcast_to(weights, values.shape)
+    found: list[tuple[float, float, float]] = []
     if step:
         coarse = (values >= 0) & (values < (_COARSE_LEVELS - 0.5) * step) & (values != limit)
         counts = np.bincount(np.rint(values[coarse] / step).astype(int), weights[coarse], 2)
         if counts[0] > 2 * counts[1]:
             counts[0] = 0  # too many to be rounded echo, so padding
-        found = [(counts[n], max(n - 0.5, 0) * step, (n + 0.5) * step) for n in np.flatnonzero(counts)]
+            if counts[1] > 0.01 * weights[values > 0].sum():
+                raise InputError(
+                    "The values are so coarsely rounded that faint echo is 0, like the padding "
+                    "among them. Leave the padding out, or set it to NaN."
+                )
+        found = [
+            (counts[n], max(n - 0.5, 0) * step, (n + 0.5) * step) for n in np.flatnonzero(counts)
+        ]
     if limit is not None:
         found.append((weights[values == limit].sum(), limit - step / 2, np.inf))
     return found
@@ -97,7 +107,13 @@ def _nodes(start: float, stop: float) -> Array:
 
 
 def _bins(
-    values: Array, weights: Array, octaves: float, low: float, high: float, limit: float, unit: float
+    values: Array,
+    weights: Array,
+    octaves: float,
+    low: float,
+    high: float,
+    limit: float,
+    unit: float,
 ) -> Array:
     """The weight, and the means of x, x**2 and log x, of each occupied bin from `low` to `high`.
 

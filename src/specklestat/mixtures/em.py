@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -52,7 +53,7 @@ class Mixture:
     @property
     def collapsed(self) -> bool:
         """Whether a component has shrunk onto one value, where the likelihood has no bound."""
-        return bool(np.any(self.shapes >= MAX_SHAPE))
+        return bool(np.any(self.shapes > 0.999 * MAX_SHAPE))
 
     def bic(self, samples: float) -> float:
         """The Bayesian information criterion on the data of the fit; lower is better."""
@@ -71,7 +72,10 @@ class Mixture:
 
     def cdf(self, x: Array) -> Array:
         """The probability of an amplitude up to x."""
-        return special.gammainc(self.shapes, x[..., None] ** self.family.power / self.scales) @ self.weights
+        return (
+            special.gammainc(self.shapes, x[..., None] ** self.family.power / self.scales)
+            @ self.weights
+        )
 
     def probability_maps(self, amplitude: Array) -> Array:
         """Each component's posterior, along a first axis, in single precision. NaN stays NaN."""
@@ -95,12 +99,15 @@ def fit_mixture(
             f"{len(data.counts)}. Use more samples or fewer components."
         )
     y, log_y = data.moments[family.power - 1], family.power * data.moments[2]
-    state = _starting_sums(data, y, log_y, components)
+    state = np.empty((3, components))
+    _maximise(_starting_sums(data, y, log_y, components), family.fixed_shape, state)
     log_widths = data.log_widths + math.log(family.power) - data.moments[2]
     shares, fixed = data.counts / data.counts.sum(), family.fixed_shape
-    likelihood, steps = _iterate(shares, data.starts, y, log_y, log_widths, state, fixed, tolerance, most)
-    weights, shapes, scales = state[:, np.argsort(state[1] * state[2])]
-    scales = scales * data.unit**family.power
+    likelihood, steps = _iterate(
+        (shares, data.starts, y, log_y, log_widths), state, fixed, tolerance, most
+    )
+    weights, shapes, means = np.exp(state[:, np.argsort(state[2])])
+    scales = means / shapes * data.unit**family.power
     likelihood -= math.log(data.unit) * shares[np.diff(data.starts) == 1].sum()
     return Mixture(family, weights, shapes, scales, data.smallest, likelihood, steps, steps < most)
 
@@ -135,50 +142,75 @@ def _starting_sums(data: Binned, y: Array, log_y: Array, components: int) -> Arr
 
 @kernel
 def _iterate(
-    shares: Array,
-    starts: Array,
-    y: Array,
-    log_y: Array,
-    log_widths: Array,
-    state: Array,
-    fixed_shape: float,
-    tolerance: float,
-    most: int,
+    data: Any, state: Array, fixed_shape: float, tolerance: float, most: int
 ) -> tuple[float, int]:
-    """`state` comes in as sufficient sums and leaves as weights, shapes and scales."""
-    count = state.shape[1]
-    sums, offsets, terms = state.copy(), np.empty(count), np.empty((len(y), count))
-    previous = -np.inf
-    for step in range(1, most + 1):
-        for k in range(count):
-            if sums[0, k] > 1e-12:  # a component that has lost its samples keeps its place
-                mean = sums[1, k] / sums[0, k]
-                shape = fixed_shape or exact_shape(math.log(mean) - sums[2, k] / sums[0, k])
-                state[0, k], state[1, k], state[2, k] = sums[0, k], shape, mean / shape
-            offsets[k] = math.log(state[0, k]) - math.lgamma(state[1, k]) - state[1, k] * math.log(state[2, k])
-        sums[:] = 0
-        likelihood = 0.0
-        for group in range(len(shares)):
-            peak, total = -np.inf, 0.0
-            for j in range(starts[group], starts[group + 1]):
-                for k in range(count):
-                    terms[j, k] = offsets[k] + log_widths[j] + state[1, k] * log_y[j] - y[j] / state[2, k]
-                    peak = max(peak, terms[j, k])
-            for j in range(starts[group], starts[group + 1]):
-                for k in range(count):
-                    terms[j, k] = math.exp(max(terms[j, k] - peak, -200))
-                    total += terms[j, k]
-            likelihood += shares[group] * (peak + math.log(total))
-            for j in range(starts[group], starts[group + 1]):
-                for k in range(count):
-                    share = shares[group] / total * terms[j, k]
-                    sums[0, k] += share
-                    sums[1, k] += share * y[j]
-                    sums[2, k] += share * log_y[j]
+    """Improve `state`, the logs of weights, shapes and means, in place.
+
+    Each round takes two EM steps and leaps on along their path, unless that loses likelihood
+    (SQUAREM; Varadhan and Roland, 2008). That needs a tenth as many steps.
+    """
+    first, second, leap, landed = state.copy(), state.copy(), state.copy(), state.copy()
+    steps, limit, previous = 0, 4.0, -np.inf
+    while steps < most:
+        likelihood = _step(data, state, fixed_shape, first)
         if likelihood - previous < tolerance:
-            return likelihood, step
-        previous = likelihood
-    return previous, most
+            return likelihood, steps
+        previous, to_beat = likelihood, _step(data, first, fixed_shape, second)
+        speed = bend = 1e-300
+        for i, k in np.ndindex(state.shape):
+            speed += (first[i, k] - state[i, k]) ** 2
+            bend += (second[i, k] - 2 * first[i, k] + state[i, k]) ** 2
+        reach = min(max(math.sqrt(speed / bend), 1), limit)
+        for i, k in np.ndindex(state.shape):
+            move = (1 - reach) ** 2 * state[i, k] + 2 * reach * (1 - reach) * first[i, k]
+            leap[i, k] = second[i, k] + min(max(move + (reach**2 - 1) * second[i, k], -1), 1)
+        gained = _step(data, leap, fixed_shape, landed) >= to_beat
+        for i, k in np.ndindex(state.shape):
+            state[i, k] = landed[i, k] if gained else second[i, k]
+        steps, limit = steps + 3, min(limit * 2, 1e4) if gained else max(limit / 4, 1)
+    return _step(data, state, fixed_shape, first), most
+
+
+@kernel
+def _step(data: Any, state: Array, fixed_shape: float, out: Array) -> float:
+    """One EM step from `state` to `out`. Returns the mean log-likelihood of `state`."""
+    shares, starts, y, log_y, log_widths = data
+    count = state.shape[1]
+    terms, sums = np.empty((len(y), count)), np.zeros((3, count))
+    total_weight = likelihood = 0.0
+    for k in range(count):
+        shape = math.exp(state[1, k])
+        rate = shape / math.exp(state[2, k])
+        offset = state[0, k] - math.lgamma(shape) + shape * math.log(rate)
+        total_weight += math.exp(state[0, k])
+        for j in range(len(y)):
+            terms[j, k] = offset + log_widths[j] + shape * log_y[j] - rate * y[j]
+    for group in range(len(shares)):
+        peak, total = -np.inf, 0.0
+        for j in range(starts[group], starts[group + 1]):
+            for k in range(count):
+                peak = max(peak, terms[j, k])
+        for j in range(starts[group], starts[group + 1]):
+            for k in range(count):
+                terms[j, k] = math.exp(max(terms[j, k] - peak, -200))
+                total += terms[j, k]
+        likelihood += shares[group] * (peak + math.log(total))
+        for j in range(starts[group], starts[group + 1]):
+            for k in range(count):
+                share = shares[group] / total * terms[j, k]
+                sums[0, k] += share
+                sums[1, k] += share * y[j]
+                sums[2, k] += share * log_y[j]
+    _maximise(sums, fixed_shape, out)
+    return likelihood - math.log(total_weight)
+
+
+@kernel
+def _maximise(sums: Array, fixed_shape: float, state: Array) -> None:
+    for k in range(sums.shape[1]):
+        log_mean = math.log(sums[1, k] / sums[0, k])
+        shape = fixed_shape or exact_shape(log_mean - sums[2, k] / sums[0, k])
+        state[0, k], state[1, k], state[2, k] = math.log(sums[0, k]), math.log(shape), log_mean
 
 
 @kernel

@@ -20,7 +20,9 @@ from specklestat.scan.model import plain_array, require_speckle
 class _AmplitudeMixture(DensityMixin, BaseEstimator):
     _family: ClassVar[str]
 
-    def __init__(self, n_components: int | str = 3, *, tol: float = 1e-9, max_iter: int = 10_000) -> None:
+    def __init__(
+        self, n_components: int | str = 3, *, tol: float = 1e-9, max_iter: int = 10_000
+    ) -> None:
         self.n_components = n_components
         self.tol = tol
         self.max_iter = max_iter
@@ -42,8 +44,8 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
             raise InputError(f"`n_components=` is 1 or more, or 'bic'; got {self.n_components!r}.")
         if fit.collapsed:
             raise InputError(
-                f"A component collapsed onto values near {fit.levels[fit.shapes.argmax()]:.4g}. Use "
-                "fewer components, or leave out any value that is repeated, such as a fill value."
+                f"A component collapsed onto values near {fit.levels[fit.shapes.argmax()]:.4g}. "
+                "Use fewer components, or leave out any repeated value, such as a fill value."
             )
         if not fit.converged:
             message = f"EM did not converge in {self.max_iter} steps. Raise max_iter or tol."
@@ -107,7 +109,9 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.one_d_array = tags.input_tags.positive_only = True
+        tags.input_tags.allow_nan = tags.input_tags.one_d_array = tags.input_tags.positive_only = (
+            True
+        )
         return tags
 
 

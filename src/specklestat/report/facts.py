@@ -121,12 +121,15 @@ def settings_facts(result: xr.Dataset) -> list[Row]:
             "",
         )
         for name, v in settings.items()
-        if v is not None and name != "cell"
+        if v is not None and name not in ("cell", "band", "tgc")
     ]
     if "band" in result.attrs:
-        rows.append(
-            ("band-pass", " to ".join(map(QUANTITIES["fs"].show, result.band)), model.GIVEN)
-        )
+        rows.append(("band-pass", " to ".join(map(QUANTITIES["fs"].show, result.band)), ""))
+    rows += [
+        (name, str(result.attrs[name]), "")
+        for name in ("tgc", "downsampling")
+        if name in result.attrs
+    ]
     if "cell_samples" in result:
         rows.append(cell_fact(result, geometry))
     if "window_samples" in result:

@@ -30,11 +30,11 @@ class Panels:
         self, geometry: Geometry, columns: int, rows: int = 1, polar: bool = False
     ) -> None:
         self.geometry = geometry
-        converted = geometry.proportioned and not polar
-        self.raster = Raster(geometry, round(_SIDE * _DPI)) if converted else None
+        self._converted = Raster(geometry, round(_SIDE * _DPI)) if geometry.proportioned else None
+        self.use_polar(polar)
         aspect = len(self.raster.z) / len(self.raster.x) if self.raster else 1.0
         width, height = max(_SIDE / max(aspect, 1), 2.6), _SIDE * min(max(aspect, 0.2), 1)
-        pitch = width + _GAP, height + _ABOVE + _BELOW + _BAR
+        pitch = width + (_LEFT if polar else _GAP), height + _ABOVE + _BELOW + _BAR
         size = _LEFT + columns * pitch[0], rows * pitch[1]
         self.figure = Figure(size, _DPI)
         self._boxes = [
@@ -44,6 +44,11 @@ class Panels:
         ]
         self._columns, self._used, self._inches = columns, 0, np.tile(size, 2)
 
+    def use_polar(self, polar: bool) -> None:
+        """Draw the next panels as samples and lines, or in true proportions."""
+        self.raster = None if polar else self._converted
+        self._fresh_axes = True
+
     def next(self, title: str) -> Axes:
         """Start the next panel."""
         axes = self.figure.add_axes(tuple(self._boxes[self._used] / self._inches))
@@ -51,11 +56,11 @@ class Panels:
         axes.tick_params(labelsize=8.5)
         across, down = self._axis_labels()
         axes.set_xlabel(across, fontsize=9)
-        if self._used % self._columns:
+        if self._used % self._columns and not self._fresh_axes:
             axes.tick_params(labelleft=False)
         else:
             axes.set_ylabel(down, fontsize=9)
-        self._used += 1
+        self._used, self._fresh_axes = self._used + 1, False
         return axes
 
     def _axis_labels(self) -> tuple[str, str]:
@@ -122,6 +127,18 @@ class Panels:
             axes.contour(picture, [0.5], colors=colour, linewidths=1.3, **place, **style)
             axes.axis(limits)
 
+    def curve(self, axes: Axes, rows: Array, **style: Any) -> None:
+        """Draw a contour that has one row for each line."""
+        columns = np.arange(len(rows) + bool(self.raster and self.geometry.wraps))
+        rows, limits = rows.take(columns, mode="wrap"), axes.axis()
+        place = (
+            self.geometry.positions(rows, columns)
+            if self.raster
+            else (columns, self.geometry.depths(rows))
+        )
+        axes.plot(*place, linewidth=1.4, **style)
+        axes.axis(limits)
+
     def regions(self, axes: Axes, labels: Array, colour: str = OUTLINE) -> None:
         """Outline and number each labelled region."""
         for label in np.unique(labels[labels > 0]):
@@ -165,7 +182,10 @@ class Panels:
         """Named colours under the latest panel."""
         axes = self._under_last()
         axes.set_axis_off()
-        patches = [Patch(facecolor=colour, label=name) for name, colour in entries.items()]
+        patches = [
+            Patch(facecolor=colour, edgecolor="grey", label=name)
+            for name, colour in entries.items()
+        ]
         if patches:
             axes.legend(
                 handles=patches,

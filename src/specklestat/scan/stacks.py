@@ -9,7 +9,8 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from specklestat.compiled import Array
-from specklestat.scan.model import DIMS, frame_count
+from specklestat.scan.model import DEPTH, DIMS, frame_count
+from specklestat.threads import run_each
 
 
 class _Frames(BackendArray):
@@ -27,8 +28,11 @@ class _Frames(BackendArray):
             return self.frame(positions)[key[1:]]
         shape = np.broadcast_to(0, self.shape)[key].shape
         part = np.empty(shape, self.dtype)
-        for target, position in enumerate(positions):
-            part[target] = self.frame(position)[key[1:]]
+
+        def fill(target: int) -> None:
+            part[target] = self.frame(positions[target])[key[1:]]
+
+        run_each(fill, range(len(positions)))
         return part
 
 
@@ -38,12 +42,16 @@ def lazy_stack(frame: Callable[[int], Array], count: int) -> xr.Variable:
 
 
 def transform_frames(scan: xr.DataArray, transform: Callable[[Array], Array]) -> xr.DataArray:
-    """A scan on the same grid, each frame of which is `transform` of the original's.
+    """A scan each frame of which is `transform` of the original's, perhaps with other rows.
 
     A stack that is not in memory stays so.
     """
     if scan.ndim == 2:
-        return scan.copy(deep=False, data=transform(scan.values))
-    stack = lazy_stack(lambda at: transform(scan.variable[at].values), frame_count(scan))
-    result = xr.DataArray(stack, scan.coords).assign_attrs(scan.attrs)
-    return result.load() if scan.variable._in_memory else result
+        values = xr.Variable(scan.dims, transform(scan.values))
+    else:
+        values = lazy_stack(lambda at: transform(scan.variable[at].values), frame_count(scan))
+        values = values.load() if scan.variable._in_memory else values
+    if values.shape == scan.shape:
+        return scan.copy(deep=False, data=values._data)
+    coords = {**scan.drop_vars(DEPTH).coords, DEPTH: np.arange(values.shape[-2])}
+    return xr.DataArray(values, coords).assign_attrs(scan.attrs)

@@ -66,5 +66,6 @@ QUANTITIES = {
     "start_depth": Quantity("start depth", "mm", -50, 500),
     "pulse_length": Quantity("pulse length", "mm", 5e-3, 30),
     "frame_spacing": Quantity("frame spacing", "mm", 1e-3, 50),
+    "dynamic_range": Quantity("dynamic range", "dB", 10, 200),
     "frame_rate": Quantity("frame rate", "frames/s", 1e-3, 1e5),
 }

@@ -11,10 +11,19 @@ import xarray as xr
 from specklestat.compiled import Array
 from specklestat.errors import InputError, NoDataError, shape_text
 from specklestat.scan.geometry import PLACING, Geometry
-from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, check_layout, labelled, plain_array
-from specklestat.scan.model import require_speckle
+from specklestat.scan.model import (
+    DEPTH,
+    DIMS,
+    FRAME,
+    LINE,
+    check_layout,
+    labelled,
+    plain_array,
+    require_speckle,
+)
 from specklestat.signal.echo import with_echo_only
 from specklestat.signal.frame import Frame
+from specklestat.threads import run_each, thread_count
 from specklestat.version import __version__
 
 Fields = dict[str, Any]  # maps on the frame's grid, and single numbers
@@ -29,6 +38,7 @@ class Analysis:
 
     run: Callable[[Frame], Fields]
     settings: Fields
+    in_order: bool = False  # it remembers earlier frames, so they cannot be taken in parallel
 
     def __call__(self, frame: Frame) -> Fields:
         """The results for one frame, with the cell that they used and what was left out."""
@@ -49,7 +59,12 @@ class Envelopes:
 
     @classmethod
     def of(
-        cls, data: Any, mask: Any = None, cell: Any = None, exclude: bool = False
+        cls,
+        data: Any,
+        mask: Any = None,
+        cell: Any = None,
+        exclude: bool = False,
+        downsampled: bool = False,
     ) -> "Envelopes":
         """Take a scan of any linear kind, or a plain array as an envelope.
 
@@ -105,17 +120,24 @@ class Envelopes:
 
     def each(self, analyse: Callable[[Frame], Found]) -> Iterator[tuple[int, Frame, Found]]:
         """Each frame's position, the frame and its results. Blank frames of a stack are skipped."""
-        any_found = False
-        for position in range(len(self)):
+        done: dict[int, tuple[Frame, Found]] = {}
+        blanks: list[NoDataError] = []
+
+        def attempt(position: int) -> None:
             try:
                 frame = self.frame(position)
-                found = analyse(frame)
-            except NoDataError:
-                if position == len(self) - 1 and not any_found:
-                    raise
-                continue
-            any_found = True
-            yield position, frame, found
+                done[position] = frame, analyse(frame)
+            except NoDataError as error:
+                blanks[:] = [error]
+
+        batch, any_found = 1 if getattr(analyse, "in_order", False) else thread_count(), False
+        for start in range(0, len(self), batch):
+            run_each(attempt, range(start, min(start + batch, len(self))))
+            for position in sorted(done):
+                any_found = True
+                yield position, *done.pop(position)
+        if not any_found:
+            raise blanks[0]
 
     def analysed(self, analysis: Analysis) -> xr.Dataset:
         """The results for every frame. A blank frame of a stack comes out missing."""

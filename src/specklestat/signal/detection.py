@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -125,26 +126,32 @@ def rf_envelope(rf: Array, band: tuple[float, float] | None = None) -> Array:
     if padding.any():
         rf[padding] = np.nan
     missing = padding | usable.clipped(rf, _extremes(rf))
-    _remove_offset(rf, padding)
+    remove_offset(rf, padding)
     carrier = centre_frequency(rf)
-    length = fft.next_fast_len(len(rf) + min(len(rf), round(12 / carrier)), real=True)
-    response = _analytic_response(length, carrier, band)
-    amplitude = np.empty_like(rf)
-
-    def detect(start: int, stop: int) -> None:
-        spectrum = np.zeros((stop - start, length), np.complex64)
-        half = fft.rfft(rf[:, start:stop].T, length)
-        np.multiply(half, response, out=spectrum[:, : len(response)])
-        analytic = fft.ifft(spectrum, overwrite_x=True)
-        amplitude[:, start:stop] = np.abs(analytic[:, : len(rf)]).T
-
-    run_spans(detect, rf.shape[1], 32)
+    amplitude = filtered_lines(rf, carrier, partial(_analytic_response, carrier, band), np.abs)
     if missing.any():
         amplitude[usable.widened(missing, math.ceil(0.5 / carrier))] = np.nan
     return amplitude
 
 
-def _remove_offset(rf: Array, padding: Array) -> None:
+def filtered_lines(
+    rf: Array, carrier: float, response: Callable[[Array], Array], finish: Callable[[Array], Array]
+) -> Array:
+    """`finish` of each line's positive frequencies under a response. Lines are padded first."""
+    length = fft.next_fast_len(len(rf) + min(len(rf), round(12 / carrier)), real=True)
+    gain, result = 2 * response(fft.rfftfreq(length)).astype(np.float32), np.empty_like(rf)
+
+    def transform(start: int, stop: int) -> None:
+        spectrum = np.zeros((stop - start, length), np.complex64)
+        np.multiply(fft.rfft(rf[:, start:stop].T, length), gain, out=spectrum[:, : len(gain)])
+        result[:, start:stop] = finish(fft.ifft(spectrum, overwrite_x=True)[:, : len(rf)]).T
+
+    run_spans(transform, rf.shape[1], 32)
+    return result
+
+
+def remove_offset(rf: Array, padding: Array) -> None:
+    """Centre each line on zero, in place, and set its padding to zero."""
     if not padding.any():
         rf -= rf.mean(axis=0)
         return
@@ -160,15 +167,14 @@ def centre_frequency(rf: Array) -> float:
     return max(int(np.searchsorted(power, power[-1] / 2)), 2) / len(rf)
 
 
-def _analytic_response(length: int, carrier: float, band: tuple[float, float] | None) -> Array:
-    """Twice the positive frequencies, with soft ends so that the filter is short in time."""
-    frequency = fft.rfftfreq(length)
+def _analytic_response(carrier: float, band: tuple[float, float] | None, frequency: Array) -> Array:
+    """All frequencies, with soft ends so that the Hilbert filter is short in time."""
     rise = np.clip(frequency / (carrier / 4), 0, 1)
     fall = np.clip((0.5 - frequency) / 0.025, 0, 1)
-    response = 2 * (np.sin(np.pi / 2 * rise) * np.sin(np.pi / 2 * fall)) ** 2
+    response = (np.sin(np.pi / 2 * rise) * np.sin(np.pi / 2 * fall)) ** 2
     if band is not None:
         response *= butterworth_response(frequency, band)
-    return response.astype(np.float32)
+    return response
 
 
 def butterworth_response(

@@ -36,6 +36,7 @@ class _Signs:
     lateral: Array  # and across it
     contrast: Array  # the difference between distant samples, against Rayleigh speckle's
     line_change: Array  # the difference between distant lines, against distant depths
+    side_edge: Array  # whether an edge runs down the lines, which also lowers `lateral`
     level: Array  # mean log intensity
 
     @classmethod
@@ -48,7 +49,9 @@ class _Signs:
         )
         level = blur(moments[2], sigma) / (blur(moments[0], sigma) + TINY)
         line_change = far_x / np.minimum(far_z, RAYLEIGH_DIFFERENCE)
-        return cls(axial, lateral, far / RAYLEIGH_DIFFERENCE, line_change, level)
+        return cls(
+            axial, lateral, far / RAYLEIGH_DIFFERENCE, line_change, far_x > 1.2 * far_z, level
+        )
 
     @property
     def repeats(self) -> Array:
@@ -63,8 +66,10 @@ class _Signs:
             found |= (self.axial < _ECHO_SHARE * axial) & narrow_too
         if lateral > _INFORMATIVE:
             # Filtered noise is correlated along the beam. But a focus also narrows the beam.
-            found |= (self.lateral < 0.25 * lateral) & (
-                (self.level < level - _DIM) | (lateral > 0.8)
+            found |= (
+                ~self.side_edge
+                & (self.lateral < 0.25 * lateral)
+                & ((self.level < level - _DIM) | (lateral > 0.8))
             )
         return found
 

@@ -63,7 +63,7 @@ def gate(ratio: Array) -> Array:
 def blur(planes: Array, sigma: float) -> Array:
     """A Gaussian blur of the last two axes, with zeros beyond the borders."""
     stack = np.ascontiguousarray(planes, np.float32).reshape(-1, *planes.shape[-2:])
-    return _blur(stack, _gaussian(sigma)).reshape(planes.shape)
+    return _blur(stack, *_gaussian(sigma)).reshape(planes.shape)
 
 
 def local_mean(values: Array, weights: Array, sigma: float) -> Array:
@@ -82,29 +82,30 @@ def _coverage(shape: tuple[int, ...], sigma: float) -> Array:
 
 
 @cache
-def _gaussian(sigma: float) -> Array:
-    taps = np.exp(-0.5 * (np.arange(math.ceil(2.7 * sigma) + 1) / sigma) ** 2)
-    return (taps / (2 * taps.sum() - 1)).astype(np.float32)
+def _gaussian(sigma: float) -> tuple[Array, int]:
+    """The taps, with zeros after them up to a multiple of three, and their reach."""
+    reach = math.ceil(2.7 * sigma)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    return np.pad(taps / taps.sum(), (0, -len(taps) % 3)).astype(np.float32), reach
 
 
 @kernel
-def _blur(planes: Array, taps: Array) -> Array:
+def _blur(planes: Array, taps: Array, reach: int) -> Array:
     """Rows are laid end to end with zeros between, so that narrow grids get long loops too."""
     _, rows, columns = planes.shape
-    reach, out = len(taps) - 1, np.empty_like(planes)
-    stride = columns + reach
+    out, stride = np.empty_like(planes), columns + reach
     batch = max(1, 1500 // stride)
     count = -(-batch * stride // 64) * 64
-    laid = np.zeros((rows + 2 * reach) * stride + count, np.float32)
-    down, across = np.zeros(count + 2 * reach, np.float32), np.empty(count, np.float32)
+    laid = np.zeros((rows + len(taps)) * stride + count, np.float32)
+    down, across = np.zeros(count + len(taps), np.float32), np.empty(count, np.float32)
     for plane in range(len(planes)):
         for row in range(rows):
             start = u64((row + reach) * stride)
             for j in range(u64(columns)):
                 laid[start + j] = planes[plane, row, j]
         for first in range(0, rows, batch):
-            _convolve(laid, (first + reach) * stride, stride, taps, down[reach : reach + count])
-            _convolve(down, reach, 1, taps, across)
+            _convolve(laid[first * stride :], stride, taps, down[reach : reach + count])
+            _convolve(down, 1, taps, across)
             for row in range(first, min(first + batch, rows)):
                 start = u64((row - first) * stride)
                 for j in range(u64(columns)):
@@ -113,14 +114,16 @@ def _blur(planes: Array, taps: Array) -> Array:
 
 
 @borrowing
-def _convolve(source: Array, centre: int, step: int, taps: Array, out: Array) -> None:
-    count, middle = u64(len(out)), u64(centre)
+def _convolve(source: Array, step: int, taps: Array, out: Array) -> None:
+    """Three taps a pass. Offsets only ever rise, or the compiler gives up on vectorising."""
+    count, stride = u64(len(out)), u64(step)
     for j in range(count):
-        out[j] = taps[0] * source[middle + j]
-    for k in range(1, len(taps)):
-        before, after, tap = u64(centre - k * step), u64(centre + k * step), taps[k]
+        out[j] = 0
+    for k in range(0, len(taps), 3):
+        at, first, second, third = u64(k) * stride, taps[k], taps[k + 1], taps[k + 2]
         for j in range(count):
-            out[j] += tap * (source[before + j] + source[after + j])
+            near = first * source[at + j] + second * source[at + stride + j]
+            out[j] += near + third * source[at + stride + stride + j]
 
 
 def step_height(values: Array, sigma: float) -> Array:

@@ -1,3 +1,4 @@
+from .artery import artery as artery
 from .liver import Tumour as Tumour
 from .liver import liver as liver
 from .speckle import backscatter as backscatter

@@ -61,7 +61,7 @@ def locate(
 def locate_analysis(frames: Envelopes, search: Any = None, seed: Any = None) -> Analysis:
     """The checked options of `locate`, as an analysis of these frames, taken in order."""
     settings = {"model": "nakagami", "method": "adaptive", "search": search is not None}
-    return Analysis(_Locator(frames, search, seed), settings | {"seed": seed})
+    return Analysis(_Locator(frames, search, seed), settings | {"seed": seed}, in_order=True)
 
 
 class _Locator:

@@ -1,4 +1,4 @@
-"""A simulated liver scan, mapped by every method and searched for its tumour."""
+"""A simulated liver scan, mapped by every method and searched for its tumour; and an artery."""
 
 from pathlib import Path
 
@@ -14,13 +14,17 @@ from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.analysis import Envelopes
 from specklestat.signal.detection import envelope
+from specklestat.simulate.artery import artery
 from specklestat.simulate.liver import liver
 from specklestat.tissue.lesions import compare_lesions, lesion_table
 from specklestat.tissue.localisation import locate
+from specklestat.tissue.plaque import PlaqueClassifier
 from specklestat.workflows import mapping
 from specklestat.workflows.recording import Recording
+from specklestat.workflows.vessels import classifier_figure
 
-FILES = (*mapping.FILES, "methods.png", "candidates.csv")
+FILES = (*mapping.FILES, "methods.png", "candidates.csv", "ivus.png")
+_TRAINING_ARTERIES = 4
 _COMPARED = ("window", "wmc", "mkl")
 
 
@@ -39,9 +43,18 @@ def run_demo(folder: Path, seed: int = 0) -> None:
         report.frame(_errors(results, truth))
         dice = compare_lesions(located["labels"], truth["labels"])["dice"].item()
         report.text(f"The outline has a Dice score of {dice:.2f} against the simulated tumour.")
+        _ivus_part(report, folder, seed)
 
     recording = Recording(scan, Envelopes.of(amplitude, exclude=True), folder)
     mapping.map_recording(recording, nakagami_analysis(), truth["labels"], compare)
+
+
+def _ivus_part(report: Report, folder: Path, seed: int) -> None:
+    (scan, _), *others = (artery(rng=[seed, number]) for number in range(1 + _TRAINING_ARTERIES))
+    classifier = PlaqueClassifier().fit([s for s, _ in others], [t["labels"] for _, t in others])
+    report.heading("IVUS")
+    caption = f"A simulated artery, classified by a model trained on {_TRAINING_ARTERIES} others."
+    report.figure(classifier_figure(classifier, scan), caption, folder / "ivus.png")
 
 
 def methods_figure(amplitude: xr.DataArray, results: dict[str, xr.Dataset]) -> Figure:

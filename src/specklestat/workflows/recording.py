@@ -70,7 +70,7 @@ class Recording:
         """Close a report with the samples used, the settings and the scan, and save it."""
         report.heading("Samples")
         report.table(self._sample_counts(), ("", "samples", "share"))
-        if not self.frames.exclude:
+        if not self.frames.exclude and "m" in self.result:
             report.warning("Regions without echo were not left out. Noise reads as m near 1.")
         report.heading("Settings")
         report.table(facts.settings_facts(self.result))

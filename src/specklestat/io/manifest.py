@@ -1,0 +1,88 @@
+"""A manifest: one row for each scan, with its masks, its hints and the user's own columns."""
+
+import glob
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from specklestat.errors import InputError
+from specklestat.io.reading import ENDINGS, blaming
+from specklestat.io.tables import headed_table, keys
+from specklestat.scan.units import QUANTITIES
+
+HINTS = ("variable", "kind", "axes", "geometry", "frames", "shape", "dtype", *QUANTITIES)
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
+_BLANK = ("", "na", "n/a", "nan", "none", "null", "-")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row. Cells are kept as text, exactly as they were written."""
+
+    cells: dict[str, str]
+    folder: Path
+
+    def get(self, key: str) -> str | None:
+        """The cell of one of our own columns, whatever its letter case, unless it is blank."""
+        value = dict(zip(keys(list(self.cells)), self.cells.values(), strict=True)).get(key, "")
+        return None if value.strip().lower() in _BLANK else value.strip()
+
+    def path(self, key: str) -> Path | None:
+        """A cell as a path, relative to the manifest. Windows' backslashes are understood."""
+        value = self.get(key)
+        return None if value is None else self.folder / Path(value.replace("\\", "/")).expanduser()
+
+    def required_path(self, key: str) -> Path:
+        """A path that must be there."""
+        if (path := self.path(key)) is None:
+            raise InputError(f"A row of the manifest has nothing under {key}.")
+        return path
+
+    @property
+    def hints(self) -> dict[str, Any]:
+        """What the row says about its scan, as `read` takes it."""
+        given = {key: value for key in HINTS if (value := self.get(key)) is not None}
+        return {
+            key: _with_point(value) if key in QUANTITIES else value for key, value in given.items()
+        }
+
+
+def _with_point(value: str) -> str:
+    """A decimal comma as a point. 1,540 may be either, and is left to be questioned."""
+    whole, comma, rest = value.partition(",")
+    thousands = len(rest) - len(rest.lstrip("0123456789")) == 3 and whole != "0"
+    return f"{whole}.{rest}" if comma and not thousands else value
+
+
+def read_manifest(source: Any) -> list[Entry]:
+    """The rows of a manifest or a data frame; or one row for each scan in a folder or a glob."""
+    if hasattr(source, "to_dict"):
+        rows = source.astype(object).where(source.notna(), "").to_dict("records")
+        entries = [Entry({str(k): str(v) for k, v in row.items()}, Path.cwd()) for row in rows]
+    elif isinstance(source, list | tuple):
+        entries = [Entry({"file": str(path)}, Path.cwd()) for path in source]
+    else:
+        entries = _from_path(Path(source).expanduser())
+    if not entries:
+        raise InputError(f"{source} lists no scans. Give a manifest, a folder or a pattern.")
+    return entries
+
+
+def _from_path(path: Path) -> list[Entry]:
+    if path.is_file() and path.suffix.lower() in _TABLES:
+        with blaming(path):
+            header, rows = headed_table(path, lambda names: "file" in names, "the column file")
+        return [Entry(dict(zip(header, row, strict=True)), path.absolute().parent) for row in rows]
+    if path.is_dir():
+        endings = tuple(ending for ending in ENDINGS if ending not in _TABLES)
+        files = [each for each in path.iterdir() if each.name.lower().endswith(endings)]
+        headers = {each.stem for each in files if each.suffix.lower() in (".mhd", ".nhdr")}
+        names = [
+            f.name
+            for f in files
+            if not (f.name[0] == "." or (f.suffix == ".raw" and f.stem in headers))
+        ]
+        return [Entry({"file": name}, path.absolute()) for name in sorted(names)]
+    matches = [str(path)] if path.is_file() else glob.glob(os.fspath(path), recursive=True)  # noqa: PTH207
+    return [Entry({"file": name}, Path.cwd()) for name in sorted(matches) if Path(name).is_file()]
