@@ -177,7 +177,8 @@ def test_the_commands(run, tmp_path):
     run("ivus", "map", *pullback, "-o", tmp_path / "maps")
     run("ivus", "reconstruct", *pullback, "-o", tmp_path / "polar")
     classes, maps = (pd.read_csv(tmp_path / name / "frames.csv") for name in ("classes", "maps"))
-    np.testing.assert_allclose(classes.lumen_area, maps.lumen_area, rtol=0.05)
+    lumen = np.pi * (artery(3, rng=0)[1].lumen_radius ** 2).mean("line")
+    np.testing.assert_allclose([classes.lumen_area, maps.lumen_area], [lumen, lumen], rtol=0.05)
     assert "calcified" in pd.read_csv(tmp_path / "classes/plaques.csv").tissue.tolist()
     assert sst.load(tmp_path / "polar/polar.nc").envelope.shape == (3, 256, 256)
     assert pd.read_csv(tmp_path / "test/per_pixel.csv").lumen[0] > 0

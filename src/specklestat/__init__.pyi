@@ -1,5 +1,6 @@
 from . import ivus as ivus
 from . import simulate as simulate
+from .despeckling.filters import despeckle as despeckle
 from .errors import InputError as InputError
 from .io.masks import read_mask as read_mask
 from .io.masks import write_volume as write_volume

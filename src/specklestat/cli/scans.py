@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from specklestat.cli.app import command, echo_rows, echo_table
+from specklestat.cli.app import command, echo_rows, echo_table, progress_bar
 from specklestat.cli.options import (
     OutputOptions,
     Overwrite,
@@ -20,6 +20,7 @@ from specklestat.cli.options import (
 )
 
 Roi = Annotated[Path | None, option("Regions to measure: a picture, an array or polygons.", "MASK")]
+Mask = Annotated[Path | None, option("Use only the samples inside this mask.", "MASK")]
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def map_scan(
     signal: SignalOptions,
     reading: ReadOptions,
     roi: Roi = None,
-    mask: Annotated[Path | None, option("Use only the samples inside this mask.", "MASK")] = None,
+    mask: Mask = None,
 ) -> None:
     """Map a scan's speckle, and measure regions of it."""
     from specklestat.report.maps import region_summary
@@ -117,3 +118,30 @@ def demo(
     with OutputOptions(output, overwrite).folder(demo.FILES) as folder:
         demo.run_demo(folder)
     typer.echo(f"Open {output / 'report.html'} in a browser.")
+
+
+@command("despeckle")
+def despeckle(
+    file: ScanFile,
+    out: OutputOptions,
+    reading: ReadOptions,
+    method: Annotated[
+        str, typer.Option(help="nonlocal, posrad, admss, srad or osrad.", metavar="NAME")
+    ] = "nonlocal",
+    strength: Annotated[
+        float | None, option("For nonlocal: above 1 smooths more.", "FACTOR")
+    ] = None,
+    steps: Annotated[int | None, option("Steps of a diffusion filter.", "N")] = None,
+    time_step: Annotated[float | None, option("The length of each step.", "TIME")] = None,
+    roi: Roi = None,
+    mask: Mask = None,
+) -> None:
+    """Remove speckle from RF, an envelope or a B-mode picture."""
+    from specklestat.workflows import filtering
+
+    scan = reading.read(file)
+    options = {"method": method, "strength": strength, "steps": steps, "time_step": time_step}
+    regions = mask_of(roi, scan), mask_of(mask, scan)
+    with out.folder(filtering.FILES) as folder, progress_bar("frames") as progress:
+        table = filtering.despeckle_scan(scan, folder, progress, *regions, **options)
+    echo_table(table)

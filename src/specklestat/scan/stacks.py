@@ -16,7 +16,8 @@ from specklestat.threads import run_each
 class _Frames(BackendArray):
     def __init__(self, frame: Callable[[int], Array], count: int) -> None:
         first = frame(0)
-        self.frame, self.shape, self.dtype = frame, (count, *first.shape), first.dtype
+        self.shape, self.dtype = (count, *first.shape), first.dtype
+        self.frame = lambda position: frame(position) if position else first.copy()
 
     def __getitem__(self, key: Any) -> Array:
         support = indexing.IndexingSupport.BASIC
@@ -46,10 +47,15 @@ def transform_frames(scan: xr.DataArray, transform: Callable[[Array], Array]) ->
 
     A stack that is not in memory stays so.
     """
+    return transform_each(scan, lambda frame, _: transform(frame))
+
+
+def transform_each(scan: xr.DataArray, transform: Callable[[Array, int], Array]) -> xr.DataArray:
+    """`transform_frames`, for a transform that is also told the frame's position."""
     if scan.ndim == 2:
-        values = xr.Variable(scan.dims, transform(scan.values))
+        values = xr.Variable(scan.dims, transform(scan.values, 0))
     else:
-        values = lazy_stack(lambda at: transform(scan.variable[at].values), frame_count(scan))
+        values = lazy_stack(lambda at: transform(scan.variable[at].values, at), frame_count(scan))
         values = values.load() if scan.variable._in_memory else values
     if values.shape == scan.shape:
         return scan.copy(deep=False, data=values._data)

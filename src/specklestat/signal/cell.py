@@ -28,6 +28,7 @@ class Cell:
 
     axial: Array  # in samples
     lateral: Array  # in lines
+    contrast: float = 1.0  # how much unrelated log amplitudes differ, against Rayleigh speckle's
 
     @classmethod
     def uniform(cls, size: tuple[float, float], rows: int) -> "Cell":
@@ -94,7 +95,8 @@ def measure_cell(logs: Array) -> Cell:
     # Structure lifts the level along one axis more than the other; the lower is the speckle's.
     level = np.maximum(min((mean[-1] for mean in differences), key=np.mean), 1e-9)
     widths = (_widths(speckle_correlation(mean, level)) for mean in differences)
-    return Cell(*(np.interp(np.arange(rows), centres, width) for width in widths))
+    axial, lateral = (np.interp(np.arange(rows), centres, width) for width in widths)
+    return Cell(axial, lateral, float(np.median(level)) / RAYLEIGH_DIFFERENCE)
 
 
 def _differences(logs: Array, axis: int, bands: int, stride: int) -> Array:

@@ -38,11 +38,12 @@ class Frame:
         cell: tuple[float, float] | None = None,
         pulse_length: float | None = None,
         position: int = 0,
+        keep_clipped: bool = False,
     ) -> "Frame":
         """Check an envelope and drop its clipped samples. The input is never written to."""
         geometry = geometry or Geometry((values.shape[0], values.shape[1]))
         known = cell and Cell.uniform(cell, len(values))
-        return cls(*_normalised(values), geometry, known, pulse_length, position)
+        return cls(*_normalised(values, keep_clipped), geometry, known, pulse_length, position)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -92,7 +93,7 @@ class Frame:
         return values * (np.float32(factor) if 1e-15 < factor < 1e15 else np.float64(factor))
 
 
-def _normalised(values: Array) -> tuple[Array, float]:
+def _normalised(values: Array, keep_clipped: bool) -> tuple[Array, float]:
     if values.dtype.kind == "c":
         raise InputError("An envelope is real, but these values are complex. Use sst.envelope.")
     scale = 1.0
@@ -108,7 +109,7 @@ def _normalised(values: Array) -> tuple[Array, float]:
         )
     if peak == 0:
         raise NoDataError("The frame has no usable samples: all are zero, missing or masked.")
-    if rows_at_peak > 2:
+    if rows_at_peak > 2 and not keep_clipped:
         amplitude = np.where(usable.clipped(amplitude, (peak,)), np.float32(0), amplitude)
     if (further := _scale_for(peak)) != 1:
         amplitude = (amplitude.astype(float) / further).astype(np.float32)

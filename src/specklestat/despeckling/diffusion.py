@@ -1,0 +1,115 @@
+"""One explicit, conservative diffusion step, shared by all the diffusion filters.
+
+What leaves a sample enters its neighbour, so the mean is kept; nothing flows to or from a missing
+sample; and conductances are never negative, so no new extreme appears.
+"""
+
+import math
+
+import numpy as np
+
+from specklestat.compiled import Array, f32, kernel, u64
+from specklestat.signal.frame import Frame
+
+
+class Diffusion:
+    """An image inside a border of one sample, which is missing unless the angle wraps round."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.wraps = frame.geometry.wraps
+        self.present = self.bordered(frame.usable)
+        self.values = self.bordered(np.where(frame.usable, frame.amplitude, 0))
+        stride = self.values.shape[1]
+        self.shifts = np.array([stride, 1, stride + 1, stride - 1])  # down, right, and diagonals
+        self._spare = np.zeros_like(self.values)
+
+    @property
+    def image(self) -> Array:
+        """The current image, zero where it is missing."""
+        return self.values[1:-1, 1:-1]
+
+    def bordered(self, planes: Array) -> Array:
+        """Planes on the frame's grid, with the border."""
+        out = np.zeros((*planes.shape[:-2], planes.shape[-2] + 2, planes.shape[-1] + 2), np.float32)
+        out[..., 1:-1, 1:-1] = planes
+        return self.wrapped(out)
+
+    def wrapped(self, planes: Array) -> Array:
+        """Bordered planes, with the border's columns brought up to date in place."""
+        if self.wraps:
+            planes[..., 0], planes[..., -1] = planes[..., -2], planes[..., 1]
+        return planes
+
+    def step(self, conductances: Array, time: float, most: float | None = None) -> None:
+        """Diffuse for `time`, in as many parts as stability needs.
+
+        `conductances[k]` joins each sample to the one `shifts[k]` on, and is zero where either is
+        missing. `most` bounds the sum of any one sample's, if that is known.
+        """
+        flat = conductances.reshape(len(conductances), -1)
+        parts = max(1, math.ceil(time * (most or _greatest_sum(flat, self.shifts)) / 0.9))
+        for _ in range(parts):
+            _flow(self.values.ravel(), flat, self.shifts, f32(time / parts), self._spare.ravel())
+            self.values, self._spare = self.wrapped(self._spare), self.values
+
+    def oriented_step(self, direction: Array, across: Array, along: Array, time: float) -> None:
+        """Diffuse by `across` over edges and by `along` them.
+
+        `direction` is the cosine and the sine of twice the angle from the rows to the edge's normal.
+        """
+        mean, half = (across + along) / 2, (across - along) / 2
+        tensor = self.bordered(
+            np.array([mean + half * direction[0], mean - half * direction[0], half * direction[1]])
+        )
+        conductances = np.zeros((4, *self.values.shape), np.float32)
+        _stencil(
+            tensor.reshape(3, -1), self.present.ravel(), self.shifts, conductances.reshape(4, -1)
+        )
+        self.step(conductances, time)
+
+
+@kernel
+def _stencil(tensor: Array, present: Array, shifts: Array, out: Array) -> None:
+    """Weickert's 3 x 3 stencil. A tensor too oblique for it diffuses a little more."""
+    for k in range(4):
+        shift, sign = u64(shifts[k]), f32(1 if k == 2 else -1)
+        for j in range(u64(len(present) - shifts[k])):
+            here, there = tensor[2, j], tensor[2, shift + j]
+            if k < 2:
+                both = max(tensor[k, j] - abs(here), f32(0)) + max(
+                    tensor[k, shift + j] - abs(there), f32(0)
+                )
+            else:
+                both = max(sign * here, f32(0)) + max(sign * there, f32(0))
+            out[k, j] = f32(0.5) * both * present[j] * present[shift + j]
+
+
+@kernel
+def _greatest_sum(conductances: Array, shifts: Array) -> float:
+    totals = np.zeros(conductances.shape[1], np.float32)
+    for k in range(len(conductances)):
+        own, later = conductances[k, shifts[k] :], totals[shifts[k] :]
+        for j in range(len(later)):
+            later[j] += own[j] + conductances[k, j]
+    return totals.max()
+
+
+@kernel
+def _flow(values: Array, conductances: Array, shifts: Array, time: float, out: Array) -> None:
+    first = shifts[2]
+    count = len(values) - 2 * first
+    here, new = values[first:], out[first:]
+    for k in range(0, len(conductances), 2):
+        a, b = shifts[k], shifts[k + 1]
+        after_a, before_a, after_b, before_b = (
+            values[first + a :],
+            values[first - a :],
+            values[first + b :],
+            values[first - b :],
+        )
+        to_a, from_a = conductances[k, first:], conductances[k, first - a :]
+        to_b, from_b = conductances[k + 1, first:], conductances[k + 1, first - b :]
+        for j in range(count):
+            gained = to_a[j] * (after_a[j] - here[j]) + from_a[j] * (before_a[j] - here[j])
+            gained += to_b[j] * (after_b[j] - here[j]) + from_b[j] * (before_b[j] - here[j])
+            new[j] = (new[j] if k else here[j]) + time * gained

@@ -1,0 +1,46 @@
+"""The default filter: intensity averaged over places that look alike in ever cleaner guides."""
+
+import math
+
+import numpy as np
+
+from specklestat.compiled import Array, f32
+from specklestat.despeckling.patches import patch_means, spiral
+from specklestat.signal.blocks import Blocks
+from specklestat.signal.frame import Frame
+from specklestat.signal.smoothing import TINY, local_mean, padded, total_variation
+
+# For each pass: the tolerance in log intensity, the search radius, and how much of the guide's
+# own relief is divided out first, which stops steep slopes from biasing the mean.
+_PASSES = ((0.62, 16, 0.4), (0.75, 19, 0.4), (0.45, 14, 0.2))
+_OFFSETS = 70
+_MARGIN = 32
+_USUAL_REDUNDANCY = 7  # samples per independent sample, for which the tolerances hold
+
+
+def nonlocal_amplitude(frame: Frame, strength: float) -> Array:
+    """The root-mean-square amplitude, at the frame's unit scale."""
+    blocks = Blocks.covering(frame, cells=0.37, fewest=1)
+    count, total, _ = padded(blocks.moments(frame), _MARGIN, blocks.wraps)
+    typical = blocks.areas.mean()
+    weight, intensity = count / typical * (total > 0), total / np.maximum(count, 1)
+    redundancy = max(float(np.median(frame.cell.redundancy()[0])) / typical, 1)
+    noise = strength * frame.cell.contrast * math.sqrt(redundancy / _USUAL_REDUNDANCY)
+    level = _first_guide(intensity, weight, noise)
+    for tolerance, radius, share in _PASSES:
+        relief = np.exp(level * f32(share))
+        guide = level / f32(tolerance * math.sqrt(noise))
+        total, support = patch_means(intensity / relief, weight, guide, spiral(radius, _OFFSETS))
+        level = np.where(total > TINY, np.log((relief * total + TINY) / (support + TINY)), level)
+    level = local_mean(level, weight + f32(1e-6), 0.6)  # the sparse offsets leave a fine grain
+    level = level[:, _MARGIN:-_MARGIN] if blocks.wraps else level
+    return np.exp(blocks.interpolate(level[None] / 2, frame)[0])
+
+
+def _first_guide(intensity: Array, weight: Array, noise: float) -> Array:
+    """Log intensity with its speckle flattened, and gaps filled from beside them."""
+    level = np.log(local_mean(intensity, weight, 0.55) + TINY)
+    if not weight.all():
+        level = np.where(weight > 0, level, local_mean(level, weight, 3))
+    flat = total_variation(level, weight + f32(1e-3), np.full_like(level, 1.8 * noise), 40)
+    return np.where(weight > 0, local_mean(flat, weight, 1.5), flat)

@@ -1,0 +1,91 @@
+"""Non-local means of intensity, under weights from the patches of a guide."""
+
+import math
+from functools import cache, partial
+
+import numpy as np
+
+from specklestat.compiled import Array, borrowing, f32, fast_exp, kernel, u64
+from specklestat.threads import run_spans
+
+_BAND = 48  # rows at a time, which stay in the cache through all offsets
+
+
+@cache
+def spiral(radius: float, count: int) -> Array:
+    """Up to `count` offsets within a radius, denser near the centre, one of each opposite pair."""
+    index = np.arange(count) + 0.5
+    distance, angle = radius * (index / count) ** 0.62, index * math.pi * (math.sqrt(5) - 1) / 2
+    offsets = np.rint([distance * np.sin(angle), distance * np.cos(angle)]).astype(np.int64).T
+    offsets[(offsets[:, 0] < 0) | ((offsets[:, 0] == 0) & (offsets[:, 1] < 0))] *= -1
+    return np.unique(offsets[offsets.any(axis=1)], axis=0)
+
+
+def patch_means(values: Array, weights: Array, guide: Array, offsets: Array) -> Array:
+    """The weighted sums of the values and of the weights, over places with similar patches.
+
+    A pair counts exp(-d), where d is the mean squared difference of the guide over 3 x 3 samples.
+    The weight is then averaged over the same patch, since every patch that holds a
+    sample has a say in it.
+    """
+    rows, columns = values.shape
+    margin = int(np.abs(offsets).max()) + 3
+    around = ((2 * margin, 2 * margin), (margin, margin))
+    source = np.array(
+        [
+            np.pad(values * weights, around),
+            np.pad(weights, around),
+            np.pad(guide, around, mode="edge"),
+        ],
+        np.float32,
+    )
+    sums = source[:2].copy()
+    task = partial(
+        _accumulate,
+        source.reshape(3, -1),
+        offsets @ [source.shape[2], 1],
+        source.shape[2],
+        2 * margin,
+        sums.reshape(2, -1),
+    )
+    run_spans(task, rows, _BAND)
+    return sums[:, 2 * margin : -2 * margin, margin : margin + columns]
+
+
+@kernel
+def _accumulate(
+    source: Array, shifts: Array, stride: int, top: int, out: Array, start: int, stop: int
+) -> None:
+    """Rows are laid end to end, so an offset is one shift. A pair's weight serves both ends."""
+    reach = stride + 1
+    first, count = (top + start) * stride, (stop - start) * stride
+    work = np.empty((2, count + shifts.max() + 4 * reach), np.float32)
+    for shift in shifts:
+        length, begin = count + shift + 4 * reach, first - shift - 2 * reach
+        here, there, distance = source[2, begin:], source[2, begin + shift :], work[0]
+        for j in range(length):
+            distance[j] = (here[j] - there[j]) ** 2
+        _nine(work, length, stride)
+        for j in range(length - 2 * reach):
+            distance[j] = fast_exp(-min(distance[j], f32(30)))
+        _nine(work, length - 2 * reach, stride)
+        ahead, behind = work[0, shift:], work[0]
+        for plane in range(2):
+            total, later, earlier = (
+                out[plane, first:],
+                source[plane, first + shift :],
+                source[plane, first - shift :],
+            )
+            for j in range(count):
+                total[j] += ahead[j] * later[j] + behind[j] * earlier[j]
+
+
+@borrowing
+def _nine(work: Array, length: int, stride: int) -> None:
+    """Replace the first row of `work` by its 3 x 3 means, each stored at its first corner."""
+    a, b = u64(1), u64(2)
+    for j in range(u64(length - 2)):
+        work[1, j] = work[0, j] + f32(1.5) * work[0, a + j] + work[0, b + j]
+    a, b = u64(stride), u64(2 * stride)
+    for j in range(u64(length - 2 - 2 * stride)):
+        work[0, j] = (work[1, j] + f32(1.5) * work[1, a + j] + work[1, b + j]) * f32(1 / 3.5**2)

@@ -1,0 +1,68 @@
+"""Diffusion steered by the probability maps of a Gamma mixture: POSRAD and ADMSS."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from specklestat.compiled import Array, f32
+from specklestat.despeckling.diffusion import Diffusion
+from specklestat.despeckling.orientation import filled_blur, gradients, structure
+from specklestat.mixtures.binning import binned
+from specklestat.mixtures.em import FAMILIES, fit_mixture
+from specklestat.signal.frame import Frame
+
+_COMPONENTS, _REFIT = 3, 5
+_BORDER = 0.25  # the slope of a posterior at which nothing crosses
+_MEMORY = 5  # the power of the blood's probability in the relaxation time
+_FLAT, _FLAT_SPEED = 0.9, 4.5  # where ADMSS sees no edge, it diffuses faster
+
+
+def _maps(diffusion: Diffusion, given: Array | None, sigma: float, steps: int) -> Iterator[Array]:
+    """The maps at each step, darkest class first: the caller's, or of the current image."""
+    present = diffusion.present[1:-1, 1:-1]
+    for step in range(steps):
+        if given is None:
+            image = filled_blur(diffusion.image, present, sigma, diffusion.wraps)
+            if step % _REFIT == 0:
+                mixture = fit_mixture(
+                    binned(image[present > 0]), FAMILIES["gamma"], _COMPONENTS, 1e-6
+                )
+            yield mixture.probability_maps(image)
+        else:
+            yield given
+
+
+def posrad(frame: Frame, steps: int, time: float, maps: Array | None) -> Array:
+    """Probability-driven oriented SRAD: free along the borders of classes, slow across them."""
+    diffusion = Diffusion(frame)
+    for current in _maps(diffusion, maps, 1.0, steps):
+        (down, across), direction = structure(
+            gradients(current, diffusion.wraps), 1.5, diffusion.wraps
+        )
+        # Twice the square of the gradient's part along the normal.
+        square = (
+            down**2
+            + across**2
+            + (down**2 - across**2) * direction[0]
+            + 2 * down * across * direction[1]
+        )
+        ease = np.maximum(1 - np.sqrt(np.maximum(square, 0) / 2) / f32(_BORDER), 0)
+        diffusion.oriented_step(direction, ease, np.ones_like(ease), time)
+    return diffusion.image
+
+
+def admss(frame: Frame, steps: int, time: float, maps: Array | None) -> Array:
+    """Diffusion with memory (Ramos-Llorden et al., 2015): blood is smoothed, tissue is kept."""
+    diffusion, remembered = Diffusion(frame), None
+    for current in _maps(diffusion, maps, 0.3, steps):
+        slope, direction = structure(gradients(current, diffusion.wraps), 0, diffusion.wraps)
+        edge = np.sqrt(slope[0] ** 2 + slope[1] ** 2) * frame.usable
+        ease = 1 - edge / max(edge.max(), f32(1e-12))
+        blood = current[0] * (current[0] > 1e-4)
+        wanted = blood * np.where(
+            ease > _FLAT, f32(_FLAT_SPEED), np.array([ease, np.ones_like(ease)])
+        )
+        delay = (1 - blood) / (blood**_MEMORY + f32(1e-12))
+        remembered = wanted if remembered is None else (delay * remembered + wanted) / (1 + delay)
+        diffusion.oriented_step(direction, remembered[0], remembered[1], time)
+    return diffusion.image

@@ -1,0 +1,119 @@
+"""Speckle-reducing anisotropic diffusion (Yu and Acton, 2002), and its oriented form."""
+
+import numpy as np
+
+from specklestat.compiled import Array, f32, kernel, u64
+from specklestat.despeckling.diffusion import Diffusion
+from specklestat.despeckling.orientation import filled_blur, gradients, structure
+from specklestat.maps.sums import fixed_window, local_sums
+from specklestat.signal.frame import Frame
+
+_ALONG_EDGES = 0.1
+_TILES = 12  # a side
+
+
+class SpeckleScale:
+    """variance / mean**2 of plain speckle: the lower quartile over scattered tiles a few cells wide."""
+
+    def __init__(self, frame: Frame) -> None:
+        sides = np.minimum(np.maximum(np.multiply(frame.cell.size, 3), 7), frame.shape).astype(int)
+        rows, columns = (
+            np.linspace(1, length - side + 1, _TILES).astype(int)[:, None]
+            + np.arange(0, side, 1 + side // 12)
+            for length, side in zip(frame.shape, sides, strict=True)
+        )
+        places = rows[:, None, :, None] * (frame.shape[1] + 2) + columns[:, None, :]
+        places = places.reshape(_TILES**2, -1)
+        usable = np.pad(frame.usable, 1)
+        whole = usable.ravel()[places].all(axis=1)
+        self.places = places[whole] if whole.any() else np.flatnonzero(usable)[None]
+
+    def of(self, diffusion: Diffusion) -> float:
+        """Its value in the current image."""
+        return max(_plain_contrast(diffusion.values.ravel(), self.places), 1e-8)
+
+
+@kernel
+def _plain_contrast(values: Array, places: Array) -> float:
+    contrasts = np.empty(len(places))
+    for tile in range(len(places)):
+        total = square = 0.0
+        for at in places[tile]:
+            total, square = total + values[at], square + float(values[at]) ** 2
+        contrasts[tile] = square * places.shape[1] / total**2 - 1
+    for tile in range(len(places)):  # few enough to rank directly, which compiles quickly
+        if (
+            4 * (contrasts < contrasts[tile]).sum()
+            <= len(places)
+            <= 4 * (contrasts <= contrasts[tile]).sum()
+        ):
+            return contrasts[tile]
+    return 0.0
+
+
+def srad(frame: Frame, steps: int, time: float, q0: float | None = None) -> Array:
+    """The filtered amplitude. `q0` fixes the speckle's scale, which is otherwise measured."""
+    diffusion, scale = Diffusion(frame), SpeckleScale(frame)
+    ease, conductances = (
+        np.zeros_like(diffusion.values),
+        np.zeros((2, diffusion.values.size), np.float32),
+    )
+    present, stride = diffusion.present.ravel(), diffusion.values.shape[1]
+    for _ in range(steps):
+        square = scale.of(diffusion) if q0 is None else q0**2
+        _coefficients(diffusion.values.ravel(), present, stride, f32(square), ease.ravel())
+        _of_far_end(diffusion.wrapped(ease).ravel(), present, stride, conductances)
+        diffusion.step(conductances, time / 4, most=4)
+    return diffusion.image
+
+
+@kernel
+def _coefficients(values: Array, present: Array, stride: int, scale: float, out: Array) -> None:
+    north, west, here, east, south = (
+        u64(1),
+        u64(stride),
+        u64(stride + 1),
+        u64(stride + 2),
+        u64(2 * stride + 1),
+    )
+    for j in range(u64(len(values) - 2 * stride - 2)):
+        u = values[here + j]
+        a, b = (
+            (values[north + j] - u) * present[north + j],
+            (values[south + j] - u) * present[south + j],
+        )
+        c, d = (
+            (values[west + j] - u) * present[west + j],
+            (values[east + j] - u) * present[east + j],
+        )
+        laplacian = a + b + c + d
+        mean = u + f32(0.25) * laplacian
+        q = (f32(0.5) * (a * a + b * b + c * c + d * d) - laplacian * laplacian / f32(16)) / (
+            mean * mean
+        )
+        ease = scale * (f32(1) + scale) / (scale * scale + q)
+        out[here + j] = min(ease, f32(1)) if u > 0 and q >= 0 else f32(0)
+
+
+@kernel
+def _of_far_end(ease: Array, present: Array, stride: int, out: Array) -> None:
+    below, beside = u64(stride), u64(1)
+    for j in range(u64(len(ease) - stride)):
+        out[0, j], out[1, j] = ease[below + j] * present[j], ease[beside + j] * present[j]
+
+
+def oriented_srad(frame: Frame, steps: int, time: float) -> Array:
+    """OSRAD (Krissian et al., 2007): DPAD's coefficient across edges, a constant along them."""
+    diffusion, scale, present = Diffusion(frame), SpeckleScale(frame), frame.usable.astype(f32)
+    window = fixed_window(np.minimum(5, frame.shape), diffusion.wraps)
+    for _ in range(steps):
+        image = diffusion.image
+        count, total, square = local_sums(
+            np.stack([present, image, image**2], axis=1), window
+        ).swapaxes(0, 1)
+        contrast = np.maximum(square * count / (total**2 + f32(1e-30)) - 1, f32(1e-8))
+        across = np.minimum((1 + 1 / contrast) / f32(1 + 1 / scale.of(diffusion)), 1)
+        slopes = gradients(filled_blur(image[None], present, 1.0, diffusion.wraps), diffusion.wraps)
+        direction = structure(slopes, 1.0, diffusion.wraps)[1]
+        diffusion.oriented_step(direction, across, np.maximum(across, f32(_ALONG_EDGES)), time)
+    return diffusion.image
