@@ -1,6 +1,11 @@
 from . import ivus as ivus
 from . import simulate as simulate
 from .despeckling.filters import despeckle as despeckle
+from .distributions.distances import kl_divergence as kl_divergence
+from .distributions.distances import ks_distance as ks_distance
+from .distributions.interpolation import RayleighSum as RayleighSum
+from .distributions.laws import distribution as distribution
+from .distributions.laws import fit_distribution as fit_distribution
 from .errors import InputError as InputError
 from .io.masks import read_mask as read_mask
 from .io.masks import write_volume as write_volume
@@ -8,6 +13,10 @@ from .io.polygons import polygon_mask as polygon_mask
 from .io.reading import read as read
 from .io.results import load as load
 from .io.results import save as save
+from .maps.fit_quality import goodness_of_fit_maps as goodness_of_fit_maps
+from .maps.models import entropy_map as entropy_map
+from .maps.models import gamma_map as gamma_map
+from .maps.models import homodyned_k as homodyned_k
 from .maps.nakagami import nakagami as nakagami
 from .mixtures.estimators import GammaMixture as GammaMixture
 from .mixtures.estimators import NakagamiMixture as NakagamiMixture
@@ -21,5 +30,6 @@ from .tissue.lesions import compare_lesions as compare_lesions
 from .tissue.lesions import lesion_table as lesion_table
 from .tissue.localisation import locate as locate
 from .tissue.plaque import PlaqueClassifier as PlaqueClassifier
+from .tissue.ranking import rank_models as rank_models
 from .tissue.regions import region_statistics as region_statistics
 from .version import __version__ as __version__

@@ -23,6 +23,8 @@ def option(help: str, metavar: str | None = None, panel: str | None = None, *nam
 
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are there.")]
+Roi = Annotated[Path | None, option("Regions to measure: a picture, an array or polygons.", "MASK")]
+Mask = Annotated[Path | None, option("Use only the samples inside this mask.", "MASK")]
 
 
 def _fact(help: str, metavar: str) -> Any:
@@ -73,12 +75,14 @@ class SignalOptions:
     ] = None
     exclude: Annotated[bool, typer.Option(help="Leave out regions without usable echo.")] = True
 
-    def frames(self, scan: Any, mask: Any = None) -> Any:
+    def frames(self, scan: Any, mask: Any = None, downsampled: bool = False) -> Any:
         """The scan's envelopes."""
         from specklestat.signal.analysis import Envelopes
         from specklestat.signal.detection import envelope
 
-        return Envelopes.of(envelope(scan, band=self.band), mask, self.cell, self.exclude)
+        return Envelopes.of(
+            envelope(scan, band=self.band), mask, self.cell, self.exclude, downsampled
+        )
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,30 @@ class OutputOptions:
             typer.echo(f"Note: {caution}", err=True)
         with self.folder(names) as folder, progress_bar("frames") as progress:
             yield Recording(scan, frames, folder, progress)
+
+
+@dataclass(frozen=True)
+class MapOptions:
+    """Which map to make."""
+
+    model: Annotated[
+        Text, option("nakagami (default), homodyned-k, gamma, entropy or fit.", "NAME")
+    ] = None
+    method: Annotated[
+        Text, option("adaptive (default), mkl, window, wmc, wmc-large or gkf.", "NAME")
+    ] = None
+    window: Annotated[Text, option("Such as 33x9, 5mm, 8cells or 3pulses.", "SIZE")] = None
+    estimator: Annotated[Text, option("corrected (default), ml or moments.", "NAME")] = None
+    bandwidth: Annotated[float | None, option("GKF's kernel width (0.05).", "SHARE")] = None
+    bins: Annotated[int | None, option("Histogram bins, for entropy and fit (30).", "N")] = None
+    limits: Annotated[Text, option("The amplitudes that entropy's bins span.", "LOW,HIGH")] = None
+
+    def analysis(self) -> Any:
+        """The analysis of one frame that these options ask for."""
+        from specklestat.maps.models import map_analysis
+
+        options: dict[str, Any] = asdict(self) | {"limits": pair_of("limits", self.limits)}
+        return map_analysis(**options)
 
 
 def mask_of(path: Path | None, scan: Any, *, empty: bool = False) -> Any:

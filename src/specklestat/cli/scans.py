@@ -1,16 +1,18 @@
 """Commands on one scan: info, map, locate and demo."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from specklestat.cli.app import command, echo_rows, echo_table, progress_bar
 from specklestat.cli.options import (
+    MapOptions,
+    Mask,
     OutputOptions,
     Overwrite,
     ReadOptions,
+    Roi,
     ScanFile,
     SignalOptions,
     Text,
@@ -18,27 +20,6 @@ from specklestat.cli.options import (
     option,
     pair_of,
 )
-
-Roi = Annotated[Path | None, option("Regions to measure: a picture, an array or polygons.", "MASK")]
-Mask = Annotated[Path | None, option("Use only the samples inside this mask.", "MASK")]
-
-
-@dataclass(frozen=True)
-class MapOptions:
-    """Which map to make."""
-
-    method: Annotated[
-        Text, option("adaptive (default), mkl, window, wmc, wmc-large or gkf.", "NAME")
-    ] = None
-    window: Annotated[Text, option("Such as 33x9, 5mm, 8cells or 3pulses.", "SIZE")] = None
-    estimator: Annotated[Text, option("corrected (default), ml or moments.", "NAME")] = None
-    bandwidth: Annotated[float | None, option("GKF's kernel width (0.05).", "SHARE")] = None
-
-    def analysis(self) -> Any:
-        """The analysis of one frame that these options ask for."""
-        from specklestat.maps.nakagami import nakagami_analysis
-
-        return nakagami_analysis(self.method, self.window, self.estimator, self.bandwidth)
 
 
 @command("info")

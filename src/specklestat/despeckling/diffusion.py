@@ -55,7 +55,7 @@ class Diffusion:
     def oriented_step(self, direction: Array, across: Array, along: Array, time: float) -> None:
         """Diffuse by `across` over edges and by `along` them.
 
-        `direction` is the cosine and the sine of twice the angle from the rows to the edge's normal.
+        `direction` is the cosine and the sine of twice the angle of the edge's normal.
         """
         mean, half = (across + along) / 2, (across - along) / 2
         tensor = self.bordered(

@@ -13,7 +13,7 @@ _TILES = 12  # a side
 
 
 class SpeckleScale:
-    """variance / mean**2 of plain speckle: the lower quartile over scattered tiles a few cells wide."""
+    """variance / mean**2 of plain speckle: the lower quartile over tiles a few cells wide."""
 
     def __init__(self, frame: Frame) -> None:
         sides = np.minimum(np.maximum(np.multiply(frame.cell.size, 3), 7), frame.shape).astype(int)

@@ -7,12 +7,13 @@ PLANES = 0  # the source's planes as they are
 LOG_MOMENTS = 1  # I, log I
 MOMENTS = 2  # I, I**2
 POWERS = 3  # R, R**2, R**3, R**4
+XU_MOMENTS = 4  # I, log I, I log I
 
 
 @inline
 def channel_count(terms: int, planes: int) -> int:
     """How many sums this set of terms gives."""
-    return planes if terms == PLANES else 5 if terms == POWERS else 3
+    return planes if terms == PLANES else 5 if terms == POWERS else 4 if terms == XU_MOMENTS else 3
 
 
 @borrowing
@@ -23,13 +24,15 @@ def fill_terms(source: Array, row: int, terms: int, work: Array, slot: int, marg
         for plane in range(source.shape[1]):
             for j in range(columns):
                 work[slot, plane, at + j] = source[row, plane, j]
-    elif terms == LOG_MOMENTS:
+    elif terms in (LOG_MOMENTS, XU_MOMENTS):
         for j in range(columns):
             value = source[row, 0, j]
             kept = is_usable(value)
             work[slot, 0, at + j] = f32(1) if kept else f32(0)
             work[slot, 1, at + j] = value * value if kept else f32(0)
             work[slot, 2, at + j] = f32(2) * fast_log(value) if kept else f32(0)
+        for j in range(columns if terms == XU_MOMENTS else u64(0)):
+            work[slot, 3, at + j] = work[slot, 1, at + j] * work[slot, 2, at + j]
     else:
         for j in range(columns):
             kept = is_usable(source[row, 0, j])

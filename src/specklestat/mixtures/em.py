@@ -46,6 +46,16 @@ class Mixture:
         return len(self.weights) * (2 if self.family.fixed_shape else 3) - 1
 
     @property
+    def parameters(self) -> dict[str, float]:
+        """Each component's weight, shape and scale, numbered from 1."""
+        table = {"weight": self.weights, "shape": self.shapes, "scale": self.scales}
+        return {
+            f"{name}_{k + 1}": float(v[k])
+            for k in range(len(self.weights))
+            for name, v in table.items()
+        }
+
+    @property
     def levels(self) -> Array:
         """Each component's typical amplitude."""
         return (self.shapes * self.scales) ** (1 / self.family.power)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -37,3 +38,41 @@ def time_course(table: pd.DataFrame, attrs: Mapping[Any, Any]) -> Figure:
     axes.set(xlabel="time (s)" if rate else "frame", ylabel="Nakagami m")
     axes.legend(frameon=False, fontsize=9)
     return figure
+
+
+def histogram(axes: Any, amplitudes: Any, laws: Mapping[str, Any]) -> None:
+    """Amplitudes and the densities fitted to them."""
+    edges = np.linspace(0, np.quantile(amplitudes, 0.99), 81)
+    share = np.histogram(amplitudes, edges)[0] / np.size(amplitudes) / edges[1]
+    axes.stairs(share, edges, fill=True, color="#c9ced6")
+    x = np.linspace(edges[1] / 4, edges[-1], 400)
+    for name, law in laws.items():
+        axes.plot(x, np.exp(law.log_density(x)), label=name, linewidth=1.3)
+    axes.set(xlabel="amplitude", ylabel="density", ylim=(0, 1.3 * share.max()))
+    axes.legend(frameon=False, fontsize=8)
+
+
+def quantiles(axes: Any, amplitudes: Any, laws: Mapping[str, Any]) -> None:
+    """A Q-Q plot on logarithmic axes."""
+    levels = 1 / (1 + np.exp(np.linspace(6, -6, 60)))
+    observed = np.quantile(amplitudes, levels)
+    x = np.geomspace(observed[0] / 100, observed[-1] * 30, 2000)
+    for law in laws.values():
+        axes.loglog(np.interp(levels, law.cdf(x), x), observed, ".", markersize=4)
+    axes.plot(observed, observed, "k", linewidth=0.8)
+    axes.set(xlabel="the law's quantile", ylabel="the data's quantile")
+
+
+def boxes(axes: Any, groups: Mapping[Any, Any]) -> None:
+    """Box plots, with every value as a dot."""
+    axes.boxplot(
+        list(groups.values()), tick_labels=list(map(literal, groups)), showfliers=False, widths=0.55
+    )
+    for place, values in enumerate(groups.values(), 1):
+        axes.plot(
+            place + np.linspace(-0.15, 0.15, len(values) + 2)[1:-1],
+            values,
+            ".",
+            color="C0",
+            alpha=0.5,
+        )

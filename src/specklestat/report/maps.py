@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from specklestat.compiled import Array
@@ -30,6 +31,42 @@ REGION_NOTE = (
 # Each variable's title, the label of its scale, and its style.
 _VARIABLES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "m": ("Nakagami m", "m (1 = Rayleigh)", m_style()),
+    "alpha": (
+        "Homodyned-K alpha",
+        "alpha",
+        {"norm": LogNorm(0.5, 80), "ticks": (0.5, 2, 5, 20, 80), "extend": "min"},
+    ),
+    "kappa": (
+        "Homodyned-K kappa",
+        "coherent / diffuse power",
+        {"vmin": 0, "vmax": 3, "extend": "max"},
+    ),
+    "saturated": (
+        "Saturated",
+        "1 where alpha is at its bound",
+        {"vmin": 0, "vmax": 1, "ticks": (0, 1), "nearest": True},
+    ),
+    "shape": (
+        "Gamma shape",
+        "shape (3.14 = Rayleigh)",
+        {
+            "cmap": "RdYlBu_r",
+            "norm": LogNorm(1, 3.136**2),
+            "ticks": (1, 2, 3, 5, 9),
+            "extend": "both",
+        },
+    ),
+    "scale": ("Gamma scale", "scale", {"cmap": "cividis", "norm": "log"}),
+    "entropy": ("Shannon entropy", "bits", {}),
+    **{
+        f"{measure}_{law}": (
+            f"{measure.upper()}, {law.capitalize()}",
+            "lower fits better",
+            {"vmin": 0, "vmax": most, "extend": "max"},
+        )
+        for measure, most in (("ks", 0.3), ("kl", 0.6))
+        for law in ("gamma", "nakagami", "rayleigh")
+    },
     "omega": ("Omega", "dB below the highest", {"cmap": "cividis", "vmin": -60, "vmax": 0}),
     "m_se": ("Standard error of m", "standard error", {"vmin": 0, "vmax": 0.2, "extend": "max"}),
     "kernel": ("Chosen kernel", "side (resolution cells)", {"nearest": True}),
@@ -42,7 +79,7 @@ def _drawable(result: xr.Dataset) -> list[str]:
 
 def _panel(panels: Panels, result: xr.Dataset, name: str, title: str | None = None) -> Axes:
     own_title, label, style = _VARIABLES[name]
-    values = result[name].values
+    values = result[name].values * 1.0
     if name == "omega":
         values = 10 * np.log10(values / np.nanmax(values, initial=0))
     axes = panels.map(title or own_title, values, label, **style)
@@ -83,6 +120,17 @@ def details(result: xr.Dataset, geometry: Geometry) -> Figure | None:
     panels = Panels(geometry, len(names))
     for name in names:
         _panel(panels, result, name)
+    return panels.figure
+
+
+def methods_figure(amplitude: xr.DataArray, results: dict[str, xr.Dataset]) -> Figure:
+    """The B-mode beside each method's map, with the outlines of any that has labels."""
+    panels = Panels(Geometry.of(amplitude), 1 + len(results))
+    panels.bmode("B-mode (simulated)", amplitude.values)
+    for name, result in results.items():
+        axes = main_map(panels, result, METHOD_NAMES[name])
+        if "labels" in result:
+            panels.outline(axes, result["labels"].values > 0)
     return panels.figure
 
 

@@ -4,3 +4,7 @@ from .liver import liver as liver
 from .speckle import backscatter as backscatter
 from .speckle import nakagami_speckle as nakagami_speckle
 from .speckle import true_m as true_m
+from .textures import TEXTURES as TEXTURES
+from .textures import from_texture as from_texture
+from .textures import random_walk as random_walk
+from .textures import texture as texture

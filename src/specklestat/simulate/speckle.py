@@ -52,24 +52,28 @@ def _pulse(width: float) -> Array:
     return pulse / np.linalg.norm(pulse)
 
 
-def true_m(density: Any, cell: CellSize, noise: float = 0.0) -> Array:
+def true_m(density: Any, cell: CellSize, noise: float = 0.0, kappa: float = 0.0) -> Array:
     """The maximum-likelihood m of an endless uniform block of `backscatter`.
 
-    `noise` is the power of any Gaussian noise added, relative to the echo's.
+    `noise` is the power of any Gaussian noise added and `kappa` that of any steady echo,
+    both relative to the scatterers'.
 
     Notes
     -----
     Given the scatterers' places, the intensity is exponential with a mean W that is shot noise.
     Its Laplace transform is known, and E log W is the integral of (exp(-t) - E exp(-tW)) / t.
+    A steady echo multiplies that transform by the Bessel function J0(2 sqrt(kappa t)).
     """
     values, index = np.unique(density, return_inverse=True)
     rate = values[:, None] / (cell[0] * cell[1])
     energy = np.outer(_pulse(cell[0]), _pulse(cell[1])).ravel() ** 2
-    log_t, step = np.linspace(-16, 30, 185, retstep=True)
+    log_t, step = np.linspace(-16, 30, 921 if kappa else 185, retstep=True)
     t = np.exp(log_t)
     exponent = rate * -np.expm1(-(t / rate)[..., None] * energy).sum(axis=-1) + t * noise
-    mean_log = step * (np.exp(-t) - np.exp(-exponent)).sum(axis=1)
-    return shape_of_gap(np.euler_gamma + np.log1p(noise) - mean_log)[index].reshape(
+    mean_log = step * (np.exp(-t) - special.j0(2 * np.sqrt(kappa * t)) * np.exp(-exponent)).sum(
+        axis=1
+    )
+    return shape_of_gap(np.euler_gamma + np.log1p(noise + kappa) - mean_log)[index].reshape(
         np.shape(density)
     )
 

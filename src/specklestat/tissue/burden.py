@@ -113,5 +113,4 @@ def _mixture_of(amplitudes: Array) -> Fields:
         fit = fit_mixture(binned(amplitudes), FAMILIES["gamma"], _COMPONENTS, 1e-6)
     except NoDataError:
         return {}
-    values = np.c_[fit.weights, fit.shapes, fit.scales].ravel()
-    return {} if fit.collapsed else dict(zip(_PARAMETERS, values, strict=True))
+    return {} if fit.collapsed else fit.parameters

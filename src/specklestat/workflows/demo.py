@@ -4,14 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
 from specklestat.io.tables import write_table
 from specklestat.maps.nakagami import nakagami, nakagami_analysis
 from specklestat.report import maps
 from specklestat.report.document import Report
-from specklestat.report.panels import Panels
-from specklestat.scan.geometry import Geometry
 from specklestat.signal.analysis import Envelopes
 from specklestat.signal.detection import envelope
 from specklestat.simulate.artery import artery
@@ -39,7 +36,7 @@ def run_demo(folder: Path, seed: int = 0) -> None:
     def compare(report: Report) -> None:
         report.heading("The methods side by side")
         caption = "A tumour of sparse scatterers, 1.5 dB darker than the liver, and its outline."
-        report.figure(methods_figure(amplitude, results), caption, folder / "methods.png")
+        report.figure(maps.methods_figure(amplitude, results), caption, folder / "methods.png")
         report.frame(_errors(results, truth))
         dice = compare_lesions(located["labels"], truth["labels"])["dice"].item()
         report.text(f"The outline has a Dice score of {dice:.2f} against the simulated tumour.")
@@ -55,17 +52,6 @@ def _ivus_part(report: Report, folder: Path, seed: int) -> None:
     report.heading("IVUS")
     caption = f"A simulated artery, classified by a model trained on {_TRAINING_ARTERIES} others."
     report.figure(classifier_figure(classifier, scan), caption, folder / "ivus.png")
-
-
-def methods_figure(amplitude: xr.DataArray, results: dict[str, xr.Dataset]) -> Figure:
-    """The B-mode beside each method's map, with the outlines of any that has labels."""
-    panels = Panels(Geometry.of(amplitude), 1 + len(results))
-    panels.bmode("B-mode (simulated)", amplitude.values)
-    for name, result in results.items():
-        axes = maps.main_map(panels, result, maps.METHOD_NAMES[name])
-        if "labels" in result:
-            panels.outline(axes, result["labels"].values > 0)
-    return panels.figure
 
 
 def _errors(results: dict[str, xr.Dataset], truth: xr.Dataset) -> pd.DataFrame:

@@ -1,0 +1,105 @@
+"""Ranking the laws of one scan, or comparing them over many."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from specklestat.io.tables import write_table
+from specklestat.report import charts, facts
+from specklestat.report.document import Report
+from specklestat.signal.analysis import Envelopes, mask_at
+from specklestat.studies import goodness
+from specklestat.tissue.ranking import Ranking, rank_frames, window_summary
+from specklestat.workflows.recording import REPORT
+
+FILES = ("models.csv", "windows.csv", "tests.csv", "fit.png", REPORT)
+_WINDOW_NOTE = (
+    "Maximum-likelihood fits in disjoint windows. A window passes the chi-square test if it scores "
+    "within 95% of simulated windows of that law and of this speckle's correlation."
+)
+_DRAWN = 4
+
+
+def fit_scan(
+    scan: xr.DataArray, frames: Envelopes, roi: Any, folder: Path, window: Any, bins: int | None
+) -> Ranking:
+    """Write the ranking of one scan's region."""
+    ranking = rank_frames(frames, roi, window, bins)
+    write_table(ranking.table.assign(speckle_class=ranking.speckle_class), folder / "models.csv")
+    write_table(ranking.windows, folder / "windows.csv")
+    report = facts.opening("Speckle models", scan)
+    report.text(f"With smooth gain taken out, the speckle is {ranking.speckle_class}.")
+    single = [name for name in ranking.table["model"] if "mixture" not in name]
+    drawn = dict.fromkeys(
+        [ranking.table["model"][0], *single[: _DRAWN - 2], "nakagami", "rayleigh"]
+    )
+    laws = {name: ranking.laws[name] for name in drawn}
+    figure, (left, right) = charts.chart(2, size=(5.2, 3.8))
+    charts.histogram(left, ranking.amplitudes, laws)
+    charts.quantiles(right, ranking.amplitudes, laws)
+    report.figure(
+        figure, "The region's histogram and Q-Q plot, with the best laws.", folder / "fit.png"
+    )
+    report.heading("The region as a whole")
+    report.text(
+        "Ranked by BIC for its independent samples. Gain that varies across it favours mixtures."
+    )
+    report.frame(ranking.table)
+    report.heading("In small windows")
+    report.text(_WINDOW_NOTE)
+    report.frame(ranking.windows)
+    report.heading("Settings")
+    report.table(
+        [
+            ("window", window),
+            ("bins", bins),
+            ("exclude", frames.exclude),
+            ("region", "all" if roi is None else "given"),
+        ]
+    )
+    report.heading("Scan")
+    report.table(facts.scan_facts(scan), facts.HEADER)
+    report.save(folder / REPORT)
+    return ranking
+
+
+def fit_scans(
+    scans: Iterable[tuple[str, Envelopes, Any]], folder: Path, window: Any, bins: int | None
+) -> pd.DataFrame:
+    """Write the chapter's study of many scans, each one image however many frames it has."""
+    summaries = []
+    for number, (name, frames, roi) in enumerate(scans, 1):
+
+        def summary(frame: Any, roi: Any = roi) -> pd.DataFrame:
+            return window_summary(
+                frame if roi is None else frame.region(mask_at(roi, frame.position) != 0),
+                window,
+                bins,
+            )
+
+        parts = pd.concat([found for *_, found in frames.each(summary)])
+        summaries.append(
+            (f"{number}: {name}", parts.groupby("model", sort=False, as_index=False).mean())
+        )
+    images = goodness.per_image(summaries)
+    tests = goodness.welch_tests(images)
+    write_table(images, folder / "windows.csv")
+    write_table(tests, folder / "tests.csv")
+    report = Report(f"Speckle models of {len(summaries)} scans")
+    report.text(f"{_WINDOW_NOTE} Window: {window}; bins: {bins}.")
+    report.figure(
+        goodness.box_figure(images), "Each scan's mean score; lower is better.", folder / "fit.png"
+    )
+    report.heading("Tests")
+    report.text(
+        "Welch's test is the chapter's. The paired test fits the design, as each scan scores "
+        "every law."
+    )
+    report.frame(tests)
+    report.heading("Scans")
+    report.frame(images)
+    report.save(folder / REPORT)
+    return tests
