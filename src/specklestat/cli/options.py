@@ -51,6 +51,12 @@ class ReadOptions:
     pulse_length: Annotated[Text, _fact("Pulse length; measured if unknown.", "MM")] = None
     frame_spacing: Annotated[Text, _fact("Distance from slice to slice.", "MM")] = None
     frame_rate: Annotated[Text, _fact("Frames a second.", "RATE")] = None
+    center_frequency: Annotated[Text, _fact("The probe's frequency.", "RATE")] = None
+    dynamic_range: Annotated[Text, _fact("Undo a picture's compression, approximately.", "DB")] = (
+        None
+    )
+    shape: Annotated[Text, _fact("For a file without a header, such as 256x2048.", "SHAPE")] = None
+    dtype: Annotated[Text, _fact("And its type, such as int16.", "TYPE")] = None
     frames: Annotated[Text, option("Use only these frames, from 0: 5, or 10:20.", "RANGE")] = None
 
     @property

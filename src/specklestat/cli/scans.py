@@ -126,3 +126,13 @@ def despeckle(
     with out.folder(filtering.FILES) as folder, progress_bar("frames") as progress:
         table = filtering.despeckle_scan(scan, folder, progress, *regions, **options)
     echo_table(table)
+
+
+@command("export")
+def export(file: ScanFile, out: OutputOptions, reading: ReadOptions) -> None:
+    """Write the B-mode as a picture and a volume, to draw masks on in another program."""
+    from specklestat.workflows import exporting
+
+    scan = reading.read(file)
+    with out.folder(exporting.FILES) as folder:
+        exporting.export_bmode(scan, folder)

@@ -47,6 +47,10 @@ class Candidate:
     frames_last: bool = False  # the format's habit, where it does not define its axes
     spacings: tuple[float, ...] | None = None  # mm along each axis
     refusal: str | None = None  # why this array cannot be analysed
+    preferred: bool = False  # the format's main product, chosen over any other
+    hidden: bool = False  # offered only by name
+    attrs: dict[str, Any] = field(default_factory=dict)  # marks that the scan carries
+    gain: Array | None = None  # in dB, by (frame, depth)
 
 
 def byte_count(shape: tuple[int, ...], dtype: Any) -> int:
@@ -109,3 +113,32 @@ def transposed(values: Any) -> Any:
         return values[key if key is ... else key[::-1]].T
 
     return Stored(values.shape[::-1], values.dtype, fetch)
+
+
+def complex_of(real: Any, imaginary: Any) -> Any:
+    """Two arrays, or two stored arrays, as one of complex numbers."""
+    dtype = np.complex128 if real.dtype.itemsize > 4 else np.complex64
+    if isinstance(real, Stored):
+        return Stored(
+            real.shape, np.dtype(dtype), lambda key: complex_of(real[key], imaginary[key])
+        )
+    values = np.empty(real.shape, dtype)
+    values.real, values.imag = real, imaginary
+    return values
+
+
+def per_frame(values: Any, convert: Callable[[Array], Array]) -> Stored:
+    """A stack whose frames, along its first axis, are converted as they are read."""
+    rest = (slice(None),) * (len(values.shape) - 1)
+    require_room(byte_count((1, *values.shape[1:]), values.dtype))
+    first = convert(values[(0, *rest)])
+
+    def fetch(key: Any) -> Array:
+        if key is not ...:
+            return convert(values[(key[0], *rest)])[key[1:]]
+        whole = np.empty((values.shape[0], *first.shape), first.dtype)
+        for position, frame in enumerate(values[...]):
+            whole[position] = convert(frame)
+        return whole
+
+    return Stored((values.shape[0], *first.shape), first.dtype, fetch)

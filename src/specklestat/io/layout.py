@@ -5,7 +5,7 @@ from typing import Any
 
 from specklestat.compiled import Array
 from specklestat.errors import InputError, shape_text
-from specklestat.io.contents import Candidate
+from specklestat.io.contents import Candidate, byte_count, require_room
 from specklestat.scan.guess import OSCILLATES, autocorrelation, oscillation
 from specklestat.scan.model import DEPTH, DIMS, FRAME, GIVEN, GUESSED, LINE, STATED
 
@@ -30,8 +30,13 @@ class Layout:
     def frame(self, values: Any, position: int) -> Array:
         """One frame, as (depth, line)."""
         picks = {None: 0, FRAME: position}
+        require_room(byte_count(values.shape, values.dtype) // self.frame_count(values))
         frame = values[tuple(picks.get(axis, slice(None)) for axis in self.axes)]
         return frame if self.axes.index(DEPTH) < self.axes.index(LINE) else frame.T
+
+    def middle(self, values: Any) -> Array:
+        """The middle frame, by which the values are judged."""
+        return self.frame(values, self.frame_count(values) // 2)
 
     def whole(self, values: Any) -> Array:
         """Everything, as ([frame,] depth, line)."""
@@ -60,7 +65,7 @@ def layout_of(candidate: Candidate, given: Any = None) -> Layout:
         at_end = candidate.frames_last != (other < min(usual, _FEW_FRAMES))
         names = (*names, FRAME) if at_end else (FRAME, *names)
     layout = _placed(names, shape, "")
-    frame = layout.frame(candidate.values, layout.frame_count(candidate.values) // 2)
+    frame = layout.middle(candidate.values)
     swap, reason = _depth_runs_across(frame)
     if swap:
         names = tuple({DEPTH: LINE, LINE: DEPTH}.get(name, name) for name in names)
@@ -88,8 +93,7 @@ def _across_frames(candidate: Candidate, layout: Layout) -> Layout | None:
         return None
     names = (FRAME, LINE, DEPTH) if at_end else (DEPTH, LINE, FRAME)
     other = _placed(names, values.shape, f"{GUESSED}: {_OSCILLATION}")
-    frame = other.frame(values, other.frame_count(values) // 2)
-    return other if oscillation(frame) > OSCILLATES else None
+    return other if oscillation(other.middle(values)) > OSCILLATES else None
 
 
 def _parsed(given: Any, shape: tuple[int, ...]) -> tuple[str, ...]:

@@ -81,7 +81,7 @@ def _from_path(path: Path) -> list[Entry]:
         names = [
             f.name
             for f in files
-            if not (f.name[0] == "." or (f.suffix == ".raw" and f.stem in headers))
+            if not (f.name[0] == "." or (f.suffix.lower() == ".raw" and f.stem in headers))
         ]
         return [Entry({"file": name}, path.absolute()) for name in sorted(names)]
     matches = [str(path)] if path.is_file() else glob.glob(os.fspath(path), recursive=True)  # noqa: PTH207

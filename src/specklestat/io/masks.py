@@ -9,9 +9,10 @@ import xarray as xr
 
 from specklestat.compiled import Array
 from specklestat.errors import InputError, check_option, shape_text
+from specklestat.io.choosing import listing, named_candidate
 from specklestat.io.contents import Candidate
 from specklestat.io.polygons import read_polygons
-from specklestat.io.reading import blaming, candidates_in, listing, named_candidate
+from specklestat.io.reading import blaming, candidates_in
 from specklestat.io.results import load, whole_file
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, labelled
@@ -135,6 +136,8 @@ def _on_grid(values: Array, scan: xr.DataArray, view: str | None, *, stored: boo
         for dims in ([d for d in order if d in scan.dims], [d for d in order if d in DIMS[1:]]):
             if len(dims) > 1 and values.shape == tuple(scan.sizes[dim] for dim in dims):
                 return values.transpose([dims.index(dim) for dim in DIMS if dim in dims])
+    if "full_view" in scan.attrs and values.shape == tuple(scan.attrs["full_view"][:2]):
+        return _from_full_view(values, scan)
     if geometry.proportioned and values.shape[:-2] in ((), scan.shape[:-2]) and values.ndim > 1:
         raster = Raster(geometry, max(values.shape[-2:]))
         if raster.shape == values.shape[-2:]:
@@ -144,6 +147,16 @@ def _on_grid(values: Array, scan: xr.DataArray, view: str | None, *, stored: boo
         "([frames x] samples x lines). Draw it on the scan's own grid, or on the B-mode that "
         "`specklestat export` writes."
     )
+
+
+def _from_full_view(values: Array, scan: xr.DataArray) -> Array:
+    """A mask on the scanner's whole grey view, cut down to the box that the scan covers."""
+    place = np.reshape(scan.attrs["full_view"][2:], (2, 2))
+    rows, columns = (
+        np.rint(first + step * scan[dim].values).astype(int) + 1
+        for dim, (first, step) in zip((DEPTH, LINE), place, strict=True)
+    )
+    return np.pad(values, 1).take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
 
 
 def write_volume(

@@ -11,11 +11,13 @@ import numpy as np
 import xarray as xr
 
 from specklestat.compiled import Array
-from specklestat.errors import InputError, shape_text
+from specklestat.errors import InputError
+from specklestat.io.choosing import chosen
 from specklestat.io.contents import EAGER_BYTES, Candidate, Stored, byte_count, require_room
+from specklestat.io.formats import bare
 from specklestat.io.layout import Layout, layout_of
 from specklestat.scan import model
-from specklestat.scan.guess import guess_kind, looks_like_ivus
+from specklestat.scan.guess import looks_like_ivus
 from specklestat.scan.model import DEPTH, FRAME, GIVEN, GUESSED, LINE, STATED
 from specklestat.scan.stacks import lazy_stack
 from specklestat.scan.units import QUANTITIES
@@ -27,11 +29,26 @@ _FORMATS = {
     "MetaImage": ("metaimage.read", (".mha", ".mhd"), (b"ObjectType",)),
     "NRRD": ("volumes.read_nrrd", (".nrrd", ".nhdr"), (b"NRRD",)),
     "NIfTI": ("volumes.read_nifti", (".nii", ".nii.gz"), ()),
-    "Ultrasonix": ("ultrasonix.read", (".rf", ".bpr", ".b8", ".crf", ".drf", ".mrf"), ()),
+    "Ultrasonix": ("ultrasonix.read", (".rf", ".bpr", ".b8", ".crf", ".drf", ".mrf", ".daqrf"), ()),
+    "HDF5": ("containers.read", (".h5", ".hdf5", ".hdf", ".uff", ".nc"), (b"\x89HDF",)),
+    "Clarius": ("clarius.read", (".raw", ".lzo"), (b"\x89LZO",)),
+    "Clarius archive": ("clarius.read_archive", (".tar",), ()),
+    "DICOM": ("pictures.read_dicom", (".dcm", ".dicom"), ()),
+    "picture": (
+        "pictures.read_picture",
+        (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp"),
+        (b"\x89PNG",),
+    ),
+    "text": ("bare.read_text", (".csv", ".tsv", ".txt"), ()),
 }
 ENDINGS = tuple(ending for _, endings, _ in _FORMATS.values() for ending in endings)
-_SMALLEST_SIDE = 8
-_MOST_LISTED = 12
+# Files that belong to a scan but cannot be read, and why.
+_REFUSALS = {
+    (".yml", ".yaml", ".tgc"): "it is a sidecar, without samples. Give the .raw or .tar beside it.",
+    (".xml", ".bmode"): "Vevo files are not read yet. Export the IQ or RF to .mat.",
+    (".rfd",): "Siemens .rfd is not read yet. Export the RF to .mat.",
+}
+_DICOM_MAGIC = slice(128, 132)
 
 
 def read(
@@ -40,6 +57,8 @@ def read(
     variable: str | None = None,
     axes: Any = None,
     frames: Any = None,
+    shape: Any = None,
+    dtype: Any = None,
     **facts: Any,
 ) -> xr.DataArray:
     """Read a scan from a file.
@@ -54,6 +73,8 @@ def read(
         The stored array's axes in order, such as "line,depth" or "depth,line,frame".
     frames : int, slice or str, optional
         Only these frames, counted from 0: 5, or "10:20" for 10 to 19.
+    shape, dtype : optional
+        For a file without a header: its axes' lengths, slowest first, and its NumPy type.
     **facts
         `kind`, `geometry`, `fs` and the others that `as_scan` takes. They override the file.
 
@@ -66,8 +87,8 @@ def read(
     """
     path = Path(path).expanduser()
     with blaming(path):
-        name, found = candidates_in(path)
-        candidate = _chosen(found, variable, axes)
+        name, found = candidates_in(path, shape, dtype)
+        candidate = chosen(found, variable, axes, facts.get("kind"))
         scan = _scan(path, candidate, layout_of(candidate, axes), facts)
     scan = scan if frames is None else _selected(scan, frames)
     return scan.assign_attrs(file=path.name, format=name, variable=candidate.name)
@@ -106,88 +127,52 @@ def blaming(path: Path) -> Iterator[None]:
         ) from error
 
 
-def candidates_in(path: Path) -> tuple[str, list[Candidate]]:
+def candidates_in(path: Path, shape: Any = None, dtype: Any = None) -> tuple[str, list[Candidate]]:
     """The name of a file's format, and the arrays in it."""
     if not path.is_file():
         raise InputError("it is a folder." if path.is_dir() else f"there is no file at {path}.")
     with path.open("rb") as file:
-        start = file.read(16)
+        start = file.read(_DICOM_MAGIC.stop)
     if not start:
         raise InputError("it is empty. Copy or export it again.")
+    if shape is not None or dtype is not None:
+        return "headerless", bare.read_with_shape(path, shape, dtype)
     by_content = [name for name, (*_, magic) in _FORMATS.items() if start.startswith(magic)]
     by_name = [name for name, row in _FORMATS.items() if path.name.lower().endswith(row[1])]
+    by_content += ["DICOM"] * (start[_DICOM_MAGIC] == b"DICM")
     if not by_content + by_name:
-        raise InputError(f"its format is unknown. These are read: {' '.join(ENDINGS)}.")
+        known = [why for endings, why in _REFUSALS.items() if path.name.lower().endswith(endings)]
+        raise InputError(
+            known[0]
+            if known
+            else f"its format is unknown. These are read: {' '.join(ENDINGS)}. For a file "
+            "without a header, give `shape=` and `dtype=`."
+        )
     name = (by_content + by_name)[0]
     module, function = _FORMATS[name][0].split(".")
     reader = getattr(importlib.import_module(f"specklestat.io.formats.{module}"), function)
     return name, reader(path)
 
 
-def named_candidate(found: list[Candidate], variable: str) -> Candidate:
-    """The array of this name; the last part of a name is enough where that is unique."""
-    wanted = variable.strip("/")
-    matches = [c for c in found if c.name == wanted] or [
-        c for c in found if c.name.endswith((f".{wanted}", f"/{wanted}"))
-    ]
-    if len(matches) != 1:
-        raise InputError(f"`variable={variable}` names no one array. It holds {listing(found)}.")
-    return matches[0]
-
-
-def listing(found: list[Candidate]) -> str:
-    """Arrays by name, shape and type."""
-    rows = [f"{c.name} ({shape_text(c.values.shape)} {c.values.dtype})" for c in found]
-    more = [f"and {len(rows) - _MOST_LISTED} more"] * (len(rows) > _MOST_LISTED)
-    return ", ".join(rows[:_MOST_LISTED] + more) or "no two-dimensional array"
-
-
-def _chosen(found: list[Candidate], variable: str | None, axes: Any) -> Candidate:
-    if variable is not None:
-        images = [named_candidate(found, variable)]
-    else:
-        images = [c for c in found if c.refusal or _is_image(c.values)]
-        images = [c for c in images if not c.refusal] or images[:1]
-    if not images:
-        raise InputError(f"it holds {listing(found)}, so no scan. Save one as samples x lines.")
-    if len(images) > 1:
-        images = [c for c in images if _holds_speckle(c, axes)] or images
-    if len(images) > 1:
-        raise InputError(
-            f"it holds several arrays that could be the scan: {listing(images)}. Choose one with "
-            "`variable=`."
-        )
-    if images[0].refusal:
-        raise InputError(f"it {images[0].refusal}")
-    return images[0]
-
-
-def _is_image(values: Any) -> bool:
-    return values.dtype.kind in "iufc" and sum(n >= _SMALLEST_SIDE for n in values.shape) >= 2
-
-
-def _holds_speckle(candidate: Candidate, axes: Any) -> bool:
-    if candidate.kind:
-        return candidate.kind != "bmode"
-    try:
-        return guess_kind(_middle_frame(candidate, layout_of(candidate, axes)))[0] != "bmode"
-    except InputError:
-        return False
-
-
-def _middle_frame(candidate: Candidate, layout: Layout) -> Array:
-    return layout.frame(candidate.values, layout.frame_count(candidate.values) // 2)
-
-
 def _scan(path: Path, candidate: Candidate, layout: Layout, given: dict[str, Any]) -> xr.DataArray:
-    scan = model.labelled(_values(path, candidate.values, layout))
+    scan = model.labelled(_values(path, candidate.values, layout)).assign_attrs(candidate.attrs)
+    if candidate.gain is not None:
+        scan.coords["gain_db"] = scan.dims[:-1], candidate.gain.reshape(scan.shape[:-1])
     scan = model.with_facts(scan, {"axes": str(layout)}, layout.source)
     scan = model.with_facts(scan, {"kind": candidate.kind, **_stated(candidate, layout)}, STATED)
     scan = model.as_scan(model.with_facts(scan, given, GIVEN))
+    if model.sources(scan)["kind"].startswith(GUESSED) and _are_probabilities(scan):
+        raise InputError("its planes add up to 1, so they are probability maps and not a scan.")
     if model.sources(scan)["geometry"].startswith(model.ASSUMED) and _may_be_ivus(scan):
         reason = "the last line joins the first, under a catheter's ring-down"
         scan = model.with_facts(scan, {"geometry": "ivus"}, f"{GUESSED}: {reason}")
     return scan
+
+
+def _are_probabilities(scan: xr.DataArray) -> bool:
+    if scan.dtype.kind != "f" or not 1 < model.frame_count(scan) <= 16:
+        return False
+    return bool(np.allclose(scan.variable[:, ::16, ::16].values.sum(axis=0), 1, atol=1e-4))
 
 
 def _may_be_ivus(scan: xr.DataArray) -> bool:
@@ -199,7 +184,6 @@ def _may_be_ivus(scan: xr.DataArray) -> bool:
 def _values(path: Path, values: Any, layout: Layout) -> Any:
     count, size = layout.frame_count(values), byte_count(values.shape, values.dtype)
     if isinstance(values, Stored) and count > 1 and size > EAGER_BYTES:
-        require_room(size // count)
 
         def frame(position: int) -> Array:
             with blaming(path):

@@ -49,7 +49,7 @@ def scan_facts(scan: xr.DataArray) -> list[Row]:
 
 def signal_facts(scan: xr.DataArray) -> list[Row]:
     """What the middle frame's speckle shows: usable samples, the cell and the pulse length."""
-    if scan.attrs["kind"] == "bmode":
+    if scan.attrs["kind"] == "bmode" or "processed" in scan.attrs:
         return []
     frames = Envelopes.of(model.frame_at(scan, model.frame_count(scan) // 2), exclude=True)
     try:
@@ -70,6 +70,10 @@ def signal_facts(scan: xr.DataArray) -> list[Row]:
 def cautions(scan: xr.DataArray) -> list[str]:
     """What must be known before a result of this scan is trusted."""
     notes = ["These data are simulated."] * ("simulated" in scan.attrs)
+    if scan.attrs["kind"] == "bmode" and "dynamic_range" in scan.attrs:
+        notes.append(
+            "Results are approximate: they come from a picture, by undoing its compression."
+        )
     sources, geometry = model.sources(scan), Geometry.of(scan)
     guessed = [
         f"{name} {scan.attrs[name]}".replace(", ", ",")

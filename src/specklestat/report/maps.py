@@ -82,7 +82,8 @@ def _panel(panels: Panels, result: xr.Dataset, name: str, title: str | None = No
     values = result[name].values * 1.0
     if name == "omega":
         values = 10 * np.log10(values / np.nanmax(values, initial=0))
-    axes = panels.map(title or own_title, values, label, **style)
+    mark = ", approximate" * ("approximate" in result.attrs)
+    axes = panels.map((title or own_title) + mark, values, label, **style)
     left_out(panels, axes, result)
     return axes
 
@@ -160,6 +161,7 @@ def region_summary(table: pd.DataFrame) -> pd.DataFrame:
         "map IQR": table["m_map_iqr"],
         "usable": [f"{share:.0%}" for share in table["usable_fraction"]],
         "SNR (dB)": table["snr_db"],
+        "approximate": table.get("approximate", np.nan),
         "area (mm\u00b2)": table["area_mm2"],
     }
     return pd.DataFrame(shown).dropna(axis=1, how="all")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from matplotlib import colormaps, colors
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -10,6 +11,9 @@ from matplotlib.patches import Patch
 
 from specklestat.compiled import Array
 from specklestat.scan.geometry import Geometry
+from specklestat.scan.model import frame_at
+from specklestat.scan.stacks import transform_frames
+from specklestat.signal import detection
 from specklestat.signal.conversion import Raster
 
 DYNAMIC_RANGE = 60.0  # dB
@@ -71,7 +75,7 @@ class Panels:
         unit = "mm" if geometry.calibrated else "samples"
         return (
             (f"x ({unit})", f"y ({unit})")
-            if geometry.name == "ivus"
+            if geometry.name == "ivus" or geometry.square
             else ("lateral (mm)", "depth (mm)")
         )
 
@@ -219,3 +223,21 @@ def brightest(envelope: Array) -> float:
 def decibels(envelope: Array, peak: float | None = None) -> Array:
     """Decibels below the brightest echo, with missing samples black."""
     return 20 * np.log10(np.fmax(envelope / (peak or brightest(envelope)), 1e-6))
+
+
+def grey_levels(scan: xr.DataArray) -> xr.DataArray:
+    """Any scan as an 8-bit B-mode, on the scale of its first frame."""
+    if scan.attrs["kind"] == "bmode":
+        low, high = (float(f(frame_at(scan, 0).values)) for f in (np.nanmin, np.nanmax))
+        shares = transform_frames(
+            scan, lambda frame: (frame.astype(np.float32) - low) / (high - low or 1)
+        )
+    else:
+        amplitude = detection.envelope(scan)
+        peak = brightest(frame_at(amplitude, 0).values)
+        shares = transform_frames(
+            amplitude, lambda frame: 1 + decibels(frame, peak) / DYNAMIC_RANGE
+        )
+    return transform_frames(
+        shares, lambda frame: np.rint(255 * np.fmax(frame, 0).clip(max=1)).astype(np.uint8)
+    )

@@ -10,10 +10,19 @@ import xarray as xr
 from specklestat.compiled import Array
 from specklestat.scan.model import DEPTH, LINE, SOFT_TISSUE_SOUND_SPEED
 
-# The attributes that place a sample.
+# The attributes that each map of a result carries: those that place a sample, and a warning.
 PLACING = frozenset(
     {"geometry", "line_count", "fs", "sound_speed", "sample_spacing", "start_depth"}
-    | {"pitch", "probe_radius", "sector_angle", "frame_spacing", "axes"}
+    | {
+        "pitch",
+        "probe_radius",
+        "sector_angle",
+        "frame_spacing",
+        "axes",
+        "line_offset",
+        "converted",
+        "approximate",
+    }
 )
 
 
@@ -33,6 +42,7 @@ class Geometry:
     first_line: float = 0.0  # in columns from the middle line (from line 0 in IVUS)
     radius: float | None = None  # mm from the centre of curvature to depth zero
     wraps: bool = False
+    square: bool = False  # the samples are a picture's square pixels, of unknown size
 
     @classmethod
     def of(cls, scan: xr.DataArray | xr.Dataset) -> "Geometry":
@@ -45,6 +55,8 @@ class Geometry:
         if spacing is None and "fs" in attrs:
             spacing = 500 * attrs.get("sound_speed", SOFT_TISSUE_SOUND_SPEED) / attrs["fs"]
         step, radius = _line_step(name, lines, attrs)
+        square = name == "linear" and "converted" in attrs and not (spacing or step)
+        step, first = 1.0 if square else step, first_line + attrs.get("line_offset", 0)
         start = attrs.get("start_depth", 0.0) + first_row * spacing if spacing else None
         return cls(
             shape,
@@ -52,9 +64,10 @@ class Geometry:
             spacing and spacing * row_stride,
             first_row / row_stride if start is None else start,
             step and step * line_stride,
-            (first_line - (0 if name == "ivus" else (lines - 1) / 2)) / line_stride,
+            (first - (0 if name == "ivus" else (lines - 1) / 2)) / line_stride,
             radius,
             name == "ivus" and shape[1] * line_stride == lines,
+            square,
         )
 
     @property
@@ -64,12 +77,14 @@ class Geometry:
 
     @property
     def proportioned(self) -> bool:
-        """Whether the true shape is known. IVUS needs no scale for that."""
-        return self.calibrated or self.name == "ivus"
+        """Whether the true shape is known. IVUS and pictures need no scale for that."""
+        return self.calibrated or self.name == "ivus" or self.square
 
     @property
     def lacking(self) -> str:
         """The options that would calibrate this geometry."""
+        if self.square:
+            return "`sample_spacing=` and `pitch=`"
         needs = [] if self.spacing else ["`fs=`"]
         if self.name == "linear" and not self.line_step:
             needs.append("`pitch=` (for a convex probe, `probe_radius=` and `sector_angle=`)")

@@ -27,6 +27,11 @@ def guess_kind(frame: Array) -> tuple[str, str]:
     contrast = np.median(spread / np.maximum(np.abs(mean), 1e-9 * spread))
     signed = np.mean(tiles < 0) > 0.01
     if signed and contrast > 3 and abs(skew) < 0.3:
+        if is_baseband(frame):
+            raise InputError(
+                "The values swing about zero but do not oscillate like RF, so they may be only the "
+                "I or the Q of IQ data. Save both, or say what they are with `kind=`."
+            )
         return "rf", "the values swing about zero"
     if not signed and tiles.max() <= 255 and np.all(tiles == np.rint(tiles)):
         return "bmode", "the values are 8-bit grey levels"
@@ -37,6 +42,15 @@ def guess_kind(frame: Array) -> tuple[str, str]:
     raise InputError(
         "The values look neither like RF nor like a linear envelope; they may be log-compressed "
         "or filtered. Say what they are with `kind=` (rf, envelope or bmode)."
+    )
+
+
+def is_baseband(frame: Array) -> bool:
+    """Whether real values swing about zero slowly, without a carrier, as I or Q alone does."""
+    sample = frame[:: 1 + len(frame) // 64, :: 1 + frame.shape[1] // 64]
+    balanced = 0.3 < np.sum(sample < 0) / max(np.count_nonzero(np.nan_to_num(sample)), 1) < 0.7
+    return (
+        balanced and oscillation(frame) <= OSCILLATES and autocorrelation(frame)[1:5].max() > 0.15
     )
 
 

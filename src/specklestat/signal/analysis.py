@@ -95,6 +95,10 @@ class Envelopes:
     def __len__(self) -> int:
         return len(self.values) if self.stacked else 1
 
+    def marked(self, table: Any) -> Any:
+        """A table of results, with a column that says so if they are approximate."""
+        return table.assign(approximate=True) if "approximate" in self.attrs else table
+
     def number(self, position: int) -> int:
         """The number that the frame at this position has in its recording."""
         if self.scan is None or FRAME not in self.scan.coords:
@@ -217,7 +221,9 @@ def mask_at(mask: Array, position: int) -> Array:
 
 
 def _as_envelope(scan: xr.DataArray, downsampled: bool) -> xr.DataArray:
-    require_speckle(scan.attrs, downsampled=downsampled)
+    require_speckle(
+        scan.attrs | {"kind": None}, downsampled=downsampled
+    )  # the kind is checked below
     if scan.attrs.get("kind", "envelope") == "envelope":
         return scan
     from specklestat.signal.detection import envelope

@@ -28,7 +28,8 @@ def envelope(scan: Any, *, band: Band | None = None) -> xr.DataArray:
     Parameters
     ----------
     scan : xarray.DataArray or array_like
-        RF, IQ or an envelope. Log-compressed B-mode is refused.
+        RF, IQ or an envelope. Log-compressed B-mode is refused unless its `dynamic_range` is
+        known; the result is then marked as approximate.
     band : (low, high), optional
         A zero-phase Butterworth band-pass for RF, in Hz or as text ("2-5 MHz"). Needs `fs`.
 
@@ -46,6 +47,9 @@ def envelope(scan: Any, *, band: Band | None = None) -> xr.DataArray:
     """
     scan = as_scan(scan)
     kind = scan.attrs["kind"]
+    if kind == "bmode" and "dynamic_range" in scan.attrs and "processed" not in scan.attrs:
+        linear = transform_frames(scan, partial(_decompressed, scan.attrs["dynamic_range"]))
+        scan, kind = linear.assign_attrs(kind="envelope", approximate="yes"), "envelope"
     require_linear(scan.attrs)
     if band is not None and kind != "rf":
         raise InputError(f"`band=` filters RF, but this scan is {kind}. Leave it out.")
@@ -93,6 +97,21 @@ def _at_unit_scale(detect: Any, frame: Array) -> Array:
     peak = np.abs(frame).max(initial=0.0, where=np.isfinite(frame))
     scale = 2.0 ** math.frexp(peak)[1]
     return detect((frame / scale).astype(single, order="C")) * np.float64(scale)
+
+
+def _decompressed(dynamic_range: float, picture: Array) -> Array:
+    """Grey levels, or decibels, as amplitudes up to 1. Black and white are cut off, so missing."""
+    grey, (low, high) = picture.astype(np.float32), _extremes(picture)
+    if low < 0:
+        return np.where(grey > max(low, high - dynamic_range), 10 ** ((grey - high) / 20), np.nan)
+    if high > 1 and not np.all(np.nan_to_num(grey) % 1 == 0):
+        raise InputError(
+            "These values are neither whole grey levels, nor 0 to 1, nor decibels below a peak. If "
+            "they are decibels, convert them with 10**(x / 20)."
+        )
+    white = 1 if high <= 1 else 2 ** max(8, int(high).bit_length()) - 1
+    amplitude = 10 ** (dynamic_range * (grey / white - 1) / 20)
+    return np.where((grey > 0) & (grey < white), amplitude, np.nan)
 
 
 def _extremes(frame: Array) -> tuple[float, float]:

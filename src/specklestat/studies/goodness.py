@@ -94,7 +94,8 @@ def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -
             "The chapter does not give its areas or its test.",
         )
     )
-    method = f"{images['image'].nunique()} {source}, through the chapter's chain; disjoint 11 x 11 windows, 30 bins."
+    count = images["image"].nunique()
+    method = f"{count} {source}, through the chapter's chain; disjoint 11 x 11 windows, 30 bins."
     figure = box_figure(images), "Figure 13.5: each image's mean score."
     return Study(
         "Goodness of fit (IVUS chapter, section 4)",

@@ -83,7 +83,8 @@ def _claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
     published = ", ".join(f"{name.upper()} {error}" for name, error in _PUBLISHED.items())
     notes = {
         _TRUE: "WMC's windows span the changes of brightness in these textures, which lowers m.",
-        _STAND_IN: "The m of a texture picture is not the m of its speckle: where the picture is even it "
+        _STAND_IN: "The m of a texture picture is not the m of its speckle: where the "
+        "picture is even it "
         "has no bound (we cap it at 2). Every method is far from it, so this ranking means little.",
     }
     claims = [
@@ -98,7 +99,7 @@ def _claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
     ]
     true, mean = table[table["against"] == _TRUE], means.loc[_TRUE]
     wins = int((true["mkl"] < true[["gkf", "wmc"]].min(axis=1)).sum())
-    reason = "The margin depends on the textures, the pulse and the truth, none of which the paper gives."
+    reason = "The margin depends on the textures and the pulse, which the paper does not give."
     return [
         *claims,
         Claim("MKL wins on nearly every phantom", "10 of 11", f"{wins} of {len(true)}", wins >= 10),

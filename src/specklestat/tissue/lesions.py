@@ -50,16 +50,16 @@ def lesion_table(
         if mask_at(labels, position).any()
         for row in frame_lesions(frames.frame(position), mask_at(labels, position))
     ]
-    return as_table(rows, frames.attrs.get("frame_spacing") if frames.stacked else None)
+    return as_table(rows, frames)
 
 
-def as_table(rows: list[Fields], frame_spacing: float | None) -> pd.DataFrame:
+def as_table(rows: list[Fields], frames: Envelopes) -> pd.DataFrame:
     """Rows as a table, with each region's volume if the slices' spacing is known."""
     table = pd.DataFrame(rows, columns=COLUMNS)
-    if frame_spacing:
+    if frames.stacked and (frame_spacing := frames.attrs.get("frame_spacing")):
         areas = table.groupby("candidate")["area_mm2"].transform(lambda a: a.sum(min_count=1))
         table["volume_mm3"] = areas * frame_spacing
-    return table
+    return frames.marked(table)
 
 
 def frame_lesions(frame: Frame, labels: Array) -> list[Fields]:

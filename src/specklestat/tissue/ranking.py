@@ -111,9 +111,9 @@ def rank_frames(frames: Envelopes, roi: Any, window: Any, bins: int | None) -> R
     )
     pooled = pd.concat(windows).groupby("model", sort=False, as_index=False).mean()
     return Ranking(
-        table.rename(columns={"bic": "bic_over_best"}),
+        frames.marked(table.rename(columns={"bic": "bic_over_best"})),
         laws,
-        pooled,
+        frames.marked(pooled),
         speckle_class(np.concatenate(flat), independent),
         x,
     )

@@ -69,7 +69,7 @@ def region_table(
                 {"region": n, "samples": 0, "usable_fraction": 0.0} for n, _ in regions
             ]
         rows += [{"frame": frames.number(position), **row} for row in found[position]]
-    return pd.DataFrame(rows, columns=COLUMNS)
+    return frames.marked(pd.DataFrame(rows, columns=COLUMNS))
 
 
 def frame_statistics(

@@ -45,7 +45,7 @@ def locate_recording(
         if (area := int(np.count_nonzero(labels))) > most:
             most = area
             recording.show(frame, fields)
-    table = as_table(rows, frames.attrs.get("frame_spacing") if frames.stacked else None)
+    table = as_table(rows, frames)
     write_table(table, folder / "candidates.csv")
     with xr.open_dataset(folder / "maps.nc", engine="h5netcdf") as result:
         for name in MASK_FORMATS.values():

@@ -82,7 +82,7 @@ def map_vessel(recording: Recording, analysis: Analysis) -> pd.DataFrame:
         cuts.append(vessel.diameter(frame.rescaled(frame.amplitude, 1))[::4])
         if "labels" in fields:
             tissues.append(vessel.diameter(vessel.painted(frames.dataset(fields, {})))[::4])
-    table, result = pd.DataFrame(rows), recording.result
+    table, result = frames.marked(pd.DataFrame(rows)), recording.result
     write_table(table, folder / "frames.csv")
     report = recording.report("IVUS maps")
     if analysis.settings.get("trained_on_simulation"):

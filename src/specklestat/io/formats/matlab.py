@@ -1,45 +1,41 @@
 """MATLAB .mat files: version 4, versions 5 to 7, and version 7.3 (HDF5)."""
 
-import struct
+import io
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from specklestat.io.contents import Candidate, require_bytes, transposed
-from specklestat.io.formats import named
+from specklestat.io.contents import Candidate, transposed
+from specklestat.io.formats import mat_structure, named
+from specklestat.io.formats.workspaces import recognised
 
-_V5_HEADER_BYTES = 128
 _DEEPEST = 8  # references in a damaged file can form a loop
 
 
 def read(path: Path) -> list[Candidate]:
     """Every array, with members named as in ``data[3].rf1``, counting from zero."""
     with path.open("rb") as file:
-        header = file.read(_V5_HEADER_BYTES)
-    variables = _v73(path) if header.startswith(b"MATLAB 7.3") else _classic(path, header)
-    return named.candidates(dict(variables), frames_last=True)
+        header = file.read(mat_structure.HEADER_BYTES)
+    variables = dict(_v73(path) if header.startswith(b"MATLAB 7.3") else _classic(path, header))
+    return [recognised(each, variables) for each in named.candidates(variables, frames_last=True)]
 
 
 def _classic(path: Path, header: bytes) -> Iterator[tuple[str, Any]]:
     from scipy.io import loadmat
 
-    if header[126:] in (b"IM", b"MI"):
-        _require_whole(path, "<" if header[126:] == b"IM" else ">")
-    for name, value in loadmat(path, appendmat=False).items():
-        if not name.startswith("__"):
-            yield from _flattened(name, value)
-
-
-def _require_whole(path: Path, byte_order: str) -> None:
-    """Follow the chain of variables to the end of the file."""
-    position, size = _V5_HEADER_BYTES, path.stat().st_size
-    with path.open("rb") as file:
-        while position + 8 <= size:
-            file.seek(position + 4)
-            position += 8 + struct.unpack(byte_order + "I", file.read(4))[0]
-    require_bytes(position, size)
+    size, order = path.stat().st_size, {b"IM": "<", b"MI": ">"}.get(header[126:])
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        if order and 0 not in header[:4]:
+            streams = mat_structure.checked(file, order, size)
+        else:
+            streams = [io.BytesIO(file.read())]  # version 4: from memory, no read can be too long
+        while streams:
+            for name, value in loadmat(streams.pop(0)).items():
+                if not name.startswith("__"):
+                    yield from _flattened(name, value)
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:

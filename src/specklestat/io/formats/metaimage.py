@@ -1,4 +1,4 @@
-"""MetaImage .mha and .mhd files."""
+"""MetaImage .mha and .mhd files, PLUS sequences among them."""
 
 import zlib
 from pathlib import Path
@@ -22,7 +22,7 @@ def read(path: Path) -> list[Candidate]:
     fields, offset = _header(path)
     values = _values(path, fields, offset)
     spacing = fields.get("ElementSpacing", fields.get("ElementSize", ""))
-    return [volume(values, [float(step) for step in spacing.split()][::-1])]
+    return [volume(values, [float(step) for step in spacing.split()][::-1], fields)]
 
 
 def _header(path: Path) -> tuple[dict[str, str], int]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from specklestat.io.contents import CHANNEL_DATA, Candidate
+from specklestat.io.contents import CHANNEL_DATA, Candidate, complex_of
 from specklestat.scan.units import QUANTITIES
 
 _SCALARS = {
@@ -15,6 +15,11 @@ _SCALARS = {
     "sound_speed": ("c", "c0", "soundspeed", "speedofsound"),
     "pitch": ("pitch",),
 }
+_PAIRS = (
+    (r"(?<![a-z])i(?=data|(?![a-z]))|(?<=data)i$|(?<=rf)i$", "q"),
+    (r"(?<![a-z])real(?![a-z])", "imag"),
+    (r"(?<![a-z])re(?![a-z])", "im"),
+)
 _CHANNEL_NAMES = {"rcvdata", "channeldata", "chandata", "rfchannel"}
 
 
@@ -23,11 +28,25 @@ def candidates(variables: Mapping[str, Any], *, frames_last: bool) -> list[Candi
     scalars = _scalars(variables)
     facts = _facts(scalars)
     found = []
-    for name, values in variables.items():
+    for name, values in _with_pairs(variables).items():
         if values.dtype.kind in "biufc" and sum(length > 1 for length in values.shape) >= 2:
             refusal = CHANNEL_DATA if _is_channel_data(name, values, variables) else None
             found.append(Candidate(name, values, None, None, facts, frames_last, refusal=refusal))
     return found
+
+
+def _with_pairs(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Two arrays named as I and Q, or as real and imaginary parts, joined into one."""
+    joined, by_lower = dict(variables), {name.lower(): name for name in variables}
+    for name, values in variables.items():
+        for pattern, partner in _PAIRS:
+            other = by_lower.get(re.sub(pattern, partner, name.lower(), count=1), name)
+            alike = variables[other].shape == values.shape and values.dtype.kind in "if"
+            if other != name and alike and name in joined and other in joined:
+                joined[f"{name}+{re.split('[./]', other)[-1]}"] = complex_of(
+                    joined.pop(name), joined.pop(other)
+                )
+    return joined
 
 
 def last_word(name: str) -> str:

@@ -1,20 +1,88 @@
-"""NRRD and NIfTI volumes, and what they share with MetaImage."""
+"""NRRD and NIfTI volumes, and what they share with MetaImage, such as PLUS's fields."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from specklestat.io.contents import Candidate, Stored, byte_count, require_bytes, transposed
+from specklestat.compiled import Array
+from specklestat.errors import InputError
+from specklestat.io.contents import (
+    Candidate,
+    Stored,
+    byte_count,
+    complex_of,
+    per_frame,
+    require_bytes,
+    transposed,
+)
+from specklestat.scan.model import DEPTH, FRAME, LINE
 
+_PLUS_KINDS = {
+    "BRIGHTNESS": "bmode",
+    "RGB_COLOR": "bmode",
+    "RF_REAL": "rf",
+    "RF_IQ_LINE": "iq",
+    "RF_I_LINE_Q_LINE": "iq",
+}
 _MM_PER_UNIT = {"m": 1e3, "meter": 1e3, "cm": 10.0, "um": 1e-3, "micron": 1e-3}
 
 
-def volume(values: Any, spacings: Sequence[float]) -> Candidate:
+def volume(values: Any, spacings: Sequence[float], fields: Mapping[str, Any] = {}) -> Candidate:
     """An image whose slowest axis comes first, as ITK hands it to NumPy."""
     padded = (*spacings, *[np.nan] * len(values.shape))[: len(values.shape)]
-    return Candidate("image", values, spacings=padded)
+    candidate = Candidate("image", values, spacings=padded)
+    lower = {key.lower().replace(" ", ""): str(value).strip() for key, value in fields.items()}
+    if "ultrasoundimageorientation" not in lower:
+        return candidate
+    return _plus(
+        candidate,
+        lower.get("ultrasoundimagetype", "BRIGHTNESS"),
+        lower["ultrasoundimageorientation"],
+    )
+
+
+def _plus(candidate: Candidate, layout: str, orientation: str) -> Candidate:
+    """A PLUS sequence. The orientation's letters are the directions of the fastest two axes."""
+    if layout not in _PLUS_KINDS or sorted(map("FNMU".find, orientation[:2])) not in (
+        [0, 2],
+        [0, 3],
+        [1, 2],
+        [1, 3],
+    ):
+        raise InputError(
+            f"its PLUS image type and orientation, {layout} {orientation}, are unknown."
+        )
+    along = orientation[0] in "FN"  # then a stored row is a line
+
+    def oriented(frame: Array) -> Array:
+        frame = (
+            frame[..., :3].mean(axis=-1).round().astype(frame.dtype) if frame.ndim == 3 else frame
+        )
+        lines = frame if along else frame.T
+        if layout == "RF_IQ_LINE":
+            lines = complex_of(lines[:, 0::2], lines[:, 1::2])
+        elif layout == "RF_I_LINE_Q_LINE":
+            lines = complex_of(lines[0::2], lines[1::2])
+        lines = lines[
+            :: -1 if "U" in orientation[:2] else 1, :: -1 if "N" in orientation[:2] else 1
+        ]
+        return lines if along else lines.T
+
+    values, spacings = candidate.values, candidate.spacings or ()
+    if len(values.shape) == 2:
+        values, spacings = values[...][None], (np.nan, *spacings)
+    kind = _PLUS_KINDS[layout]
+    axes = (FRAME, LINE, DEPTH) if along else (FRAME, DEPTH, LINE)
+    # Interleaving leaves it unclear what a spacing is the spacing of.
+    return Candidate(
+        "image",
+        per_frame(values, oriented),
+        kind,
+        axes,
+        spacings=None if kind == "iq" else spacings[:3],
+    )
 
 
 def read_nrrd(path: Path) -> list[Candidate]:
@@ -32,7 +100,7 @@ def read_nrrd(path: Path) -> list[Candidate]:
     else:
         steps = np.array(header.get("spacings", [np.nan] * values.ndim))
     unit = (header.get("space units") or header.get("units") or ["mm"])[-1]
-    return [volume(values, (steps * _MM_PER_UNIT.get(unit, 1.0))[::-1].tolist())]
+    return [volume(values, (steps * _MM_PER_UNIT.get(unit, 1.0))[::-1].tolist(), header)]
 
 
 def read_nifti(path: Path) -> list[Candidate]:

@@ -1,0 +1,128 @@
+"""What a Clarius .yml says. Older ones are not valid YAML, so they are read by pattern."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from specklestat.compiled import Array
+from specklestat.scan.model import SOFT_TISSUE_SOUND_SPEED
+
+_NUMBER = r"([-+]?[\d.]+(?:e[-+]?\d+)?)"
+_GAIN = re.compile(rf"{_NUMBER}\s*mm,\s*{_NUMBER}\s*dB")
+_HERTZ = {"": 1.0, "k": 1e3, "M": 1e6}
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    """The description of one stream."""
+
+    text: str
+
+    def number(self, key: str) -> float | None:
+        """The number after a key."""
+        found = re.search(rf"(?:^|[{{,\s]){key}:\s*{_NUMBER}", self.text)
+        return float(found[1]) if found else None
+
+    def hertz(self, key: str) -> float | None:
+        """A frequency."""
+        found = re.search(rf"^{key}:\s*{_NUMBER}\s*([kM]?)Hz", self.text, re.MULTILINE)
+        return float(found[1]) * _HERTZ[found[2]] if found else None
+
+    @property
+    def size(self) -> tuple[float | None, ...]:
+        """Lines, samples in a line, and bytes in a sample."""
+        return tuple(map(self.number, ("number of lines", "samples per line", "sample size")))
+
+    @cached_property
+    def lines(self) -> Array:
+        """Each line's receiving element and its angle in degrees."""
+        found = re.findall(rf"rx element:\s*{_NUMBER}.*?angle:\s*{_NUMBER}", self.text)
+        return np.array(found, float).reshape(-1, 2)
+
+    @property
+    def is_ensemble(self) -> bool:
+        """Whether each line is fired several times, as for colour Doppler."""
+        return len(np.unique(self.lines, axis=0)) <= len(self.lines) / 2 > 0
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The acquisition."""
+        fs, speed = self.hertz("sampling rate"), self.number("vsound")
+        facts: dict[str, Any] = {
+            "fs": fs,
+            "sound_speed": speed,
+            "frame_rate": self.hertz("frame rate"),
+        }
+        facts["center_frequency"] = self.hertz("transmit frequency")
+        if fs:
+            facts["start_depth"] = (
+                (self.number("delay samples") or 0) * 500 * (speed or SOFT_TISSUE_SOUND_SPEED) / fs
+            )
+        if len(self.lines) < 2:
+            return facts
+        elements, angles = np.ptp(self.lines, axis=0)
+        pitch, radius = (self.number("pitch") or 0) / 1e3, self.number("radius")
+        if angles and not radius:
+            return facts | {"geometry": "convex", "probe_radius": 0, "sector_angle": angles}
+        if pitch and (radius or not self.lines[:, 1].any()):  # steered lines form no rectangle
+            facts |= {
+                "pitch": pitch * elements / (len(self.lines) - 1),
+                "probe_radius": radius or None,
+            }
+            facts["geometry"] = "convex" if radius else "linear"
+        return facts
+
+    @property
+    def line_offset(self) -> float:
+        """Lines from the probe's middle to the middle of these, which may be a small box."""
+        count, span = self.number("elements"), np.ptp(self.lines[:, 0]) if len(self.lines) else 0
+        if not (count and span):
+            return 0.0
+        return float(
+            (self.lines[[0, -1], 0].mean() - (count - 1) / 2) * (len(self.lines) - 1) / span
+        )
+
+    def place_in(self, view: "Sidecar") -> list[float] | None:
+        """A view's rows and columns, then our first row and row step in it; likewise columns."""
+        ours, theirs = self.hertz("sampling rate"), view.hertz("sampling rate")
+        if not (
+            ours
+            and theirs
+            and len(self.lines) > 1
+            and len(view.lines) > 1
+            and np.ptp(view.lines[:, 0])
+        ):
+            return None
+        first_row = (self.number("delay samples") or 0) * theirs / ours - (
+            view.number("delay samples") or 0
+        )
+        left, right = (
+            (self.lines[[0, -1], 0] - view.lines[0, 0])
+            / np.ptp(view.lines[:, 0])
+            * (len(view.lines) - 1)
+        )
+        return [
+            view.size[1] or 0,
+            len(view.lines),
+            first_row,
+            theirs / ours,
+            left,
+            (right - left) / (len(self.lines) - 1),
+        ]
+
+    def gains(self, depths: Array, times: Array, curves: str) -> Array | None:
+        """The gain in dB by (frame, depth): each frame's own in `curves`, or the nominal one."""
+        nominal = re.search(r"^tgc:.*?(?=^\w|\Z)", self.text, re.MULTILINE | re.DOTALL)
+        parts = re.split(r"timestamp\w*:\s*(\d+)", curves)[1:]
+        by_time = {
+            int(time): _GAIN.findall(rest)
+            for time, rest in zip(parts[::2], parts[1::2], strict=True)
+        }
+        usual = _GAIN.findall(nominal[0]) if nominal else []
+        points = [np.array(by_time.get(int(time)) or usual, float) for time in times]
+        if not all(map(len, points)):
+            return None
+        return np.array([np.interp(depths, *each.T) for each in points], np.float32)

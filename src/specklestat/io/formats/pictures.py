@@ -1,0 +1,101 @@
+"""B-mode pictures: PNG, TIFF and the like, and ultrasound DICOM.
+
+Only the pixels and their calibration are read, so nothing else in a header can reach an output.
+"""
+
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from specklestat.compiled import Array
+from specklestat.errors import InputError
+from specklestat.io.contents import Candidate, require_bytes, require_room
+from specklestat.scan.model import DIMS
+
+CONVERTED = {"converted": "yes"}  # the pixels are square, if nothing says otherwise
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_TISSUE_PLANE, _CENTIMETRES = 1, 3
+_GREATEST_RATIO = 20_000  # of a compressed picture to its file
+
+
+def read_picture(path: Path) -> list[Candidate]:
+    """The pages of a picture. More than 8 bits may be RF or an envelope, so that is left open."""
+    from PIL import Image, ImageSequence
+
+    with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        size = image.width * image.height * getattr(image, "n_frames", 1)
+        require_room(4 * size)
+        require_bytes(size // _GREATEST_RATIO, path.stat().st_size)
+        deep = image.mode == "F" or image.mode.startswith("I")
+        pages = np.array(
+            [np.array(p if deep else p.convert("L")) for p in ImageSequence.Iterator(image)]
+        )
+    if deep:
+        return [Candidate("picture", pages)]
+    return [Candidate("picture", pages, "bmode", DIMS, attrs=CONVERTED)]
+
+
+def read_dicom(path: Path) -> list[Candidate]:
+    """Every frame of an ultrasound or IVUS image, in grey."""
+    import pydicom
+
+    with warnings.catch_warnings(action="ignore"):
+        data = pydicom.dcmread(path, defer_size="1 KB")
+        if "PixelData" not in data:
+            raise InputError("it holds no picture. If it should, it is truncated; export it again.")
+        if data.get("Modality") not in (None, "", "US", "IVUS", "OT"):
+            raise InputError("it is not an ultrasound image.")
+        shape = int(data.get("NumberOfFrames") or 1), int(data.Rows), int(data.Columns)
+        require_room(3 * math.prod(shape))
+        ratio = _GREATEST_RATIO if data.file_meta.TransferSyntaxUID.is_compressed else 1
+        require_bytes(math.prod(shape) // ratio, path.stat().st_size)
+        try:
+            frames = np.array([_grey(frame, data) for frame in pydicom.pixels.iter_pixels(data)])
+        except RuntimeError as error:
+            if "missing dependencies" not in str(error):
+                raise
+            raise InputError(
+                "its compression needs another decoder: pip install python-gdcm."
+            ) from None
+        require_bytes(math.prod(shape), frames.size)
+        return [Candidate("picture", frames, "bmode", DIMS, _calibration(data), attrs=CONVERTED)]
+
+
+def _grey(frame: Array, data: Any) -> Array:
+    from pydicom.pixels import apply_color_lut
+
+    if data.PhotometricInterpretation == "PALETTE COLOR":
+        frame = apply_color_lut(frame, data)[..., :3]
+        frame = frame / 257 if frame.max() > 255 else frame
+    if data.PhotometricInterpretation == "MONOCHROME1":
+        return (2**data.BitsStored - 1 - frame).astype(frame.dtype)
+    return np.rint(frame @ _LUMA).astype(np.uint8) if frame.ndim == 3 else frame
+
+
+def _calibration(data: Any) -> dict[str, Any]:
+    """A region whose box overhangs the picture is stale: the picture was resized after it."""
+    regions = [
+        r
+        for r in data.get("SequenceOfUltrasoundRegions", ())
+        if r.get("RegionSpatialFormat") == _TISSUE_PLANE
+    ]
+    steps = {
+        (10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX))
+        for region in regions
+        if region.PhysicalUnitsXDirection == region.PhysicalUnitsYDirection == _CENTIMETRES
+        and region.RegionLocationMaxX1 <= data.Columns
+        and region.RegionLocationMaxY1 <= data.Rows
+    }
+    if not regions and data.get("PixelSpacing") and list(data.PixelSpacing) != [1, 1]:
+        steps = {(float(data.PixelSpacing[0]), float(data.PixelSpacing[1]))}
+    facts: dict[str, Any] = {"geometry": "linear"}
+    if len(steps) == 1:
+        facts |= zip(("sample_spacing", "pitch"), steps.pop(), strict=True)
+    times = data.get("FrameTime") or np.mean(np.ravel(data.get("FrameTimeVector") or 0)[-1:])
+    if times:
+        facts["frame_rate"] = 1e3 / float(times)
+        facts["frame_spacing"] = float(data.get("IVUSPullbackRate") or 0) * float(times) / 1e3
+    return facts

@@ -1,0 +1,26 @@
+"""A scan's B-mode, on grids from which masks can be read back."""
+
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from PIL import Image
+
+from specklestat.io.masks import write_volume
+from specklestat.report.panels import grey_levels
+from specklestat.scan.geometry import Geometry
+from specklestat.scan.model import frame_at
+from specklestat.signal.conversion import Raster
+
+FILES = ("bmode.png", "bmode.nrrd")
+_SIZE = 800
+
+
+def export_bmode(scan: xr.DataArray, folder: Path) -> None:
+    """Write the first frame as a picture, in true proportions if known, and all as a volume."""
+    grey, geometry = grey_levels(scan), Geometry.of(scan)
+    picture = frame_at(grey, 0).values
+    if geometry.proportioned and "converted" not in scan.attrs:
+        picture = np.nan_to_num(Raster(geometry, _SIZE).convert(picture)).round().astype(np.uint8)
+    Image.fromarray(picture).save(folder / FILES[0])
+    write_volume(grey, folder / FILES[1])
