@@ -76,10 +76,10 @@ def test_diffusion_keeps_the_mean_and_the_range_at_any_time_step(method, time, g
 
 def test_admss_smooths_blood_and_keeps_tissue():
     maps = np.array([~BRIGHT, BRIGHT])
-    for given_maps in (None, maps):
+    for given_maps, kept in ((None, 0.9), (maps, 0.95)):
         filtered = sst.despeckle(SPECKLED, method="admss", maps=given_maps).values
         assert filtered[:25].std() < 0.5 * SPECKLED[:25].std()
-        assert filtered[60:100, 40:75].std() > 0.9 * SPECKLED[60:100, 40:75].std()
+        assert filtered[60:100, 40:75].std() > kept * SPECKLED[60:100, 40:75].std()
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -17,7 +17,7 @@ from specklestat.distributions.shape import shape_of_gap
 LAWS = {
     "rayleigh": {"omega": 3},
     "rice": {"kappa": 2, "omega": 3},
-    "k": {"alpha": 1.5, "omega": 3},
+    "k": {"alpha": 3, "omega": 3},
     "homodyned-k": {"alpha": 2, "kappa": 1, "omega": 3},
     "nakagami": {"m": 0.4, "omega": 3},
     "gamma": {"shape": 4, "scale": 3},
@@ -42,7 +42,7 @@ class TestEveryLaw:
         law = sst.distribution(name, **LAWS[name])
         low, high = law.quantile([0.1, 0.8])
         assert integrate.quad(law.pdf, low, high)[0] == pytest.approx(0.7, abs=1e-3)
-        assert sst.ks_distance(law.sample(50_000, rng=1), law) < 0.008
+        assert sst.ks_distance(law.sample(200_000, rng=1), law) < 0.004
 
 
 class TestReferenceValues:
@@ -93,11 +93,14 @@ class TestReferenceValues:
         assert 1 / (moment(law, 4) - 1) == pytest.approx(
             (1 + kappa) ** 2 / (1 + 2 * kappa + 2 / alpha), rel=2e-3
         )
-        given_w = lambda w: (
-            (w / (alpha * (1 + kappa))) ** 0.5
-            * special.gamma(1.5)
-            * special.hyp1f1(-0.5, 1, -kappa * alpha / w)
-        )
+
+        def given_w(w):
+            return (
+                (w / (alpha * (1 + kappa))) ** 0.5
+                * special.gamma(1.5)
+                * special.hyp1f1(-0.5, 1, -kappa * alpha / w)
+            )
+
         assert moment(law, 1) == pytest.approx(stats.gamma(alpha).expect(given_w), rel=1e-3)
 
     def test_the_density_is_the_bessel_integral_and_for_k_the_closed_form(self):

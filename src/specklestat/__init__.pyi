@@ -1,5 +1,6 @@
 from . import ivus as ivus
 from . import simulate as simulate
+from .cohort.running import batch as batch
 from .despeckling.filters import despeckle as despeckle
 from .distributions.distances import kl_divergence as kl_divergence
 from .distributions.distances import ks_distance as ks_distance

@@ -1,6 +1,6 @@
 """The command line. It holds no logic, and imports what a command needs only when that runs."""
 
-from specklestat.cli import experiments, ivus, scans  # in the order of --help
+from specklestat.cli import experiments, ivus, scans, studies  # in the order of --help
 from specklestat.cli.app import app, main
 
-__all__ = ["app", "experiments", "ivus", "main", "scans"]
+__all__ = ["app", "experiments", "ivus", "main", "scans", "studies"]

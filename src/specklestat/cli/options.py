@@ -25,6 +25,8 @@ def option(help: str, metavar: str | None = None, panel: str | None = None, *nam
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are there.")]
 Roi = Annotated[Path | None, option("Regions to measure: a picture, an array or polygons.", "MASK")]
 Mask = Annotated[Path | None, option("Use only the samples inside this mask.", "MASK")]
+Band = Annotated[Text, option("Band-pass the RF, such as 2-5MHz.", "LOW-HIGH")]
+Cell = Annotated[Text, option("The resolution cell; measured if not given.", "SAMPLESxLINES")]
 
 
 def _fact(help: str, metavar: str) -> Any:
@@ -75,10 +77,8 @@ class ReadOptions:
 class SignalOptions:
     """How to get from a scan to the samples that are analysed."""
 
-    band: Annotated[Text, option("Band-pass the RF, such as 2-5MHz.", "LOW-HIGH")] = None
-    cell: Annotated[
-        Text, option("The resolution cell; measured if not given.", "SAMPLESxLINES")
-    ] = None
+    band: Band = None
+    cell: Cell = None
     exclude: Annotated[bool, typer.Option(help="Leave out regions without usable echo.")] = True
 
     def frames(self, scan: Any, mask: Any = None, downsampled: bool = False) -> Any:

@@ -27,10 +27,12 @@ def nonlocal_amplitude(frame: Frame, strength: float) -> Array:
     redundancy = max(float(np.median(frame.cell.redundancy()[0])) / typical, 1)
     noise = strength * frame.cell.contrast * math.sqrt(redundancy / _USUAL_REDUNDANCY)
     level = _first_guide(intensity, weight, noise)
+    rough = min(max(frame.cell.contrast, 1), 2)  # pre-Rayleigh speckle needs more samples
     for tolerance, radius, share in _PASSES:
         relief = np.exp(level * f32(share))
-        guide = level / f32(tolerance * math.sqrt(noise))
-        total, support = patch_means(intensity / relief, weight, guide, spiral(radius, _OFFSETS))
+        guide = level / f32(tolerance * math.sqrt(noise * rough))
+        offsets = spiral(round(radius * math.sqrt(rough)), round(_OFFSETS * round(rough, 1)))
+        total, support = patch_means(intensity / relief, weight, guide, offsets)
         level = np.where(total > TINY, np.log((relief * total + TINY) / (support + TINY)), level)
     level = local_mean(level, weight + f32(1e-6), 0.6)  # the sparse offsets leave a fine grain
     level = level[:, _MARGIN:-_MARGIN] if blocks.wraps else level

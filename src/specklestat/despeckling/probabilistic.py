@@ -54,7 +54,8 @@ def posrad(frame: Frame, steps: int, time: float, maps: Array | None) -> Array:
 def admss(frame: Frame, steps: int, time: float, maps: Array | None) -> Array:
     """Diffusion with memory (Ramos-Llorden et al., 2015): blood is smoothed, tissue is kept."""
     diffusion, remembered = Diffusion(frame), None
-    for current in _maps(diffusion, maps, 0.3, steps):
+    # Maps of the raw image would take the dark specks of tissue for blood, and fill them in.
+    for current in _maps(diffusion, maps, 1.5, steps):
         slope, direction = structure(gradients(current, diffusion.wraps), 0, diffusion.wraps)
         edge = np.sqrt(slope[0] ** 2 + slope[1] ** 2) * frame.usable
         ease = 1 - edge / max(edge.max(), f32(1e-12))

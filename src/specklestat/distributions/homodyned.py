@@ -17,7 +17,7 @@ from specklestat.distributions.shape import gap_of_shape
 
 MAX_ALPHA = 80.0
 _MIN_ALPHA = 0.04
-_LOG_X = (-4.0, 2.6, 331)  # so that X = 1, where the boundary turns a corner, is a node
+_LOG_X = (-4.0, 2.6, 661)  # so that X = 1, where the boundary turns a corner, is a node
 _STEPS = 129  # across the table's other axis
 
 
@@ -43,7 +43,7 @@ def model_statistics(gamma: Any, alpha: Any) -> tuple[Array, Array]:
 @cache
 def inverse_table() -> tuple[Array, Array]:
     """For each X: the least U; and log alpha and log(1 + kappa) against sqrt(1 - U / that)."""
-    gammas, alphas = np.geomspace(1e-5, 2e4, 400), np.geomspace(MAX_ALPHA, _MIN_ALPHA, 160)
+    gammas, alphas = np.geomspace(1e-5, 2e4, 1200), np.geomspace(MAX_ALPHA, _MIN_ALPHA, 160)
     u, x = model_statistics(gammas, alphas)
     wanted = np.linspace(*_LOG_X)
     # X falls as gamma grows, from the K law's 1 + 1 / alpha.

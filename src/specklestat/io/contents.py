@@ -17,6 +17,7 @@ MAX_BYTES = 16 * 2**30
 EAGER_BYTES = 128 * 2**20
 _DEFLATE_RATIO = 1040  # no deflate stream unpacks to more than this times its size
 
+CONVERTED = {"converted": "yes"}  # a picture, whose pixels are square if nothing says otherwise
 CHANNEL_DATA = (
     "holds channel data, which has not been beamformed, so no map of it means anything. "
     "Beamform it first."

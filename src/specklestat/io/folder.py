@@ -17,14 +17,12 @@ def output_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> Ite
     not write are removed, so that the folder never mixes two runs.
     """
     names = list(names)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder with `output=`.")
-    _require_free(folder, names, overwrite)
+    require_free(folder, names, overwrite)
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=nearest))
     try:
         yield scratch
-        _require_free(folder, names, overwrite)  # another run may have finished meanwhile
+        require_free(folder, names, overwrite)  # another run may have finished meanwhile
         folder.mkdir(parents=True, exist_ok=True)
         for name in names:
             if (scratch / name).exists():
@@ -35,7 +33,10 @@ def output_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> Ite
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _require_free(folder: Path, names: list[str], overwrite: bool) -> None:
+def require_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    """Refuse a folder that already holds any of these files, unless they may be replaced."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder with `output=`.")
     taken = [name for name in names if (folder / name).exists()]
     if taken and not overwrite:
         raise InputError(

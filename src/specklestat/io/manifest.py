@@ -23,10 +23,10 @@ class Entry:
     cells: dict[str, str]
     folder: Path
 
-    def get(self, key: str) -> str | None:
+    def get(self, key: str, *blanks: str) -> str | None:
         """The cell of one of our own columns, whatever its letter case, unless it is blank."""
         value = dict(zip(keys(list(self.cells)), self.cells.values(), strict=True)).get(key, "")
-        return None if value.strip().lower() in _BLANK else value.strip()
+        return None if value.strip().lower() in (blanks or _BLANK) else value.strip()
 
     def path(self, key: str) -> Path | None:
         """A cell as a path, relative to the manifest. Windows' backslashes are understood."""
@@ -77,11 +77,18 @@ def _from_path(path: Path) -> list[Entry]:
     if path.is_dir():
         endings = tuple(ending for ending in ENDINGS if ending not in _TABLES)
         files = [each for each in path.iterdir() if each.name.lower().endswith(endings)]
-        headers = {each.stem for each in files if each.suffix.lower() in (".mhd", ".nhdr")}
+        headers = {
+            each.name.partition(".")[0]
+            for each in files
+            if each.suffix.lower() in (".mhd", ".nhdr")
+        }
         names = [
             f.name
             for f in files
-            if not (f.name[0] == "." or (f.suffix.lower() == ".raw" and f.stem in headers))
+            if not (
+                f.name[0] == "."
+                or (f.suffix.lower() == ".raw" and f.name.partition(".")[0] in headers)
+            )
         ]
         return [Entry({"file": name}, path.absolute()) for name in sorted(names)]
     matches = [str(path)] if path.is_file() else glob.glob(os.fspath(path), recursive=True)  # noqa: PTH207

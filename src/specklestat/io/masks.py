@@ -53,10 +53,8 @@ def read_mask(
         Whole numbers, 0 outside, as (depth, line) or (frame, depth, line). A mask with only
         one value besides 0 keeps that value, except that white (255) becomes 1.
     """
-    path, scan = Path(path), labelled(scan)
-    if not path.exists() and ":" in path.name:
-        name, _, variable = path.name.rpartition(":")
-        path = path.with_name(name)
+    (path, named), scan = split_name(Path(path)), labelled(scan)
+    variable = variable or named
     if path.suffix.lower() == ".nc":
         return checked_labels(_labels_of_result(path), scan.shape, allow_empty)
     with blaming(path):
@@ -78,6 +76,14 @@ def read_mask(
                 "Save the mask alone as PNG, without antialiasing."
             )
     return (labels > 0).astype(np.int32) if found.tolist() in ([255], [65535]) else labels
+
+
+def split_name(path: Path) -> tuple[Path, str | None]:
+    """The file and the array of ``file.mat:array``."""
+    if path.exists() or ":" not in path.name:
+        return path, None
+    name, _, variable = path.name.rpartition(":")
+    return path.with_name(name), variable
 
 
 def _labels_of_result(path: Path) -> xr.DataArray:

@@ -1,7 +1,9 @@
 """The dispatcher: from a path to a scan."""
 
+import glob
 import importlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -92,6 +94,20 @@ def read(
         scan = _scan(path, candidate, layout_of(candidate, axes), facts)
     scan = scan if frames is None else _selected(scan, frames)
     return scan.assign_attrs(file=path.name, format=name, variable=candidate.name)
+
+
+def files_of(path: Path) -> list[Path]:
+    """A scan's file, and the others that its contents depend on."""
+    from specklestat.io.formats.clarius import sidecars_of
+
+    if path.suffix.lower() in (".raw", ".lzo"):
+        return [path, *sidecars_of(path), *path.parent.glob(f"{glob.escape(path.stem)}*.mhd")]
+    if path.suffix.lower() in (".mhd", ".nhdr"):
+        named = re.findall(
+            rb"(?im)^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", path.read_bytes()
+        )
+        return [path, *filter(Path.is_file, (path.parent / os.fsdecode(name) for name in named))]
+    return [path]
 
 
 def _selected(scan: xr.DataArray, frames: Any) -> xr.DataArray:

@@ -58,12 +58,12 @@ class Report:
         figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 1})
         if path:
             path.write_bytes(buffer.getvalue())
-        self.picture(buffer.getvalue(), "png", caption)
+        encoded = base64.b64encode(buffer.getvalue()).decode()
+        self.blocks.append({"kind": "figure", "data": encoded, "text": caption})
 
-    def picture(self, data: bytes, format: str, caption: str) -> None:
-        """Add an encoded picture."""
-        encoded = base64.b64encode(data).decode()
-        self.blocks.append({"kind": "figure", "format": format, "data": encoded, "text": caption})
+    def gallery(self, pictures: Iterable[tuple[str, str]]) -> None:
+        """Add small JPEG pictures, each in base 64 with its caption."""
+        self.blocks.append({"kind": "gallery", "pictures": list(pictures)})
 
     def save(self, path: Path) -> None:
         """Write the page."""

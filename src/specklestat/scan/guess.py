@@ -48,8 +48,8 @@ def guess_kind(frame: Array) -> tuple[str, str]:
 def is_baseband(frame: Array) -> bool:
     """Whether real values swing about zero slowly, without a carrier, as I or Q alone does."""
     sample = frame[:: 1 + len(frame) // 64, :: 1 + frame.shape[1] // 64]
-    balanced = 0.3 < np.sum(sample < 0) / max(np.count_nonzero(np.nan_to_num(sample)), 1) < 0.7
-    return (
+    balanced = 0.3 < np.sum(sample < 0) / (np.sum(np.abs(sample) > 0) + 1e-9) < 0.7
+    return bool(
         balanced and oscillation(frame) <= OSCILLATES and autocorrelation(frame)[1:5].max() > 0.15
     )
 

@@ -52,7 +52,11 @@ def transform_frames(scan: xr.DataArray, transform: Callable[[Array], Array]) ->
 
 def transform_each(scan: xr.DataArray, transform: Callable[[Array, int], Array]) -> xr.DataArray:
     """`transform_frames`, for a transform that is also told the frame's position."""
-    if scan.ndim == 2:
+    if scan.chunks is not None:
+        values = xr.Variable(
+            scan.dims, dask_fields(scan, lambda *given: {"": transform(*given)})[""]
+        )
+    elif scan.ndim == 2:
         values = xr.Variable(scan.dims, transform(scan.values, 0))
     else:
         values = lazy_stack(lambda at: transform(scan.variable[at].values, at), frame_count(scan))
@@ -61,3 +65,45 @@ def transform_each(scan: xr.DataArray, transform: Callable[[Array, int], Array])
         return scan.copy(deep=False, data=values._data)
     coords = {**scan.drop_vars(DEPTH).coords, DEPTH: np.arange(values.shape[-2])}
     return xr.DataArray(values, coords).assign_attrs(scan.attrs)
+
+
+def dask_fields(
+    scan: xr.DataArray, analyse: Callable[[Array, int], dict[str, Any]]
+) -> dict[str, Any]:
+    """The fields of each frame of a Dask-backed scan as Dask arrays, with nothing computed.
+
+    Their names and types come from a trial on made-up speckle. One that a frame lacks is missing.
+    """
+    import dask
+    import dask.array as da
+
+    trial = np.random.default_rng(0).rayleigh(30, scan.shape[-2:]).round() + 1
+    layout = {
+        name: np.asarray(field) for name, field in analyse(trial.astype(scan.dtype), 0).items()
+    }
+    wide = scan.dtype.itemsize > 4 + 4 * (scan.dtype.kind == "c")  # then float32 may be too narrow
+    kinds = {
+        n: (f.shape, np.dtype(float) if wide and f.dtype.kind == "f" else f.dtype)
+        for n, f in layout.items()
+    }
+
+    def complete(block: Array, position: int) -> dict[str, Array]:
+        fields = analyse(block.reshape(block.shape[-2:]), position)
+        return {
+            n: np.asarray(fields[n], kind[1]) if n in fields else blank(*kind)
+            for n, kind in kinds.items()
+        }
+
+    blocks = scan.data.rechunk((1, -1, -1)[-scan.ndim :]).to_delayed().ravel()
+    task = dask.delayed(complete)
+    frames = [task(block, position) for position, block in enumerate(blocks)]
+    stacks = {
+        n: da.stack([da.from_delayed(frame[n], *kind) for frame in frames])
+        for n, kind in kinds.items()
+    }
+    return stacks if scan.ndim == 3 else {name: stack[0] for name, stack in stacks.items()}
+
+
+def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An array of missing values: NaN, or zero where the type has none."""
+    return np.full(shape, np.nan if dtype.kind == "f" else 0, dtype)

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from specklestat.scan.model import (
     plain_array,
     require_speckle,
 )
+from specklestat.scan.stacks import blank, dask_fields
 from specklestat.signal.echo import with_echo_only
 from specklestat.signal.frame import Frame
 from specklestat.threads import run_each, thread_count
@@ -111,7 +113,9 @@ class Envelopes:
 
     def frame(self, position: int = 0) -> Frame:
         """One frame, masked, and without its echo-free regions if those are excluded."""
-        values = self.envelope(position)
+        return self._prepared(self.envelope(position), position)
+
+    def _prepared(self, values: Array, position: int) -> Frame:
         frame = Frame.of(values, self.geometry, self.cell, self.attrs.get("pulse_length"), position)
         if self.mask is not None:
             keep = mask_at(self.mask, position)
@@ -144,7 +148,16 @@ class Envelopes:
             raise blanks[0]
 
     def analysed(self, analysis: Analysis) -> xr.Dataset:
-        """The results for every frame. A blank frame of a stack comes out missing."""
+        """The results for every frame. A blank frame of a stack comes out missing.
+
+        Those of a Dask-backed scan are lazy, unless the frames must be taken in order.
+        """
+        if self.scan is not None and self.scan.chunks is not None and not analysis.in_order:
+            bare = replace(
+                self, values=None, scan=xr.DataArray(0, attrs=self.attrs)
+            )  # light to send
+            fields = dask_fields(self.scan, partial(bare._fields_if_any, analysis))
+            return self.dataset(fields, analysis.settings, self.stacked)
         if not self.stacked:
             return self.dataset(analysis(self.frame()), analysis.settings)
         stacks: Fields = {}
@@ -158,6 +171,12 @@ class Envelopes:
                 stacks[name][position] = field
         return self.dataset(stacks, analysis.settings, stacked=True)
 
+    def _fields_if_any(self, analysis: Analysis, values: Array, position: int) -> Fields:
+        try:
+            return analysis(self._prepared(values, position))
+        except NoDataError:
+            return {}
+
     def dataset(self, fields: Fields, settings: Fields, stacked: bool = False) -> xr.Dataset:
         """Fields on the input's grid, with its acquisition, the settings and our version."""
         shared = {"cell": self.cell, "masked": self.mask is not None, "exclude": self.exclude}
@@ -165,7 +184,7 @@ class Envelopes:
         placing = {key: value for key, value in self.attrs.items() if key in PLACING}
         variables = {}
         for name, field in fields.items():
-            field = np.asarray(field)
+            field = field if hasattr(field, "dask") else np.asarray(field)
             dims = (FRAME,) * stacked + _GRIDS[field.ndim - stacked]
             variables[name] = xr.Variable(dims, field, placing, fastpath=True)
         attrs = self.attrs | provenance(settings | shared)
@@ -182,11 +201,6 @@ class Envelopes:
 def provenance(settings: Mapping[str, Any]) -> dict[str, str]:
     """The attributes by which a result remembers what made it."""
     return {"settings": _ENCODER.encode(settings), "specklestat_version": __version__}
-
-
-def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """An array of missing values: NaN, or zero where the type has none."""
-    return np.full(shape, np.nan if dtype.kind == "f" else 0, dtype)
 
 
 def checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:

@@ -69,7 +69,8 @@ def region_table(
                 {"region": n, "samples": 0, "usable_fraction": 0.0} for n, _ in regions
             ]
         rows += [{"frame": frames.number(position), **row} for row in found[position]]
-    return frames.marked(pd.DataFrame(rows, columns=COLUMNS))
+    table = pd.DataFrame(rows)
+    return frames.marked(table.reindex(columns=list(dict.fromkeys([*COLUMNS, *table]))))
 
 
 def frame_statistics(

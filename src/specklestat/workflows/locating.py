@@ -27,6 +27,7 @@ FILES = (
     REPORT,
     *MASK_FORMATS.values(),
 )
+_LARGEST_VOLUME = 2**28  # bytes; a volume is built in memory
 _REFERENCE = "#ff4fd8"
 
 
@@ -48,13 +49,16 @@ def locate_recording(
     table = as_table(rows, frames)
     write_table(table, folder / "candidates.csv")
     with xr.open_dataset(folder / "maps.nc", engine="h5netcdf") as result:
-        for name in MASK_FORMATS.values():
+        exported = result["labels"].nbytes <= _LARGEST_VOLUME
+        for name in MASK_FORMATS.values() if exported else ():
             write_volume(result["labels"], folder / name)
     report = recording.report("Candidate regions")
     shown = None if reference is None else mask_at(reference, recording.shown.position)
     caption = "Outlines over the B-mode, the adaptive map of m, and the probability of each sample."
     report.figure(_figure(recording, shown), caption, folder / "candidates.png")
     _describe(report, table)
+    if not exported:
+        report.warning("The labels are too large for one volume. Export part with `frames=`.")
     if scores:
         write_table(pd.DataFrame(scores), folder / "agreement.csv")
         report.heading("Agreement with the reference")

@@ -18,6 +18,7 @@ from specklestat.signal.frame import Frame
 
 Progress = Callable[[int, int], object]  # frames done, and in all
 REPORT = "report.html"
+_UNCORRELATED = 1.6  # a resolution cell smaller than this on both axes
 
 
 def silent(done: int, total: int) -> None:
@@ -72,6 +73,11 @@ class Recording:
         report.table(self._sample_counts(), ("", "samples", "share"))
         if not self.frames.exclude and "m" in self.result:
             report.warning("Regions without echo were not left out. Noise reads as m near 1.")
+        if max(self.shown.cell_used.values(), default=2) < _UNCORRELATED:
+            report.warning(
+                "Neighbouring samples are hardly correlated, so echo cannot be told from noise. If "
+                "this scan holds only noise, its m near 1 means nothing."
+            )
         report.heading("Settings")
         report.table(facts.settings_facts(self.result))
         report.heading("Scan")

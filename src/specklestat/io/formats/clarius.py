@@ -1,5 +1,6 @@
 """Clarius captures: .raw, .raw.lzo, or a .tar of them, with their .yml sidecars."""
 
+import glob
 import re
 import struct
 import tarfile
@@ -35,13 +36,21 @@ _DOPPLER = (
 
 def read(path: Path) -> list[Candidate]:
     """The stream in a .raw or .raw.lzo file. MetaImage names its data .raw too."""
-    if (header := path.with_suffix(".mhd")).is_file():
-        return metaimage.read(header)
-    files = [f for f in path.parent.iterdir() if f.suffix.lower() in _SIDECARS and f.is_file()]
-    texts = {f.name: f.read_bytes() for f in files if f.stat().st_size < _LARGEST_SIDECAR}
+    for header in path.parent.glob(f"{glob.escape(path.stem)}.*"):
+        if header.suffix.lower() == ".mhd":
+            return metaimage.read(header)
+    texts = {sidecar.name: sidecar.read_bytes() for sidecar in sidecars_of(path)}
     with path.open("rb") as file:
         packed = file.read(len(lzop.MAGIC)) == lzop.MAGIC
     return [_stream(path.name, lzop.unpacked(path.read_bytes()) if packed else path, texts)]
+
+
+def sidecars_of(path: Path) -> list[Path]:
+    """The sidecars of a stream's own capture or, if none has its name, all that lie beside it."""
+    beside = [f for f in sorted(path.parent.iterdir()) if f.suffix.lower() in _SIDECARS]
+    beside = [f for f in beside if f.is_file() and f.stat().st_size < _LARGEST_SIDECAR]
+    named = any(_stem(f.name) == _stem(path.name) for f in beside)
+    return [f for f in beside if not named or _capture(f.name) == _capture(path.name)]
 
 
 def read_archive(path: Path) -> list[Candidate]:
@@ -75,7 +84,7 @@ def _stream(name: str, source: Path | bytearray, texts: dict[str, bytes]) -> Can
         else np.frombuffer(source, np.uint8)
     )
     require_bytes(_HEADER_BYTES, len(data))
-    code, frames, lines, samples, width = struct.unpack("<5I", data[:_HEADER_BYTES])
+    code, frames, lines, samples, width = struct.unpack("<5I", data[:_HEADER_BYTES].tobytes())
     if code > 16 or width not in _STREAMS:
         raise InputError(
             "it has no Clarius header. For a file without a header, give `shape=` and `dtype=`."

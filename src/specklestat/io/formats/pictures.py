@@ -12,10 +12,9 @@ import numpy as np
 
 from specklestat.compiled import Array
 from specklestat.errors import InputError
-from specklestat.io.contents import Candidate, require_bytes, require_room
+from specklestat.io.contents import CONVERTED, Candidate, require_bytes, require_room
 from specklestat.scan.model import DIMS
 
-CONVERTED = {"converted": "yes"}  # the pixels are square, if nothing says otherwise
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _TISSUE_PLANE, _CENTIMETRES = 1, 3
 _GREATEST_RATIO = 20_000  # of a compressed picture to its file
@@ -26,6 +25,8 @@ def read_picture(path: Path) -> list[Candidate]:
     from PIL import Image, ImageSequence
 
     with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        # Pillow only warns of a cut TIFF, and drops its last pages.
+        warnings.filterwarnings("error", "(?i).*(corrupt|truncated)")
         size = image.width * image.height * getattr(image, "n_frames", 1)
         require_room(4 * size)
         require_bytes(size // _GREATEST_RATIO, path.stat().st_size)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from specklestat.errors import InputError
-from specklestat.io.contents import Candidate, byte_count, raw_array, require_bytes
+from specklestat.io.contents import CONVERTED, Candidate, byte_count, raw_array, require_bytes
 from specklestat.scan.model import DEPTH, FRAME, LINE
 
 _HEADER_BYTES = 76
@@ -45,8 +45,9 @@ def read(path: Path) -> list[Candidate]:
     if spare > 0 and spare != frames * _TAG_BYTES:
         raise InputError(f"its size is {spare:,} bytes off its header's. It is cut or damaged.")
     values = raw_array(path, dtype, shape, _HEADER_BYTES, _TAG_BYTES if spare > 0 else 0)
-    facts = _facts(header, kind) if axes[1] == LINE else {}
-    return [Candidate("frames", values, kind, axes, facts)]
+    if axes[1] == DEPTH:
+        return [Candidate("frames", values, kind, axes, {"geometry": "linear"}, attrs=CONVERTED)]
+    return [Candidate("frames", values, kind, axes, _facts(header, kind))]
 
 
 def _facts(header: list[int], kind: str) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Many scans: running them, keeping their results, and comparing groups."""

@@ -1,0 +1,138 @@
+"""A whole study in one call."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from specklestat.cohort import store, tables
+from specklestat.cohort.groups import labels_of
+from specklestat.cohort.reference import Reference
+from specklestat.cohort.scans import Job, Record, frames_of
+from specklestat.cohort.settings import ANALYSES, Settings
+from specklestat.cohort.summary import summarise
+from specklestat.cohort.workers import finished
+from specklestat.errors import InputError
+from specklestat.io.folder import output_folder, require_free
+from specklestat.io.manifest import read_manifest
+from specklestat.io.reading import read
+from specklestat.io.tables import write_table
+
+FILES = (
+    "report.html",
+    *(
+        f"{name}.csv"
+        for name in ("results", "subjects", "groups", *filter(None, ANALYSES.values()))
+    ),
+)
+
+
+def batch(
+    manifest: Any,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    settings: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: Callable[[int, int], object] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Analyse many scans, and return one row for each file, frame and region.
+
+    Parameters
+    ----------
+    manifest : path, pattern, list of paths or pandas.DataFrame
+        A table has a column `file`, and perhaps `roi` and hints such as `fs`. Its other columns
+        pass through as text. A folder stands for the scans in it.
+    output : path, optional
+        For results.csv and report.html. Finished scans are kept there, and a later run redoes
+        only those whose file, mask or settings changed.
+    settings : path, optional
+        A TOML file of `options`, which those given here override.
+    workers : int, optional
+        Processes on this machine; by default as many as pay off.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers see the same files.
+    overwrite : bool
+        Replace files in `output` that no batch wrote.
+    **options
+        Those of `read` and of the maps, and `analyses`, `band`, `cell`, `exclude`, `strict`,
+        `filter`, `classifier`, `reference`, `subject` and `group`. See docs/cohorts.md.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A file that cannot be used has the `status` "error" and a `reason`; the rest go on.
+    """
+    chosen, entries = Settings.of(settings, options), read_manifest(manifest)
+    labels = (
+        labels_of(entries, chosen.subject, ["subject"]),
+        labels_of(entries, chosen.group, ["group", "grade"]),
+    )
+    reference = None
+    if chosen.reference:
+        phantom = read(chosen.reference, **_shared_hints(entries, chosen))
+        reference = Reference.of(phantom, frames_of(phantom, chosen))
+    with _claimed(output, overwrite, manifest) as folder:
+        jobs, records = [Job(entry, chosen, folder, reference) for entry in entries], {}
+        for number, record in finished(jobs, workers, scheduler):
+            records[number] = record
+            if progress:
+                progress(len(records), len(jobs))
+        ordered: list[Record] = tables.with_disagreements([records[n] for n in range(len(jobs))])
+        results = tables.results_table(entries, ordered, reference is not None)
+        if output is not None:
+            report, further = summarise(results, ordered, labels, chosen, reference)
+            with output_folder(folder, FILES, overwrite=True) as scratch:
+                for name, table in (
+                    {"results": results} | further | tables.further_tables(entries, ordered)
+                ).items():
+                    write_table(table, scratch / f"{name}.csv")
+                report.save(scratch / "report.html")
+    results = results.reset_index(drop=True)
+    results.attrs["recalled"] = sum("recalled" in record for record in records.values())
+    return results
+
+
+def _shared_hints(entries: list[Any], chosen: Settings) -> dict[str, Any]:
+    """The hints that hold for every scan, and so for the phantom, which has no row."""
+    shared = {
+        k: v for k, v in entries[0].hints.items() if all(e.hints.get(k) == v for e in entries)
+    }
+    return {k: v for k, v in (chosen.hints | shared).items() if k != "frames"}
+
+
+@contextmanager
+def _claimed(output: Any, overwrite: bool, manifest: Any) -> Iterator[Path]:
+    """The output folder, for this run alone. The lock goes with the process, however it ends."""
+    if output is None:
+        with TemporaryDirectory() as scratch:
+            yield Path(scratch)
+        return
+    folder = Path(output).absolute()
+    if isinstance(manifest, str | os.PathLike) and Path(manifest).resolve() in [
+        (folder / n).resolve() for n in FILES
+    ]:
+        raise InputError(
+            f"The results would replace the manifest {manifest}. Choose another `output=`."
+        )
+    require_free(folder, FILES, overwrite or (folder / store.FOLDER).is_dir())
+    (folder / store.FOLDER).mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / store.FOLDER / "lock", timeout=0):
+            for left in (folder / store.FOLDER).glob(".partial-*"):
+                left.unlink(missing_ok=True)
+            for left in folder.glob(".partial-*"):
+                shutil.rmtree(left, ignore_errors=True)
+            yield folder
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {folder}. Wait for it, or choose another `output=`."
+        ) from None

@@ -1,0 +1,180 @@
+"""The work on one scan of a study, which runs on a worker."""
+
+import base64
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from PIL import Image
+
+from specklestat.cohort import store
+from specklestat.cohort.reference import Reference, depth_profile
+from specklestat.cohort.settings import Settings
+from specklestat.compiled import Array
+from specklestat.errors import InputError, as_flags
+from specklestat.io.manifest import Entry
+from specklestat.io.masks import read_mask, split_name
+from specklestat.io.reading import blaming, files_of, read
+from specklestat.scan import model
+from specklestat.signal.analysis import Envelopes, Fields, mask_at
+from specklestat.signal.detection import envelope
+from specklestat.signal.frame import Frame
+from specklestat.threads import set_threads
+from specklestat.tissue.regions import frame_statistics, region_table
+
+Record = dict[str, Any]
+JUDGED = ("kind", "axes", "fs", "geometry")
+SCANS = "scans"
+_THUMBNAIL = 112
+_SUMMARISED = ("alpha", "kappa", "shape", "entropy", "ks_rayleigh", "ks_nakagami", "ks_gamma")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One row of a manifest, with all that a worker needs."""
+
+    entry: Entry
+    settings: Settings
+    output: Path
+    reference: Reference | None
+
+    def __call__(self, threads: int | None = None) -> Record:
+        """The scan's record: recalled, computed, or holding the reason why it has none.
+
+        A failure to write is no fault of the scan's, and stops the run.
+        """
+        if threads:
+            set_threads(threads)
+        try:
+            key = self._key()
+            record = store.recall(self.output, key)
+            if record is not None and (
+                not self.settings.analyses or (self.output / record["folder"]).is_dir()
+            ):
+                return record | {"recalled": True}
+            return store.keep(self.output, key, self._computed(key))
+        except InputError as error:
+            return {"error": as_flags(str(error))}
+        except OSError:
+            raise
+        except Exception as error:  # one odd scan must not end a night's run
+            return {"error": f"Unexpected {type(error).__name__}: {error}"}
+
+    def _key(self) -> str:
+        settings, files = self.settings, []
+        roi, array = split_name(named) if (named := self.entry.path("roi")) else (None, None)
+        described = [
+            settings.hints | self.entry.hints,
+            array,
+            self.reference and self.reference.omega,
+        ]
+        described += [
+            getattr(settings, name)
+            for name in ("analyses", "mapping", "band", "cell", "exclude", "strict", "filter")
+        ]
+        for path in filter(None, (self.entry.required_path("file"), roi, settings.classifier)):
+            with blaming(path):
+                if not path.is_file():
+                    raise InputError("there is no such file.")
+                files.append([path.suffix.lower(), store.key_of(files_of(path), None)])
+        return store.key_of([], [files, described])
+
+    def _computed(self, key: str) -> Record:
+        settings = self.settings
+        scan = read(self.entry.required_path("file"), **settings.hints | self.entry.hints)
+        facts = _facts(scan)
+        if settings.strict and (
+            guessed := [n for n in JUDGED if facts[f"{n}_source"] == "guessed"]
+        ):
+            raise InputError(
+                f"`strict=True` forbids guessing its {', '.join(guessed)}. State them in the "
+                "manifest."
+            )
+        roi = self.entry.path("roi")
+        labels, frames = None if roi is None else read_mask(roi, scan), frames_of(scan, settings)
+        if self.reference:
+            self.reference.require_like(scan, frames)
+        record = {"facts": facts, **self._regions(frames, labels)}
+        if settings.analyses:
+            from specklestat.cohort.analyses import run_analyses
+
+            record["folder"] = f"{SCANS}/{key[:12]}"
+            record["tables"] = run_analyses(
+                scan, frames, labels, settings, self.output / record["folder"]
+            )
+        return record
+
+    def _regions(self, frames: Envelopes, labels: Array | None) -> Record:
+        analysis, found = self.settings.map_analysis(), {}
+        record: Record = {}
+
+        def measure(frame: Frame) -> tuple[list[Fields], Array | None]:
+            fields = analysis(frame)
+            rows = frame_statistics(frame, labels, fields.get("m"))
+            for row in rows:
+                inside = (
+                    frame.usable
+                    if labels is None
+                    else mask_at(labels, frame.position) == row["region"]
+                )
+                row |= {
+                    f"{name}_median": _median(fields[name][inside])
+                    for name in _SUMMARISED
+                    if name in fields
+                }
+                row |= dict(zip(("cell_samples", "cell_lines"), frame.cell.size, strict=True))
+                if self.reference:
+                    row["omega_relative_db"] = self.reference.relative_db(frame, inside)
+            return rows, fields.get("m")
+
+        for position, frame, (rows, m) in frames.each(measure):
+            found[position] = rows
+            if not record:
+                regions = None if labels is None else mask_at(labels, position)
+                record["thumbnail"] = _thumbnail(frames.envelope(position), frame.no_echo, regions)
+                record["m_by_depth"] = (
+                    depth_profile(m) if self.reference and m is not None else None
+                )
+        return record | {"rows": region_table(frames, labels, found).to_dict("records")}
+
+
+def frames_of(scan: xr.DataArray, settings: Settings) -> Envelopes:
+    """A scan's envelopes under a study's settings."""
+    return Envelopes.of(envelope(scan, band=settings.band), None, settings.cell, settings.exclude)
+
+
+def _median(values: Array) -> float:
+    values = values[np.isfinite(values)]
+    return float(np.median(values)) if values.size else np.nan
+
+
+def _facts(scan: xr.DataArray) -> Record:
+    sources, facts = model.sources(scan), {"format": scan.attrs["format"]}
+    values = scan.attrs | {"fs": model.sampling_rate(scan.attrs)}
+    for name in JUDGED:
+        unsure = sources.get(name, "").startswith((model.GUESSED, model.ASSUMED))
+        source = "unknown" if values[name] is None else "guessed" if unsure else "stated"
+        facts |= {name: values[name], f"{name}_source": source}
+    return facts | {"scan_samples": scan.shape[-2], "scan_lines": scan.shape[-1]}
+
+
+def _thumbnail(amplitude: Array, no_echo: Array | None, regions: Array | None) -> str:
+    """A small B-mode in samples and lines: purple where there is no echo, regions in green."""
+    picks = np.ix_(*(np.linspace(0, n - 1, _THUMBNAIL).astype(int) for n in amplitude.shape))
+    small = np.nan_to_num(amplitude[picks])
+    grey = 255 * np.clip(
+        1 + np.log10(np.maximum(small / (np.quantile(small, 0.999) or 1), 1e-3)) / 3, 0, 1
+    )
+    picture = np.repeat(grey[..., None], 3, axis=2)
+    if no_echo is not None:
+        picture[no_echo[picks]] = picture[no_echo[picks]] / 2 + (70, 30, 100)
+    if regions is not None:
+        marks = np.pad(regions[picks], 1)
+        edges = (marks[:-2, 1:-1] != marks[2:, 1:-1]) | (marks[1:-1, :-2] != marks[1:-1, 2:])
+        picture[edges] = 25, 230, 90
+    buffer = io.BytesIO()
+    Image.fromarray(picture.astype(np.uint8)).save(buffer, "JPEG", quality=70)
+    return base64.b64encode(buffer.getvalue()).decode()

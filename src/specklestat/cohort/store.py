@@ -1,0 +1,47 @@
+"""Finished results, each written whole under a key of everything that it depends on."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from specklestat.io.results import whole_file
+from specklestat.version import __version__
+
+FOLDER = ".finished"
+FORMAT_VERSION = 1
+
+
+def key_of(files: Iterable[Path], settings: Any) -> str:
+    """A digest of these files' contents, the settings and our version."""
+    digests = []
+    for path in files:
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    text = json.dumps(
+        [__version__, FORMAT_VERSION, digests, settings], sort_keys=True, default=_plain
+    )
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def recall(output: Path, key: str) -> dict[str, Any] | None:
+    """The finished record, or None if there is none or it is damaged."""
+    try:
+        return json.loads((output / FOLDER / f"{key}.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def keep(output: Path, key: str, record: dict[str, Any]) -> dict[str, Any]:
+    """Store a record, and return it as it will be recalled."""
+    text = json.dumps(record, default=_plain)
+    with whole_file(output / FOLDER / f"{key}.json", overwrite=True) as partial:
+        partial.write_text(text, encoding="utf-8")
+    return json.loads(text)
+
+
+def _plain(value: Any) -> Any:
+    return np.asarray(value).tolist()

@@ -1,0 +1,129 @@
+"""A study's report."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from specklestat.cohort import groups
+from specklestat.cohort.reference import DEPTH_BINS, Reference
+from specklestat.cohort.scans import Record
+from specklestat.cohort.settings import Settings
+from specklestat.cohort.statistics import robust_scores
+from specklestat.cohort.tables import OK
+from specklestat.report import charts
+from specklestat.report.document import Report
+
+_OUTLYING = 3.5
+_MOST_THUMBNAILS = 1000
+
+
+def summarise(
+    results: pd.DataFrame,
+    records: Sequence[Record],
+    labels: tuple[pd.Series | None, pd.Series | None],
+    settings: Settings,
+    reference: Reference | None,
+) -> tuple[Report, dict[str, pd.DataFrame]]:
+    """The report, and the tables of subjects and of ROC areas if there are any."""
+    report, tables = Report(f"A study of {len(records)} scans"), {}
+    _cautions(report, results, reference)
+    outlying: set[int] = set()
+    if (results["status"] == OK).any():
+        scans, named = groups.by_scan(results, *labels), labels[0] is not None
+        subjects = groups.by_subject(scans, named)
+        if labels[1] is not None:
+            tables["groups"] = groups.describe_groups(report, scans, subjects, named)
+        if named:
+            tables["subjects"] = subjects
+            groups.describe_subjects(report, scans, subjects)
+        outlying = _outliers(report, scans)
+    if reference:
+        report.heading("Reference phantom")
+        report.figure(
+            _depth_figure(reference, records),
+            "A phantom's m should not change with depth; where it does, the scanner is the cause.",
+        )
+    _thumbnails(report, results, records, outlying)
+    report.heading("Settings")
+    shown = asdict(settings) | {
+        name: path.name for name in ("classifier", "reference") if (path := getattr(settings, name))
+    }
+    report.table((name, value) for name, value in shown.items() if value not in (None, (), {}))
+    return report, tables
+
+
+def _cautions(report: Report, results: pd.DataFrame, reference: Reference | None) -> None:
+    report.text(
+        "results.csv has a row for each file, frame and region. "
+        + "Omega is uncalibrated: it follows the scanner's gain." * (reference is None)
+    )
+    if "approximate" in results and results["approximate"].notna().any():
+        report.warning(
+            "Some results are approximate: they come from pictures, by undoing their compression."
+        )
+    failed = results.loc[results["status"] != OK, ["file", "status", "reason"]].drop_duplicates()
+    if len(failed):
+        report.warning(f"{failed['file'].nunique()} files have a row without an estimate.")
+        report.frame(failed)
+
+
+def _outliers(report: Report, scans: pd.DataFrame) -> set[int]:
+    peers = scans.groupby([scans["region"].map(str), scans["group"].map(str)])
+    scores = [
+        peers[name].transform(robust_scores, least)
+        for name, least in (("m", 0.02), ("usable_fraction", 0.05))
+    ]
+    odd = scans[(scores[0].abs() > _OUTLYING) | (scores[1] < -_OUTLYING)]
+    report.heading("Outliers")
+    report.text(
+        f"{len(odd)} regions lie over {_OUTLYING} robust standard deviations from their group in "
+        "m or in usable fraction. None is removed."
+    )
+    if len(odd):
+        report.frame(odd[["file", "region", "m", "usable_fraction"]])
+    return set(odd["scan"])
+
+
+def _depth_figure(reference: Reference, records: Sequence[Record]) -> Figure:
+    figure, (axes,) = charts.chart(size=(7, 3.2))
+    rows = (np.arange(DEPTH_BINS) + 0.5) * len(reference.omega) / DEPTH_BINS
+    depths = reference.start + rows * (reference.spacing or 1)
+    profiles = [record["m_by_depth"] for record in records if record.get("m_by_depth")]
+    for number, profile in enumerate(profiles[:200]):
+        axes.plot(
+            depths,
+            profile,
+            color="grey",
+            alpha=0.4,
+            linewidth=0.8,
+            label=None if number else "scans",
+        )
+    axes.plot(depths, reference.m, color="C3", linewidth=2, label="phantom")
+    axes.set(xlabel="depth (mm)" if reference.spacing else "depth (sample)", ylabel="median m")
+    axes.legend(frameon=False)
+    return figure
+
+
+def _thumbnails(
+    report: Report, results: pd.DataFrame, records: Sequence[Record], outlying: set[int]
+) -> None:
+    files, means = (
+        results["file"].groupby(level=0).first(),
+        results["m"].astype(float).groupby(level=0).mean(),
+    )
+    numbers = sorted(
+        (n for n, record in enumerate(records) if "thumbnail" in record),
+        key=lambda n: n not in outlying,
+    )
+    report.heading("Quality control")
+    report.text(
+        f"The first usable frame of up to {_MOST_THUMBNAILS} scans, outliers first, not to scale. "
+        "Regions are outlined in green; purple was left out for holding no echo."
+    )
+    report.gallery(
+        (records[n]["thumbnail"], f"{files[n]}: m {means[n]:.2f}" + " (outlier)" * (n in outlying))
+        for n in numbers[:_MOST_THUMBNAILS]
+    )

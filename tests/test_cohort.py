@@ -1,0 +1,266 @@
+import errno
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import scenes
+import xarray as xr
+from filelock import FileLock
+from sklearn.metrics import roc_auc_score
+
+import specklestat as sst
+from specklestat.cohort import workers
+from specklestat.cohort.statistics import icc, roc_area, roc_curve
+
+SHAPE = (360, 96)
+ROWS = [["File", "ID", "Subject", "Grade", "fs"]] + [
+    [f"scans/{n}.npy", f"00{n}", f"Zo\u00eb {n // 2}", f"F{n // 4}", "12,5"] for n in range(8)
+]
+
+
+def write_rows(path, rows, delimiter=";", encoding="utf-8"):
+    path.write_bytes("\r\n".join(delimiter.join(row) for row in rows).encode(encoding))
+    return path
+
+
+@pytest.fixture
+def study(tmp_path):
+    (tmp_path / "scans").mkdir()
+    for n in range(8):
+        np.save(
+            tmp_path / f"scans/{n}.npy", scenes.speckle(1 - 0.12 * (n // 2), shape=SHAPE, seed=n)
+        )
+    return write_rows(tmp_path / "manifest.csv", ROWS)
+
+
+def test_a_study(run, study, tmp_path):
+    run("batch", study, "-o", tmp_path / "out")
+    table = pd.read_csv(tmp_path / "out/results.csv", dtype={"ID": str})
+    assert table.ID[7] == "007" and set(table.status) == {"ok"} and set(table.fs) == {12.5e6}
+    assert table.m[3] == pytest.approx(
+        sst.region_statistics(np.load(tmp_path / "scans/3.npy")).m.item(), 1e-5
+    )
+    assert table.loc[0, ["kind_source", "fs_source", "omega_calibration"]].tolist() == [
+        "guessed",
+        "stated",
+        "uncalibrated",
+    ]
+    assert pd.read_csv(tmp_path / "out/subjects.csv").scans.tolist() == [2] * 4
+    assert pd.read_csv(tmp_path / "out/groups.csv").loc[
+        0, ["positives", "negatives", "auc"]
+    ].tolist() == [2, 2, 0]
+    report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert report.count("image/jpeg") == 8 and "ICC" in report and "groups differ" not in report
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "encoding"), [(";", "cp1252"), (";", "utf-8-sig"), ("\t", "utf-16")]
+)
+def test_a_manifest_as_excel_saves_it(study, delimiter, encoding):
+    rows = [["My study"], [""], ROWS[0], [ROWS[1][0].replace("/", "\\"), *ROWS[1][1:]], [""] * 5]
+    table = sst.batch(write_rows(study, rows, delimiter, encoding))
+    assert table[["status", "ID", "Subject"]].to_numpy().tolist() == [["ok", "000", "Zo\u00eb 0"]]
+
+
+def test_other_sources(study, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["FILE", "id", "status"])
+    book.active.append(["scans/1.npy", 7, "ill"])
+    book.active["B2"].number_format = "000"
+    book.save(tmp_path / "study.xlsx")
+    assert sst.batch(tmp_path / "study.xlsx")[
+        ["id", "manifest_status", "status"]
+    ].to_numpy().tolist() == [["007", "ill", "ok"]]
+    assert len(sst.batch(tmp_path / "scans")) == 8
+    assert len(sst.batch(tmp_path / "scans/[12].npy")) == 2
+    assert sst.batch(pd.DataFrame({"file": [tmp_path / "scans/1.npy"]})).status.tolist() == ["ok"]
+
+
+def test_bad_files_are_rows_and_the_rest_go_on(run, study, tmp_path):
+    (tmp_path / "scans/0.npy").write_bytes(b"")
+    (tmp_path / "scans/1.npy").unlink()
+    np.save(tmp_path / "scans/2.npy", scenes.counts(SHAPE))
+    run("batch", study, "-o", tmp_path / "out", status=1)
+    table = pd.read_csv(tmp_path / "out/results.csv")
+    assert table.status.tolist() == ["error"] * 3 + ["ok"] * 5 and table.m[:3].isna().all()
+    for reason, cause in zip(table.reason, ("empty", "no such file", "disagree"), strict=False):
+        assert cause in reason
+
+
+def test_strict_forbids_guessing(study, tmp_path):
+    assert sst.batch(study, strict=True).reason.str.contains("kind, axes, geometry").all()
+    (tmp_path / "study.toml").write_text(
+        'strict = true\nkind = "envelope"\naxes = "depth,line"\ngeometry = "linear"'
+    )
+    assert set(sst.batch(study, settings=tmp_path / "study.toml").status) == {"ok"}
+    with pytest.raises(sst.InputError, match="no setting 'windwo'"):
+        sst.batch(study, windwo=3)
+
+
+def test_only_what_changed_is_redone(study, tmp_path):
+    np.save(tmp_path / "roi.npy", scenes.rounded_square(SHAPE, half=0.3))
+    write_rows(
+        study,
+        [["file", "roi"], ["scans/0.npy", "roi.npy"], ["scans/1.npy", ""], ["scans/2.npy", ""]],
+    )
+
+    def recalled(**options):
+        return sst.batch(study, tmp_path / "out", **options).attrs["recalled"]
+
+    assert [recalled(), recalled()] == [0, 3]
+    np.save(tmp_path / "roi.npy", scenes.rounded_square(SHAPE, half=0.4))
+    assert recalled() == 2
+    np.save(tmp_path / "scans/1.npy", scenes.speckle(shape=SHAPE, seed=99))
+    assert [recalled(), recalled(method="window")] == [2, 0]
+
+
+def test_a_folder_is_protected(study, tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(sst.InputError, match="already holds"):
+        sst.batch(study, tmp_path)
+    sst.batch(study, tmp_path / "out")
+    with (
+        FileLock(tmp_path / "out/.finished/lock"),
+        pytest.raises(sst.InputError, match="Another run"),
+    ):
+        sst.batch(study, tmp_path / "out")
+
+
+def test_a_full_disk_loses_nothing_finished(study, tmp_path, monkeypatch):
+    room = iter(range(3))
+
+    def write(path, text, **options):
+        path.write_bytes(text[:20].encode())
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        path.write_bytes(text.encode())
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Path, "write_text", write)
+        sst.batch(study, tmp_path / "out")
+    assert len(list((tmp_path / "out").rglob("*.json"))) == 3
+    assert sst.batch(study, tmp_path / "out").attrs["recalled"] == 3
+
+
+def test_confounded_groups_are_flagged_and_omega_is_calibrated(study, tmp_path):
+    fade = -20 * scenes.grid(SHAPE)[0]
+    np.save(tmp_path / "phantom.npy", scenes.speckle(1, fade, SHAPE, seed=50))
+    for n in range(8):
+        frame = scenes.speckle(1, fade + 6, SHAPE, seed=n)
+        frame[:, : 40 * (n > 3)] = 0
+        np.save(tmp_path / f"scans/{n}.npy", frame)
+    table = sst.batch(study, tmp_path / "out", reference=tmp_path / "phantom.npy")
+    assert table.omega_relative_db.tolist() == pytest.approx([6] * 8, abs=0.4)
+    assert "share of samples excluded" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_further_analyses(tmp_path):
+    np.save(tmp_path / "lesion.npy", scenes.speckle(1, 8.0 * scenes.rounded_square()))
+    table = sst.batch(
+        tmp_path / "*.npy",
+        tmp_path / "out",
+        analyses="map,locate,fit,despeckle",
+        model="homodyned-k",
+    )
+    assert table.alpha_median.item() > 5
+    assert "alpha" in sst.load(tmp_path / "out" / table.folder.item() / "map/maps.nc")
+    assert [
+        len(pd.read_csv(tmp_path / f"out/{name}.csv")) for name in ("candidates", "despeckling")
+    ] == [1, 2]
+    np.save(tmp_path / "artery.npy", sst.simulate.artery(rng=0)[0].values)
+    sst.batch(
+        [tmp_path / "artery.npy"], tmp_path / "ivus", analyses="ivus", fs=200e6, geometry="ivus"
+    )
+    assert 2 < pd.read_csv(tmp_path / "ivus/vessels.csv").lumen_area.item() < 8
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+class TestInterruptions:
+    @pytest.fixture
+    def many(self, study):
+        rows = [["file", "pitch"]] + [[f"scans/{n % 8}.npy", f"0.{n + 101}"] for n in range(120)]
+        return write_rows(study, rows)
+
+    def wait_for_results(self, folder):
+        deadline = time.monotonic() + 300
+        while len(list(folder.glob(".finished/[!.]*.json"))) < 5 and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    @pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
+    def test_a_killed_run_resumes(self, many, tmp_path, how):
+        expected = sst.batch(many, workers=None)
+        command = ["-m", "specklestat", "batch", many, "-o", tmp_path / "out", "--workers", "2"]
+        with subprocess.Popen([sys.executable, *command], start_new_session=True) as process:
+            self.wait_for_results(tmp_path / "out")
+            os.killpg(process.pid, getattr(signal, how))
+        resumed = sst.batch(many, tmp_path / "out")
+        assert 5 <= resumed.attrs["recalled"] < 120
+        pd.testing.assert_frame_equal(resumed, expected)
+
+    def test_a_cluster_that_loses_a_worker_gives_the_same_table(self, many, tmp_path):
+        from distributed import LocalCluster
+
+        local = {
+            "host": "127.0.0.1",
+            "dashboard_address": "127.0.0.1:0",
+            "worker_dashboard_address": "127.0.0.1:0",
+        }
+        with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+            victim = cluster.workers[0].pid
+
+            def kill():
+                self.wait_for_results(tmp_path / "out")
+                os.kill(victim, signal.SIGKILL)
+
+            killer = threading.Thread(target=kill)
+            killer.start()
+            table = sst.batch(many, tmp_path / "out", scheduler=cluster.scheduler_address)
+            killer.join()
+        pd.testing.assert_frame_equal(table, sst.batch(many))
+
+    def test_a_scan_that_kills_its_worker_is_a_row(self):
+        jobs = [lambda _: {"rows": 0}, lambda _: os._exit(1), lambda _: {"rows": 2}]
+        records = dict(workers.finished(jobs, 2, None))
+        assert [records[0], records[2]] == [{"rows": 0}, {"rows": 2}] and "died" in records[1][
+            "error"
+        ]
+
+
+def test_dask_input_stays_lazy():
+    import dask
+
+    scan = sst.as_scan(
+        np.array([scenes.rf(SHAPE), np.zeros(SHAPE), scenes.rf(SHAPE, 1)], "f4"), kind="rf"
+    )
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("computed")):
+        lazy = [call(scan.chunk(frame=2)) for call in (sst.envelope, sst.nakagami, sst.despeckle)]
+    for result, call in zip(lazy, (sst.envelope, sst.nakagami, sst.despeckle), strict=True):
+        xr.testing.assert_allclose(result.compute(), call(scan))
+
+
+def test_icc_of_the_example_of_shrout_and_fleiss():
+    ratings = pd.Series([9, 2, 5, 8, 6, 1, 3, 2, 8, 4, 6, 8, 7, 1, 2, 6, 10, 5, 6, 9, 6, 2, 4, 7])
+    assert icc(ratings, pd.Series(np.arange(24) // 4)) == pytest.approx(
+        (0.166, -0.133, 0.723), abs=1e-3
+    )
+
+
+def test_roc_areas_are_right_and_their_intervals_cover():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(2000):
+        negative, positive = rng.normal(0, 1, 15).round(1), rng.normal(1.19, 1, 10).round(1)
+        area = roc_area(negative, positive)
+        covered.append(area.low < 0.8 < area.high)
+    assert area.value == pytest.approx(
+        roc_auc_score([0] * 15 + [1] * 10, np.r_[negative, positive])
+    )
+    assert area.value == pytest.approx(np.trapezoid(*roc_curve(negative, positive)[::-1]))
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.025)
