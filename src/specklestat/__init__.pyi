@@ -9,6 +9,7 @@ from .distributions.laws import distribution as distribution
 from .distributions.laws import fit_distribution as fit_distribution
 from .errors import InputError as InputError
 from .io.masks import read_mask as read_mask
+from .io.masks import write_mask as write_mask
 from .io.masks import write_volume as write_volume
 from .io.polygons import polygon_mask as polygon_mask
 from .io.reading import read as read

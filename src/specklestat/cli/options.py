@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from specklestat.cli.app import progress_bar
-from specklestat.errors import InputError
+from specklestat.errors import InputError, as_flags
 
 ScanFile = Annotated[Path, typer.Argument(metavar="FILE", help="The scan.", show_default=False)]
 Text = str | None
@@ -119,7 +119,7 @@ class OutputOptions:
         from specklestat.workflows.recording import Recording
 
         for caution in cautions(scan):
-            typer.echo(f"Note: {caution}", err=True)
+            typer.echo(f"Note: {as_flags(caution)}", err=True)
         with self.folder(names) as folder, progress_bar("frames") as progress:
             yield Recording(scan, frames, folder, progress)
 

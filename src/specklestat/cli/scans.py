@@ -1,5 +1,8 @@
-"""Commands on one scan: info, map, locate and demo."""
+"""Commands on one scan."""
 
+import importlib.util
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +23,7 @@ from specklestat.cli.options import (
     option,
     pair_of,
 )
+from specklestat.errors import InputError
 
 
 @command("info")
@@ -136,3 +140,22 @@ def export(file: ScanFile, out: OutputOptions, reading: ReadOptions) -> None:
     scan = reading.read(file)
     with out.folder(exporting.FILES) as folder:
         exporting.export_bmode(scan, folder)
+
+
+@command("view")
+def view(
+    reading: ReadOptions,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The scan.")] = None,
+) -> None:
+    """Look at a scan and its maps in a window, and draw regions and labels."""
+    if not all(map(importlib.util.find_spec, ("napari", "qtpy"))):
+        raise InputError('The viewer needs the extra viewer: pip install ".[viewer]" in a clone.')
+    scan = reading.read(file) if file else None
+    if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
+        raise InputError("The viewer needs a screen, and DISPLAY is not set. Over SSH, use ssh -X.")
+    import napari
+
+    from specklestat.viewer.panel import open_window
+
+    open_window(scan)
+    napari.run()

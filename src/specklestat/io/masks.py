@@ -1,4 +1,4 @@
-"""Reading masks onto a scan's grid, and writing them for 3D Slicer."""
+"""Reading masks onto a scan's grid, and writing them."""
 
 import os
 from pathlib import Path
@@ -13,10 +13,10 @@ from specklestat.io.choosing import listing, named_candidate
 from specklestat.io.contents import Candidate
 from specklestat.io.polygons import read_polygons
 from specklestat.io.reading import blaming, candidates_in
-from specklestat.io.results import load, whole_file
-from specklestat.scan.geometry import Geometry
+from specklestat.io.results import load, save, whole_file
+from specklestat.scan.geometry import PLACING, Geometry
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, labelled
-from specklestat.signal.analysis import checked_labels
+from specklestat.signal.analysis import checked_labels, provenance
 from specklestat.signal.conversion import Raster
 
 _PICTURES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".jpg", ".jpeg")
@@ -56,7 +56,7 @@ def read_mask(
     (path, named), scan = split_name(Path(path)), labelled(scan)
     variable = variable or named
     if path.suffix.lower() == ".nc":
-        return checked_labels(_labels_of_result(path), scan.shape, allow_empty)
+        return checked_labels(_labels_of_result(path, scan), scan.shape, allow_empty)
     with blaming(path):
         if not path.is_file():
             raise InputError(f"there is no file at {path}.")
@@ -69,13 +69,13 @@ def read_mask(
                 np.squeeze(_array(path, variable).values[...]), scan, view, stored=True
             )
         labels = checked_labels(values, scan.shape, allow_empty)
-        found = np.flatnonzero(np.bincount(np.minimum(labels.ravel(), 65536))[1:]) + 1
+        found = np.unique(labels[labels > 0])
         if len(found) > _MOST_LABELS:
             raise InputError(
                 f"it has {len(found)} different values, so it is a picture or a smoothed mask. "
                 "Save the mask alone as PNG, without antialiasing."
             )
-    return (labels > 0).astype(np.int32) if found.tolist() in ([255], [65535]) else labels
+    return (labels > 0).astype(np.uint8) if found.tolist() in ([255], [65535]) else labels
 
 
 def split_name(path: Path) -> tuple[Path, str | None]:
@@ -86,11 +86,17 @@ def split_name(path: Path) -> tuple[Path, str | None]:
     return path.with_name(name), variable
 
 
-def _labels_of_result(path: Path) -> xr.DataArray:
+def _labels_of_result(path: Path, scan: xr.DataArray) -> xr.DataArray:
+    """Frames are matched by their numbers, so the labels also serve a part of the recording."""
     result = load(path)
     if "labels" not in result:
         raise InputError(f"{path.name} holds no labels.")
-    return result["labels"]
+    labels = result["labels"]
+    if FRAME in labels.dims and FRAME in scan.coords:
+        if not np.isin(scan[FRAME], labels[FRAME]).all():
+            raise InputError(f"{path.name} lacks some of the scan's frames. Give `frames=`.")
+        return labels.sel({FRAME: scan[FRAME].values})
+    return labels
 
 
 def _picture(path: Path) -> Array:
@@ -163,6 +169,23 @@ def _from_full_view(values: Array, scan: xr.DataArray) -> Array:
         for dim, (first, step) in zip((DEPTH, LINE), place, strict=True)
     )
     return np.pad(values, 1).take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+
+
+def write_mask(
+    labels: Any, scan: Any, path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Save labels on a scan's grid as netCDF (.nc), which `read_mask` returns unchanged."""
+    if Path(path).suffix.lower() != ".nc":
+        raise InputError(f"A mask's name ends in .nc; got {Path(path).name}.")
+    scan = labelled(scan)
+    values = checked_labels(labels, scan.shape, allow_empty=True)
+    dims = DIMS[-values.ndim :]
+    variable = xr.Variable(dims, values, encoding={"zlib": True, "complevel": 1})
+    coords = {dim: scan[dim].values for dim in dims}
+    attrs = {name: value for name, value in scan.attrs.items() if name in PLACING}
+    save(
+        xr.Dataset({"labels": variable}, coords, attrs | provenance({})), path, overwrite=overwrite
+    )
 
 
 def write_volume(

@@ -83,7 +83,7 @@ def cautions(scan: xr.DataArray) -> list[str]:
     if guessed:
         notes.append(f"Guessed from the values: {'; '.join(guessed)}.")
     if not geometry.calibrated:
-        notes.append(as_flags(f"The scale is unknown. For millimetres, give {geometry.lacking}."))
+        notes.append(f"The scale is unknown. For millimetres, give {geometry.lacking}.")
     return notes
 
 

@@ -29,7 +29,7 @@ REGION_NOTE = (
     "towards 1. Omega is in the scan's own units, uncalibrated. regions.csv has every column."
 )
 # Each variable's title, the label of its scale, and its style.
-_VARIABLES: dict[str, tuple[str, str, dict[str, Any]]] = {
+VARIABLES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "m": ("Nakagami m", "m (1 = Rayleigh)", m_style()),
     "alpha": (
         "Homodyned-K alpha",
@@ -73,12 +73,13 @@ _VARIABLES: dict[str, tuple[str, str, dict[str, Any]]] = {
 }
 
 
-def _drawable(result: xr.Dataset) -> list[str]:
-    return [name for name in _VARIABLES if name in result]
+def drawable(result: xr.Dataset) -> list[str]:
+    """The variables of a result that have a style, the chief one first."""
+    return [name for name in VARIABLES if name in result]
 
 
 def _panel(panels: Panels, result: xr.Dataset, name: str, title: str | None = None) -> Axes:
-    own_title, label, style = _VARIABLES[name]
+    own_title, label, style = VARIABLES[name]
     values = result[name].values * 1.0
     if name == "omega":
         values = 10 * np.log10(values / np.nanmax(values, initial=0))
@@ -90,15 +91,15 @@ def _panel(panels: Panels, result: xr.Dataset, name: str, title: str | None = No
 
 def main_map(panels: Panels, result: xr.Dataset, title: str | None = None) -> Axes:
     """A panel with the result's chief variable."""
-    name, method = _drawable(result)[0], json.loads(result.attrs["settings"]).get("method")
+    name, method = drawable(result)[0], json.loads(result.attrs["settings"]).get("method")
     how = f" ({METHOD_NAMES[method]})".replace("Adaptive", "adaptive") if method else ""
-    return _panel(panels, result, name, title or _VARIABLES[name][0] + how)
+    return _panel(panels, result, name, title or VARIABLES[name][0] + how)
 
 
 def overlay(panels: Panels, result: xr.Dataset, envelope: Array) -> Axes:
     """A panel with the chief variable over the B-mode."""
-    name = _drawable(result)[0]
-    style = {k: v for k, v in _VARIABLES[name][2].items() if k not in ("ticks", "extend")}
+    name = drawable(result)[0]
+    style = {k: v for k, v in VARIABLES[name][2].items() if k not in ("ticks", "extend")}
     axes = panels.bmode("Overlay", envelope, bar=False)
     panels.overlay(axes, result[name].values, **style)
     panels.key(left_out(panels, axes, result))
@@ -115,7 +116,7 @@ def left_out(panels: Panels, axes: Axes, result: xr.Dataset) -> dict[str, str]:
 
 def details(result: xr.Dataset, geometry: Geometry) -> Figure | None:
     """A figure of the result's other maps."""
-    names = _drawable(result)[1:]
+    names = drawable(result)[1:]
     if not names:
         return None
     panels = Panels(geometry, len(names))

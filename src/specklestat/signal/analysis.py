@@ -219,14 +219,15 @@ def checked_mask(mask: Any, shape: tuple[int, ...]) -> Array:
 def checked_labels(labels: Any, shape: tuple[int, ...], allow_empty: bool = False) -> Array:
     """A mask whose whole numbers name regions."""
     values = checked_mask(labels, shape)
-    if values.dtype.kind not in "biuf" or np.any((values < 0) | (values % 1 != 0)):
+    small = values.dtype in (np.uint8, np.uint16)  # left as they are: a recording's are large
+    if not small and (values.dtype.kind not in "biuf" or np.any((values < 0) | (values % 1 != 0))):
         raise InputError(
             "Regions are whole numbers from 1, with 0 outside, but the mask has other values. If "
             "it was resized or smoothed, save it again without interpolation."
         )
     if not (allow_empty or values.any()):
         raise InputError("The mask is empty: every value is 0.")
-    return values.astype(np.int32, copy=False)
+    return values if small else values.astype(np.int32, copy=False)
 
 
 def mask_at(mask: Array, position: int) -> Array:

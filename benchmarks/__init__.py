@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy, each against a baseline that is measured in the same run."""

@@ -1,0 +1,29 @@
+"""Print benchmarks as Markdown tables: python -m benchmarks [NAME ...]."""
+
+import sys
+
+from benchmarks import accuracy, cohorts, commands, features, reading
+
+BENCHMARKS = {
+    "accuracy": accuracy.maps,
+    "lesions": accuracy.lesions,
+    "plaque": accuracy.plaque,
+    "filters": accuracy.filters,
+    "features": features.speed,
+    "memory": features.memory,
+    "srad": features.srad,
+    "reading": reading.speed,
+    "commands": commands.speed,
+    "batch": cohorts.batch,
+    "recording": cohorts.recording,
+}
+
+for name in sys.argv[1:] or BENCHMARKS:
+    if name not in BENCHMARKS:
+        sys.exit(f"There is no benchmark {name!r}. There are: {', '.join(BENCHMARKS)}.")
+    print(f"\n## {name}\n")
+    for number, row in enumerate(BENCHMARKS[name]()):
+        if number == 0:
+            print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
+        cells = [f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row.values()]
+        print(f"| {' | '.join(cells)} |", flush=True)

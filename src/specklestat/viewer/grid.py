@@ -1,0 +1,50 @@
+"""The grid on which a scan is shown and painted."""
+
+from typing import Any
+
+import numpy as np
+
+from specklestat.compiled import Array
+from specklestat.scan.geometry import Geometry
+from specklestat.signal.conversion import Raster
+
+_PIXELS = 800
+
+
+class Grid:
+    """A sector or an IVUS frame is scan-converted. A rectangle keeps its samples, stretched."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self.geometry = geometry
+        curved = geometry.proportioned and geometry.name != "linear"
+        self.raster = Raster(geometry, _PIXELS) if curved else None
+        self.shape = self.raster.shape if self.raster else geometry.shape
+
+    def placement(self, dimensions: int) -> dict[str, Any]:
+        """Where a layer with so many dimensions lies, as napari takes it."""
+        geometry, (rows, columns) = self.geometry, self.shape
+        scale, origin = (1.0, rows / columns), (0.0, 0.0)
+        if self.raster:
+            scale, origin = (self.raster.pixel,) * 2, (self.raster.z[0], self.raster.x[0])
+        elif geometry.proportioned:
+            x, z = geometry.positions(0, 0)
+            scale, origin = (geometry.spacing or 1, geometry.line_step or 1), (float(z), float(x))
+        lead, unit = dimensions - 2, "mm" if geometry.calibrated else "pixel"
+        return {
+            "scale": (1,) * lead + scale,
+            "translate": (0,) * lead + origin,
+            "axis_labels": ("frame",) * lead + ("z", "x"),
+            "units": ("pixel",) * lead + (unit, unit),
+        }
+
+    def shown(self, values: Array) -> Array:
+        """A frame's map or labels on this grid. Outside the scan, they are NaN or 0."""
+        whole = values.dtype.kind in "biu"
+        if self.raster is None:
+            return values
+        picture = self.raster.convert(values, nearest=whole)
+        return np.nan_to_num(picture).astype(values.dtype) if whole else picture
+
+    def sampled(self, labels: Array) -> Array:
+        """Painted labels, of one frame or of all, on the scan's own grid."""
+        return np.array(labels) if self.raster is None else self.raster.to_samples(labels)
