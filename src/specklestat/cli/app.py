@@ -1,8 +1,11 @@
 """What all commands share: option groups, errors, progress and output."""
 
+import atexit
 import dataclasses
 import functools
+import gc
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -17,6 +20,13 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 def main() -> None:
     """Run the command line."""
+    # Imports make a million lasting objects, and sweeping those took a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if not any(word == "view" or word.startswith("--scheduler") for word in sys.argv):
+        # xarray imports these if it finds them, only to learn that our arrays are not theirs.
+        hidden: Any = dict.fromkeys({"dask", "distributed", "pint"} - sys.modules.keys())
+        sys.modules.update(hidden)
     app(prog_name="specklestat")
 
 
