@@ -1,15 +1,19 @@
 """Errors on simulated scans, whose truth is known."""
 
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
+from scipy import ndimage
 from skimage import restoration
 
 import specklestat as sst
 from benchmarks import baselines
-from specklestat.simulate import Tumour, artery, liver, nakagami_speckle, texture
+from specklestat.simulate import TEXTURES, Tumour, artery, backscatter, liver, texture
 
 SEEDS = range(1000, 1010)
+_BORDERS = ("nearest", "wrap")  # as the simulator has them
+_MEAN = np.sqrt(np.pi) / 2  # Rayleigh speckle's mean amplitude over its RMS
 
 
 def _livers(lesions=True):
@@ -73,25 +77,19 @@ def plaque():
 
 
 def filters():
-    """The root-mean-square error in dB on three pictures. The peers are tuned with the truth."""
-    truths = [20 * texture(name, (400, 400), rng=0) for name in sst.simulate.TEXTURES[:3]]
-    frames = [nakagami_speckle(1, 10 ** (truth / 10), (2.5, 2.5), rng=1) for truth in truths]
-
-    def error(estimate):
-        pairs = zip(frames, truths, strict=True)
-        return float(np.mean([np.std(estimate(frame) - truth) for frame, truth in pairs]))
-
-    def peer(call, **options):
-        return error(lambda frame: call(20 * np.log10(frame), **options))
-
-    variation = partial(restoration.denoise_tv_chambolle, eps=1e-6, max_num_iter=300)
-    found = {
-        "scikit-image total variation": min(peer(variation, weight=w) for w in (6, 9, 12, 16, 22)),
-        "scikit-image non-local means": min(
-            peer(restoration.denoise_nl_means, h=h) for h in (4, 5, 6, 8)
-        ),
-    }
-    for method in ("nonlocal", "srad", "osrad", "posrad"):
-        found[method] = error(lambda x, m=method: 20 * np.log10(sst.despeckle(x, method=m).values))
-    for name, value in found.items():
-        yield {"filter": name, "error (dB, offset aside)": value}
+    """The error on 11 generated pictures, over that of the best peer, tuned on each picture."""
+    cell, ratios = (2.4, 2.4), defaultdict(list)
+    variation = partial(restoration.denoise_tv_chambolle, eps=1e-6, max_num_iter=200)
+    peers = [partial(variation, weight=weight) for weight in (4, 6, 9, 12, 16, 22)]
+    peers += [partial(restoration.denoise_nl_means, h=h) for h in (3, 4, 5, 6)]
+    for name in TEXTURES:
+        power = 100 ** texture(name, (360, 360), rng=SEEDS[0])
+        frame = np.abs(backscatter(300, power, cell, rng=SEEDS[0]))
+        truth = 10 * np.log10(ndimage.gaussian_filter(power, 0.3 * cell[0], mode=_BORDERS))
+        unbiased = 20 * np.log10(frame) + 10 * np.euler_gamma / np.log(10)
+        best = min(np.linalg.norm(peer(unbiased) - truth) for peer in peers)
+        for method in ("nonlocal", "srad", "osrad", "posrad"):
+            rms = sst.despeckle(frame, method=method) / (1 if method == "nonlocal" else _MEAN)
+            ratios[method].append(np.linalg.norm(20 * np.log10(rms) - truth) / best)
+    for method, each in ratios.items():
+        yield {"method": method, "mean": np.mean(each), "best": min(each), "worst": max(each)}

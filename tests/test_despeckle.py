@@ -50,6 +50,12 @@ def test_the_default_gives_the_rms_amplitude_without_bias(m, cell):
     assert filtered.std() < 0.8
 
 
+def test_the_default_leaves_no_steps_on_a_slope():
+    decibels = 20 * scenes.grid((300, 300))[0]
+    filtered = sst.despeckle(scenes.speckle(1, decibels, (300, 300), (2.5, 2.5))).values
+    assert np.std(20 * np.log10(filtered) - decibels) < 0.4
+
+
 def test_the_default_keeps_edges_and_thin_lines():
     decibels = 10.0 * scenes.rounded_square((300, 300))
     decibels[40:44] = 12

@@ -6,6 +6,7 @@ import numpy as np
 
 from specklestat.compiled import Array, f32
 from specklestat.despeckling.patches import patch_means, spiral
+from specklestat.despeckling.slopes import without_steps
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.frame import Frame
 from specklestat.signal.smoothing import TINY, local_mean, padded, total_variation
@@ -35,6 +36,7 @@ def nonlocal_amplitude(frame: Frame, strength: float) -> Array:
         total, support = patch_means(intensity / relief, weight, guide, offsets)
         level = np.where(total > TINY, np.log((relief * total + TINY) / (support + TINY)), level)
     level = local_mean(level, weight + f32(1e-6), 0.6)  # the sparse offsets leave a fine grain
+    level = without_steps(level, intensity, weight, noise)
     level = level[:, _MARGIN:-_MARGIN] if blocks.wraps else level
     return np.exp(blocks.interpolate(level[None] / 2, frame)[0])
 

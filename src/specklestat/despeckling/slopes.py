@@ -1,0 +1,41 @@
+"""Smoothing out the steps that an edge-preserving filter leaves on gentle slopes."""
+
+import math
+
+import numpy as np
+
+from specklestat.compiled import Array, f32
+from specklestat.scan.geometry import Geometry
+from specklestat.signal.blocks import Blocks
+from specklestat.signal.frame import Frame
+from specklestat.signal.smoothing import TINY, gate, local_mean
+
+# The width of each smooth fit, and the departure from it in log intensity that counts as detail.
+_FITS = ((7, 0.22), (12, 0.13), (22, 0.08))
+_COARSE = 4  # samples a side; the fits are smooth, so they are made on a coarser grid
+
+
+def without_steps(level: Array, intensity: Array, weight: Array, noise: float) -> Array:
+    """Log intensity, replaced by ever smoother fits where it departs from them by chance."""
+    rows, columns = (np.r_[0:length:_COARSE, length] for length in level.shape)
+    blocks = Blocks(rows, columns, False)
+    share = blocks.fraction(weight)
+    level = level - (typical := level.mean())
+    mean, square, power = (
+        blocks.fraction(weight * values) / (share + TINY)
+        for values in (level, level * level, intensity * np.exp(-typical))
+    )
+    roughness = np.maximum(square - mean**2, 0)
+    kept, fitted = np.ones_like(mean), np.zeros_like(mean)
+    for width, detail in _FITS:
+        sigma = max(round(width * math.sqrt(noise) / _COARSE, 1), 0.5)
+        current = kept * mean + fitted
+        fit = local_mean(current, share, sigma)
+        fit += np.log(local_mean(power * np.exp(-fit), share, sigma) + TINY)
+        square = ((current - fit) ** 2 + kept**2 * roughness) / f32((detail * noise) ** 2)
+        # The fourth power keeps a small, distinct spot from being averaged away.
+        keep = gate(np.sqrt(np.sqrt(local_mean(square**2, share, 0.8 * sigma))))
+        kept, fitted = keep * kept, keep * fitted + (1 - keep) * fit
+    everywhere = Frame(np.ones_like(level), 1.0, Geometry((len(level), level.shape[1])))
+    kept, fitted = blocks.interpolate(np.array([kept, fitted]), everywhere)
+    return kept * level + fitted + typical
