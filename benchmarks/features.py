@@ -4,6 +4,7 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
+from skimage.filters import rank
 from skimage.restoration import denoise_nl_means
 
 import specklestat as sst
@@ -16,7 +17,6 @@ MAPS = {
     **{name: partial(sst.nakagami, method=name) for name in ("gkf", "wmc", "mkl", "adaptive")},
     "homodyned-K": partial(sst.homodyned_k, window=(33, 9)),
     "Gamma": sst.gamma_map,
-    "entropy": sst.entropy_map,
     "region statistics": sst.region_statistics,
     "locate": sst.locate,
 }
@@ -28,7 +28,23 @@ def _contests(shape):
     frame, raw = envelope(shape), sst.as_scan(rf(shape), kind="rf")
     window = partial(baselines.nakagami_map, frame)
     for name, call in MAPS.items():
-        yield name, "one SciPy window map", partial(call, frame), window, 1
+        maps = {"wmc": 7}.get(name, 1)
+        yield (
+            name,
+            f"{maps} SciPy window map{'s' * (maps > 1)}",
+            partial(call, frame),
+            window,
+            1 / maps,
+        )
+    levels = np.minimum(30 * frame / frame.max(), 29).astype(np.uint8)
+    entropy = partial(sst.entropy_map, frame, window=(33, 9))
+    yield (
+        "entropy",
+        "scikit-image rank filter",
+        entropy,
+        partial(rank.entropy, levels, np.ones((33, 9))),
+        1,
+    )
     hilbert = partial(baselines.hilbert_envelope, raw.values)
     yield "envelope", "scipy.signal.hilbert", partial(sst.envelope, raw), hilbert, 1
     top = frame[:256]
@@ -83,7 +99,8 @@ def _each(call, frames):
 def memory():
     """The peak allocation, results included, in float32 frames."""
     frames = {size: envelope(SIZES[size]) for size in ("usual", "large")}
-    calls = {"SciPy window map": baselines.nakagami_map, **MAPS, "despeckle": sst.despeckle}
+    calls = {"SciPy window map": baselines.nakagami_map, **MAPS}
+    calls |= {"entropy": sst.entropy_map, "despeckle": sst.despeckle}
     for name, call in calls.items():
         row = {"feature": name}
         for size, frame in frames.items():

@@ -52,9 +52,11 @@ def speed():
     with TemporaryDirectory() as folder:
         for ending, write in WRITERS.items():
             row = {"format": ending}
-            for count in (1, 10, 100):
+            for count in (1, 10, 120):
                 path = Path(folder, f"{count}.{ending}")
                 write(path, np.repeat(frame[None], count, axis=0))
-                own, plain = race(partial(_read, path), path.read_bytes, budget=0.5)
+                own, plain = race(
+                    partial(_read, path), partial(np.fromfile, path, np.uint8), budget=0.5
+                )
                 row[f"{count} MB"] = f"{1e3 * own:.1f} ms, {own / plain:.1f}x"
             yield row

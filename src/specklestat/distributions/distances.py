@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from specklestat.distributions.laws import usable_amplitudes
+from specklestat.distributions.shape import BINS, LEAST_PROBABILITY
 
-BINS = 30
 _KS_POINTS = 20_000
 
 
@@ -29,5 +29,5 @@ def kl_divergence(amplitudes: Any, law: Any, *, bins: int = BINS) -> float:
     Bins span the sample's range. Even the true law scores about (bins - 1) / (2 samples).
     """
     counts, edges = np.histogram(usable_amplitudes(amplitudes), bins)
-    expected = np.maximum(np.diff(law.cdf(edges)), 1e-16)
+    expected = np.maximum(np.diff(law.cdf(edges)), LEAST_PROBABILITY)
     return float(special.rel_entr(counts / counts.sum(), expected).sum())

@@ -81,10 +81,16 @@ def autocorrelation(frame: Array) -> Array:
     """
     lines = frame[:2048, :: max(1, frame.shape[1] // 12)].T
     lines = np.nan_to_num(np.abs(lines) if lines.dtype.kind == "c" else lines.astype(float))
-    signs = np.sign(lines - np.median(lines, axis=1, keepdims=True))
+    signs = np.sign(lines - _middle(lines))
     power = (np.abs(np.fft.rfft(signs, 2 * signs.shape[1])) ** 2).sum(axis=0)
     lagged = np.fft.irfft(power)[: max(2, min(64, signs.shape[1] // 8))]
     return lagged / max(lagged[0], 1e-9)
+
+
+def _middle(lines: Array) -> Array:
+    """Each line's median. Sorting is vectorised, and quicker than selecting."""
+    length = lines.shape[1]
+    return np.sort(lines)[:, (length - 1) // 2 : length // 2 + 1].mean(axis=1, keepdims=True)
 
 
 def oscillation(frame: Array) -> float:

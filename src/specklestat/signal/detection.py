@@ -161,9 +161,10 @@ def filtered_lines(
     gain, result = 2 * response(fft.rfftfreq(length)).astype(np.float32), np.empty_like(rf)
 
     def transform(start: int, stop: int) -> None:
-        spectrum = np.zeros((stop - start, length), np.complex64)
-        np.multiply(fft.rfft(rf[:, start:stop].T, length), gain, out=spectrum[:, : len(gain)])
-        result[:, start:stop] = finish(fft.ifft(spectrum, overwrite_x=True)[:, : len(rf)]).T
+        spectrum = np.zeros((length, stop - start), np.complex64)
+        half = fft.rfft(rf[:, start:stop], length, axis=0)
+        np.multiply(half, gain[:, None], out=spectrum[: len(gain)])
+        result[:, start:stop] = finish(fft.ifft(spectrum, axis=0, overwrite_x=True)[: len(rf)])
 
     run_spans(transform, rf.shape[1], 32)
     return result

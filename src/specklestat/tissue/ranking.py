@@ -30,7 +30,7 @@ SPECKLE_CLASSES = {
 }
 # Clustering or coherence that moves m by under about 5% counts as none.
 _MANY_SCATTERERS, _LEAST_COHERENCE = 15.0, 0.35
-_MOST_SAMPLES = 400_000
+_MOST_SAMPLES = 200_000
 _NULL_TILES = (40, 25)
 
 
@@ -77,12 +77,8 @@ def rank_models(
 def rank_frames(frames: Envelopes, roi: Any, window: Any, bins: int | None) -> Ranking:
     """`rank_models` of prepared envelopes."""
     inside = None if roi is None else checked_mask(roi, frames.values.shape) != 0
-    step = (
-        1
-        + 2
-        * (len(frames) * math.prod(frames.geometry.shape) // (2 * _MOST_SAMPLES))
-        * frames.stacked
-    )
+    area = math.prod(frames.geometry.shape) if inside is None else inside.sum(axis=(-2, -1)).mean()
+    step = 1 + 2 * int(len(frames) * area // (2 * _MOST_SAMPLES))  # odd, to favour no lines
 
     def gather(frame: Frame) -> tuple[Array, Array, float, pd.DataFrame]:
         frame = frame if inside is None else frame.region(mask_at(inside, frame.position))

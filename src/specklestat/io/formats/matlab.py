@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -24,18 +24,24 @@ def read(path: Path) -> list[Candidate]:
 
 
 def _classic(path: Path, header: bytes) -> Iterator[tuple[str, Any]]:
-    from scipy.io import loadmat
+    order = {b"IM": "<", b"MI": ">"}.get(header[126:])
+    # Version 4 has no header. It is loaded from memory, where no read can be too long.
+    headed = 0 not in header[:4]
+    for part in mat_structure.checked(path, order) if order and headed else [_in_memory(path)]:
+        if isinstance(part, tuple):
+            yield part
+            continue
+        from scipy.io import loadmat
 
-    size, order = path.stat().st_size, {b"IM": "<", b"MI": ">"}.get(header[126:])
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        if order and 0 not in header[:4]:
-            streams = mat_structure.checked(file, order, size)
-        else:
-            streams = [io.BytesIO(file.read())]  # version 4: from memory, no read can be too long
-        while streams:
-            for name, value in loadmat(streams.pop(0)).items():
-                if not name.startswith("__"):
-                    yield from _flattened(name, value)
+        with warnings.catch_warnings(action="ignore"):
+            loaded = loadmat(part)
+        for name, value in loaded.items():
+            if not name.startswith("__"):
+                yield from _flattened(name, value)
+
+
+def _in_memory(path: Path) -> IO[bytes]:
+    return io.BytesIO(path.read_bytes())
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
