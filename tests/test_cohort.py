@@ -264,3 +264,10 @@ def test_roc_areas_are_right_and_their_intervals_cover():
     )
     assert area.value == pytest.approx(np.trapezoid(*roc_curve(negative, positive)[::-1]))
     assert np.mean(covered) == pytest.approx(0.95, abs=0.025)
+
+
+def test_a_subject_is_one_however_it_was_typed(study, tmp_path):
+    names = ["Zo\u00eb 1", "Zoe\u0308\u00a01", " Zo\u00eb  1"]
+    write_rows(study, [["file", "subject"], *([f"scans/{n}.npy", names[n]] for n in range(3))])
+    sst.batch(study, tmp_path / "out")
+    assert pd.read_csv(tmp_path / "out/subjects.csv").scans.tolist() == [3]

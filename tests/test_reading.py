@@ -4,6 +4,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+import scenes
 import writers
 import xarray as xr
 from hypothesis import given
@@ -226,3 +227,24 @@ def test_real_files_open(data, name):
 def test_real_files_are_refused_for_the_right_reason(data, name):
     with pytest.raises(sst.InputError, match=REFUSED[name]):
         sst.read(data / name)
+
+
+@pytest.mark.parametrize("row", [0, 30, -1])
+def test_a_spoilt_cell_of_a_text_matrix_costs_no_row(tmp_path, row):
+    cells = scenes.speckle(shape=(60, 24)).astype(str)
+    cells[row, 0] = "#DIV/0!"
+    (tmp_path / "scan.csv").write_text("\n".join(map(",".join, cells)))
+    with pytest.raises(sst.InputError, match="no matrix of numbers"):
+        sst.read(tmp_path / "scan.csv")
+
+
+def test_a_large_mat_array_is_streamed(tmp_path, monkeypatch):
+    from scipy.io import savemat
+
+    for module in ("contents", "reading"):
+        monkeypatch.setattr(f"specklestat.io.{module}.EAGER_BYTES", 1000)
+    stack = np.array([scenes.counts(seed=seed) for seed in range(3)])
+    savemat(tmp_path / "scan.mat", {"fs": 4e7, "rf": np.moveaxis(stack, 0, -1)})
+    scan = sst.read(tmp_path / "scan.mat")
+    assert scan.fs == 4e7 and not scan.variable._in_memory
+    np.testing.assert_array_equal(scan, stack)

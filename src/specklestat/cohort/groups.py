@@ -1,6 +1,7 @@
 """Subjects and groups: the part of a study's report that compares them."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import pandas as pd
@@ -26,11 +27,12 @@ def labels_of(entries: Sequence[Entry], name: str | None, usual: Sequence[str]) 
         raise InputError(
             f"The manifest has no column {name!r}. It has: {', '.join(entries[0].cells)}."
         )
-    return (
-        pd.Series([entry.get(found[0], "", "na", "n/a", "nan") for entry in entries], dtype=object)
-        if found
-        else None
-    )
+    if not found:
+        return None
+    cells = (entry.get(found[0], "", "na", "n/a", "nan") for entry in entries)
+    # Names that look alike are one subject, whichever spaces and accents they were typed with.
+    names = [cell and " ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells]
+    return pd.Series(names, dtype=object)
 
 
 def by_scan(

@@ -69,6 +69,8 @@ class Job:
         described = [
             settings.hints | self.entry.hints,
             array,
+            # The reports of further analyses carry the name.
+            settings.analyses and self.entry.required_path("file").name,
             self.reference and self.reference.omega,
         ]
         described += [

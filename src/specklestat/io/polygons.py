@@ -30,7 +30,12 @@ def polygon_mask(scan: Any, points: Any, *, units: str = "samples") -> Array:
 
     check_option("units", units, _COORDINATES)
     geometry, corners = Geometry.of(labelled(scan)), np.asarray(points, float)
-    if corners.ndim != 2 or corners.shape[1] != 2 or len(corners) < 3 or np.isnan(corners).any():
+    if (
+        corners.ndim != 2
+        or corners.shape[1] != 2
+        or len(corners) < 3
+        or not np.isfinite(corners).all()
+    ):
         raise InputError("A polygon needs at least three corners, each a pair of numbers.")
     places: Any = np.indices(geometry.shape)
     if units == "mm":

@@ -63,6 +63,7 @@ def nakagami(
 
     Examples
     --------
+    >>> import numpy as np
     >>> speckle = np.random.default_rng(0).rayleigh(size=(512, 256))
     >>> round(float(nakagami(speckle).m.median()), 1)
     1.0

@@ -59,7 +59,7 @@ def _matrix(path: Path) -> Array:
     lines = [
         line for line in text_of(path).replace("\u2212", "-").splitlines() if line.strip(' \t,;|"')
     ]
-    numeric = [not _WORD.search(line[:400]) for line in lines]
+    numeric = [_is_data(line[:400]) for line in lines]
     if not any(numeric):
         raise InputError("it holds no rows of numbers.")
     rows = lines[numeric.index(True) : len(lines) - numeric[::-1].index(True)]
@@ -77,10 +77,17 @@ def _matrix(path: Path) -> Array:
     if _counts_up(rows[0].split(delimiter)):
         rows = rows[1:]  # column numbers
     try:
-        values = np.loadtxt(rows, delimiter=delimiter, ndmin=2)
+        values = np.loadtxt(rows, delimiter=delimiter, comments=None, ndmin=2)
     except ValueError as error:
         raise InputError(f"it is no matrix of numbers: {str(error).partition(';')[0]}") from None
     return values[:, 1:] if values.shape[1] > 1 and _counts_up(values[:, 0]) else values
+
+
+def _is_data(line: str) -> bool:
+    """A row with one spoilt cell is still data, and must not be dropped as a title."""
+    cells = re.split(r"[\s,;|]+", line.strip())
+    words = sum(bool(_WORD.search(cell)) for cell in cells)
+    return not words or (len(cells) > 8 * words and not _counts_up(cells[words:]))
 
 
 def _counts_up(cells: Any) -> bool:

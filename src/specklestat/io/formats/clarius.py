@@ -1,6 +1,7 @@
 """Clarius captures: .raw, .raw.lzo, or a .tar of them, with their .yml sidecars."""
 
 import glob
+import io
 import re
 import struct
 import tarfile
@@ -115,7 +116,10 @@ def _stream(name: str, source: Path | bytearray, texts: dict[str, bytes]) -> Can
 def _described(
     name: str, size: tuple[int, int, int], times: Any, texts: dict[str, bytes]
 ) -> dict[str, Any]:
-    decoded = {key: text.decode("utf-8-sig", "replace") for key, text in texts.items()}
+    decoded = {
+        key: io.TextIOWrapper(io.BytesIO(text), "utf-8-sig", "replace").read()
+        for key, text in texts.items()
+    }
     sidecars = {key: Sidecar(text) for key, text in decoded.items() if "samples per line" in text}
     key = _matching(name, size, sidecars)
     if key is None:
