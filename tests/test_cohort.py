@@ -55,8 +55,8 @@ def test_a_study(run, study, tmp_path):
     ]
     assert pd.read_csv(tmp_path / "out/subjects.csv").scans.tolist() == [2] * 4
     assert pd.read_csv(tmp_path / "out/groups.csv").loc[
-        0, ["positives", "negatives", "auc"]
-    ].tolist() == [2, 2, 0]
+        0, ["positive_if", "positives", "negatives", "auc"]
+    ].tolist() == ["lower m", 2, 2, 1]
     report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert report.count("image/jpeg") == 8 and "ICC" in report and "groups differ" not in report
 
@@ -101,6 +101,7 @@ def test_strict_forbids_guessing(study, tmp_path):
         'strict = true\nkind = "envelope"\naxes = "depth,line"\ngeometry = "linear"'
     )
     assert set(sst.batch(study, settings=tmp_path / "study.toml").status) == {"ok"}
+    assert set(sst.batch(study, probe_radius=50, sector_angle=60).geometry_source) == {"stated"}
     with pytest.raises(sst.InputError, match="no setting 'windwo'"):
         sst.batch(study, windwo=3)
 

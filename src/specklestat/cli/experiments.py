@@ -15,6 +15,7 @@ from specklestat.cli.options import (
     ReadOptions,
     Roi,
     SignalOptions,
+    echo_cautions,
     mask_of,
     option,
 )
@@ -55,6 +56,7 @@ def fit(
         ranking = fitting.fit_scan(
             scan, signal.frames(scan, downsampled=True), mask_of(roi, scan), folder, window, bins
         )
+        echo_cautions(scan)
         echo_table(ranking.table.drop(columns="parameters"))
         typer.echo(f"\nSpeckle class: {ranking.speckle_class}\n\nIn windows of {window}:")
         echo_table(ranking.windows)

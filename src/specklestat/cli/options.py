@@ -115,11 +115,9 @@ class OutputOptions:
     @contextmanager
     def recording(self, scan: Any, frames: Any, names: Iterable[str]) -> Iterator[Any]:
         """A scan to be analysed into the output, with a progress bar."""
-        from specklestat.report.facts import cautions
         from specklestat.workflows.recording import Recording
 
-        for caution in cautions(scan):
-            typer.echo(f"Note: {as_flags(caution)}", err=True)
+        echo_cautions(scan)
         with self.folder(names) as folder, progress_bar("frames") as progress:
             yield Recording(scan, frames, folder, progress)
 
@@ -146,6 +144,14 @@ class MapOptions:
 
         options: dict[str, Any] = asdict(self) | {"limits": pair_of("limits", self.limits)}
         return map_analysis(**options)
+
+
+def echo_cautions(scan: Any) -> None:
+    """Say what must be known before a result of this scan is trusted."""
+    from specklestat.report.facts import cautions
+
+    for caution in cautions(scan):
+        typer.echo(f"Note: {as_flags(caution)}", err=True)
 
 
 def mask_of(path: Path | None, scan: Any, *, empty: bool = False) -> Any:

@@ -19,6 +19,7 @@ from specklestat.cli.options import (
     ScanFile,
     SignalOptions,
     Text,
+    echo_cautions,
     mask_of,
     option,
     pair_of,
@@ -127,6 +128,7 @@ def despeckle(
     scan = reading.read(file)
     options = {"method": method, "strength": strength, "steps": steps, "time_step": time_step}
     regions = mask_of(roi, scan), mask_of(mask, scan)
+    echo_cautions(scan)
     with out.folder(filtering.FILES) as folder, progress_bar("frames") as progress:
         table = filtering.despeckle_scan(scan, folder, progress, *regions, **options)
     echo_table(table)

@@ -89,6 +89,6 @@ def batch(
     for file, reason in failed[["file", "reason"]].head(_SHOWN_ERRORS).itertuples(index=False):
         typer.echo(f"Error in {file}: {reason}", err=True)
     done = table.attrs["recalled"]
-    counts = f"{len(table)} rows; {len(failed)} files failed, {done} were already done"
-    typer.echo(f"Wrote results.csv and report.html in {output}: {counts}.")
+    counts = f"Rows: {len(table)}. Files that failed: {len(failed)}. Done before: {done}."
+    typer.echo(f"Wrote results.csv and report.html in {output}\n{counts}")
     raise typer.Exit(int(len(failed) > 0))

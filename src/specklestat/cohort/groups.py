@@ -15,6 +15,7 @@ from specklestat.report.document import Report
 
 _SETTINGS = ("format", "kind", "geometry", "fs", "scan_samples", "scan_lines")
 _MEASURED = {"cell_samples": "axial resolution", "cell_lines": "lateral resolution"}
+_AREA_COLUMNS = "region comparison positive_if positives negatives auc auc_low auc_high"
 _MOST_GROUPS = 8
 _GRADE = re.compile(r"[a-z]?\s*(\d+(?:[.,]\d+)?)", re.IGNORECASE)
 
@@ -110,21 +111,23 @@ def describe_groups(
                 rows.loc[rows["group"].isin(names), "m"].to_numpy()
                 for names in (negatives, positives)
             ]
+            lower = roc_area(*sides).value < 0.5
+            sides, sign = (
+                [-side if lower else side for side in sides],
+                "lower" if lower else "higher",
+            )
             area = roc_area(*sides)
-            curves.plot(*roc_curve(*sides), label=charts.literal(f" {title}: {area}"))
-            areas.append((region, title, *map(len, sides[::-1]), *area))
+            curves.plot(*roc_curve(*sides), label=charts.literal(f" {title}, by {sign} m: {area}"))
+            areas.append((region, title, f"{sign} m", *map(len, sides[::-1]), *area))
         curves.plot([0, 1], [0, 1], ":", color="grey")
         curves.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
         curves.legend(frameon=False, fontsize=7, loc="best")
         report.figure(
             figure,
-            "Higher m counts as positive, so an area under 0.5 means that the first-named group "
-            "has lower m.",
+            "Areas under the curves, with 95% intervals. The data choose whether higher or lower m "
+            "counts as positive, so only an interval that excludes 0.5 shows a difference.",
         )
-    table = pd.DataFrame(
-        areas,
-        columns=["region", "comparison", "positives", "negatives", "auc", "auc_low", "auc_high"],
-    )
+    table = pd.DataFrame(areas, columns=_AREA_COLUMNS.split())
     report.frame(table)
     return table
 

@@ -160,6 +160,7 @@ def _facts(scan: xr.DataArray) -> Record:
         unsure = sources.get(name, "").startswith((model.GUESSED, model.ASSUMED))
         source = "unknown" if values[name] is None else "guessed" if unsure else "stated"
         facts |= {name: values[name], f"{name}_source": source}
+    facts |= {"simulated": True} if "simulated" in scan.attrs else {}
     return facts | {"scan_samples": scan.shape[-2], "scan_lines": scan.shape[-1]}
 
 

@@ -51,7 +51,10 @@ def summarise(
     shown = asdict(settings) | {
         name: path.name for name in ("classifier", "reference") if (path := getattr(settings, name))
     }
-    report.table((name, value) for name, value in shown.items() if value not in (None, (), {}))
+    shown |= shown.pop("hints") | shown.pop("mapping") | {"analyses": ", ".join(settings.analyses)}
+    if "despeckle" not in settings.analyses:
+        del shown["filter"]
+    report.table((name, value) for name, value in shown.items() if value not in (None, ""))
     return report, tables
 
 
@@ -60,13 +63,15 @@ def _cautions(report: Report, results: pd.DataFrame, reference: Reference | None
         "results.csv has a row for each file, frame and region. "
         + "Omega is uncalibrated: it follows the scanner's gain." * (reference is None)
     )
+    if "simulated" in results:
+        report.warning(f"Rows from simulated data: {results['simulated'].count()}.")
     if "approximate" in results and results["approximate"].notna().any():
         report.warning(
             "Some results are approximate: they come from pictures, by undoing their compression."
         )
     failed = results.loc[results["status"] != OK, ["file", "status", "reason"]].drop_duplicates()
     if len(failed):
-        report.warning(f"{failed['file'].nunique()} files have a row without an estimate.")
+        report.warning(f"Files with a row that has no estimate: {failed['file'].nunique()}.")
         report.frame(failed)
 
 
@@ -79,8 +84,8 @@ def _outliers(report: Report, scans: pd.DataFrame) -> set[int]:
     odd = scans[(scores[0].abs() > _OUTLYING) | (scores[1] < -_OUTLYING)]
     report.heading("Outliers")
     report.text(
-        f"{len(odd)} regions lie over {_OUTLYING} robust standard deviations from their group in "
-        "m or in usable fraction. None is removed."
+        f"Regions over {_OUTLYING} robust standard deviations from their group, in m or in usable "
+        f"fraction: {len(odd)}. None is removed."
     )
     if len(odd):
         report.frame(odd[["file", "region", "m", "usable_fraction"]])

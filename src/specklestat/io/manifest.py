@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,19 +78,17 @@ def _from_path(path: Path) -> list[Entry]:
     if path.is_dir():
         endings = tuple(ending for ending in ENDINGS if ending not in _TABLES)
         files = [each for each in path.iterdir() if each.name.lower().endswith(endings)]
-        headers = {
-            each.name.partition(".")[0]
-            for each in files
-            if each.suffix.lower() in (".mhd", ".nhdr")
-        }
-        names = [
-            f.name
-            for f in files
-            if not (
-                f.name[0] == "."
-                or (f.suffix.lower() == ".raw" and f.name.partition(".")[0] in headers)
-            )
-        ]
-        return [Entry({"file": name}, path.absolute()) for name in sorted(names)]
+        return [Entry({"file": each.name}, path.absolute()) for each in _scans_among(files)]
     matches = [str(path)] if path.is_file() else glob.glob(os.fspath(path), recursive=True)  # noqa: PTH207
-    return [Entry({"file": name}, Path.cwd()) for name in sorted(matches) if Path(name).is_file()]
+    return [Entry({"file": str(each)}, Path.cwd()) for each in _scans_among(map(Path, matches))]
+
+
+def _scans_among(paths: Iterable[Path]) -> list[Path]:
+    """Without hidden files, and without the data that a header among them stands for."""
+    files = sorted(path for path in paths if path.is_file() and not path.name.startswith("."))
+
+    def stem(path: Path) -> Path:
+        return path.with_name(path.name.partition(".")[0])
+
+    headed = {stem(path) for path in files if path.suffix.lower() in (".mhd", ".nhdr")}
+    return [path for path in files if not (path.suffix.lower() == ".raw" and stem(path) in headed)]

@@ -132,8 +132,9 @@ def with_default_geometry(scan: xr.DataArray) -> xr.DataArray:
     """Record the geometry and sound speed that hold when nothing says otherwise."""
     attrs = scan.attrs
     if "geometry" not in attrs:
-        if "sector_angle" in attrs or "probe_radius" in attrs:
-            scan = with_facts(scan, {"geometry": "convex"}, f"{ASSUMED}: it has a radius or angle")
+        if curved := sorted(attrs.keys() & {"sector_angle", "probe_radius"}):
+            source = f"{sources(scan).get(curved[0], GIVEN)}, by its radius or angle"
+            scan = with_facts(scan, {"geometry": "convex"}, source)
         else:
             scan = with_facts(scan, {"geometry": "linear"}, f"{ASSUMED}: nothing says otherwise")
     if "fs" in attrs and not attrs.keys() & {"sound_speed", "sample_spacing"}:

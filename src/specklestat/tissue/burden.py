@@ -77,7 +77,7 @@ def frame_row(frames: Envelopes, frame: Frame, fields: Fields, wall: str) -> Fie
         totals = np.bincount(fields["labels"].ravel(), areas.ravel(), 5)
         row |= {f"{name}_area": totals[label] for label, name in TISSUES.items() if label != LUMEN}
         row["indeterminate_area"] = max(vessel - lumen - totals[2:].sum(), 0)
-    return row | {"area_unit": _unit(frame), "wall": wall}
+    return row | {"area_unit": _unit(frame), "wall": wall if math.isfinite(vessel) else "not found"}
 
 
 def plaque_rows(frames: Envelopes, frame: Frame, fields: Fields) -> list[Fields]:
