@@ -125,3 +125,8 @@ def test_import_and_help_load_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert output.stdout.endswith("loaded\n")
+
+
+def test_the_viewer_says_what_it_needs(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "napari", None)
+    assert 'pip install ".[viewer]"' in run("view", status=1)

@@ -41,7 +41,7 @@ def settle(panel):
     deadline = time.monotonic() + 300
     while time.monotonic() < deadline:
         QApplication.processEvents()
-        if not (panel.timer.isActive() or any(each.task.busy for each in panel.sections)):
+        if not panel.busy:
             return
         time.sleep(0.005)
     pytest.fail("the viewer never came to rest")

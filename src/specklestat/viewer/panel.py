@@ -43,6 +43,11 @@ class Panel(QScrollArea):
             self._watch(layer)
         self._changed()
 
+    @property
+    def busy(self) -> bool:
+        """Whether anything shown is still to be updated."""
+        return self.timer.isActive() or any(section.task.busy for section in self.sections)
+
     def _watch_new(self, event: Any) -> None:
         self._watch(event.value)
 

@@ -1,5 +1,6 @@
 """Despeckling one scan."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,13 @@ from matplotlib.figure import Figure
 from specklestat.compiled import Array
 from specklestat.despeckling.filters import despeckle
 from specklestat.despeckling.quality import measuring_regions, quality
-from specklestat.errors import NoDataError
+from specklestat.errors import InputError, NoDataError
 from specklestat.io.results import ResultStream
 from specklestat.report import facts
 from specklestat.report.panels import Panels, brightest
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import FRAME, frame_at, frame_count
-from specklestat.signal.analysis import mask_at
+from specklestat.signal.analysis import Envelopes, mask_at
 from specklestat.signal.detection import envelope
 from specklestat.workflows.recording import REPORT, Progress
 
@@ -54,7 +55,9 @@ def despeckle_scan(
         progress(position + 1, frame_count(scan))
     assert shown is not None
     position, before, after = shown
-    regions = measuring_regions(after) if roi is None else mask_at(roi, position)
+    regions = (
+        _even_tiles(frame_at(scan, position), after) if roi is None else mask_at(roi, position)
+    )
     scores = {
         name: quality(image, regions, linear=linear)
         for name, image in (("before", before), ("after", after))
@@ -78,6 +81,14 @@ def despeckle_scan(
     report.table(facts.scan_facts(scan), facts.HEADER)
     report.save(folder / REPORT)
     return table
+
+
+def _even_tiles(frame: xr.DataArray, after: Array) -> Array:
+    """Two tiles to score, in echo where that can be told."""
+    with suppress(InputError):  # a picture, or a frame without echo
+        echo = Envelopes.of(frame, exclude=True, downsampled=True).frame().usable
+        after = np.where(echo, after, np.nan)
+    return measuring_regions(after)
 
 
 def _figure(

@@ -1,0 +1,30 @@
+site_name: specklestat
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+hooks:
+  - scripts/command_help.py
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            heading_level: 3
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - Guides: [liver.md, ivus.md, cohorts.md, viewer.md]
+  - Concepts: [methods.md, models.md, despeckling.md, axes.md]
+  - Look-up: [formats.md, results.md, reference.md]
+  - Evidence: [validation.md, papers.md, limits.md]
+  - architecture.md

@@ -1,0 +1,55 @@
+"""The manual's examples, each page's in order in a folder of its own."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import specklestat as sst
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"(?:<!-- ([^\n]+) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if BLOCK.search(page.read_text("utf-8"))]
+
+
+def run_examples(text, run):
+    names, count = {}, 0
+    for note, language, code in BLOCK.findall(text):
+        if note.startswith("file: "):
+            Path(note.removeprefix("file: ")).write_text(code)
+        elif language == "python" and note != "not run":
+            exec(code, names)
+            count += 1
+        elif language == "sh":
+            for words in (shlex.split(line, comments=True) for line in code.splitlines()):
+                if words[0] == "specklestat" and words[1] != "view":
+                    run(*words[1:])
+                    count += 1
+    return count
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page(page, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_examples(page.read_text("utf-8"), run)
+
+
+def test_the_readme(run, tmp_path, monkeypatch):
+    from scipy.io import savemat
+
+    monkeypatch.chdir(tmp_path)
+    savemat("scan.mat", {"rf": sst.simulate.liver(rng=0)[0].values})
+    savemat("pullback.mat", {"rf": sst.simulate.artery(2, rng=0)[0].values.transpose(1, 2, 0)})
+    Path("study.csv").write_text("file\nscan.mat")
+    assert run_examples((ROOT / "README.md").read_text("utf-8"), run) == 6
+
+
+def test_the_reference_has_every_public_name():
+    listed = set(re.findall(r"::: specklestat\.(\S+)", (ROOT / "docs/reference.md").read_text()))
+    public = {*sst.__all__} - {"ivus", "simulate", "__version__"}
+    for module in ("ivus", "simulate"):
+        public |= {
+            f"{module}.{name}" for name in getattr(sst, module).__all__ if not name.isupper()
+        }
+    assert public <= listed
