@@ -3,6 +3,7 @@ strict: true
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [tables.css]
 hooks:
   - scripts/command_help.py
 plugins:

@@ -1,6 +1,7 @@
 """The command line. It holds no logic, and imports what a command needs only when that runs."""
 
-from specklestat.cli import experiments, ivus, scans, studies  # in the order of --help
+# In the order of --help.
+from specklestat.cli import scans, studies, experiments, ivus  # isort: skip
 from specklestat.cli.app import app, main
 
 __all__ = ["app", "experiments", "ivus", "main", "scans", "studies"]
