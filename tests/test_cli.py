@@ -130,3 +130,24 @@ def test_import_and_help_load_nothing_heavy():
 def test_the_viewer_says_what_it_needs(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "napari", None)
     assert 'pip install ".[viewer]"' in run("view", status=1)
+
+
+def test_an_input_is_never_replaced(run, tmp_path):
+    np.save(tmp_path / "scan.npy", scenes.speckle(1, 8.0 * scenes.rounded_square()))
+    run("locate", tmp_path / "scan.npy", "-o", tmp_path)
+    words = "map", tmp_path / "scan.npy", "--roi", tmp_path / "maps.nc", "-o", tmp_path
+    assert "would replace" in run(*words, "--overwrite", status=1)
+    assert "labels" in xr.load_dataset(tmp_path / "maps.nc")
+
+
+def test_another_models_map_is_summarised_and_clipping_is_noted(run, tmp_path):
+    np.save(tmp_path / "scan.npy", scenes.speckle().clip(max=2))
+    said = run("map", tmp_path / "scan.npy", "--model", "gamma", "-o", tmp_path)
+    assert "of the first frame is clipped" in said and "shape median" in said
+    assert pd.read_csv(tmp_path / "regions.csv").shape_median[0] == pytest.approx(3.14, rel=0.03)
+
+
+def test_implausible_input_is_questioned(run, tmp_path):
+    np.save(tmp_path / "scan.npy", scenes.speckle())
+    assert "0.05 mm" in run("info", tmp_path / "scan.npy", "--probe-radius", "0.05", status=1)
+    assert "Nothing in this scan shows" in run("ivus", "map", tmp_path / "scan.npy", "-o", tmp_path)

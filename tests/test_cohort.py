@@ -128,6 +128,8 @@ def test_a_folder_is_protected(study, tmp_path):
     with pytest.raises(sst.InputError, match="already holds"):
         sst.batch(study, tmp_path)
     sst.batch(study, tmp_path / "out")
+    with pytest.raises(sst.InputError, match="already holds"):
+        sst.batch([tmp_path / "another study.npy"], tmp_path / "out")
     with (
         FileLock(tmp_path / "out/.finished/lock"),
         pytest.raises(sst.InputError, match="Another run"),
@@ -136,7 +138,7 @@ def test_a_folder_is_protected(study, tmp_path):
 
 
 def test_a_full_disk_loses_nothing_finished(study, tmp_path, monkeypatch):
-    room = iter(range(3))
+    room = iter(range(4))  # for the list of scans, and three results
 
     def write(path, text, **options):
         path.write_bytes(text[:20].encode())
@@ -147,7 +149,7 @@ def test_a_full_disk_loses_nothing_finished(study, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(Path, "write_text", write)
         sst.batch(study, tmp_path / "out")
-    assert len(list((tmp_path / "out").rglob("*.json"))) == 3
+    assert len(list((tmp_path / "out").rglob("*.json"))) == 4
     assert sst.batch(study, tmp_path / "out").attrs["recalled"] == 3
 
 
@@ -158,7 +160,7 @@ def test_confounded_groups_are_flagged_and_omega_is_calibrated(study, tmp_path):
         frame = scenes.speckle(1, fade + 6, SHAPE, seed=n)
         frame[:, : 40 * (n > 3)] = 0
         np.save(tmp_path / f"scans/{n}.npy", frame)
-    table = sst.batch(study, tmp_path / "out", reference=tmp_path / "phantom.npy")
+    table = sst.batch(study, tmp_path / "out", phantom=tmp_path / "phantom.npy")
     assert table.omega_relative_db.tolist() == pytest.approx([6] * 8, abs=0.4)
     assert "share of samples excluded" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
@@ -192,7 +194,9 @@ class TestInterruptions:
 
     def wait_for_results(self, folder):
         deadline = time.monotonic() + 300
-        while len(list(folder.glob(".finished/[!.]*.json"))) < 5 and time.monotonic() < deadline:
+        while (
+            len(list(folder.glob(".finished/[0-9a-f]*.json"))) < 5 and time.monotonic() < deadline
+        ):
             time.sleep(0.01)
 
     @pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
@@ -268,7 +272,20 @@ def test_roc_areas_are_right_and_their_intervals_cover():
 
 
 def test_a_subject_is_one_however_it_was_typed(study, tmp_path):
-    names = ["Zo\u00eb 1", "Zoe\u0308\u00a01", " Zo\u00eb  1"]
+    names = ["Zo\u00eb 1", "Zoe\u0308\u00a01", " ZO\u00cb  1"]
     write_rows(study, [["file", "subject"], *([f"scans/{n}.npy", names[n]] for n in range(3))])
     sst.batch(study, tmp_path / "out")
     assert pd.read_csv(tmp_path / "out/subjects.csv").scans.tolist() == [3]
+
+
+def test_headings_with_units_are_used_and_others_are_named(run, study, tmp_path):
+    rows = [
+        ["file", "Fs (MHz)", "pitch_cm", "patient"],
+        *[["scans/0.npy", "15,4", "0.02", "A"]] * 2,
+    ]
+    assert "pass through: patient." in run("batch", write_rows(study, rows), "-o", tmp_path / "out")
+    area = pd.read_csv(tmp_path / "out/results.csv").area_mm2[0]
+    assert area == pytest.approx(np.prod(SHAPE) * 0.05 * 0.2)
+    assert "count more than once" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    with pytest.raises(sst.InputError, match="Call it roi"):
+        sst.batch(write_rows(study, [["file", "Mask"], ["scans/0.npy", "0.png"]]))

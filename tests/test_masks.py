@@ -62,3 +62,55 @@ def test_another_shape_is_refused(tmp_path):
     np.save(tmp_path / "mask.npy", INSIDE[:150])
     with pytest.raises(sst.InputError, match="150 x 80 but the scan is 200 x 80"):
         sst.read_mask(tmp_path / "mask.npy", SCAN)
+
+
+@pytest.mark.parametrize("name", ["labels.nrrd", "labels.nii.gz", "labels.mha"])
+@pytest.mark.parametrize("orientation", ["LPS", "RAS", "RPI", "SLA", "AIR"])
+@pytest.mark.parametrize("placed", [False, True])
+def test_a_reoriented_volume_lands_where_it_was_drawn(tmp_path, name, orientation, placed):
+    labels = np.array([scenes.rounded_square(SHAPE, (0.3, 0.3 + n / 9)) for n in range(3)], "u1")
+    drawn = sitk.GetImageFromArray(labels)
+    drawn.SetSpacing((0.25, 0.1, 2))
+    if placed:
+        drawn.SetOrigin((5, -7, 30))
+        drawn.SetDirection((0, 1, 0, -1, 0, 0, 0, 0, 1))
+    image = sitk.GetImageFromArray(np.array([scenes.counts(SHAPE)] * 3))
+    image.CopyInformation(drawn)
+    sitk.WriteImage(image, tmp_path / "rf.nrrd")
+    sitk.WriteImage(sitk.DICOMOrient(drawn, orientation), tmp_path / name)
+    found = sst.read_mask(tmp_path / name, sst.read(tmp_path / "rf.nrrd"))
+    np.testing.assert_array_equal(found, labels)
+
+
+def test_an_array_saved_as_nifti_with_a_unit_matrix_is_taken_as_it_is(tmp_path):
+    import nibabel
+
+    corner = scenes.rounded_square(SHAPE, (0.3, 0.3)).astype("u1")
+    nibabel.save(nibabel.Nifti1Image(corner.T[..., None], np.eye(4)), tmp_path / "mask.nii")
+    np.testing.assert_array_equal(sst.read_mask(tmp_path / "mask.nii", SCAN), corner)
+
+
+@pytest.mark.parametrize(("frames", "marked"), [("1:4", [0, 1, 0]), ("2", 1), ("2:4", [1, 0])])
+@pytest.mark.parametrize("name", ["mask.npy", "mask.csv", "mask.nc"])
+def test_masks_count_frames_as_the_file_does(tmp_path, name, frames, marked):
+    np.save(tmp_path / "rf.npy", [scenes.counts(SHAPE)] * 4)
+    labels = INSIDE * (np.arange(4) == 2)[:, None, None]
+    np.save(tmp_path / "mask.npy", labels)
+    sst.write_mask(labels, sst.read(tmp_path / "rf.npy"), tmp_path / "mask.nc")
+    (tmp_path / "mask.csv").write_text("frame,sample,line\n2,9,9\n2,9,50\n2,90,50")
+    found = sst.read_mask(tmp_path / name, sst.read(tmp_path / "rf.npy", frames=frames))
+    assert found.any(axis=(-2, -1)).tolist() == marked
+
+
+def test_a_square_array_that_could_be_either_way_round_is_refused(tmp_path):
+    np.save(tmp_path / "rf.npy", scenes.counts((200, 200)).T)
+    np.save(tmp_path / "mask.npy", np.tri(200))
+    with pytest.raises(sst.InputError, match="either way round"):
+        sst.read_mask(tmp_path / "mask.npy", sst.read(tmp_path / "rf.npy"))
+
+
+def test_an_antialiased_mask_is_refused(tmp_path):
+    large = Image.fromarray(scenes.rounded_square((800, 320))).convert("L")
+    large.reduce(4).save(tmp_path / "mask.png")
+    with pytest.raises(sst.InputError, match="antialiasing"):
+        sst.read_mask(tmp_path / "mask.png", SCAN)

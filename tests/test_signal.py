@@ -48,13 +48,43 @@ def test_the_band_pass_removes_a_tone(band):
     np.testing.assert_allclose(envelope[INNER], np.abs(BASEBAND)[INNER], atol=0.03)
 
 
-def test_padding_nan_and_clipping_become_missing():
-    rf = np.clip(RF, -1.8, 1.8)
+def test_padding_and_nan_become_missing():
+    rf = RF.copy()
     rf[-100:], rf[300, 5] = 0, np.nan
     missing = sst.envelope(sst.as_scan(rf, kind="rf")).isnull().values
-    assert missing[-100:].all() and missing[300, 5] and missing[np.abs(rf) == 1.8].all()
-    near = ndimage.binary_dilation((np.abs(rf) == 1.8) | ~(np.abs(rf) > 0), np.ones((7, 1)))
+    near = ndimage.binary_dilation(~(np.abs(rf) > 0), np.ones((7, 1)))
     np.testing.assert_array_equal(missing, near)
+
+
+def echo_as(kind, gain=1.0):
+    baseband = gain * backscatter(np.full((1200, 200), 30.0), 1, (8, 2), rng=0)
+    return {"rf": modulated(baseband, 0.2), "iq": baseband, "envelope": abs(baseband)}[kind]
+
+
+def cut_off(values, limit):
+    return values.copy().view(float).clip(-limit, limit).view(values.dtype)
+
+
+@pytest.mark.parametrize("kind", ["rf", "iq", "envelope"])
+class TestClipping:
+    @pytest.mark.parametrize("share", [0.002, 0.05])
+    def test_scattered_clipping_biases_neither_m_nor_omega(self, kind, share):
+        values = echo_as(kind)
+        cut = cut_off(values, np.quantile(abs(values.real), 1 - share))
+        truth, found = (sst.region_statistics(sst.as_scan(v, kind=kind)) for v in (values, cut))
+        np.testing.assert_allclose(found[["m", "omega"]], truth[["m", "omega"]], rtol=0.015)
+
+    def test_saturated_areas_and_layers_are_missing(self, kind):
+        gain = np.ones((1200, 200))
+        gain[500:700, 50:100], gain[100:110] = 30, 3000
+        missing = sst.envelope(sst.as_scan(cut_off(echo_as(kind, gain), 5), kind=kind)).isnull()
+        assert missing[510:690, 53:97].all() and not missing[800:].any()
+        assert kind == "rf" or missing[100:110].mean() > 0.99
+
+
+def test_an_envelope_marked_as_rf_is_refused():
+    with pytest.raises(sst.InputError, match="kind=envelope"):
+        sst.envelope(sst.as_scan(scenes.speckle(), kind="rf"))
 
 
 def test_coarse_quantisation_is_not_clipping():

@@ -78,6 +78,20 @@ class TestLocate:
     def test_wall_vessels_reflector_and_shadow_are_not_tumours(self, seed):
         assert not sst.locate(liver((), rng=seed)[0]).labels.any()
 
+    def test_no_piece_of_a_tilted_layer_is_a_tumour(self):
+        z, x = scenes.grid()
+        for seed, tilt in enumerate(np.linspace(-0.25, 0.25, 12)):
+            layer = np.digitize(z + tilt * (x - 0.5), [0.22, 0.45])
+            m, decibels = np.array([[0.55, 1.4, 0.9], [7, -4, 1]])[:, layer]
+            assert not sst.locate(scenes.speckle(m, decibels + FADE, seed=seed)).labels.any()
+
+    def test_a_lesion_against_a_layer_or_tall_in_cells_is_found(self):
+        z, x = scenes.grid()
+        wall, tall = z < 0.33, np.hypot((z - 0.5) / 0.4, (x - 0.5) / 0.055) < 1
+        for lesion, decibels in ((LESION & ~wall, 9.0 * wall), (tall, 0)):
+            envelope = scenes.speckle(np.where(lesion, 0.5, 1), decibels + FADE)
+            assert scenes.dice(sst.locate(envelope).labels, lesion) > 0.85
+
     def test_a_shadow_that_still_holds_echo_is_no_tumour(self):
         z, x = scenes.grid()
         assert not sst.locate(
@@ -122,5 +136,7 @@ class TestLocate:
     def test_real_scans(self, data):
         labels = sst.locate(sst.read(data / "ultrasonix/phant1.rf")).labels
         assert (labels[:, 1745, 200] > 0).all()
+        inclusions = sst.locate(sst.read(data / "picmus/DAS_4.hdf5", frames=3)).labels
+        assert inclusions[130, 76] and inclusions[129, 164] and not inclusions[35, 126]
         for name in ("1.mat", "2.mat"):
             assert not sst.locate(sst.read(data / "terason" / name)).labels.any()

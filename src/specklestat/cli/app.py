@@ -8,6 +8,8 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -16,6 +18,7 @@ from specklestat.errors import InputError, as_flags
 from specklestat.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+given_files: ContextVar[list[Path]] = ContextVar("given_files")  # those of the running command
 
 
 def main() -> None:
@@ -63,6 +66,7 @@ def command(name: str, group: typer.Typer = app) -> Callable[[Callable[..., None
 
         @functools.wraps(function)
         def run(**values: Any) -> None:
+            given_files.set([v for v in values.values() if isinstance(v, Path) and v.is_file()])
             for key, options in groups.items():
                 names = [field.name for field in dataclasses.fields(options)]
                 values[key] = options(**{field: values.pop(field) for field in names})

@@ -15,10 +15,12 @@ from specklestat.cli.options import (
     ReadOptions,
     Roi,
     SignalOptions,
+    Threads,
     echo_cautions,
     mask_of,
     option,
 )
+from specklestat.threads import set_threads
 
 Seed = Annotated[int, typer.Option(help="The same seed gives the same data.", metavar="N", min=0)]
 
@@ -35,6 +37,7 @@ def fit(
         option("A folder for the report and the tables.", "DIR", None, "--output", "-o"),
     ] = None,
     overwrite: Overwrite = False,
+    threads: Threads = None,
     roi: Roi = None,
     window: Annotated[
         str, typer.Option(help="For the scores in small windows.", metavar="SIZE")
@@ -45,7 +48,12 @@ def fit(
     from specklestat.workflows import fitting
 
     scans = (reading.read(file) for file in files)
-    with OutputOptions(output, overwrite).folder(fitting.FILES) if output else _scratch() as folder:
+    set_threads(threads)
+    with (
+        OutputOptions(output, overwrite, threads).folder(fitting.FILES)
+        if output
+        else _scratch() as folder
+    ):
         if len(files) > 1:
             each = (
                 (scan.attrs["file"], signal.frames(scan, downsampled=True), mask_of(roi, scan))

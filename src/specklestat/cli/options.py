@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from specklestat.cli.app import progress_bar
+from specklestat.cli.app import given_files, progress_bar
 from specklestat.errors import InputError, as_flags
 
 ScanFile = Annotated[Path, typer.Argument(metavar="FILE", help="The scan.", show_default=False)]
@@ -23,6 +23,7 @@ def option(help: str, metavar: str | None = None, panel: str | None = None, *nam
 
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are there.")]
+Threads = Annotated[int | None, option("Threads to use; all cores if not given.", "N")]
 Roi = Annotated[Path | None, option("Regions to measure: a picture, an array or polygons.", "MASK")]
 Mask = Annotated[Path | None, option("Use only the samples inside this mask.", "MASK")]
 Band = Annotated[Text, option("Band-pass the RF, such as 2-5MHz.", "LOW-HIGH")]
@@ -97,7 +98,7 @@ class OutputOptions:
 
     output: Annotated[Path, option("The folder for the results.", "DIR", None, "--output", "-o")]
     overwrite: Overwrite = False
-    threads: Annotated[int | None, option("Threads to use; all cores if not given.", "N")] = None
+    threads: Threads = None
 
     @contextmanager
     def folder(self, names: Iterable[str]) -> Iterator[Path]:
@@ -107,6 +108,9 @@ class OutputOptions:
 
         set_threads(self.threads)
         names = list(names)
+        for path in given_files.get():
+            if any(path.resolve() == (self.output / name).resolve() for name in names):
+                raise InputError(f"The results would replace {path}. Choose another `output=`.")
         with output_folder(self.output, names, overwrite=self.overwrite) as scratch:
             yield scratch
         written = [name for name in names if (self.output / name).exists()]

@@ -49,7 +49,7 @@ def batch(
     ] = None,
     filter: Annotated[Text, option("The method for despeckle.", "NAME")] = None,
     classifier: Annotated[Path | None, option("The plaque model for ivus.", "FILE")] = None,
-    reference: Annotated[Path | None, option("A scan of a reference phantom.", "FILE")] = None,
+    phantom: Annotated[Path | None, option("A scan of a reference phantom.", "FILE")] = None,
     subject: Annotated[Text, option("The column of subjects (subject).", "COLUMN")] = None,
     group: Annotated[Text, option("The column to compare (group or grade).", "COLUMN")] = None,
     workers: Annotated[int | None, option("Processes on this machine.", "N")] = None,
@@ -70,7 +70,7 @@ def batch(
     }
     options |= {
         "classifier": classifier,
-        "reference": reference,
+        "phantom": phantom,
         "subject": subject,
         "group": group,
     }
@@ -85,6 +85,8 @@ def batch(
             progress=progress,
             **options,
         )
+    if unused := table.attrs["unused_columns"]:
+        typer.echo(f"Note: These columns only pass through: {', '.join(unused)}.", err=True)
     failed = table[table["status"] == "error"]
     for file, reason in failed[["file", "reason"]].head(_SHOWN_ERRORS).itertuples(index=False):
         typer.echo(f"Error in {file}: {reason}", err=True)

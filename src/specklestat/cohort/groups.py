@@ -3,10 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from specklestat.cohort.statistics import icc, roc_area, roc_curve
+from specklestat.compiled import Array
 from specklestat.errors import InputError
 from specklestat.io.manifest import Entry
 from specklestat.io.tables import keys
@@ -31,9 +34,10 @@ def labels_of(entries: Sequence[Entry], name: str | None, usual: Sequence[str]) 
     if not found:
         return None
     cells = (entry.get(found[0], "", "na", "n/a", "nan") for entry in entries)
-    # Names that look alike are one subject, whichever spaces and accents they were typed with.
+    # Names are the same whichever spaces, accents' encoding and letter case they were typed with.
     names = [cell and " ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells]
-    return pd.Series(names, dtype=object)
+    spellings = {name.casefold(): name for name in reversed(names) if name}
+    return pd.Series([name and spellings[name.casefold()] for name in names], dtype=object)
 
 
 def by_scan(
@@ -103,33 +107,33 @@ def describe_groups(
                 f"Region {region} has {len(values)} groups; 2 to {_MOST_GROUPS} can be compared."
             )
             continue
-        figure, (box, curves) = charts.chart(2, size=(5, 4))
-        charts.boxes(box, values)
-        box.set(ylabel="Nakagami m", title=f"Region {region}")
-        for title, positives, negatives in _comparisons(list(values)):
-            sides = [
-                rows.loc[rows["group"].isin(names), "m"].to_numpy()
-                for names in (negatives, positives)
-            ]
-            lower = roc_area(*sides).value < 0.5
-            sides, sign = (
-                [-side if lower else side for side in sides],
-                "lower" if lower else "higher",
-            )
-            area = roc_area(*sides)
-            curves.plot(*roc_curve(*sides), label=charts.literal(f" {title}, by {sign} m: {area}"))
-            areas.append((region, title, f"{sign} m", *map(len, sides[::-1]), *area))
-        curves.plot([0, 1], [0, 1], ":", color="grey")
-        curves.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
-        curves.legend(frameon=False, fontsize=7, loc="best")
-        report.figure(
-            figure,
-            "Areas under the curves, with 95% intervals. The data choose whether higher or lower m "
-            "counts as positive, so only an interval that excludes 0.5 shows a difference.",
-        )
+        areas += _compare(report, region, values)
     table = pd.DataFrame(areas, columns=_AREA_COLUMNS.split())
     report.frame(table)
     return table
+
+
+def _compare(report: Report, region: Any, values: dict[str, Array]) -> list[tuple[Any, ...]]:
+    figure, (box, curves) = charts.chart(2, size=(5, 4))
+    charts.boxes(box, values)
+    box.set(ylabel="Nakagami m", title=f"Region {region}")
+    areas = []
+    for title, positives, negatives in _comparisons(list(values)):
+        sides = [np.concatenate([values[n] for n in names]) for names in (negatives, positives)]
+        sign = "lower" if roc_area(*sides).value < 0.5 else "higher"
+        sides = [-side if sign == "lower" else side for side in sides]
+        area = roc_area(*sides)
+        curves.plot(*roc_curve(*sides), label=charts.literal(f" {title}, by {sign} m: {area}"))
+        areas.append((region, title, f"{sign} m", *map(len, sides[::-1]), *area))
+    curves.plot([0, 1], [0, 1], ":", color="grey")
+    curves.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
+    curves.legend(frameon=False, fontsize=7, loc="lower right")
+    report.figure(
+        figure,
+        "Areas under the curves, with 95% intervals. The data choose whether higher or lower m "
+        "counts as positive, so only an interval that excludes 0.5 shows a difference.",
+    )
+    return areas
 
 
 def _grades(names: Sequence[str]) -> list[float] | None:

@@ -1,6 +1,7 @@
 """A whole study in one call."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,9 +21,9 @@ from specklestat.cohort.summary import summarise
 from specklestat.cohort.workers import finished
 from specklestat.errors import InputError
 from specklestat.io.folder import output_folder, require_free
-from specklestat.io.manifest import read_manifest
+from specklestat.io.manifest import Entry, read_manifest
 from specklestat.io.reading import read
-from specklestat.io.tables import write_table
+from specklestat.io.tables import keys, write_table
 
 FILES = (
     "report.html",
@@ -31,6 +32,9 @@ FILES = (
         for name in ("results", "subjects", "groups", *filter(None, ANALYSES.values()))
     ),
 )
+
+_GROUPS = ("group", "grade")
+_STUDY = "study"  # the record of which scans a folder's results are of
 
 
 def batch(
@@ -61,10 +65,10 @@ def batch(
     scheduler : str, optional
         The address of a Dask scheduler whose workers see the same files.
     overwrite : bool
-        Replace files in `output` that no batch wrote.
+        Replace results in `output` that are not of this study: one that shares no scan with it.
     **options
         Those of `read` and of the maps, and `analyses`, `band`, `cell`, `exclude`, `strict`,
-        `filter`, `classifier`, `reference`, `subject` and `group`. See docs/cohorts.md.
+        `filter`, `classifier`, `phantom`, `subject` and `group`. See docs/cohorts.md.
 
     Returns
     -------
@@ -72,15 +76,16 @@ def batch(
         A file that cannot be used has the `status` "error" and a `reason`; the rest go on.
     """
     chosen, entries = Settings.of(settings, options), read_manifest(manifest)
+    _require_roi_column(entries)
     labels = (
         labels_of(entries, chosen.subject, ["subject"]),
-        labels_of(entries, chosen.group, ["group", "grade"]),
+        labels_of(entries, chosen.group, _GROUPS),
     )
     reference = None
-    if chosen.reference:
-        phantom = read(chosen.reference, **_shared_hints(entries, chosen))
+    if chosen.phantom:
+        phantom = read(chosen.phantom, **_shared_hints(entries, chosen))
         reference = Reference.of(phantom, frames_of(phantom, chosen))
-    with _claimed(output, overwrite, manifest) as folder:
+    with _claimed(output, overwrite, manifest, entries) as folder:
         jobs, records = [Job(entry, chosen, folder, reference) for entry in entries], {}
         for number, record in finished(jobs, workers, scheduler):
             records[number] = record
@@ -97,11 +102,28 @@ def batch(
                     write_table(table, scratch / f"{name}.csv")
                 report.save(scratch / "report.html")
     results = results.reset_index(drop=True)
+    results.attrs["unused_columns"] = _unused(entries[0], chosen)
     results.attrs["recalled"] = sum("recalled" in record for record in records.values())
     return results
 
 
-def _shared_hints(entries: list[Any], chosen: Settings) -> dict[str, Any]:
+def _require_roi_column(entries: list[Entry]) -> None:
+    """Masks under another heading would be passed over, and whole frames measured."""
+    names = keys(list(entries[0].cells))
+    for name in names * ("roi" not in names):
+        if re.match("(mask|roi|segmentation)", name) and any(
+            (path := entry.path(name)) and path.suffix[1:].isalpha() for entry in entries
+        ):
+            raise InputError(f"The manifest's column {name} names masks. Call it roi to use them.")
+
+
+def _unused(entry: Entry, chosen: Settings) -> list[str]:
+    """The manifest's columns that only pass through, so that a misnamed one can be noticed."""
+    compared = [chosen.subject or "subject", *([chosen.group] if chosen.group else _GROUPS)]
+    return entry.others("file", "roi", *keys(compared))
+
+
+def _shared_hints(entries: list[Entry], chosen: Settings) -> dict[str, Any]:
     """The hints that hold for every scan, and so for the phantom, which has no row."""
     shared = {
         k: v for k, v in entries[0].hints.items() if all(e.hints.get(k) == v for e in entries)
@@ -110,7 +132,7 @@ def _shared_hints(entries: list[Any], chosen: Settings) -> dict[str, Any]:
 
 
 @contextmanager
-def _claimed(output: Any, overwrite: bool, manifest: Any) -> Iterator[Path]:
+def _claimed(output: Any, overwrite: bool, manifest: Any, entries: list[Entry]) -> Iterator[Path]:
     """The output folder, for this run alone. The lock goes with the process, however it ends."""
     if output is None:
         with TemporaryDirectory() as scratch:
@@ -123,7 +145,9 @@ def _claimed(output: Any, overwrite: bool, manifest: Any) -> Iterator[Path]:
         raise InputError(
             f"The results would replace the manifest {manifest}. Choose another `output=`."
         )
-    require_free(folder, FILES, overwrite or (folder / store.FOLDER).is_dir())
+    scans = {str(path.resolve()) for entry in entries if (path := entry.path("file"))}
+    resumed = scans.intersection((store.recall(folder, _STUDY) or {}).get("scans", ()))
+    require_free(folder, FILES, overwrite or bool(resumed))
     (folder / store.FOLDER).mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / store.FOLDER / "lock", timeout=0):
@@ -131,6 +155,7 @@ def _claimed(output: Any, overwrite: bool, manifest: Any) -> Iterator[Path]:
                 left.unlink(missing_ok=True)
             for left in folder.glob(".partial-*"):
                 shutil.rmtree(left, ignore_errors=True)
+            store.keep(folder, _STUDY, {"scans": sorted(scans)})
             yield folder
     except Timeout:
         raise InputError(

@@ -20,6 +20,7 @@ from specklestat.io.masks import read_mask, split_name
 from specklestat.io.reading import blaming, files_of, read
 from specklestat.scan import model
 from specklestat.signal.analysis import Envelopes, Fields, mask_at
+from specklestat.signal.clipping import first_clipped_share
 from specklestat.signal.detection import envelope
 from specklestat.signal.frame import Frame
 from specklestat.threads import set_threads
@@ -29,7 +30,6 @@ Record = dict[str, Any]
 JUDGED = ("kind", "axes", "fs", "geometry")
 SCANS = "scans"
 _THUMBNAIL = 112
-_SUMMARISED = ("alpha", "kappa", "shape", "entropy", "ks_rayleigh", "ks_nakagami", "ks_gamma")
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Job:
         labels, frames = None if roi is None else read_mask(roi, scan), frames_of(scan, settings)
         if self.reference:
             self.reference.require_like(scan, frames)
-        record = {"facts": facts, **self._regions(frames, labels)}
+        record = {"key": key, "facts": facts, **self._regions(frames, labels)}
         if settings.analyses:
             from specklestat.cohort.analyses import run_analyses
 
@@ -115,20 +115,15 @@ class Job:
 
         def measure(frame: Frame) -> tuple[list[Fields], Array | None]:
             fields = analysis(frame)
-            rows = frame_statistics(frame, labels, fields.get("m"))
+            rows = frame_statistics(frame, labels, fields)
             for row in rows:
-                inside = (
-                    frame.usable
-                    if labels is None
-                    else mask_at(labels, frame.position) == row["region"]
-                )
-                row |= {
-                    f"{name}_median": _median(fields[name][inside])
-                    for name in _SUMMARISED
-                    if name in fields
-                }
                 row |= dict(zip(("cell_samples", "cell_lines"), frame.cell.size, strict=True))
                 if self.reference:
+                    inside = (
+                        frame.usable
+                        if labels is None
+                        else mask_at(labels, frame.position) == row["region"]
+                    )
                     row["omega_relative_db"] = self.reference.relative_db(frame, inside)
             return rows, fields.get("m")
 
@@ -148,11 +143,6 @@ def frames_of(scan: xr.DataArray, settings: Settings) -> Envelopes:
     return Envelopes.of(envelope(scan, band=settings.band), None, settings.cell, settings.exclude)
 
 
-def _median(values: Array) -> float:
-    values = values[np.isfinite(values)]
-    return float(np.median(values)) if values.size else np.nan
-
-
 def _facts(scan: xr.DataArray) -> Record:
     sources, facts = model.sources(scan), {"format": scan.attrs["format"]}
     values = scan.attrs | {"fs": model.sampling_rate(scan.attrs)}
@@ -161,6 +151,7 @@ def _facts(scan: xr.DataArray) -> Record:
         source = "unknown" if values[name] is None else "guessed" if unsure else "stated"
         facts |= {name: values[name], f"{name}_source": source}
     facts |= {"simulated": True} if "simulated" in scan.attrs else {}
+    facts["clipped_fraction"] = first_clipped_share(scan)
     return facts | {"scan_samples": scan.shape[-2], "scan_lines": scan.shape[-1]}
 
 

@@ -21,7 +21,7 @@ ANALYSES = {
     "despeckle": "despeckling",
 }
 _MAP_OPTIONS = ("model", "method", "window", "estimator", "bandwidth", "bins", "limits")
-_PATHS = ("classifier", "reference")
+_PATHS = ("classifier", "phantom")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Settings:
     strict: bool = False
     filter: str = "nonlocal"
     classifier: Path | None = None
-    reference: Path | None = None
+    phantom: Path | None = None
     subject: str | None = None
     group: str | None = None
 

@@ -15,6 +15,7 @@ from specklestat.cohort.statistics import robust_scores
 from specklestat.cohort.tables import OK
 from specklestat.report import charts
 from specklestat.report.document import Report
+from specklestat.signal.clipping import NOTABLY_CLIPPED
 
 _OUTLYING = 3.5
 _MOST_THUMBNAILS = 1000
@@ -30,6 +31,7 @@ def summarise(
     """The report, and the tables of subjects and of ROC areas if there are any."""
     report, tables = Report(f"A study of {len(records)} scans"), {}
     _cautions(report, results, reference)
+    _repeats(report, results, records)
     outlying: set[int] = set()
     if (results["status"] == OK).any():
         scans, named = groups.by_scan(results, *labels), labels[0] is not None
@@ -49,7 +51,7 @@ def summarise(
     _thumbnails(report, results, records, outlying)
     report.heading("Settings")
     shown = asdict(settings) | {
-        name: path.name for name in ("classifier", "reference") if (path := getattr(settings, name))
+        name: path.name for name in ("classifier", "phantom") if (path := getattr(settings, name))
     }
     shown |= shown.pop("hints") | shown.pop("mapping") | {"analyses": ", ".join(settings.analyses)}
     if "despeckle" not in settings.analyses:
@@ -69,10 +71,21 @@ def _cautions(report: Report, results: pd.DataFrame, reference: Reference | None
         report.warning(
             "Some results are approximate: they come from pictures, by undoing their compression."
         )
+    if clipped := results.loc[results["clipped_fraction"] > NOTABLY_CLIPPED, "file"].nunique():
+        report.warning(
+            f"Files that are clipped, which can raise m: {clipped}. See clipped_fraction."
+        )
     failed = results.loc[results["status"] != OK, ["file", "status", "reason"]].drop_duplicates()
     if len(failed):
         report.warning(f"Files with a row that has no estimate: {failed['file'].nunique()}.")
         report.frame(failed)
+
+
+def _repeats(report: Report, results: pd.DataFrame, records: Sequence[Record]) -> None:
+    keys = pd.Series([record.get("key") for record in records]).dropna()
+    if len(repeated := keys.index[keys.duplicated(keep=False)]):
+        files = ", ".join(results.loc[repeated, "file"].unique()[:10])
+        report.warning(f"Some rows have the same scan and mask, and count more than once: {files}.")
 
 
 def _outliers(report: Report, scans: pd.DataFrame) -> set[int]:

@@ -12,6 +12,7 @@ from specklestat.tissue.regions import COLUMNS
 OK, NO_ESTIMATE, ERROR = "ok", "no estimate", "error"
 _TOO_LITTLE = "The region holds too little usable echo."
 _FACTS = ("format", *(name + suffix for name in JUDGED for suffix in ("", "_source")))
+_FACTS += ("clipped_fraction",)
 
 
 def with_disagreements(records: Sequence[Record]) -> list[Record]:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from specklestat.scan.units import QUANTITIES
 
 HINTS = ("variable", "kind", "axes", "geometry", "frames", "shape", "dtype", *QUANTITIES)
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx")
+_WITH_UNIT = re.compile(rf"({'|'.join(QUANTITIES)})(?:_?[(\[](.+)[)\]]|_([kmg]?hz|[cmu]m|deg|db))")
 _BLANK = ("", "na", "n/a", "nan", "none", "null", "-")
 
 
@@ -43,10 +45,24 @@ class Entry:
     @property
     def hints(self) -> dict[str, Any]:
         """What the row says about its scan, as `read` takes it."""
-        given = {key: value for key in HINTS if (value := self.get(key)) is not None}
-        return {
-            key: _with_point(value) if key in QUANTITIES else value for key, value in given.items()
-        }
+        given = {}
+        for key in keys(list(self.cells)):
+            name, unit = _name_and_unit(key)
+            if name in HINTS and (value := self.get(key)) is not None:
+                unit = unit if value[-1].isdigit() else ""
+                given[name] = _with_point(value) + unit if name in QUANTITIES else value
+        return given
+
+    def others(self, *used: str) -> list[str]:
+        """The columns that are neither hints nor among these."""
+        named = zip(self.cells, keys(list(self.cells)), strict=True)
+        return [c for c, key in named if key not in used and _name_and_unit(key)[0] not in HINTS]
+
+
+def _name_and_unit(key: str) -> tuple[str, str]:
+    """A quantity's heading may carry its unit, as in "fs (MHz)" or "pitch_mm"."""
+    written = _WITH_UNIT.fullmatch(key)
+    return (written[1], written[2] or written[3]) if written else (key, "")
 
 
 def _with_point(value: str) -> str:

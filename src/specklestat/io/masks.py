@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from specklestat.compiled import Array
-from specklestat.errors import InputError, check_option, shape_text
+from specklestat.errors import InputError
+from specklestat.io.alignment import on_grid, reoriented, whole_recording
 from specklestat.io.choosing import listing, named_candidate
 from specklestat.io.contents import Candidate
 from specklestat.io.polygons import read_polygons
@@ -60,22 +61,45 @@ def read_mask(
     with blaming(path):
         if not path.is_file():
             raise InputError(f"there is no file at {path}.")
+        whole = whole_recording(scan)
         if path.suffix.lower() in _TABLES:
-            values = read_polygons(path, scan)
-        elif path.suffix.lower() in _PICTURES:
-            values = _on_grid(_picture(path), scan, view, stored=False)
+            values = read_polygons(path, whole)
         else:
-            values = _on_grid(
-                np.squeeze(_array(path, variable).values[...]), scan, view, stored=True
-            )
+            drawn, stored = _drawn(path, variable, scan)
+            _require_crisp(drawn)
+            try:
+                values = on_grid(drawn, whole, view, stored)
+            except InputError:  # it may hold only the frames that were chosen
+                values = on_grid(drawn, scan, view, stored)
+        if values.ndim == 3 and values.shape == whole.shape and FRAME in scan.coords:
+            values = values[scan[FRAME].values]
         labels = checked_labels(values, scan.shape, allow_empty)
-        found = np.unique(labels[labels > 0])
-        if len(found) > _MOST_LABELS:
+    found = np.unique(labels[labels > 0])
+    return (labels > 0).astype(np.uint8) if found.tolist() in ([255], [65535]) else labels
+
+
+def _drawn(path: Path, variable: str | None, scan: xr.DataArray) -> tuple[Array, bool | None]:
+    """A picture or an array, and whether it is sure to have the axis order of the scan's file."""
+    if path.suffix.lower() in _PICTURES:
+        return _picture(path), False
+    mask = _array(path, variable)
+    beside = mask.spacings is not None or path.name == scan.attrs.get("file")
+    return np.squeeze(reoriented(mask, scan)), beside or None
+
+
+def _require_crisp(values: Array) -> None:
+    """Refuse a picture, or a mask whose edges were smoothed into values of their own."""
+    found = np.unique(values[values > 0])
+    if len(found) > 2 and values.ndim > 1:
+        corner = values[..., 1:, 1:]
+        solid = (corner == values[..., :-1, 1:]) & (corner == values[..., 1:, :-1])
+        solid &= corner == values[..., :-1, :-1]
+        thin = np.setdiff1d(found, corner[solid & (corner > 0)])
+        if len(found) > _MOST_LABELS or 2 * len(thin) > len(found):
             raise InputError(
                 f"it has {len(found)} different values, so it is a picture or a smoothed mask. "
                 "Save the mask alone as PNG, without antialiasing."
             )
-    return (labels > 0).astype(np.uint8) if found.tolist() in ([255], [65535]) else labels
 
 
 def split_name(path: Path) -> tuple[Path, str | None]:
@@ -129,46 +153,6 @@ def _array(path: Path, variable: str | None) -> Candidate:
     if len(found) != 1:
         raise InputError(f"it holds {listing(found)}. Name the mask as {path.name}:NAME.")
     return found[0]
-
-
-def _on_grid(values: Array, scan: xr.DataArray, view: str | None, *, stored: bool) -> Array:
-    """`stored` tries the axis order of the scan's file first, as a mask drawn over it has."""
-    theirs = tuple(scan.attrs.get("axes", "").split(", "))
-    orders = [theirs, DIMS] if stored else [DIMS, theirs]
-    geometry = Geometry.of(scan)
-    if view is not None:
-        check_option("view", view, ("polar", "cartesian"))
-    if geometry.name == "ivus" and values.shape[-1:] == geometry.shape[1:] and values.ndim > 1:
-        rows = values.shape[-2]
-        if view is None and rows == geometry.shape[1] != geometry.shape[0]:
-            raise InputError(f"a {rows} x {rows} mask may be polar or Cartesian. Give `view=`.")
-        if view == "polar":
-            values = values.take(np.arange(geometry.shape[0]) * rows // geometry.shape[0], axis=-2)
-    for order in orders * (view != "cartesian"):
-        for dims in ([d for d in order if d in scan.dims], [d for d in order if d in DIMS[1:]]):
-            if len(dims) > 1 and values.shape == tuple(scan.sizes[dim] for dim in dims):
-                return values.transpose([dims.index(dim) for dim in DIMS if dim in dims])
-    if "full_view" in scan.attrs and values.shape == tuple(scan.attrs["full_view"][:2]):
-        return _from_full_view(values, scan)
-    if geometry.proportioned and values.shape[:-2] in ((), scan.shape[:-2]) and values.ndim > 1:
-        raster = Raster(geometry, max(values.shape[-2:]))
-        if raster.shape == values.shape[-2:]:
-            return raster.to_samples(values)
-    raise InputError(
-        f"the mask is {shape_text(values.shape)} but the scan is {shape_text(scan.shape)} "
-        "([frames x] samples x lines). Draw it on the scan's own grid, or on the B-mode that "
-        "`specklestat export` writes."
-    )
-
-
-def _from_full_view(values: Array, scan: xr.DataArray) -> Array:
-    """A mask on the scanner's whole grey view, cut down to the box that the scan covers."""
-    place = np.reshape(scan.attrs["full_view"][2:], (2, 2))
-    rows, columns = (
-        np.rint(first + step * scan[dim].values).astype(int) + 1
-        for dim, (first, step) in zip((DEPTH, LINE), place, strict=True)
-    )
-    return np.pad(values, 1).take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
 
 
 def write_mask(

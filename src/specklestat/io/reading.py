@@ -92,7 +92,8 @@ def read(
         name, found = candidates_in(path, shape, dtype)
         candidate = chosen(found, variable, axes, facts.get("kind"))
         scan = _scan(path, candidate, layout_of(candidate, axes), facts)
-    scan = scan if frames is None else _selected(scan, frames)
+    if frames is not None:
+        scan = _selected(scan, frames).assign_attrs(frames_in_file=model.frame_count(scan))
     return scan.assign_attrs(file=path.name, format=name, variable=candidate.name)
 
 
@@ -111,7 +112,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def _selected(scan: xr.DataArray, frames: Any) -> xr.DataArray:
-    count = model.frame_count(scan)
+    count, written = model.frame_count(scan), frames
     try:
         if isinstance(frames, str):
             bounds = [int(bound) if bound.strip() else None for bound in frames.split(":")]
@@ -121,7 +122,8 @@ def _selected(scan: xr.DataArray, frames: Any) -> xr.DataArray:
         found = False
     if not found:
         raise InputError(
-            f"`frames=` picks none of the frames 0 to {count - 1}. Write 0, or 0:{count}."
+            f"`frames={written}` picks none of the frames 0 to {count - 1}. Write one number, or "
+            f"a range such as 0:{count}."
         )
     return scan.isel({FRAME: frames}, missing_dims="ignore")
 

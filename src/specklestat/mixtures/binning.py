@@ -7,7 +7,7 @@ import numpy as np
 
 from specklestat.compiled import Array, contiguous, kernel
 from specklestat.errors import InputError, NoDataError
-from specklestat.signal.usable import clipped
+from specklestat.signal.clipping import clipped
 
 _MANTISSA_BITS = 52
 _BINS_PER_DEVIATION = 40
@@ -46,7 +46,7 @@ def binned(values: Array, weights: Array | None = None) -> Binned:
     probe = probe[(probe > 0) & (probe < np.inf)]
     probe = probe if len(probe) > 64 else values[(values > 0) & (values < np.inf)]
     unit, step = float(np.median(probe)), _rounding_step(probe)
-    censored = at_most > 1 and bool(clipped(values, (most,)).any())
+    censored = at_most > 1 and bool(clipped(values, (most,)))
     groups = _intervals(values, weights, step, most if censored else None)
     low, high = (_COARSE_LEVELS - 0.5) * step, most if censored else np.inf
     bins = _bins(values, weights, np.log2(probe).std(), max(least, low), most, high, unit)

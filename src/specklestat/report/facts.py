@@ -13,6 +13,8 @@ from specklestat.scan import model
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.units import QUANTITIES
 from specklestat.signal.analysis import Envelopes
+from specklestat.signal.clipping import NOTABLY_CLIPPED, first_clipped_share
+from specklestat.signal.ivus import AS_IVUS
 
 KIND_NAMES = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "B-mode (log-compressed)"}
 MEASURED = "measured from the speckle"
@@ -82,6 +84,13 @@ def cautions(scan: xr.DataArray) -> list[str]:
     ]
     if guessed:
         notes.append(f"Guessed from the values: {'; '.join(guessed)}.")
+    if sources.get("geometry", "").endswith(AS_IVUS):
+        notes.append("Nothing in this scan shows that it is polar IVUS. Check the picture.")
+    share = first_clipped_share(scan)
+    if share > NOTABLY_CLIPPED:
+        notes.append(
+            f"{share:.1%} of the first frame is clipped, which can raise m and lower omega."
+        )
     if not geometry.calibrated:
         notes.append(f"The scale is unknown. For millimetres, give {geometry.lacking}.")
     return notes

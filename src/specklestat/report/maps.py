@@ -14,6 +14,7 @@ from specklestat.compiled import Array
 from specklestat.report.document import cell_text
 from specklestat.report.panels import NO_ECHO, Panels, m_style
 from specklestat.scan.geometry import Geometry
+from specklestat.tissue.regions import MODEL_MEDIANS
 
 METHOD_NAMES = {
     "adaptive": "Adaptive",
@@ -153,13 +154,14 @@ def with_interval(table: pd.DataFrame, name: str) -> list[str]:
 def region_summary(table: pd.DataFrame) -> pd.DataFrame:
     """The columns of the region statistics that a reader wants first."""
     shown = {
-        "frame": table["frame"] if table["frame"].nunique() > 1 else np.nan,
+        "frame": table["frame"] if table["frame"].any() else np.nan,
         "region": table["region"],
         "m": with_interval(table, "m"),
         "omega": with_interval(table, "omega"),
         "moment m, 3 pulses": table["m_moments_3_pulses"],
-        "map median": table["m_map_median"],
-        "map IQR": table["m_map_iqr"],
+        "m map median": table["m_map_median"],
+        "IQR": table["m_map_iqr"],
+        **{name.replace("_", " "): table[name] for name in MODEL_MEDIANS if name in table},
         "usable": [f"{share:.0%}" for share in table["usable_fraction"]],
         "SNR (dB)": table["snr_db"],
         "approximate": table.get("approximate", np.nan),

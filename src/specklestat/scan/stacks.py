@@ -77,7 +77,9 @@ def dask_fields(
     import dask
     import dask.array as da
 
-    trial = np.random.default_rng(0).rayleigh(30, scan.shape[-2:]).round() + 1
+    rng, shape = np.random.default_rng(0), scan.shape[-2:]
+    is_rf = scan.attrs.get("kind") == "rf"
+    trial = np.ceil(rng.normal(64, 10, shape) if is_rf else rng.rayleigh(20, shape))
     layout = {
         name: np.asarray(field) for name, field in analyse(trial.astype(scan.dtype), 0).items()
     }

@@ -15,6 +15,7 @@ _UNITS = {
     "frames/s": {"hz": 1.0, "fps": 1.0, "frames/s": 1.0},
     "dB": {"db": 1.0},
 }
+_LEAST_CURVED_RADIUS = 0.2  # mm
 _WRITTEN = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*")
 
 
@@ -41,14 +42,15 @@ class Quantity:
             number *= 1e6  # no ultrasound is this slow, so a small bare number is in MHz
         if not self.allows(number):
             raise InputError(
-                f"A {self.label} of {value} is outside {self.show(self.least)} to "
-                f"{self.show(self.most)}. Check `{name}=` and write its unit."
+                f"A {self.label} of {value} is implausible: it was taken as {self.show(number)}. "
+                f"Check `{name}=` and write its unit."
             )
         return number
 
     def allows(self, value: float) -> bool:
         """Whether the value is plausible."""
-        return self.least <= value <= self.most
+        in_metres = self.label == "probe radius" and 0 < value < _LEAST_CURVED_RADIUS
+        return self.least <= value <= self.most and not in_metres
 
     def show(self, value: float) -> str:
         """The value with its unit."""

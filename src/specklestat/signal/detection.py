@@ -15,7 +15,7 @@ from specklestat.errors import InputError
 from specklestat.scan.model import DEPTH, as_scan, require_linear, sampling_rate
 from specklestat.scan.stacks import transform_frames
 from specklestat.scan.units import QUANTITIES
-from specklestat.signal import usable
+from specklestat.signal import clipping, usable
 from specklestat.threads import run_spans
 
 Band = tuple[float | str, float | str] | str
@@ -36,8 +36,9 @@ def envelope(scan: Any, *, band: Band | None = None) -> xr.DataArray:
     Returns
     -------
     xarray.DataArray
-        Amplitude in the scan's own units, on its grid. Padding, NaN and clipped samples are
-        NaN; in RF, so are the samples within half a period of them.
+        Amplitude in the scan's own units, on its grid. Padding, NaN and saturated areas are
+        NaN; in RF, so are the samples within half a period of them. Scattered clipped samples
+        get their expected value.
 
     Notes
     -----
@@ -101,7 +102,7 @@ def _at_unit_scale(detect: Any, frame: Array) -> Array:
 
 def _decompressed(dynamic_range: float, picture: Array) -> Array:
     """Grey levels, or decibels, as amplitudes up to 1. Black and white are cut off, so missing."""
-    grey, (low, high) = picture.astype(np.float32), _extremes(picture)
+    grey, (low, high) = picture.astype(np.float32), clipping.limits_of(picture)
     if low < 0:
         return np.where(grey > max(low, high - dynamic_range), 10 ** ((grey - high) / 20), np.nan)
     if high > 1 and not np.all(np.nan_to_num(grey) % 1 == 0):
@@ -114,27 +115,25 @@ def _decompressed(dynamic_range: float, picture: Array) -> Array:
     return np.where((grey > 0) & (grey < white), amplitude, np.nan)
 
 
-def _extremes(frame: Array) -> tuple[float, float]:
-    return np.fmin.reduce(frame, axis=None), np.fmax.reduce(frame, axis=None)
-
-
 def _cleaned(amplitude: Array) -> Array:
-    least, most = _extremes(amplitude)
+    least, most = clipping.limits_of(amplitude)
     if least < 0:
         raise InputError(
             f"An envelope is never negative, but this one reaches {least:.3g} of its scale. For "
             "RF give `kind=rf`; values in decibels are `kind=bmode`."
         )
-    amplitude[usable.padding(amplitude) | usable.clipped(amplitude, (most,))] = np.nan
+    amplitude = clipping.restored_envelope(amplitude, most)
+    amplitude[usable.padding(amplitude)] = np.nan
     return amplitude
 
 
 def _iq_envelope(iq: Array) -> Array:
     # The mean of baseband IQ is echo at the centre frequency, not an offset, so it stays.
-    amplitude = np.abs(iq)
-    missing = usable.padding(amplitude)
+    missing = usable.padding(np.abs(iq))
     for part in (iq.real, iq.imag):
-        missing |= usable.clipped(part, _extremes(part))
+        if sides := clipping.clipped(part, clipping.limits_of(part)):
+            missing |= clipping.restore_signal(part, sides)
+    amplitude = np.abs(iq)
     amplitude[missing] = np.nan
     return amplitude
 
@@ -144,13 +143,28 @@ def rf_envelope(rf: Array, band: tuple[float, float] | None = None) -> Array:
     padding = usable.padding(rf)
     if padding.any():
         rf[padding] = np.nan
-    missing = padding | usable.clipped(rf, _extremes(rf))
+    limits = clipping.limits_of(rf)
+    if limits[0] >= 0:
+        _require_swing(rf[~padding])
+    sides = clipping.clipped(rf, limits)
     remove_offset(rf, padding)
+    missing = padding | clipping.restore_signal(rf, sides) if sides else padding
     carrier = centre_frequency(rf)
     amplitude = filtered_lines(rf, carrier, partial(_analytic_response, carrier, band), np.abs)
     if missing.any():
         amplitude[usable.widened(missing, math.ceil(0.5 / carrier))] = np.nan
     return amplitude
+
+
+def _require_swing(values: Array) -> None:
+    """RF with an offset is never negative either, but swings evenly about that offset."""
+    values = values[:: 1 + 2 * (len(values) // 20_000)].astype(float)
+    mean, spread = values.mean(), values.std()
+    if spread > 0.3 * mean and np.mean((values - mean) ** 3) > 0.3 * spread**3:
+        raise InputError(
+            "This scan is marked as RF, but its values are positive and skewed, as an envelope's "
+            "are. Give `kind=envelope`."
+        )
 
 
 def filtered_lines(

@@ -9,8 +9,8 @@ import numpy as np
 from specklestat.compiled import Array, contiguous, i32, kernel
 from specklestat.errors import InputError, NoDataError
 from specklestat.scan.geometry import Geometry
-from specklestat.signal import usable
 from specklestat.signal.cell import Cell, log_amplitude, measure_cell
+from specklestat.signal.clipping import restored_envelope
 
 # Peaks for which the fourth power of a sample 100 dB down is still a normal float32.
 _SAFE_PEAKS = (2.0**-8, 2.0**16)
@@ -40,7 +40,7 @@ class Frame:
         position: int = 0,
         keep_clipped: bool = False,
     ) -> "Frame":
-        """Check an envelope and drop its clipped samples. The input is never written to."""
+        """Check an envelope and restore its clipped samples. The input is never written to."""
         geometry = geometry or Geometry((values.shape[0], values.shape[1]))
         known = cell and Cell.uniform(cell, len(values))
         return cls(*_normalised(values, keep_clipped), geometry, known, pulse_length, position)
@@ -110,7 +110,7 @@ def _normalised(values: Array, keep_clipped: bool) -> tuple[Array, float]:
     if peak == 0:
         raise NoDataError("The frame has no usable samples: all are zero, missing or masked.")
     if rows_at_peak > 2 and not keep_clipped:
-        amplitude = np.where(usable.clipped(amplitude, (peak,)), np.float32(0), amplitude)
+        amplitude = restored_envelope(amplitude, peak)
     if (further := _scale_for(peak)) != 1:
         amplitude = (amplitude.astype(float) / further).astype(np.float32)
     return amplitude, scale * further

@@ -23,6 +23,7 @@ CHAPTER_FREQUENCY = 40e6
 ATTENUATION = 0.8  # dB/cm/MHz
 TGC_MODES = ("chapter", "attenuation", "none")
 DYNAMIC_RANGE = 50.0
+AS_IVUS = "analysed as IVUS"
 
 
 def as_ivus(scan: Any) -> xr.DataArray:
@@ -34,7 +35,7 @@ def as_ivus(scan: Any) -> xr.DataArray:
         raise InputError(
             f"This scan is {scan.geometry}. If it is polar IVUS, give `geometry=ivus`."
         )
-    return model.with_facts(scan, {"geometry": "ivus"}, f"{model.ASSUMED}: analysed as IVUS")
+    return model.with_facts(scan, {"geometry": "ivus"}, f"{model.ASSUMED}: {AS_IVUS}")
 
 
 def catheter_frequency(scan: xr.DataArray) -> float:

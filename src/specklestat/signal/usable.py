@@ -1,4 +1,4 @@
-"""Which samples are padding or clipped."""
+"""Which samples are padding."""
 
 import numpy as np
 
@@ -6,8 +6,6 @@ from specklestat.compiled import Array, kernel
 
 # Echo never holds one value for this many samples in a row.
 _PADDING_RUN = 16
-# A true extreme occurs once or twice; an amplifier's limit occurs again and again.
-_CLIPPED_REPEATS = 6
 
 
 def padding(frame: Array) -> Array:
@@ -30,21 +28,6 @@ def _mark_runs(frame: Array, found: Array, least: int) -> None:
                 if run[j] >= least:
                     for back in range(least if run[j] == least else 1):
                         found[row - back, j] = True
-
-
-def clipped(frame: Array, limits: tuple[float, ...]) -> Array:
-    """True at those extreme values that occur far more often than the values next to them."""
-    found = np.zeros(frame.shape, bool)
-    for limit in limits:
-        at_limit = frame == limit
-        repeats = np.count_nonzero(at_limit)
-        if repeats >= _CLIPPED_REPEATS:
-            # Coarse quantisation repeats the extreme too, but less than its neighbour.
-            others = frame[~at_limit & np.isfinite(frame)]
-            distance = np.abs(others - limit)
-            if others.size and repeats > np.count_nonzero(distance == distance.min()):
-                found |= at_limit
-    return found
 
 
 def widened(marked: Array, reach: int) -> Array:

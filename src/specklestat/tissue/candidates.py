@@ -12,12 +12,12 @@ SMALLEST_AREA = 30  # blocks
 _LARGEST_SHARE = 0.6
 _MOST_CANDIDATES = 40
 # The least step that is worth following: in log gap (m by 12%), and in log intensity (1 dB).
-_GAP_STEP, _BRIGHTNESS_STEP = 0.13, 0.24
+GAP_STEP, BRIGHTNESS_STEP = 0.13, 0.24
 
 
 def candidates(log_gap: Array, cartoon: Array, present: Array) -> Iterator[Array]:
     """Masks of blocks, the most distinct first, none of which mostly repeats an earlier one."""
-    fields = log_gap / _GAP_STEP, _without_gain(cartoon, present) / _BRIGHTNESS_STEP
+    fields = log_gap / GAP_STEP, _without_gain(cartoon, present) / BRIGHTNESS_STEP
     found = [entry for field in fields for entry in _level_sets(field, present)]
     given: list[Array] = []
     for _, labels, label in sorted(found, key=lambda entry: -entry[0]):

@@ -112,7 +112,7 @@ class _Locator:
 
         def belief(outline: Outline, taken: Array) -> float:
             support = evidence(outline, present & ~taken, pooled.excess) - needed
-            if support < -6 or mimic(outline, speckle, present, taken, pooled.excess, aspect):
+            if support < -6 or mimic(outline, speckle, present, taken, pooled, aspect):
                 return 0.0
             return float(special.expit(support / 2))
 

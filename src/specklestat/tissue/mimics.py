@@ -9,9 +9,10 @@ from skimage.morphology import convex_hull_image
 
 from specklestat.compiled import Array
 from specklestat.distributions.shape import gap_of_shape
+from specklestat.maps.adaptive import Pooled
 from specklestat.maps.cells import Detrended
 from specklestat.signal.smoothing import blur, local_mean
-from specklestat.tissue.candidates import SMALLEST_AREA
+from specklestat.tissue.candidates import BRIGHTNESS_STEP, GAP_STEP, SMALLEST_AREA
 from specklestat.tissue.outlines import BAND, DB_PER_NEPER, Outline
 
 # A smaller difference than both of these is not reported, however sure.
@@ -22,6 +23,7 @@ _LEAST_OVER_UNEVEN_M, _LEAST_OVER_UNEVEN_LEVEL = 2.5, 5.0
 _LEAST_HALF_WIDTH = 3.4  # blocks
 _PERIMETER_COST = 0.3  # log-likelihood for each block of rim: the freedom of an outline
 _SECTORS = 8
+_CLEAR_EDGE = 5.0  # in least steps: about 5 dB, or a factor of 1.8 in m
 
 
 def evidence(outline: Outline, present: Array, excess: Array) -> float:
@@ -40,7 +42,7 @@ def mimic(
     speckle: Detrended,
     present: Array,
     taken: Array,
-    excess: Array,
+    pooled: Pooled,
     aspect: Array | None,
 ) -> str | None:
     """Why a region is no candidate lesion, or None.
@@ -50,10 +52,10 @@ def mimic(
     """
     decibels, free = DB_PER_NEPER * outline.contrast, present & ~taken
     half_width = -outline.distance.min()
-    round_enough = half_width > 0.7 * _LEAST_HALF_WIDTH and _elongation(outline, None) < 1.8
+    round_enough = half_width > 0.7 * _LEAST_HALF_WIDTH and _elongation(outline, 1) < 1.8
     if outline.inside.sum() < SMALLEST_AREA or not (half_width > _LEAST_HALF_WIDTH or round_enough):
         return "too thin: a reflector or a wall"
-    if _elongation(outline, aspect) > (6 if aspect is None else 3.5):
+    if _is_elongated(outline, aspect):
         return "elongated: a vessel, a duct or a layer"
     if decibels < ANECHOIC_DB or _void_share(outline, speckle, present) > 0.12:
         return "anechoic: a vessel, a duct or a cyst"
@@ -63,7 +65,7 @@ def mimic(
     if decibels < -LEAST_CONTRAST_DB and floored < 0.4:
         return "dark to the bottom: a shadow"
     distinct = max(
-        _distinct_m(outline, speckle, free, excess), _distinct_level(outline, speckle, free)
+        _distinct_m(outline, speckle, free, pooled.excess), _distinct_level(outline, speckle, free)
     )
     if distinct < 1:
         return "too like its uneven surroundings"
@@ -71,6 +73,10 @@ def mimic(
         return "straggling"
     if _agreement(outline, free) < 0.8:
         return "not distinct on all sides"
+    # The maps flatten a weak edge in places, so a region that is seen whole needs none all round.
+    least = _CLEAR_EDGE if enclosed > 0.95 else 0
+    if _seamless(outline, (pooled.log_gap, speckle.cartoon), free, least) > 0.2:
+        return "a piece of a layer"
     return None
 
 
@@ -110,9 +116,17 @@ def _unevenness(ratio: Array, weight: Array, variance: float) -> float:
     return math.sqrt(max(spread - of_speckle, of_speckle / 3))
 
 
-def _elongation(outline: Outline, aspect: Array | None) -> float:
+def _is_elongated(outline: Outline, aspect: Array | None) -> bool:
+    if aspect is None:
+        # A beam is wider than a pulse is long, so in cells a round lesion looks tall.
+        return min(_elongation(outline, width) for width in (1, 3)) > 6
+    middle = outline.box[0].start + int(np.nonzero(outline.inside)[0].mean())
+    return _elongation(outline, aspect[middle]) > 3.5
+
+
+def _elongation(outline: Outline, width: float) -> float:
+    """The ratio of its axes, in blocks that are `width` times as wide as high."""
     rows, columns = np.nonzero(outline.inside)
-    width = 1.0 if aspect is None else aspect[outline.box[0].start + int(rows.mean())]
     short, long = np.linalg.eigvalsh(np.cov(rows, columns * width))
     return math.sqrt(long / max(short, 1e-9))
 
@@ -141,18 +155,34 @@ def _enclosure(outline: Outline, present: Array) -> tuple[float, float]:
 
 def _agreement(outline: Outline, present: Array) -> float:
     """The share of sectors in which the inside votes for itself and the outside against it."""
-    places: Any = np.indices(outline.inside.shape)
-    scaled = [(at - at[outline.inside].mean()) / at[outline.inside].std() for at in places]
-    sector = (np.arctan2(*scaled) / (2 * np.pi) * _SECTORS + 0.5) % _SECTORS  # centred on the axes
-    means = []
-    for band in outline.bands(1, 5):
-        band &= present[outline.box]
-        total, count = (
-            np.bincount(sector[band].astype(int), w, _SECTORS) for w in (outline.votes[band], None)
-        )
-        means.append(np.where(count > 2, total / np.maximum(count, 1), np.nan))
-    inner, outer = np.array(means)[:, np.isfinite(means).all(axis=0)]
+    inner, outer = _by_sector(outline, outline.votes, present, 5)
     if not inner.size:
         return 0.0
     # At the ends of a piece cut from a layer, the outside looks like the inside.
     return float(np.mean((inner - outer > 0.35 * np.median(inner - outer)) & (outer < 0)))
+
+
+def _seamless(outline: Outline, maps: tuple[Array, Array], present: Array, least: float) -> float:
+    """The share of sectors where neither log gap nor brightness steps, if others do by `least`.
+
+    The votes can miss this, since their smooth model of the brightness can bend round a layer.
+    """
+    gap, level = (np.subtract(*_by_sector(outline, each[outline.box], present, 4)) for each in maps)
+    steps = np.hypot(gap / GAP_STEP, level / BRIGHTNESS_STEP)
+    sharpest = np.quantile(steps, 0.8) if steps.size else 0
+    return float(np.mean(steps < min(2.0, 0.3 * sharpest))) if sharpest > least else 0.0
+
+
+def _by_sector(outline: Outline, values: Array, present: Array, reach: float) -> Array:
+    """The mean just inside and just outside the outline, in each sector that has both."""
+    places: Any = np.indices(outline.inside.shape)
+    scaled = [(at - at[outline.inside].mean()) / at[outline.inside].std() for at in places]
+    sector = (np.arctan2(*scaled) / (2 * np.pi) * _SECTORS + 0.5) % _SECTORS  # centred on the axes
+    means = []
+    for band in outline.bands(1, reach):
+        band &= present[outline.box]
+        total, count = (
+            np.bincount(sector[band].astype(int), w, _SECTORS) for w in (values[band], None)
+        )
+        means.append(np.where(count > 2, total / np.maximum(count, 1), np.nan))
+    return np.array(means)[:, np.isfinite(means).all(axis=0)]

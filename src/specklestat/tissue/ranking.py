@@ -30,6 +30,7 @@ SPECKLE_CLASSES = {
 }
 # Clustering or coherence that moves m by under about 5% counts as none.
 _MANY_SCATTERERS, _LEAST_COHERENCE = 15.0, 0.35
+_DOWNSAMPLED = "of no known class, since downsampling changed it"
 _MOST_SAMPLES = 200_000
 _NULL_TILES = (40, 25)
 
@@ -110,7 +111,9 @@ def rank_frames(frames: Envelopes, roi: Any, window: Any, bins: int | None) -> R
         frames.marked(table.rename(columns={"bic": "bic_over_best"})),
         laws,
         frames.marked(pooled),
-        speckle_class(np.concatenate(flat), independent),
+        _DOWNSAMPLED
+        if "processed" in frames.attrs
+        else speckle_class(np.concatenate(flat), independent),
         x,
     )
 

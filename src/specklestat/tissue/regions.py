@@ -22,6 +22,8 @@ COLUMNS = (
     *("frame", "region", *ESTIMATES, "m_moments_3_pulses", "m_map_median", "m_map_iqr"),
     *("usable_fraction", "snr_db", "samples", "independent_samples", "area_mm2"),
 )
+_SUMMARISED = ("alpha", "kappa", "shape", "entropy", "ks_rayleigh", "ks_nakagami", "ks_gamma")
+MODEL_MEDIANS = {f"{name}_median": name for name in _SUMMARISED}
 WHOLE_FRAME = "all"
 _Z = 1.959964
 _FEWEST_INDEPENDENT = 20
@@ -74,10 +76,11 @@ def region_table(
 
 
 def frame_statistics(
-    frame: Frame, labels: Array | None, m_map: Array | None = None
+    frame: Frame, labels: Array | None, maps: Fields | None = None
 ) -> list[Fields]:
-    """One row for each region of a frame. `m_map` saves making the adaptive map again."""
-    m_map = adaptive_maps(frame)[0] if m_map is None else m_map
+    """One row for each region of a frame, with the medians of `maps` and of a map of m."""
+    maps = maps or {}
+    m_map = maps["m"] if "m" in maps else adaptive_maps(frame)[0]
     conventional, usable = _conventional_map(frame), frame.usable
     areas = frame.geometry.sample_areas() if frame.geometry.calibrated else np.nan
     rows = []
@@ -90,6 +93,11 @@ def frame_statistics(
         if "m" in row:
             low, middle, high = _quartiles(m_map[kept])
             row |= {"m_map_median": middle, "m_map_iqr": high - low, "snr_db": _snr(frame, kept)}
+            row |= {
+                column: _quartiles(maps[name][kept])[1]
+                for column, name in MODEL_MEDIANS.items()
+                if name in maps
+            }
             windows = conventional[kept & np.isfinite(conventional)]
             row["m_moments_3_pulses"] = windows.mean(dtype=float) if windows.size else np.nan
         rows.append(row)

@@ -29,7 +29,7 @@ def map_recording(
     frames = recording.frames
     labels = None if roi is None else checked_labels(roi, frames.values.shape)
     found = {
-        frame.position: frame_statistics(frame, labels, fields.get("m"))
+        frame.position: frame_statistics(frame, labels, fields)
         for frame, fields in recording.stream(analysis, "maps.nc")
     }
     table = region_table(frames, labels, found)

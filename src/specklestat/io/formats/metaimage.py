@@ -22,7 +22,12 @@ def read(path: Path) -> list[Candidate]:
     fields, offset = _header(path)
     values = _values(path, fields, offset)
     spacing = fields.get("ElementSpacing", fields.get("ElementSize", ""))
-    return [volume(values, [float(step) for step in spacing.split()][::-1], fields)]
+    steps, place = [float(step) for step in spacing.split()], None
+    directions, origin = (fields.get(key, "").split() for key in ("TransformMatrix", "Offset"))
+    if len(directions) == len(steps) ** 2 == len(origin) ** 2 > 0:
+        axes = np.array(directions, float).reshape(len(steps), -1) * np.c_[steps]
+        place = np.vstack([axes, np.array(origin, float)])
+    return [volume(values, steps[::-1], place, fields)]
 
 
 def _header(path: Path) -> tuple[dict[str, str], int]:

@@ -26,13 +26,26 @@ _PLUS_KINDS = {
     "RF_IQ_LINE": "iq",
     "RF_I_LINE_Q_LINE": "iq",
 }
+_TO_LPS: dict[str, Any] = {
+    **dict.fromkeys(("ras", "right-anterior-superior"), (-1, -1)),
+    **dict.fromkeys(("las", "left-anterior-superior"), (1, -1)),
+}
 _MM_PER_UNIT = {"m": 1e3, "meter": 1e3, "cm": 10.0, "um": 1e-3, "micron": 1e-3}
 
 
-def volume(values: Any, spacings: Sequence[float], fields: Mapping[str, Any] = {}) -> Candidate:
-    """An image whose slowest axis comes first, as ITK hands it to NumPy."""
+def volume(
+    values: Any, spacings: Sequence[float], place: Any, fields: Mapping[str, Any] = {}
+) -> Candidate:
+    """An image whose slowest axis comes first, as ITK hands it to NumPy.
+
+    `place` holds the step along each axis, the fastest first, and then the origin, all in ITK's
+    left-posterior-superior space.
+    """
     padded = (*spacings, *[np.nan] * len(values.shape))[: len(values.shape)]
-    candidate = Candidate("image", values, spacings=padded)
+    rank = len(values.shape)
+    known = np.shape(place) == (rank + 1, rank) and np.isfinite(place).all()
+    attrs = {"place": np.ravel(place).tolist()} if known else {}
+    candidate = Candidate("image", values, spacings=padded, attrs=attrs)
     lower = {key.lower().replace(" ", ""): str(value).strip() for key, value in fields.items()}
     if "ultrasoundimageorientation" not in lower:
         return candidate
@@ -100,7 +113,12 @@ def read_nrrd(path: Path) -> list[Candidate]:
     else:
         steps = np.array(header.get("spacings", [np.nan] * values.ndim))
     unit = (header.get("space units") or header.get("units") or ["mm"])[-1]
-    return [volume(values, (steps * _MM_PER_UNIT.get(unit, 1.0))[::-1].tolist(), header)]
+    place = None
+    if "space directions" in header:
+        origin = header.get("space origin", np.zeros(len(header["space directions"][-1])))
+        place = np.array([*header["space directions"], origin], float)
+        place[:, :2] *= _TO_LPS.get(header.get("space", "").lower(), 1)
+    return [volume(values, (steps * _MM_PER_UNIT.get(unit, 1.0))[::-1].tolist(), place, header)]
 
 
 def read_nifti(path: Path) -> list[Candidate]:
@@ -116,4 +134,6 @@ def read_nifti(path: Path) -> list[Candidate]:
     scale = _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
     steps = [scale * float(str(step)) for step in image.header.get_zooms()[:3]]
     spacings = [*steps, *[np.nan] * (proxy.ndim - 3)][::-1]
-    return [volume(transposed(values[...] if packed else values), spacings)]
+    rank = min(proxy.ndim, 3)
+    place = (image.affine[:3].T * [-1, -1, 1])[[*range(rank), 3], :rank]
+    return [volume(transposed(values[...] if packed else values), spacings, place)]
