@@ -182,3 +182,35 @@ def test_the_commands(run, tmp_path):
     assert "calcified" in pd.read_csv(tmp_path / "classes/plaques.csv").tissue.tolist()
     assert sst.load(tmp_path / "polar/polar.nc").envelope.shape == (3, 256, 256)
     assert pd.read_csv(tmp_path / "test/per_pixel.csv").lumen[0] > 0
+
+
+class TestOddPullbacks:
+    @pytest.fixture(scope="class")
+    def pullback(self):
+        return sst.simulate.artery(4, rng=0)[0]
+
+    @staticmethod
+    def areas(scan, model=None):
+        return sst.ivus.measure(scan, sst.ivus.probability_maps(scan, model))[0].set_index("frame")
+
+    @pytest.mark.parametrize("level", [0, 3])
+    def test_a_blank_or_noisy_first_frame_changes_no_other(self, pullback, level):
+        spoilt = sst.as_scan(pullback.values.copy(), fs=200e6, geometry="ivus")
+        spoilt.values[0] = np.random.default_rng(0).normal(0, level, spoilt.shape[1:])
+        found, truth = (self.areas(scan).plaque_burden.loc[1:] for scan in (spoilt, pullback))
+        np.testing.assert_allclose(found, truth)
+        scan, labelled = sst.simulate.artery(rng=1)
+        model = sst.PlaqueClassifier("bayes").fit(scan, labelled.labels)
+        assert self.areas(spoilt, model).index.tolist() == [1, 2, 3]
+
+    def test_maps_are_matched_to_frames_by_number(self, pullback):
+        maps = sst.ivus.probability_maps(pullback)
+        last = sst.ivus.measure(pullback[3], maps)[0]
+        assert last.lumen_area.item() == self.areas(pullback).lumen_area[3]
+        for scan, part in ((pullback, maps.isel(frame=[2, 3])), (pullback.values, maps)):
+            with pytest.raises(sst.InputError, match="not of this scan"):
+                sst.ivus.measure(scan, part)
+
+    @pytest.mark.parametrize("rows", [400, 450, 500])
+    def test_a_wall_beyond_the_frame_is_not_found(self, rows):
+        assert self.areas(sst.simulate.artery(rng=0)[0][:rows]).wall.item() == "not found"

@@ -114,3 +114,21 @@ def test_an_antialiased_mask_is_refused(tmp_path):
     large.reduce(4).save(tmp_path / "mask.png")
     with pytest.raises(sst.InputError, match="antialiasing"):
         sst.read_mask(tmp_path / "mask.png", SCAN)
+
+
+def test_a_colour_has_one_number_but_names_no_tissue(tmp_path):
+    picture = np.zeros((*SHAPE, 3), "u1")
+    picture[:50], picture[100:] = (250, 240, 10), (20, 160, 40)
+    Image.fromarray(picture).save(tmp_path / "mask.png")
+    assert sst.read_mask(tmp_path / "mask.png", SCAN)[[0, 70, 150], 0].tolist() == [4, 0, 2]
+    with pytest.raises(sst.InputError, match="which tissue"):
+        sst.read_mask(tmp_path / "mask.png", sst.as_scan(SCAN, geometry="ivus"))
+
+
+def test_a_crop_keeps_its_place_under_a_mask(tmp_path):
+    corners = [(60, 10), (60, 50), (120, 30)]
+    whole = sst.polygon_mask(SCAN, corners)
+    np.testing.assert_array_equal(sst.polygon_mask(SCAN[50:, 5:], corners), whole[50:, 5:])
+    sst.write_mask(whole[:100], SCAN[:100], tmp_path / "mask.nc")
+    with pytest.raises(sst.InputError, match="another crop"):
+        sst.read_mask(tmp_path / "mask.nc", SCAN[100:])

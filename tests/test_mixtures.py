@@ -158,3 +158,19 @@ def test_the_authors_own_maps(data):
     assert np.mean(sst.GammaMixture(4).fit_predict(x) == theirs.argmax(axis=1)) > 0.99
     scores = [family(3).fit(x).score(x) for family in FAMILIES]
     assert scores == pytest.approx([-5.661, -5.691, -5.728], abs=2e-3)
+
+
+@pytest.mark.parametrize(("step", "limit"), [(1, 80), (8, 1000)])
+def test_a_histogram_fits_as_its_samples_do(step, limit):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.gamma(4, 3, 30_000), rng.gamma(9, 8, 20_000)].clip(max=limit)
+    levels, counts = np.unique(step * np.rint(x / step), return_counts=True)
+    weighted = sst.GammaMixture(2).fit(levels, sample_weight=counts)
+    assert weighted.shapes_ == pytest.approx([4, 9], rel=0.08)
+
+
+def test_only_a_mixture_fits_coarsely_rounded_values():
+    x = np.random.default_rng(0).rayleigh(2, 50_000).round()
+    assert sst.NakagamiMixture(1).fit(x).shapes_ == pytest.approx([1], abs=0.02)
+    with pytest.raises(sst.InputError, match="rounded"):
+        sst.fit_distribution(x, "nakagami")

@@ -248,3 +248,33 @@ def test_a_large_mat_array_is_streamed(tmp_path, monkeypatch):
     scan = sst.read(tmp_path / "scan.mat")
     assert scan.fs == 4e7 and not scan.variable._in_memory
     np.testing.assert_array_equal(scan, stack)
+
+
+@pytest.mark.parametrize("count", [1, 3, 4, 5])
+@pytest.mark.parametrize("dtype", ["i2", "f4", "f8"])
+def test_a_short_tiff_stack_is_no_colour_picture(tmp_path, count, dtype):
+    import tifffile
+
+    stack = np.array([scenes.counts(seed=seed) for seed in range(count)], dtype)
+    planes = {"photometric": "rgb", "planarconfig": "separate"} if count in (3, 4) else {}
+    tifffile.imwrite(tmp_path / "rf.tif", stack, **planes)
+    np.testing.assert_array_equal(sst.read(tmp_path / "rf.tif"), stack.squeeze())
+
+
+@pytest.mark.parametrize(
+    ("stored", "given", "cause"),
+    [(">i2", "<i2", "other order"), ("<i2", ">i2", "other order"), ("<i2", "<u2", "sign")],
+)
+@pytest.mark.parametrize("gain", [0.1, 1, 8])
+def test_a_wrong_type_for_a_bare_file_is_noticed(tmp_path, stored, given, cause, gain):
+    rf = np.rint(gain * scenes.counts()).astype(stored)
+    rf.tofile(tmp_path / "rf.bin")
+    np.testing.assert_array_equal(sst.read(tmp_path / "rf.bin", shape=rf.shape, dtype=stored), rf)
+    with pytest.raises(sst.InputError, match=cause):
+        sst.read(tmp_path / "rf.bin", shape=rf.shape, dtype=given)
+
+
+def test_a_column_of_depths_is_no_scan_line(tmp_path):
+    table = np.c_[3 + 0.0193 * np.arange(len(RF[0])), RF[0]]
+    np.savetxt(tmp_path / "rf.csv", table, "%.2f", ",", header="depth_mm,lines", comments="")
+    np.testing.assert_array_equal(sst.read(tmp_path / "rf.csv"), RF[0])

@@ -14,6 +14,7 @@ from specklestat.distributions import homodyned
 from specklestat.distributions.shape import shape_of_gap
 from specklestat.errors import InputError, NoDataError, check_option
 from specklestat.scan.model import plain_array, require_speckle
+from specklestat.signal.usable import is_coarse
 
 _GRID = 1500
 
@@ -225,6 +226,11 @@ def fit_distribution(amplitudes: Any, name: str) -> Distribution:
     """
     check_option("model", name, LAWS)
     x = usable_amplitudes(amplitudes)
+    if is_coarse(x):
+        raise InputError(
+            "The amplitudes are rounded to a few whole numbers, which would bias this fit. A "
+            "mixture of one component, such as NakagamiMixture(1), allows for that."
+        )
     rms = x.max() * math.sqrt(np.mean((x / x.max()) ** 2))
     fit = _LAWS[name][1](x / rms)
     key, power = ("scale", 1) if name == "gamma" else ("omega", 2)

@@ -12,6 +12,7 @@ from specklestat.errors import InputError
 from specklestat.io.alignment import on_grid, reoriented, whole_recording
 from specklestat.io.choosing import listing, named_candidate
 from specklestat.io.contents import Candidate
+from specklestat.io.formats.pictures import tiff_planes
 from specklestat.io.polygons import read_polygons
 from specklestat.io.reading import blaming, candidates_in
 from specklestat.io.results import load, save, whole_file
@@ -22,6 +23,7 @@ from specklestat.signal.conversion import Raster
 
 _PICTURES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".jpg", ".jpeg")
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx")
+_COLOUR_NUMBERS = (0, 3, 2, 5, 1, 6, 4, 7)  # by the bits of red, green and blue
 _MOST_LABELS = 64
 _RASTER_SIZE = 800
 
@@ -81,7 +83,7 @@ def read_mask(
 def _drawn(path: Path, variable: str | None, scan: xr.DataArray) -> tuple[Array, bool | None]:
     """A picture or an array, and whether it is sure to have the axis order of the scan's file."""
     if path.suffix.lower() in _PICTURES:
-        return _picture(path), False
+        return _picture(path, scan.attrs.get("geometry") == "ivus"), False
     mask = _array(path, variable)
     beside = mask.spacings is not None or path.name == scan.attrs.get("file")
     return np.squeeze(reoriented(mask, scan)), beside or None
@@ -116,6 +118,9 @@ def _labels_of_result(path: Path, scan: xr.DataArray) -> xr.DataArray:
     if "labels" not in result:
         raise InputError(f"{path.name} holds no labels.")
     labels = result["labels"]
+    for dim in {DEPTH, LINE} & set(labels.coords):
+        if labels[dim].shape == scan[dim].shape and any(labels[dim].values != scan[dim].values):
+            raise InputError(f"{path.name} was drawn on another crop of the scan, along {dim}.")
     if FRAME in labels.dims and FRAME in scan.coords:
         if not np.isin(scan[FRAME], labels[FRAME]).all():
             raise InputError(f"{path.name} lacks some of the scan's frames. Give `frames=`.")
@@ -123,10 +128,12 @@ def _labels_of_result(path: Path, scan: xr.DataArray) -> xr.DataArray:
     return labels
 
 
-def _picture(path: Path) -> Array:
-    """Grey levels or palette indices as they are; colours numbered in order of their value."""
+def _picture(path: Path, tissues: bool) -> Array:
+    """Grey levels or palette indices as they are, and colours by their numbers."""
     from PIL import Image, ImageSequence
 
+    if (planes := tiff_planes(path)) is not None:
+        return np.squeeze(planes)
     with Image.open(path) as image:
         if image.format == "JPEG":
             raise InputError("JPEG blurs a mask's values. Save it as PNG.")
@@ -143,7 +150,26 @@ def _picture(path: Path) -> Array:
     if np.all(colours == colours[..., :1]):
         return colours[..., 0]
     codes = colours @ [65536, 256, 1]
-    return np.searchsorted(np.unique(np.r_[0, codes.ravel()]), codes)
+    found, where = np.unique(codes, return_inverse=True)
+    return _colour_numbers(found, tissues)[where.reshape(codes.shape)]
+
+
+def _colour_numbers(codes: Array, tissues: bool) -> Array:
+    """A colour has the same number in every file, whichever others are there."""
+    if tissues and np.count_nonzero(codes) > 1:
+        raise InputError(
+            "its colours do not say which tissue is which. Save it as grey levels or palette "
+            "indices: 1 lumen, 2 lipidic, 3 fibrotic, 4 calcified."
+        )
+    channels = codes[:, None] >> np.array([16, 8, 0]) & 255
+    lit = channels > 0.6 * channels.max(axis=1, keepdims=True)
+    numbers = np.take(_COLOUR_NUMBERS, lit @ [4, 2, 1])
+    if len(set(numbers)) < len(numbers):
+        raise InputError(
+            "two of its colours are alike. Save it without antialiasing, in red, green, blue, "
+            "yellow, cyan, magenta and white, or as grey levels."
+        )
+    return numbers
 
 
 def _array(path: Path, variable: str | None) -> Candidate:

@@ -11,7 +11,7 @@ from specklestat.compiled import Array
 from specklestat.errors import InputError, check_option
 from specklestat.io.tables import headed_table, keys
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.model import FRAME, frame_count, labelled
+from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count, labelled
 
 _COORDINATES = {"samples": ("sample", "line"), "mm": ("x_mm", "z_mm")}
 
@@ -23,13 +23,15 @@ def polygon_mask(scan: Any, points: Any, *, units: str = "samples") -> Array:
     ----------
     scan : xarray.DataArray or array_like
     points : array_like
-        Corners as (sample, line) counted from 0, or with ``units="mm"`` as (x, z) on the axes of
+        Corners as (sample, line) counted from 0 in the uncropped scan, or with
+        ``units="mm"`` as (x, z) on the axes of
         the figures. For IVUS without `fs`, those axes are in samples.
     """
     from skimage.measure import points_in_poly
 
     check_option("units", units, _COORDINATES)
-    geometry, corners = Geometry.of(labelled(scan)), np.asarray(points, float)
+    scan = labelled(scan)
+    geometry, corners = Geometry.of(scan), np.asarray(points, float)
     if (
         corners.ndim != 2
         or corners.shape[1] != 2
@@ -37,11 +39,15 @@ def polygon_mask(scan: Any, points: Any, *, units: str = "samples") -> Array:
         or not np.isfinite(corners).all()
     ):
         raise InputError("A polygon needs at least three corners, each a pair of numbers.")
-    places: Any = np.indices(geometry.shape)
+    numbers = [
+        np.asarray(scan[d] if scan[d].dtype.kind in "iu" else range(scan.sizes[d]))
+        for d in (DEPTH, LINE)
+    ]
+    places: Any = np.meshgrid(*numbers, indexing="ij")
     if units == "mm":
         if not geometry.proportioned:
             raise InputError(f"A polygon in mm needs the scan's scale. Give {geometry.lacking}.")
-        places = geometry.positions(*places)
+        places = geometry.positions(*np.indices(geometry.shape))
     flat = np.stack(places, axis=-1).reshape(-1, 2)
     near = np.all((flat >= corners.min(axis=0)) & (flat <= corners.max(axis=0)), axis=1)
     near[near] = points_in_poly(flat[near], corners)

@@ -196,7 +196,7 @@ def _are_probabilities(scan: xr.DataArray) -> bool:
 def _may_be_ivus(scan: xr.DataArray) -> bool:
     if scan.attrs["geometry"] != "linear" or "pitch" in scan.attrs:
         return False
-    return looks_like_ivus(model.frame_at(scan, 0).values, scan.attrs["kind"])
+    return looks_like_ivus(model.filled_frames(scan, 1)[0], scan.attrs["kind"])
 
 
 def _values(path: Path, values: Any, layout: Layout) -> Any:

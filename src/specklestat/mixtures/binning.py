@@ -42,11 +42,12 @@ def binned(values: Array, weights: Array | None = None) -> Binned:
         raise InputError("Amplitudes are never negative. Take the envelope of RF first.")
     if not usable:
         raise NoDataError("There are no usable samples: all are zero, missing or without weight.")
-    probe = values[:: 1 + len(values) // 4096]
+    repeated = _repeated(values, weights)
+    probe = repeated[:: 1 + len(repeated) // 4096]
     probe = probe[(probe > 0) & (probe < np.inf)]
-    probe = probe if len(probe) > 64 else values[(values > 0) & (values < np.inf)]
+    probe = probe if len(probe) > 64 else repeated[(repeated > 0) & (repeated < np.inf)]
     unit, step = float(np.median(probe)), _rounding_step(probe)
-    censored = at_most > 1 and bool(clipped(values, (most,)))
+    censored = (at_most > 1 or repeated is not values) and bool(clipped(repeated, (most,)))
     groups = _intervals(values, weights, step, most if censored else None)
     low, high = (_COARSE_LEVELS - 0.5) * step, most if censored else np.inf
     bins = _bins(values, weights, np.log2(probe).std(), max(least, low), most, high, unit)
@@ -58,6 +59,14 @@ def binned(values: Array, weights: Array | None = None) -> Binned:
     return Binned(
         counts, starts, table[:3].copy(), table[3].copy(), unit, step / 4 or least, usable
     )
+
+
+def _repeated(values: Array, weights: Array) -> Array:
+    """The samples that whole weights stand for, so that a histogram shows rounding and clipping."""
+    if len(weights) == 1 or weights.max() <= 1 or np.any(weights % 1):
+        return values
+    thinning = max(1, weights.sum() / max(len(values), 2**20))
+    return np.repeat(values, np.ceil(weights / thinning).astype(int))
 
 
 def _rounding_step(probe: Array) -> float:

@@ -15,6 +15,7 @@ from specklestat.scan.units import QUANTITIES
 from specklestat.signal.analysis import Envelopes
 from specklestat.signal.clipping import NOTABLY_CLIPPED, first_clipped_share
 from specklestat.signal.ivus import AS_IVUS
+from specklestat.signal.usable import is_coarse
 
 KIND_NAMES = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "B-mode (log-compressed)"}
 MEASURED = "measured from the speckle"
@@ -86,6 +87,8 @@ def cautions(scan: xr.DataArray) -> list[str]:
         notes.append(f"Guessed from the values: {'; '.join(guessed)}.")
     if sources.get("geometry", "").endswith(AS_IVUS):
         notes.append("Nothing in this scan shows that it is polar IVUS. Check the picture.")
+    if scan.attrs["kind"] == "envelope" and is_coarse(model.filled_frames(scan, 1)[0]):
+        notes.append("The envelope is rounded to a few whole numbers, which raises m.")
     share = first_clipped_share(scan)
     if share > NOTABLY_CLIPPED:
         notes.append(

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 
 from specklestat.compiled import Array
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.model import frame_at
+from specklestat.scan.model import filled_frames
 from specklestat.scan.stacks import transform_frames
 from specklestat.signal import detection
 from specklestat.signal.conversion import Raster
@@ -228,13 +228,13 @@ def decibels(envelope: Array, peak: float | None = None) -> Array:
 def grey_levels(scan: xr.DataArray) -> xr.DataArray:
     """Any scan as an 8-bit B-mode, on the scale of its first frame."""
     if scan.attrs["kind"] == "bmode":
-        low, high = (float(f(frame_at(scan, 0).values)) for f in (np.nanmin, np.nanmax))
+        low, high = (float(f(filled_frames(scan, 1)[0])) for f in (np.nanmin, np.nanmax))
         shares = transform_frames(
             scan, lambda frame: (frame.astype(np.float32) - low) / (high - low or 1)
         )
     else:
         amplitude = detection.envelope(scan)
-        peak = brightest(frame_at(amplitude, 0).values)
+        peak = brightest(filled_frames(amplitude, 1)[0])
         shares = transform_frames(
             amplitude, lambda frame: 1 + decibels(frame, peak) / DYNAMIC_RANGE
         )

@@ -46,7 +46,7 @@ def as_scan(array: Any, *, kind: str | None = None, **facts: Any) -> xr.DataArra
     """
     scan = with_facts(labelled(array), {"kind": kind, **facts}, GIVEN)
     if "kind" not in scan.attrs:
-        guessed, reason = guess_kind(frame_at(scan, frame_count(scan) // 2).values)
+        guessed, reason = guess_kind(filled_frames(scan, 3)[:2][-1])
         scan = with_facts(scan, {"kind": guessed}, f"{GUESSED}: {reason}")
     if (scan.attrs["kind"] == "iq") != (scan.dtype.kind == "c"):
         raise InputError(
@@ -163,6 +163,21 @@ def frame_count(scan: xr.DataArray | xr.Dataset) -> int:
 def frame_at(scan: Any, position: int) -> Any:
     """One frame of a stack, or the lone frame itself."""
     return scan.isel({FRAME: position}) if FRAME in scan.dims else scan
+
+
+def filled_frames(scan: xr.DataArray, most: int) -> list[Any]:
+    """The values of some frames that are not blank, spread over the scan; else of the first."""
+    count = frame_count(scan)
+    spread = dict.fromkeys(np.linspace(0, count - 1, most).astype(int).tolist())
+    found = [values for at in spread if _varies(values := frame_at(scan, at).values)]
+    others = (frame_at(scan, at).values for at in range(count) if at not in spread)
+    return found or [next(filter(_varies, others), frame_at(scan, 0).values)]
+
+
+def _varies(frame: Any) -> bool:
+    sample = frame[:: 1 + len(frame) // 64]
+    sample = sample[np.isfinite(sample)]
+    return bool(np.any(sample != sample[:1]))
 
 
 def require_linear(attrs: Mapping[Any, Any]) -> None:

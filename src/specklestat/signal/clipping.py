@@ -11,7 +11,7 @@ import xarray as xr
 from scipy import ndimage, special
 
 from specklestat.compiled import Array
-from specklestat.scan.model import frame_at
+from specklestat.scan.model import filled_frames
 
 NOTABLY_CLIPPED = 0.01
 # A true extreme occurs once or twice; an amplifier's limit occurs again and again.
@@ -46,7 +46,7 @@ def first_clipped_share(scan: xr.DataArray) -> float:
     kind = scan.attrs["kind"]
     if kind == "bmode":
         return 0.0
-    frame = frame_at(scan, 0).values
+    frame = filled_frames(scan, 1)[0]
     parts = [frame.real, frame.imag] if kind == "iq" else [frame]
     found = [at for part in parts for at in clipped(part, limits_of(part)[kind == "envelope" :])]
     return float(np.mean(np.any(found, axis=0))) if found else 0.0

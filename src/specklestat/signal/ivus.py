@@ -43,7 +43,9 @@ def catheter_frequency(scan: xr.DataArray) -> float:
     fs = model.sampling_rate(scan.attrs)
     if "center_frequency" in scan.attrs or scan.attrs["kind"] != "rf" or fs is None:
         return scan.attrs.get("center_frequency", CHAPTER_FREQUENCY)
-    rf = np.nan_to_num(model.frame_at(scan, 0).values[scan.sizes[DEPTH] // 8 :, ::16].astype(float))
+    # One blank or noisy frame must not set the band for all.
+    parts = (frame[len(frame) // 8 :, ::16] for frame in model.filled_frames(scan, 5))
+    rf = np.nan_to_num(np.hstack(list(parts)).astype(float))
     measured = detection.centre_frequency(rf - rf.mean(axis=0)) * fs
     return (
         CHAPTER_FREQUENCY if 0.72 < measured / CHAPTER_FREQUENCY < 1.25 and fs > 125e6 else measured

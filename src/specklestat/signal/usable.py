@@ -6,6 +6,7 @@ from specklestat.compiled import Array, kernel
 
 # Echo never holds one value for this many samples in a row.
 _PADDING_RUN = 16
+_FEWEST_STEPS = 8
 
 
 def padding(frame: Array) -> Array:
@@ -28,6 +29,13 @@ def _mark_runs(frame: Array, found: Array, least: int) -> None:
                 if run[j] >= least:
                     for back in range(least if run[j] == least else 1):
                         found[row - back, j] = True
+
+
+def is_coarse(amplitude: Array) -> bool:
+    """Whether an envelope is rounded to so few whole numbers that its m comes out too high."""
+    sample = amplitude.ravel()[:: 1 + 2 * (amplitude.size // 8192)]
+    sample = sample[(sample > 0) & (sample < np.inf)]
+    return bool(sample.size and not np.any(sample % 1) and np.median(sample) < _FEWEST_STEPS)
 
 
 def widened(marked: Array, reach: int) -> Array:

@@ -9,10 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from specklestat.compiled import Array
-from specklestat.errors import NoDataError
+from specklestat.errors import InputError, NoDataError
 from specklestat.mixtures.binning import binned
 from specklestat.mixtures.em import FAMILIES, fit_mixture
-from specklestat.scan.model import frame_at
+from specklestat.scan.geometry import Geometry
+from specklestat.scan.model import FRAME, frame_at
 from specklestat.signal import ivus
 from specklestat.signal.analysis import Envelopes, Fields
 from specklestat.signal.frame import Frame
@@ -50,8 +51,14 @@ def measure(scan: Any, maps: xr.Dataset) -> tuple[pd.DataFrame, pd.DataFrame]:
     """
     frames, by_frame, by_plaque = Envelopes.of(ivus.polar_envelope(scan)), [], []
     wall = json.loads(maps.attrs["settings"])["wall"]
+    numbers = maps[FRAME].values.ravel().tolist() if FRAME in maps.coords else [0]
+    if Geometry.of(maps) != frames.geometry or not set(
+        map(frames.number, range(len(frames)))
+    ) <= set(numbers):
+        raise InputError("These maps are not of this scan: their frames, size or scale differ.")
     for position, frame, _ in frames.each(lambda frame: None):
-        fields = {str(name): each.values for name, each in frame_at(maps, position).items()}
+        own = frame_at(maps, numbers.index(frames.number(position)))
+        fields = {str(name): each.values for name, each in own.items()}
         if np.isfinite(fields["lumen_radius"]).all():
             by_frame.append(frame_row(frames, frame, fields, wall))
             by_plaque += plaque_rows(frames, frame, fields)

@@ -9,7 +9,7 @@ from specklestat.mixtures.em import Mixture
 from specklestat.tissue.polar import Polar
 
 _WALL_ROWS = 10  # the depth of tissue that an edge is judged by
-_VISIBLE = 0.4  # a step of about 2 dB
+_VISIBLE = 0.7  # a step of 3 dB; a path through plain speckle finds steps of 2
 _STEEPEST = 8  # rows from one line to the next
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from specklestat.compiled import Array
-from specklestat.errors import InputError
+from specklestat.errors import InputError, NoDataError
 from specklestat.io.reading import blaming
 from specklestat.io.results import require_version, whole_file
 from specklestat.mixtures.em import FAMILIES, Mixture
@@ -52,7 +52,8 @@ class PlaqueModel:
             elif ours and theirs and abs(math.log(ours / theirs)) > math.log(_TOLERANCES[name]):
                 differences.append(f"its {name} is {ours:.3g}, not {theirs:.3g}")
         if differences:
-            raise InputError(
+            # The cell is measured in each frame, so one frame of noise can differ alone.
+            raise (NoDataError if all("cell" in each for each in differences) else InputError)(
                 f"This scan is unlike those that trained the model: {'; '.join(differences)}. "
                 "Train a model on scans of this acquisition."
             )

@@ -71,6 +71,8 @@ class Recording:
         """Close a report with the samples used, the settings and the scan, and save it."""
         report.heading("Samples")
         report.table(self._sample_counts(), ("", "samples", "share"))
+        if skipped := len(self.frames) - self.counts[0]:
+            report.warning(f"Frames without a result, being blank or unusable: {skipped}.")
         if not self.frames.exclude and "m" in self.result:
             report.warning("Regions without echo were not left out. Noise reads as m near 1.")
         if max(self.shown.cell_used.values(), default=2) < _UNCORRELATED:

@@ -28,7 +28,7 @@ def read_with_shape(path: Path, shape: Any, dtype: Any) -> list[Candidate]:
     text = path.suffix.lower() in TEXT
     if len(sizes) < 2 or min(sizes) < 1 or kind.kind not in "iufc" or not (dtype or text):
         raise InputError(
-            "give both `shape=`, such as 256x2048, and `dtype=`, such as int16 or >f4."
+            "give both `shape=`, such as 256x2048, and `dtype=`, such as int16 or '>f4'."
         )
     numbers = _matrix(path) if text else None
     held = path.stat().st_size if numbers is None else numbers.size
@@ -40,11 +40,29 @@ def read_with_shape(path: Path, shape: Any, dtype: Any) -> list[Candidate]:
             "`shape=` and `dtype=`."
         )
     sizes = (frames, *sizes) if frames > 1 else sizes
-    return [
-        Candidate(
-            "array", raw_array(path, kind, sizes) if numbers is None else numbers.reshape(sizes)
+    if numbers is not None:
+        return [Candidate("array", numbers.reshape(sizes))]
+    _require_type(np.fromfile(path, kind, 2**16, offset=held // 2 // kind.itemsize * kind.itemsize))
+    return [Candidate("array", raw_array(path, kind, sizes))]
+
+
+def _require_type(values: Array) -> None:
+    """Refuse a byte order or a sign under which the values are plainly scrambled."""
+    if len(values) < 1000 or values.dtype.kind == "c":
+        return
+    octets = values.astype(values.dtype.newbyteorder("<")).view(np.uint8).reshape(len(values), -1)
+    low, high = (np.bincount(octets[:, end], minlength=256) / len(values) for end in (0, -1))
+    # The lowest byte of a sample varies more than the highest, unless it is only padding.
+    padded = values.dtype.kind in "iu" and not high[1::2].any() and high.max() < 0.9
+    if (padded or np.sum(low**2) > 1.5 * np.sum(high**2)) and 0.2 < low[1::2].sum() < 0.8:
+        raise InputError(
+            "its bytes seem to be in the other order. Give that with the type: `dtype='>i2'` is "
+            "big-endian int16, and `dtype='<i2'` little-endian."
         )
-    ]
+    # With the wrong sign, the swings about zero land at both ends of the type's range.
+    quarters = np.roll(high, 128 * (values.dtype.kind == "i")).reshape(4, -1).sum(axis=1)
+    if values.dtype.kind in "iu" and min(quarters[0], quarters[3]) > 2 * quarters[1:3].sum() + 0.1:
+        raise InputError("its values wrap round, so the sign of `dtype=` seems to be wrong.")
 
 
 def read_text(path: Path) -> list[Candidate]:
@@ -91,8 +109,12 @@ def _is_data(line: str) -> bool:
 
 
 def _counts_up(cells: Any) -> bool:
+    """Whether these are an axis, such as line numbers, depths or times, and no samples."""
     try:
         numbers = np.array(cells, float)
     except ValueError:
         return False
-    return len(numbers) > 7 and numbers[0] in (0, 1) and bool(np.all(np.diff(numbers) == 1))
+    if len(numbers) < 8 or not np.isfinite(numbers).all():
+        return False
+    straight, step = np.linspace(numbers[0], numbers[-1], len(numbers), retstep=True)
+    return bool(np.all(np.abs(numbers - straight) < 0.6 * step))

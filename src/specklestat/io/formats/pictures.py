@@ -17,6 +17,7 @@ from specklestat.scan.model import DIMS
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _TISSUE_PLANE, _CENTIMETRES = 1, 3
+_SEPARATE_PLANES = 2
 _GREATEST_RATIO = 20_000  # of a compressed picture to its file
 
 
@@ -24,6 +25,10 @@ def read_picture(path: Path) -> list[Candidate]:
     """The pages of a picture. More than 8 bits may be RF or an envelope, so that is left open."""
     from PIL import Image, ImageSequence
 
+    if (planes := tiff_planes(path)) is not None and planes.dtype == np.uint8:
+        return [Candidate("picture", planes, "bmode", DIMS, attrs=CONVERTED)]
+    if planes is not None:
+        return [Candidate("picture", planes)]
     with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
         # Pillow only warns of a cut TIFF, and drops its last pages.
         warnings.filterwarnings("error", "(?i).*(corrupt|truncated)")
@@ -37,6 +42,29 @@ def read_picture(path: Path) -> list[Candidate]:
     if deep:
         return [Candidate("picture", pages)]
     return [Candidate("picture", pages, "bmode", DIMS, attrs=CONVERTED)]
+
+
+def tiff_planes(path: Path) -> Array | None:
+    """A TIFF that Pillow would reduce to 8-bit colour or refuse. None for any other picture.
+
+    tifffile stores a stack of three or four frames as the planes of one colour picture.
+    """
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return None
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        page, series = file.pages.first, file.series[0]
+        coloured, apart = page.samplesperpixel > 1, page.planarconfig == _SEPARATE_PLANES
+        if page.bitspersample < 64 and not (coloured and (apart or page.bitspersample > 8)):
+            return None
+        require_room(series.nbytes)
+        require_bytes(series.nbytes // _GREATEST_RATIO, path.stat().st_size)
+        planes = series.asarray()
+    if coloured and not apart:
+        planes = np.moveaxis(planes, -1, -3)
+    grey = coloured and np.all(planes[..., :3, :, :] == planes[..., :1, :, :])
+    return (planes[..., 0, :, :] if grey and not apart else planes).reshape(-1, *planes.shape[-2:])
 
 
 def read_dicom(path: Path) -> list[Candidate]:
