@@ -6,6 +6,7 @@ from benchmarks import accuracy, cohorts, commands, features, reading
 
 BENCHMARKS = {
     "accuracy": accuracy.maps,
+    "coverage": accuracy.coverage,
     "lesions": accuracy.lesions,
     "plaque": accuracy.plaque,
     "filters": accuracy.filters,

@@ -49,6 +49,19 @@ def maps():
         yield {"method": name, "mean error of m": overall, "in tumours": inside}
 
 
+def coverage():
+    """How often the adaptive map of those livers is within one and 1.96 standard errors."""
+    scores = {"parenchyma": [], "tumours": []}
+    for scan, truth in _livers():
+        maps = sst.nakagami(scan)
+        z = (abs(maps.m - truth.m) / maps.m_se).values
+        for inside, each in enumerate(scores.values()):
+            each.append(z[np.isfinite(z) & (truth.labels.values == inside)])
+    for name, each in scores.items():
+        z = np.concatenate(each)
+        yield {"in": name, "68% interval": np.mean(z < 1), "95% interval": np.mean(z < 1.96)}
+
+
 def _m(method, scan):
     return sst.nakagami(scan, method=method, exclude=True).m
 

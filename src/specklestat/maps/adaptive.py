@@ -18,6 +18,7 @@ from specklestat.signal.smoothing import (
     level_variance,
     local_mean,
     smooth,
+    step_height,
 )
 
 # Differences beyond which two blocks are never pooled: in log gap, and in log intensity.
@@ -25,7 +26,9 @@ _SAME_GAP, _SAME_BRIGHTNESS = 0.24, 1.8
 _WIDEST_LEVEL = 5  # a standard deviation of 18 blocks
 # A narrower level takes over where it differs from the wider by this many standard errors;
 # short of that, this share of the difference counts as bias. Both were set on simulations.
-_TAKEOVER = {4: (3.0, 0.5), 3: (4.5, 0.08)}
+_TAKEOVER = {4: (3.0, 0.25), 3: (4.5, 0.04)}
+_CALIBRATION = 0.72  # of a level's variance; set so that errors cover on simulations
+_GENTLE_SLOPE = 0.03  # in log gap a block; a steeper one is an edge
 _PRIOR_SAMPLES = 8  # of the plain local mean, which steady a neighbourhood with no others
 _SHARP_EDGE = 0.2  # in log gap; smaller steps are left soft
 
@@ -64,6 +67,7 @@ def pooled_gap(speckle: Detrended) -> Pooled:
     levels = _levels(speckle, _sharpened(speckle, first.log_gap), _WIDEST_LEVEL)
     excess = _overdispersion(speckle, levels[2].log_gap)
     log_gap, variance = levels[-1].log_gap, levels[-1].variance * excess
+    bias = np.zeros_like(variance)
     for level, (threshold, counted) in _TAKEOVER.items():
         narrower = levels[level - 1]
         own, change = narrower.variance * excess, narrower.log_gap - log_gap
@@ -71,9 +75,9 @@ def pooled_gap(speckle: Detrended) -> Pooled:
         share = gate(surprise / f32(threshold**2))
         log_gap = log_gap + share * change
         # What is left of a change beyond chance is bias, which belongs in the error.
-        bias = np.maximum(surprise - 1, 0) * f32(counted) * own * (1 - share) ** 2
-        variance = variance + share * (own - variance) + bias
-    return Pooled(log_gap, variance + _edge_doubt(log_gap), excess)
+        bias = (bias + np.maximum(surprise - 1, 0) * f32(counted) * own * (1 - share)) * (1 - share)
+        variance = variance + share * (own - variance)
+    return Pooled(log_gap, f32(_CALIBRATION) * variance + bias + _shift_doubt(log_gap), excess)
 
 
 def _sketch(speckle: Detrended) -> Array:
@@ -119,10 +123,12 @@ def _sharpened(speckle: Detrended, log_gap: Array) -> Array:
     return log_gap + gate(step / f32(_SHARP_EDGE)) * (side - before) * step / 2
 
 
-def _edge_doubt(log_gap: Array) -> Array:
-    """The variance that comes from not knowing an edge's place to better than about a block."""
+def _shift_doubt(log_gap: Array) -> Array:
+    """The variance from misplacing an edge by part of a block, or a gentle slope by five."""
     mean, square = smooth(np.array([log_gap, log_gap**2]), 0.75)
-    return np.maximum(square - mean**2, 0)
+    slope = step_height(log_gap, 1.5) / f32(2.6 * 1.5)
+    gentle = local_mean(slope, (slope < _GENTLE_SLOPE).astype(f32), 5)
+    return f32(0.4) * np.maximum(square - mean**2, 0) + (5 * gentle) ** 2
 
 
 def _likelihood(speckle: Detrended, model: Array) -> Array:
