@@ -184,30 +184,31 @@ def test_the_commands(run, tmp_path):
     assert pd.read_csv(tmp_path / "test/per_pixel.csv").lumen[0] > 0
 
 
-class TestOddPullbacks:
-    @pytest.fixture(scope="class")
-    def pullback(self):
-        return sst.simulate.artery(4, rng=0)[0]
+@pytest.fixture(scope="module")
+def four_frames():
+    return sst.simulate.artery(4, rng=0)[0]
 
+
+class TestOddPullbacks:
     @staticmethod
     def areas(scan, model=None):
         return sst.ivus.measure(scan, sst.ivus.probability_maps(scan, model))[0].set_index("frame")
 
     @pytest.mark.parametrize("level", [0, 3])
-    def test_a_blank_or_noisy_first_frame_changes_no_other(self, pullback, level):
-        spoilt = sst.as_scan(pullback.values.copy(), fs=200e6, geometry="ivus")
+    def test_a_blank_or_noisy_first_frame_changes_no_other(self, four_frames, level):
+        spoilt = sst.as_scan(four_frames.values.copy(), fs=200e6, geometry="ivus")
         spoilt.values[0] = np.random.default_rng(0).normal(0, level, spoilt.shape[1:])
-        found, truth = (self.areas(scan).plaque_burden.loc[1:] for scan in (spoilt, pullback))
+        found, truth = (self.areas(scan).plaque_burden.loc[1:] for scan in (spoilt, four_frames))
         np.testing.assert_allclose(found, truth)
         scan, labelled = sst.simulate.artery(rng=1)
         model = sst.PlaqueClassifier("bayes").fit(scan, labelled.labels)
         assert self.areas(spoilt, model).index.tolist() == [1, 2, 3]
 
-    def test_maps_are_matched_to_frames_by_number(self, pullback):
-        maps = sst.ivus.probability_maps(pullback)
-        last = sst.ivus.measure(pullback[3], maps)[0]
-        assert last.lumen_area.item() == self.areas(pullback).lumen_area[3]
-        for scan, part in ((pullback, maps.isel(frame=[2, 3])), (pullback.values, maps)):
+    def test_maps_are_matched_to_frames_by_number(self, four_frames):
+        maps = sst.ivus.probability_maps(four_frames)
+        last = sst.ivus.measure(four_frames[3], maps)[0]
+        assert last.lumen_area.item() == self.areas(four_frames).lumen_area[3]
+        for scan, part in ((four_frames, maps.isel(frame=[2, 3])), (four_frames.values, maps)):
             with pytest.raises(sst.InputError, match="not of this scan"):
                 sst.ivus.measure(scan, part)
 
