@@ -103,13 +103,13 @@ class OutputOptions:
     @contextmanager
     def folder(self, names: Iterable[str]) -> Iterator[Path]:
         """A folder whose files reach the output only if all goes well."""
-        from specklestat.io.folder import output_folder
+        from specklestat.io.folder import output_folder, would_replace
         from specklestat.threads import set_threads
 
         set_threads(self.threads)
         names = list(names)
         for path in given_files.get():
-            if any(path.resolve() == (self.output / name).resolve() for name in names):
+            if would_replace(self.output, names, path):
                 raise InputError(f"The results would replace {path}. Choose another `output=`.")
         with output_folder(self.output, names, overwrite=self.overwrite) as scratch:
             yield scratch

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from specklestat.cohort.statistics import icc, roc_area, roc_curve
+from specklestat.cohort.tables import OK
 from specklestat.compiled import Array
 from specklestat.errors import InputError
 from specklestat.io.manifest import Entry
@@ -44,7 +45,7 @@ def by_scan(
     results: pd.DataFrame, subjects: pd.Series | None, groups: pd.Series | None
 ) -> pd.DataFrame:
     """One row for each scan and region: the mean over its frames."""
-    rows = results[results["status"] == "ok"].rename_axis("scan").reset_index()
+    rows = results[results["status"] == OK].rename_axis("scan").reset_index()
     means = dict.fromkeys(["m", "usable_fraction", *_MEASURED], "mean") | dict.fromkeys(
         ["file", *_SETTINGS], "first"
     )

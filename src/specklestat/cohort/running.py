@@ -20,7 +20,7 @@ from specklestat.cohort.settings import ANALYSES, Settings
 from specklestat.cohort.summary import summarise
 from specklestat.cohort.workers import finished
 from specklestat.errors import InputError
-from specklestat.io.folder import output_folder, require_free
+from specklestat.io.folder import output_folder, require_free, would_replace
 from specklestat.io.manifest import Entry, read_manifest
 from specklestat.io.reading import read
 from specklestat.io.tables import keys, write_table
@@ -139,9 +139,7 @@ def _claimed(output: Any, overwrite: bool, manifest: Any, entries: list[Entry]) 
             yield Path(scratch)
         return
     folder = Path(output).absolute()
-    if isinstance(manifest, str | os.PathLike) and Path(manifest).resolve() in [
-        (folder / n).resolve() for n in FILES
-    ]:
+    if isinstance(manifest, str | os.PathLike) and would_replace(folder, FILES, Path(manifest)):
         raise InputError(
             f"The results would replace the manifest {manifest}. Choose another `output=`."
         )

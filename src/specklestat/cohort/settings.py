@@ -21,7 +21,7 @@ ANALYSES = {
     "despeckle": "despeckling",
 }
 _MAP_OPTIONS = ("model", "method", "window", "estimator", "bandwidth", "bins", "limits")
-_PATHS = ("classifier", "phantom")
+PATH_SETTINGS = ("classifier", "phantom")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Settings:
             check_option("analyses", name, ANALYSES)
         if not all(isinstance(given.get(name, True), bool) for name in ("exclude", "strict")):
             raise InputError("The settings exclude and strict are true or false, without quotes.")
-        given |= {name: Path(given[name]).absolute() for name in _PATHS if name in given}
+        given |= {name: Path(given[name]).absolute() for name in PATH_SETTINGS if name in given}
         hints = {
             k: QUANTITIES[k].parse(k, v) if k in QUANTITIES else v
             for k, v in given.items()
@@ -86,4 +86,4 @@ def _from_file(path: Path) -> dict[str, Any]:
         except (tomllib.TOMLDecodeError, FileNotFoundError) as error:
             raise InputError(f"{error}.") from None
     values = {key.replace("-", "_"): value for key, value in values.items()}
-    return values | {name: path.parent / values[name] for name in _PATHS if name in values}
+    return values | {name: path.parent / values[name] for name in PATH_SETTINGS if name in values}

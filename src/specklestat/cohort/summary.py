@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from specklestat.cohort import groups
 from specklestat.cohort.reference import DEPTH_BINS, Reference
 from specklestat.cohort.scans import Record
-from specklestat.cohort.settings import Settings
+from specklestat.cohort.settings import PATH_SETTINGS, Settings
 from specklestat.cohort.statistics import robust_scores
 from specklestat.cohort.tables import OK
 from specklestat.report import charts
@@ -51,7 +51,7 @@ def summarise(
     _thumbnails(report, results, records, outlying)
     report.heading("Settings")
     shown = asdict(settings) | {
-        name: path.name for name in ("classifier", "phantom") if (path := getattr(settings, name))
+        name: path.name for name in PATH_SETTINGS if (path := getattr(settings, name))
     }
     shown |= shown.pop("hints") | shown.pop("mapping") | {"analyses": ", ".join(settings.analyses)}
     if "despeckle" not in settings.analyses:

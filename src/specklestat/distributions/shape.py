@@ -11,10 +11,9 @@ from scipy import special
 
 from specklestat.compiled import Array, f32, inline, kernel
 
-# A flat patch has no finite shape.
 BINS = 30  # of a histogram, unless others are asked for
 LEAST_PROBABILITY = 1e-12  # of a bin; a difference of CDFs under this is rounding error
-MAX_SHAPE = 1000.0
+MAX_SHAPE = 1000.0  # a flat patch has no finite shape
 MIN_GAP = 0.5 / MAX_SHAPE
 
 

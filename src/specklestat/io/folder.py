@@ -33,6 +33,11 @@ def output_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> Ite
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def would_replace(folder: Path, names: Iterable[str], given: Path) -> bool:
+    """Whether writing these files would replace a file that the user gave."""
+    return any(given.resolve() == (folder / name).resolve() for name in names)
+
+
 def require_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
     """Refuse a folder that already holds any of these files, unless they may be replaced."""
     if folder.exists() and not folder.is_dir():

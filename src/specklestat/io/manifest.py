@@ -10,11 +10,10 @@ from typing import Any
 
 from specklestat.errors import InputError
 from specklestat.io.reading import ENDINGS, blaming
-from specklestat.io.tables import headed_table, keys
+from specklestat.io.tables import TABLE_ENDINGS, headed_table, keys
 from specklestat.scan.units import QUANTITIES
 
 HINTS = ("variable", "kind", "axes", "geometry", "frames", "shape", "dtype", *QUANTITIES)
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _WITH_UNIT = re.compile(rf"({'|'.join(QUANTITIES)})(?:_?[(\[](.+)[)\]]|_([kmg]?hz|[cmu]m|deg|db))")
 _BLANK = ("", "na", "n/a", "nan", "none", "null", "-")
 
@@ -87,12 +86,12 @@ def read_manifest(source: Any) -> list[Entry]:
 
 
 def _from_path(path: Path) -> list[Entry]:
-    if path.is_file() and path.suffix.lower() in _TABLES:
+    if path.is_file() and path.suffix.lower() in TABLE_ENDINGS:
         with blaming(path):
             header, rows = headed_table(path, lambda names: "file" in names, "the column file")
         return [Entry(dict(zip(header, row, strict=True)), path.absolute().parent) for row in rows]
     if path.is_dir():
-        endings = tuple(ending for ending in ENDINGS if ending not in _TABLES)
+        endings = tuple(ending for ending in ENDINGS if ending not in TABLE_ENDINGS)
         files = [each for each in path.iterdir() if each.name.lower().endswith(endings)]
         return [Entry({"file": each.name}, path.absolute()) for each in _scans_among(files)]
     matches = [str(path)] if path.is_file() else glob.glob(os.fspath(path), recursive=True)  # noqa: PTH207

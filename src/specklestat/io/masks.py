@@ -16,16 +16,15 @@ from specklestat.io.formats.pictures import tiff_planes
 from specklestat.io.polygons import read_polygons
 from specklestat.io.reading import blaming, candidates_in
 from specklestat.io.results import load, save, whole_file
+from specklestat.io.tables import TABLE_ENDINGS
 from specklestat.scan.geometry import PLACING, Geometry
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, labelled
 from specklestat.signal.analysis import checked_labels, provenance
-from specklestat.signal.conversion import Raster
+from specklestat.signal.conversion import DRAWING_SIZE, Raster
 
 _PICTURES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".jpg", ".jpeg")
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _COLOUR_NUMBERS = (0, 3, 2, 5, 1, 6, 4, 7)  # by the bits of red, green and blue
 _MOST_LABELS = 64
-_RASTER_SIZE = 800
 
 
 def read_mask(
@@ -64,7 +63,7 @@ def read_mask(
         if not path.is_file():
             raise InputError(f"there is no file at {path}.")
         whole = whole_recording(scan)
-        if path.suffix.lower() in _TABLES:
+        if path.suffix.lower() in TABLE_ENDINGS:
             values = read_polygons(path, whole)
         else:
             drawn, stored = _drawn(path, variable, scan)
@@ -231,9 +230,9 @@ def _volume(scan: xr.DataArray) -> tuple[Array, list[float]]:
     stack = scan.values.reshape(-1, *geometry.shape)
     stack = stack.astype(np.uint8) if stack.dtype == bool else stack
     if geometry.name != "linear" and geometry.proportioned:
-        raster, whole = Raster(geometry, _RASTER_SIZE), stack.dtype.kind in "iu"
-        pictures = (raster.convert(frame, nearest=whole) for frame in stack)
-        converted = [(np.nan_to_num(p) if whole else p).astype(stack.dtype) for p in pictures]
+        raster = Raster(geometry, DRAWING_SIZE)
+        convert = raster.labels if stack.dtype.kind in "iu" else raster.convert
+        converted = [convert(frame).astype(stack.dtype) for frame in stack]
         return np.array(converted), [between, raster.pixel, raster.pixel]
     across = geometry.line_step if geometry.name == "linear" else None
     steps = {FRAME: between, DEPTH: geometry.spacing or 1.0, LINE: across or 1.0}

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Rows = list[list[str]]
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
 _DELIMITERS = "\t;,|"
 _FORMULA = re.compile(r"\s*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)

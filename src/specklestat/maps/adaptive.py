@@ -17,8 +17,8 @@ from specklestat.signal.smoothing import (
     guided_sums,
     level_variance,
     local_mean,
+    slope,
     smooth,
-    step_height,
 )
 
 # Differences beyond which two blocks are never pooled: in log gap, and in log intensity.
@@ -126,8 +126,8 @@ def _sharpened(speckle: Detrended, log_gap: Array) -> Array:
 def _shift_doubt(log_gap: Array) -> Array:
     """The variance from misplacing an edge by part of a block, or a gentle slope by five."""
     mean, square = smooth(np.array([log_gap, log_gap**2]), 0.75)
-    slope = step_height(log_gap, 1.5) / f32(2.6 * 1.5)
-    gentle = local_mean(slope, (slope < _GENTLE_SLOPE).astype(f32), 5)
+    steepness = slope(log_gap, 1.5)
+    gentle = local_mean(steepness, (steepness < _GENTLE_SLOPE).astype(f32), 5)
     return f32(0.4) * np.maximum(square - mean**2, 0) + (5 * gentle) ** 2
 
 

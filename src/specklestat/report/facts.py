@@ -1,6 +1,7 @@
 """What is known about a scan and how a result was made, as rows of text."""
 
 import json
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -106,6 +107,14 @@ def opening(subject: str, scan: xr.DataArray) -> Report:
     if notes := cautions(scan):
         report.warning(" ".join(notes))
     return report
+
+
+def closing(report: Report, settings: Iterable[Sequence[Any]], scan: xr.DataArray) -> None:
+    """End a report on a scan with its settings and the scan's facts."""
+    report.heading("Settings")
+    report.table(settings)
+    report.heading("Scan")
+    report.table(scan_facts(scan), HEADER)
 
 
 def cell_fact(result: xr.Dataset, geometry: Geometry) -> Row:

@@ -14,6 +14,7 @@ from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import filled_frames
 from specklestat.scan.stacks import transform_frames
 from specklestat.signal import detection
+from specklestat.signal.clipping import limits_of
 from specklestat.signal.conversion import Raster
 
 DYNAMIC_RANGE = 60.0  # dB
@@ -228,7 +229,7 @@ def decibels(envelope: Array, peak: float | None = None) -> Array:
 def grey_levels(scan: xr.DataArray) -> xr.DataArray:
     """Any scan as an 8-bit B-mode, on the scale of its first frame."""
     if scan.attrs["kind"] == "bmode":
-        low, high = (float(f(filled_frames(scan, 1)[0])) for f in (np.nanmin, np.nanmax))
+        low, high = map(float, limits_of(filled_frames(scan, 1)[0]))
         shares = transform_frames(
             scan, lambda frame: (frame.astype(np.float32) - low) / (high - low or 1)
         )

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from specklestat.compiled import Array
-from specklestat.scan.model import DEPTH, LINE, SOFT_TISSUE_SOUND_SPEED
+from specklestat.scan.model import DEPTH, LINE, sample_spacing
 
 # The attributes that each map of a result carries: those that place a sample, and a warning.
 PLACING = frozenset(
@@ -53,7 +53,7 @@ class Geometry:
         first_line, line_stride = _numbering(scan, LINE)
         spacing = attrs.get("sample_spacing")
         if spacing is None and "fs" in attrs:
-            spacing = 500 * attrs.get("sound_speed", SOFT_TISSUE_SOUND_SPEED) / attrs["fs"]
+            spacing = sample_spacing(attrs["fs"], attrs.get("sound_speed"))
         step, radius = _line_step(name, lines, attrs)
         square = name == "linear" and "converted" in attrs and not (spacing or step)
         step, first = 1.0 if square else step, first_line + attrs.get("line_offset", 0)

@@ -148,6 +148,11 @@ def sources(scan: xr.DataArray | xr.Dataset) -> dict[str, str]:
     return json.loads(scan.attrs.get("sources", "{}"))
 
 
+def sample_spacing(fs: float, sound_speed: float | None) -> float:
+    """In mm, of echoes sampled at `fs` Hz; in soft tissue unless the speed is known."""
+    return 500 * (sound_speed or SOFT_TISSUE_SOUND_SPEED) / fs
+
+
 def sampling_rate(attrs: Mapping[Any, Any]) -> float | None:
     """The sampling rate in Hz, as stated or as the sample spacing implies."""
     if "fs" in attrs or "sample_spacing" not in attrs:

@@ -15,7 +15,6 @@ _UNITS = {
     "frames/s": {"hz": 1.0, "fps": 1.0, "frames/s": 1.0},
     "dB": {"db": 1.0},
 }
-_LEAST_CURVED_RADIUS = 0.2  # mm
 _WRITTEN = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*")
 
 
@@ -27,6 +26,7 @@ class Quantity:
     unit: str
     least: float
     most: float
+    least_positive: float = 0.0  # where 0 has a meaning but a value just over it has none
 
     def parse(self, name: str, value: float | str) -> float:
         """The value in this quantity's unit, from a number or from text such as '40 MHz'."""
@@ -49,8 +49,7 @@ class Quantity:
 
     def allows(self, value: float) -> bool:
         """Whether the value is plausible."""
-        in_metres = self.label == "probe radius" and 0 < value < _LEAST_CURVED_RADIUS
-        return self.least <= value <= self.most and not in_metres
+        return self.least <= value <= self.most and not 0 < value < self.least_positive
 
     def show(self, value: float) -> str:
         """The value with its unit."""
@@ -63,7 +62,7 @@ QUANTITIES = {
     "sound_speed": Quantity("sound speed", "m/s", 300, 7000),
     "sample_spacing": Quantity("sample spacing", "mm", 5e-4, 5),
     "pitch": Quantity("line pitch", "mm", 3e-3, 10),
-    "probe_radius": Quantity("probe radius", "mm", 0, 1000),
+    "probe_radius": Quantity("probe radius", "mm", 0, 1000, least_positive=0.2),
     "sector_angle": Quantity("sector angle", "deg", 4, 360),
     "start_depth": Quantity("start depth", "mm", -50, 500),
     "pulse_length": Quantity("pulse length", "mm", 5e-3, 30),

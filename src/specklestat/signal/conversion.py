@@ -11,6 +11,8 @@ from specklestat.errors import InputError
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, LINE, labelled
 
+DRAWING_SIZE = 800  # pixels along the longer side of a picture that masks are drawn on
+
 
 class Raster:
     """A grid of square pixels that covers a frame."""
@@ -47,6 +49,10 @@ class Raster:
     def convert(self, frame: Array, *, nearest: bool = False) -> Array:
         """The frame on this grid, NaN outside the scanned area."""
         return resample(frame, *self._indices, wraps=self.geometry.wraps, nearest=nearest)
+
+    def labels(self, frame: Array) -> Array:
+        """Whole numbers on this grid, each from its nearest sample, and 0 outside the scan."""
+        return np.nan_to_num(self.convert(frame, nearest=True)).astype(frame.dtype)
 
     def to_samples(self, picture: Array) -> Array:
         """Labels on this grid taken back to the frame's, each sample from its nearest pixel."""

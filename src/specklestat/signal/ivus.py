@@ -85,12 +85,12 @@ def time_gain(
     return transform_frames(scan, lambda frame: frame * gain)
 
 
-def default_band(scan: xr.DataArray) -> Band | None:
+def _default_band(scan: xr.DataArray, frequency: float | None = None) -> Band | None:
     """Half to one and a half times the catheter's frequency: the chapter's 20 to 60 MHz."""
     fs = model.sampling_rate(scan.attrs)
     if scan.attrs["kind"] != "rf" or fs is None:
         return None
-    frequency = catheter_frequency(scan)
+    frequency = frequency or catheter_frequency(scan)
     return frequency / 2, min(1.5 * frequency, 0.49 * fs)
 
 
@@ -99,7 +99,7 @@ def band_pass(scan: Any, band: Band | None = None) -> xr.DataArray:
     scan = as_ivus(scan)
     if scan.attrs["kind"] != "rf":
         raise InputError(f"The band-pass filters RF, but this scan is {scan.kind}.")
-    edges = detection.band_edges(scan, band or default_band(scan) or (20e6, 60e6))
+    edges = detection.band_edges(scan, band or _default_band(scan) or (20e6, 60e6))
     response = partial(detection.butterworth_response, band=edges)
 
     def filtered(frame: Array) -> Array:
@@ -196,7 +196,7 @@ def polar_envelope(scan: Any, *, tgc: str | None = None, band: Band | None = Non
     scan = as_ivus(scan)
     raw = scan.attrs["kind"] != "envelope" and Geometry.of(scan).spacing is not None
     tgc, frequency = tgc or ("chapter" if raw else "none"), catheter_frequency(scan)
-    amplitude = detection.envelope(scan, band=band or default_band(scan))
+    amplitude = detection.envelope(scan, band=band or _default_band(scan, frequency))
     return time_gain(amplitude, mode=tgc, frequency=frequency).assign_attrs(tgc=tgc)
 
 

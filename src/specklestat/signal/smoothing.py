@@ -126,9 +126,14 @@ def _convolve(source: Array, step: int, taps: Array, out: Array) -> None:
             out[j] += near + third * source[at + stride + stride + j]
 
 
+def slope(values: Array, sigma: float) -> Array:
+    """The size of the gradient after a Gaussian blur."""
+    return _gradient(smooth(values, sigma))
+
+
 def step_height(values: Array, sigma: float) -> Array:
     """The height of the step that would give the gradient found at each place."""
-    return _gradient(smooth(values, sigma)) * f32(2.6 * sigma)
+    return slope(values, sigma) * f32(2.6 * sigma)
 
 
 @kernel

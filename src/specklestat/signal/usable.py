@@ -1,4 +1,4 @@
-"""Which samples are padding."""
+"""Which samples are padding, and whether an envelope is rounded too coarsely."""
 
 import numpy as np
 

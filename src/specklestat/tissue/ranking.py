@@ -130,16 +130,19 @@ def _mixtures(x: Array, independent: float) -> dict[str, Any]:
 
 def _row(name: str, law: Any, x: Array, independent: float, bins: int) -> Fields:
     likelihood = float(law.log_density(x).mean())
-    bic = law.parameter_count * math.log(independent) - 2 * independent * likelihood
     parameters = ", ".join(f"{key} {value:.4g}" for key, value in law.parameters.items())
     scores = {"ks": ks_distance(x, law), "kl": kl_divergence(x, law, bins=bins)}
     return {
         "model": name,
-        "bic": bic,
+        "bic": _bic(law, likelihood, independent),
         "log_likelihood": likelihood,
         **scores,
         "parameters": parameters,
     }
+
+
+def _bic(law: Any, mean_log_density: float, independent: float) -> float:
+    return law.parameter_count * math.log(independent) - 2 * independent * mean_log_density
 
 
 def speckle_class(amplitudes: Any, independent: float) -> str:
@@ -151,10 +154,7 @@ def speckle_class(amplitudes: Any, independent: float) -> str:
             law.parameters.get("alpha", 0) < _MANY_SCATTERERS
             and law.parameters.get("kappa", 1) > _LEAST_COHERENCE
         ):
-            scores[name] = (
-                law.parameter_count * math.log(independent)
-                - 2 * independent * law.log_density(x).mean()
-            )
+            scores[name] = _bic(law, law.log_density(x).mean(), independent)
     return SPECKLE_CLASSES[min(scores, key=scores.__getitem__)]
 
 

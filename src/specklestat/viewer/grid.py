@@ -6,9 +6,7 @@ import numpy as np
 
 from specklestat.compiled import Array
 from specklestat.scan.geometry import Geometry
-from specklestat.signal.conversion import Raster
-
-_PIXELS = 800
+from specklestat.signal.conversion import DRAWING_SIZE, Raster
 
 
 class Grid:
@@ -17,7 +15,7 @@ class Grid:
     def __init__(self, geometry: Geometry) -> None:
         self.geometry = geometry
         curved = geometry.proportioned and geometry.name != "linear"
-        self.raster = Raster(geometry, _PIXELS) if curved else None
+        self.raster = Raster(geometry, DRAWING_SIZE) if curved else None
         self.shape = self.raster.shape if self.raster else geometry.shape
 
     def placement(self, dimensions: int) -> dict[str, Any]:
@@ -39,11 +37,10 @@ class Grid:
 
     def shown(self, values: Array) -> Array:
         """A frame's map or labels on this grid. Outside the scan, they are NaN or 0."""
-        whole = values.dtype.kind in "biu"
         if self.raster is None:
             return values
-        picture = self.raster.convert(values, nearest=whole)
-        return np.nan_to_num(picture).astype(values.dtype) if whole else picture
+        whole = values.dtype.kind in "biu"
+        return self.raster.labels(values) if whole else self.raster.convert(values)
 
     def sampled(self, labels: Array) -> Array:
         """Painted labels, of one frame or of all, on the scan's own grid."""

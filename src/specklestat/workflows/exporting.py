@@ -10,10 +10,9 @@ from specklestat.io.masks import write_volume
 from specklestat.report.panels import grey_levels
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import frame_at
-from specklestat.signal.conversion import Raster
+from specklestat.signal.conversion import DRAWING_SIZE, Raster
 
 FILES = ("bmode.png", "bmode.nrrd")
-_SIZE = 800
 
 
 def export_bmode(scan: xr.DataArray, folder: Path) -> None:
@@ -21,6 +20,7 @@ def export_bmode(scan: xr.DataArray, folder: Path) -> None:
     grey, geometry = grey_levels(scan), Geometry.of(scan)
     picture = frame_at(grey, 0).values
     if geometry.proportioned and "converted" not in scan.attrs:
-        picture = np.nan_to_num(Raster(geometry, _SIZE).convert(picture)).round().astype(np.uint8)
+        converted = Raster(geometry, DRAWING_SIZE).convert(picture)
+        picture = np.nan_to_num(converted).round().astype(np.uint8)
     Image.fromarray(picture).save(folder / FILES[0])
     write_volume(grey, folder / FILES[1])

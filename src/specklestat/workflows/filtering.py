@@ -75,10 +75,7 @@ def despeckle_scan(
     )
     report.text(f"Scores are measured in the outlines: {chosen}.")
     report.frame(table)
-    report.heading("Settings")
-    report.table(facts.settings_facts(result))
-    report.heading("Scan")
-    report.table(facts.scan_facts(scan), facts.HEADER)
+    facts.closing(report, facts.settings_facts(result), scan)
     report.save(folder / REPORT)
     return table
 

@@ -51,17 +51,13 @@ def fit_scan(
     report.heading("In small windows")
     report.text(_WINDOW_NOTE)
     report.frame(ranking.windows)
-    report.heading("Settings")
-    report.table(
-        [
-            ("window", window),
-            ("bins", bins),
-            ("exclude", frames.exclude),
-            ("region", "all" if roi is None else "given"),
-        ]
-    )
-    report.heading("Scan")
-    report.table(facts.scan_facts(scan), facts.HEADER)
+    settings = [
+        ("window", window),
+        ("bins", bins),
+        ("exclude", frames.exclude),
+        ("region", "all" if roi is None else "given"),
+    ]
+    facts.closing(report, settings, scan)
     report.save(folder / REPORT)
     return ranking
 

@@ -80,10 +80,7 @@ class Recording:
                 "Neighbouring samples are hardly correlated, so echo cannot be told from noise. If "
                 "this scan holds only noise, its m near 1 means nothing."
             )
-        report.heading("Settings")
-        report.table(facts.settings_facts(self.result))
-        report.heading("Scan")
-        report.table(facts.scan_facts(self.scan), facts.HEADER)
+        facts.closing(report, facts.settings_facts(self.result), self.scan)
         report.save(self.folder / REPORT)
 
     def _sample_counts(self) -> list[tuple[Any, ...]]:

@@ -65,10 +65,7 @@ def reconstruct(scan: xr.DataArray, folder: Path, progress: Progress, **options:
         "The first frame. The catheter's ring-down is left out.",
         folder / "reconstruction.png",
     )
-    report.heading("Settings")
-    report.table(facts.settings_facts(result))
-    report.heading("Scan")
-    report.table(facts.scan_facts(scan), facts.HEADER)
+    facts.closing(report, facts.settings_facts(result), scan)
     report.save(folder / REPORT)
 
 

@@ -23,7 +23,7 @@ from specklestat.io.contents import (
 )
 from specklestat.io.formats import lzop, metaimage
 from specklestat.io.formats.clarius_sidecar import Sidecar
-from specklestat.scan.model import DEPTH, FRAME, LINE, SOFT_TISSUE_SOUND_SPEED
+from specklestat.scan.model import DEPTH, FRAME, LINE, sample_spacing
 
 _HEADER_BYTES, _TIME_BYTES = 20, 8
 _STREAMS = {1: ("bmode", "u1"), 2: ("rf", "<i2"), 4: ("iq", "<i2")}  # by bytes in a sample
@@ -136,7 +136,7 @@ def _described(
     if len(views) == 1 and (place := sidecar.place_in(views[0])):
         described["attrs"]["full_view"] = place
     if facts["fs"]:
-        step = 500 * (facts["sound_speed"] or SOFT_TISSUE_SOUND_SPEED) / facts["fs"]
+        step = sample_spacing(facts["fs"], facts["sound_speed"])
         curves = "".join(
             text
             for other, text in decoded.items()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from specklestat.compiled import Array
-from specklestat.scan.model import SOFT_TISSUE_SOUND_SPEED
+from specklestat.scan.model import sample_spacing
 
 _NUMBER = r"([-+]?[\d.]+(?:e[-+]?\d+)?)"
 _GAIN = re.compile(rf"{_NUMBER}\s*mm,\s*{_NUMBER}\s*dB")
@@ -58,9 +58,7 @@ class Sidecar:
         }
         facts["center_frequency"] = self.hertz("transmit frequency")
         if fs:
-            facts["start_depth"] = (
-                (self.number("delay samples") or 0) * 500 * (speed or SOFT_TISSUE_SOUND_SPEED) / fs
-            )
+            facts["start_depth"] = (self.number("delay samples") or 0) * sample_spacing(fs, speed)
         if len(self.lines) < 2:
             return facts
         elements, angles = np.ptp(self.lines, axis=0)
