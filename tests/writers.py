@@ -150,11 +150,11 @@ def uff(path):
     image.write(str(path), "my_image", ignore_missing_compulsory_fields=True)
 
 
-def dicom(path, box=40, **more):
+def dicom(path, box=40, pixels=(GREY, "MONOCHROME2", 8), **more):
     data = pydicom.Dataset()
     data.SOPClassUID, data.Modality = pydicom.uid.UltrasoundMultiFrameImageStorage, "US"
     data.PatientName, data.PatientID, data.StudyDate = "Secret^Name", "SecretID", "20310405"
-    data.set_pixel_data(GREY, "MONOCHROME2", 8)
+    data.set_pixel_data(*pixels)
     region = pydicom.Dataset()
     region.RegionSpatialFormat, region.RegionLocationMaxX1, region.RegionLocationMaxY1 = 1, box, 255
     region.PhysicalUnitsXDirection = region.PhysicalUnitsYDirection = 3

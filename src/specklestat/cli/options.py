@@ -58,6 +58,7 @@ class ReadOptions:
     dynamic_range: Annotated[Text, _fact("Undo a picture's compression, approximately.", "DB")] = (
         None
     )
+    white_level: Annotated[Text, _fact("A picture's white, such as 4095.", "LEVEL")] = None
     shape: Annotated[Text, _fact("For a file without a header, such as 256x2048.", "SHAPE")] = None
     dtype: Annotated[Text, _fact("And its type, such as int16.", "TYPE")] = None
     frames: Annotated[Text, option("Use only these frames, from 0: 5, or 10:20.", "RANGE")] = None

@@ -35,7 +35,7 @@ def as_scan(array: Any, *, kind: str | None = None, **facts: Any) -> xr.DataArra
         `geometry` ("linear", "convex" or "ivus"); `fs` and `center_frequency` in Hz;
         `sound_speed` in m/s; `sample_spacing`, `pitch`, `probe_radius`, `start_depth`,
         `pulse_length` and `frame_spacing` in mm; `sector_angle` in degrees; `frame_rate`;
-        `dynamic_range` in dB, to let a picture be analysed approximately.
+        `dynamic_range` in dB, to let a picture be analysed approximately, and its `white_level`.
         Text with a unit, such as "40 MHz", is understood.
 
     Examples

@@ -14,6 +14,7 @@ _UNITS = {
     "deg": {"deg": 1.0, "degrees": 1.0, "\u00b0": 1.0, "rad": 57.29577951308232},
     "frames/s": {"hz": 1.0, "fps": 1.0, "frames/s": 1.0},
     "dB": {"db": 1.0},
+    "grey levels": {},
 }
 _WRITTEN = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*")
 
@@ -68,5 +69,6 @@ QUANTITIES = {
     "pulse_length": Quantity("pulse length", "mm", 5e-3, 30),
     "frame_spacing": Quantity("frame spacing", "mm", 1e-3, 50),
     "dynamic_range": Quantity("dynamic range", "dB", 10, 200),
+    "white_level": Quantity("white level", "grey levels", 1, 2**32),
     "frame_rate": Quantity("frame rate", "frames/s", 1e-3, 1e5),
 }

@@ -49,7 +49,8 @@ def envelope(scan: Any, *, band: Band | None = None) -> xr.DataArray:
     scan = as_scan(scan)
     kind = scan.attrs["kind"]
     if kind == "bmode" and "dynamic_range" in scan.attrs and "processed" not in scan.attrs:
-        linear = transform_frames(scan, partial(_decompressed, scan.attrs["dynamic_range"]))
+        undo = partial(_decompressed, scan.attrs["dynamic_range"], scan.attrs.get("white_level"))
+        linear = transform_frames(scan, undo)
         scan, kind = linear.assign_attrs(kind="envelope", approximate="yes"), "envelope"
     require_linear(scan.attrs)
     if band is not None and kind != "rf":
@@ -100,19 +101,35 @@ def _at_unit_scale(detect: Any, frame: Array) -> Array:
     return detect((frame / scale).astype(single, order="C")) * np.float64(scale)
 
 
-def _decompressed(dynamic_range: float, picture: Array) -> Array:
+def _decompressed(dynamic_range: float, white: float | None, picture: Array) -> Array:
     """Grey levels, or decibels, as amplitudes up to 1. Black and white are cut off, so missing."""
     grey, (low, high) = picture.astype(np.float32), clipping.limits_of(picture)
     if low < 0:
         return np.where(grey > max(low, high - dynamic_range), 10 ** ((grey - high) / 20), np.nan)
-    if high > 1 and not np.all(np.nan_to_num(grey) % 1 == 0):
-        raise InputError(
-            "These values are neither whole grey levels, nor 0 to 1, nor decibels below a peak. If "
-            "they are decibels, convert them with 10**(x / 20)."
-        )
-    white = 1 if high <= 1 else 2 ** max(8, int(high).bit_length()) - 1
+    white = white or _evident_white(grey, high)
+    if high > white:
+        raise InputError(f"The picture reaches {high:g}, above its `white_level=` of {white:g}.")
     amplitude = 10 ** (dynamic_range * (grey / white - 1) / 20)
     return np.where((grey > 0) & (grey < white), amplitude, np.nan)
+
+
+def _evident_white(grey: Array, high: float) -> int:
+    """Between 8 and 16 bits, a dark picture passes for a bright one of fewer bits."""
+    if high <= 1:
+        return 1
+    if not np.all(np.nan_to_num(grey) % 1 == 0):
+        raise InputError(
+            "These values are neither whole grey levels, nor 0 to 1, nor decibels below a peak. If "
+            "they are grey levels, give `white_level=`. If they are decibels, convert them with "
+            "10**(x / 20)."
+        )
+    bits = max(8, int(high).bit_length())
+    if bits not in (8, 16):
+        raise InputError(
+            f"The picture reaches {high:g}, and does not say which level is white. Give "
+            "`white_level=`, such as 4095 for 12 bits."
+        )
+    return 2**bits - 1
 
 
 def _cleaned(amplitude: Array) -> Array:

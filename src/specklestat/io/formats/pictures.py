@@ -16,6 +16,8 @@ from specklestat.io.contents import CONVERTED, Candidate, require_bytes, require
 from specklestat.scan.model import DIMS
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_MID_TONES = 40, 200
+_NEUTRAL, _COLOURED = 6, 32  # levels between a pixel's strongest and weakest colour
 _TISSUE_PLANE, _CENTIMETRES = 1, 3
 _SEPARATE_PLANES = 2
 _GREATEST_RATIO = 20_000  # of a compressed picture to its file
@@ -37,11 +39,28 @@ def read_picture(path: Path) -> list[Candidate]:
         require_bytes(size // _GREATEST_RATIO, path.stat().st_size)
         deep = image.mode == "F" or image.mode.startswith("I")
         pages = np.array(
-            [np.array(p if deep else p.convert("L")) for p in ImageSequence.Iterator(image)]
+            [
+                np.array(page) if deep or page.mode == "L" else _echo(np.array(page.convert("RGB")))
+                for page in ImageSequence.Iterator(image)
+            ]
         )
     if deep:
         return [Candidate("picture", pages)]
     return [Candidate("picture", pages, "bmode", DIMS, attrs=CONVERTED)]
+
+
+def _echo(colours: Array) -> Array:
+    """8-bit colour as grey. Doppler and marks hide the echo under them, so they become black.
+
+    In a picture that is tinted throughout, colour is the echo itself, and stays.
+    """
+    grey = np.rint(colours @ _LUMA).astype(np.uint8)
+    chroma = np.ptp(np.moveaxis(colours, -1, 0).copy(), axis=0)
+    textured = grey != np.roll(grey, 1, axis=1)  # a flat banner has no say
+    middle = chroma[textured & (grey >= _MID_TONES[0]) & (grey <= _MID_TONES[1])]
+    if 2 * np.count_nonzero(middle <= _NEUTRAL) > middle.size:
+        grey[chroma > _COLOURED] = 0
+    return grey
 
 
 def tiff_planes(path: Path) -> Array | None:
@@ -90,7 +109,11 @@ def read_dicom(path: Path) -> list[Candidate]:
                 "its compression needs another decoder: pip install python-gdcm."
             ) from None
         require_bytes(math.prod(shape), frames.size)
-        return [Candidate("picture", frames, "bmode", DIMS, _calibration(data), attrs=CONVERTED)]
+        facts = _calibration(data) | _timing(data)
+        # 16 may only be the size of the container, which says nothing of the levels in it.
+        if frames.dtype == np.uint16 and data.BitsStored < 16:
+            facts["white_level"] = 2**data.BitsStored - 1
+        return [Candidate("picture", frames, "bmode", DIMS, facts, attrs=CONVERTED)]
 
 
 def _grey(frame: Array, data: Any) -> Array:
@@ -98,10 +121,10 @@ def _grey(frame: Array, data: Any) -> Array:
 
     if data.PhotometricInterpretation == "PALETTE COLOR":
         frame = apply_color_lut(frame, data)[..., :3]
-        frame = frame / 257 if frame.max() > 255 else frame
+        return _echo(frame / 257 if frame.max() > 255 else frame)
     if data.PhotometricInterpretation == "MONOCHROME1":
         return (2**data.BitsStored - 1 - frame).astype(frame.dtype)
-    return np.rint(frame @ _LUMA).astype(np.uint8) if frame.ndim == 3 else frame
+    return frame if frame.ndim == 2 else _echo(frame * np.float32(255 / (2**data.BitsStored - 1)))
 
 
 def _calibration(data: Any) -> dict[str, Any]:
@@ -123,8 +146,18 @@ def _calibration(data: Any) -> dict[str, Any]:
     facts: dict[str, Any] = {"geometry": "linear"}
     if len(steps) == 1:
         facts |= zip(("sample_spacing", "pitch"), steps.pop(), strict=True)
-    times = data.get("FrameTime") or np.mean(np.ravel(data.get("FrameTimeVector") or 0)[-1:])
-    if times:
-        facts["frame_rate"] = 1e3 / float(times)
-        facts["frame_spacing"] = float(data.get("IVUSPullbackRate") or 0) * float(times) / 1e3
     return facts
+
+
+def _timing(data: Any) -> dict[str, float]:
+    """A cine has no frame rate if that would misplace any frame by half an interval."""
+    interval = float(data.get("FrameTime") or 0)
+    times = np.cumsum(np.ravel(data.get("FrameTimeVector") or 0)[1:], dtype=float)
+    if times.any():
+        interval = times[-1] / len(times)
+        if np.abs(times - interval * np.arange(1, len(times) + 1)).max() > interval / 2:
+            return {}
+    if not interval:
+        return {}
+    pullback = float(data.get("IVUSPullbackRate") or 0)
+    return {"frame_rate": 1e3 / interval, "frame_spacing": pullback * interval / 1e3}
