@@ -55,12 +55,17 @@ def _echo(colours: Array) -> Array:
     In a picture that is tinted throughout, colour is the echo itself, and stays.
     """
     grey = np.rint(colours @ _LUMA).astype(np.uint8)
-    chroma = np.ptp(np.moveaxis(colours, -1, 0).copy(), axis=0)
-    textured = grey != np.roll(grey, 1, axis=1)  # a flat banner has no say
-    middle = chroma[textured & (grey >= _MID_TONES[0]) & (grey <= _MID_TONES[1])]
-    if 2 * np.count_nonzero(middle <= _NEUTRAL) > middle.size:
-        grey[chroma > _COLOURED] = 0
+    chroma = np.ptp(np.moveaxis(colours, -1, 0).copy(), axis=0)  # far faster on whole planes
+    coloured = chroma > _COLOURED
+    if coloured.any() and _mostly_neutral(grey, chroma):
+        grey[coloured] = 0
     return grey
+
+
+def _mostly_neutral(grey: Array, chroma: Array) -> bool:
+    textured = grey != np.roll(grey, 1, axis=1)  # a flat banner has no say
+    middle = textured & (grey >= _MID_TONES[0]) & (grey <= _MID_TONES[1])
+    return bool(2 * np.count_nonzero(middle & (chroma <= _NEUTRAL)) > np.count_nonzero(middle))
 
 
 def tiff_planes(path: Path) -> Array | None:
@@ -124,7 +129,10 @@ def _grey(frame: Array, data: Any) -> Array:
         return _echo(frame / 257 if frame.max() > 255 else frame)
     if data.PhotometricInterpretation == "MONOCHROME1":
         return (2**data.BitsStored - 1 - frame).astype(frame.dtype)
-    return frame if frame.ndim == 2 else _echo(frame * np.float32(255 / (2**data.BitsStored - 1)))
+    if frame.ndim == 2:
+        return frame
+    white = 2**data.BitsStored - 1
+    return _echo(frame if white == 255 else frame * np.float32(255 / white))
 
 
 def _calibration(data: Any) -> dict[str, Any]:
