@@ -11,7 +11,7 @@ from driving import paint, screenshot, settle, show
 from matplotlib.backend_bases import MouseEvent
 
 import specklestat as sst
-from specklestat.io.reading import ENDINGS
+from specklestat.io.dispatch import ENDINGS
 from specklestat.viewer.choices import MIXTURE, SPECTRAL, map_choices
 from specklestat.viewer.opened import OpenScan
 

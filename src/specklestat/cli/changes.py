@@ -4,14 +4,13 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-import xarray as xr
 
 from specklestat.changes.comparing import Comparing
 from specklestat.cli.options import OutputOptions, Preparing, Reading, option
 from specklestat.cli.printing import echo_table
 from specklestat.core.errors import InputError
 from specklestat.engine.frames import Frames
-from specklestat.io.reading import read
+from specklestat.io.reading import read_whole
 from specklestat.workflows import comparing
 
 
@@ -29,16 +28,12 @@ def compare(
 ) -> None:
     if after is None and baseline is None:
         raise InputError("Give a later scan, or name the recording's `baseline=` frames.")
-    earlier = read(before, **reading) if baseline is None else _baseline(before, baseline, reading)
-    later = Frames.of(read(after or before, **reading), **preparing)
+    frames = reading.pop("frames", None)
+    whole = read_whole(before, **reading)
+    earlier = whole.picked(frames) if baseline is None else whole.picked(baseline, "baseline")
+    followed = whole if after is None else read_whole(after, **reading)
+    later = Frames.of(followed.picked(frames), **preparing)
     analysis = Comparing(before=Frames.of(earlier, **preparing), after=later)
     with out.recording(later, comparing.FILES) as recording:
         table = comparing.compare_recording(recording, analysis)
     echo_table(comparing.summary(table))
-
-
-def _baseline(file: Path, frames: str, reading: Reading) -> xr.DataArray:
-    try:
-        return read(file, **reading | {"frames": frames})
-    except InputError as error:
-        raise InputError(str(error).replace("`frames=", "`baseline=")) from None

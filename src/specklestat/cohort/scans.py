@@ -17,10 +17,12 @@ from specklestat.core.errors import InputError
 from specklestat.engine.analysis import Fields
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import CELL, Frames
+from specklestat.io.dispatch import files_of
+from specklestat.io.failures import reading_errors
 from specklestat.io.manifest import Entry
 from specklestat.io.masks import split_name
 from specklestat.io.masks.boxes import box_in
-from specklestat.io.reading import files_of, read, reading_errors
+from specklestat.io.reading import read
 from specklestat.lesions.parenchyma import NAMED_REGIONS, Roi
 from specklestat.lesions.picture import is_picture
 from specklestat.maps.models import map_analysis

@@ -14,8 +14,9 @@ from specklestat.core.settings import Given, names_in, setting
 from specklestat.despeckling.filters import Despeckling
 from specklestat.engine.frame import Preparation
 from specklestat.engine.frames import Frames
+from specklestat.io.failures import reading_errors
 from specklestat.io.masks.boxes import box_in
-from specklestat.io.reading import READ_OPTIONS, reading_errors
+from specklestat.io.reading import READ_OPTIONS
 from specklestat.lesions.locating import ORGANS
 from specklestat.lesions.parenchyma import NAMED_REGIONS
 from specklestat.lesions.picture import picture_frames

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from specklestat.core.inputs import noted_inputs
-from specklestat.io.reading import files_of
+from specklestat.io.dispatch import files_of
 
 LEDGER = ".specklestat.json"
 _FORMAT_VERSION = 1

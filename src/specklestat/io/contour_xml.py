@@ -11,7 +11,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.io.reading import reading_errors
+from specklestat.io.failures import reading_errors
 
 Polygons = Mapping[tuple[int, str], Array]  # (x, y) in pixels, by frame number and border
 _TYPES = {"lumen": "L", "wall": "V"}

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
 from specklestat.core.paths import expanded
+from specklestat.io.dispatch import ENDINGS
+from specklestat.io.failures import reading_errors
 from specklestat.io.numerals import with_plain_numbers
-from specklestat.io.reading import ENDINGS, READ_OPTIONS, reading_errors
+from specklestat.io.reading import READ_OPTIONS
 from specklestat.io.tables import TABLE_ENDINGS, keys, table_in
 from specklestat.scan.units import QUANTITIES
 

@@ -1,15 +1,10 @@
-"""The dispatcher: from a path to a scan."""
+"""From a path to a scan."""
 
-import errno
-import glob
-import importlib
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,13 +12,15 @@ from numpy.typing import DTypeLike
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.core.inputs import note_input
 from specklestat.core.paths import expanded
 from specklestat.core.settings import Option
 from specklestat.io.choosing import choose_scan
 from specklestat.io.contents import EAGER_BYTES, Candidate, Stored, Values, byte_count, require_room
-from specklestat.io.formats import bare, folders
+from specklestat.io.dispatch import candidates_in
+from specklestat.io.failures import reading_errors
+from specklestat.io.formats import bare
 from specklestat.io.layout import Axes, Layout, layout_of
+from specklestat.io.picking import FrameChoice, WholeScan
 from specklestat.scan import model
 from specklestat.scan.acquisition import GIVEN, STATED, Acquisition, Fact, Origin, Source, amended
 from specklestat.scan.contradictions import require_consistent
@@ -32,45 +29,7 @@ from specklestat.scan.model import DEPTH, FRAME, LINE
 from specklestat.scan.stacks import lazy_stack
 from specklestat.scan.units import QUANTITIES
 
-FrameChoice: TypeAlias = int | slice | str | Sequence[int]
-
-
-class _Format(NamedTuple):
-    reader: str  # a function under io.formats
-    endings: tuple[str, ...]
-    first_bytes: tuple[bytes, ...] = ()
-
-
-_FORMATS = {
-    "MATLAB": _Format("matlab.read", (".mat",), (b"MATLAB",)),
-    "NumPy": _Format("numpy_files.read", (".npy", ".npz"), (b"\x93NUMPY",)),
-    "MetaImage": _Format("metaimage.read", (".mha", ".mhd"), (b"ObjectType",)),
-    "NRRD": _Format("volumes.read_nrrd", (".nrrd", ".nhdr"), (b"NRRD",)),
-    "NIfTI": _Format("volumes.read_nifti", (".nii", ".nii.gz")),
-    "Ultrasonix": _Format(
-        "ultrasonix.read", (".rf", ".bpr", ".b8", ".crf", ".drf", ".mrf", ".daqrf")
-    ),
-    "HDF5": _Format("containers.read", (".h5", ".hdf5", ".hdf", ".uff", ".nc"), (b"\x89HDF",)),
-    "Clarius": _Format("clarius.read", (".raw", ".lzo"), (b"\x89LZO",)),
-    "Clarius archive": _Format("clarius.read_archive", (".tar",)),
-    "DICOM": _Format("dicom.read", (".dcm", ".dicom")),
-    "picture": _Format(
-        "pictures.read", (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp"), (b"\x89PNG",)
-    ),
-    "text": _Format("text.read", (".csv", ".tsv", ".txt")),
-}
-ENDINGS = tuple(ending for each in _FORMATS.values() for ending in each.endings)
-# Files that belong to a scan but cannot be read, and why.
-_REFUSALS = {
-    (".yml", ".yaml", ".tgc"): "it is a sidecar, without samples. Give the .raw or .tar beside it.",
-    (".xml", ".bmode"): "Vevo files are not read yet. Export the IQ or RF to .mat.",
-    (".avi", ".mp4", ".mov", ".wmv"): "video is not supported. Export DICOM, or PNG frames.",
-    (".rfd",): "Siemens .rfd is not read yet. Export the RF to .mat.",
-}
-_DICOM_MAGIC = slice(128, 132)
-_BARE_DICOM = (b"DICM", b"\x02\x00\x00\x00UL", b"\x02\x00\x01\x00OB", b"\x08\x00")  # no preamble
-_LOCKED = (errno.EAGAIN, errno.EBUSY, errno.ENOLCK)
-_OF_DAMAGE = (errno.EINVAL, errno.EOVERFLOW)  # a spoilt offset gives these
+_MOST_CLASSES = 16  # a longer stack is no set of probability maps
 _CHECKED = ("geometry", *QUANTITIES)  # facts that need a source, and may be placeholders
 READ_OPTIONS = {
     "variable": Option("The array to read.", "NAME"),
@@ -126,138 +85,28 @@ def read(
     >>> scan.kind, scan.shape
     ('rf', (1700, 256))
     """
+    whole = read_whole(path, variable=variable, axes=axes, shape=shape, dtype=dtype, **facts)
+    return whole.picked(frames)
+
+
+def read_whole(
+    path: str | os.PathLike[str],
+    *,
+    variable: str | None = None,
+    axes: Axes | None = None,
+    shape: bare.Shape | None = None,
+    dtype: DTypeLike | None = None,
+    **facts: Fact,
+) -> WholeScan:
+    """As `read`, before any frames are picked."""
     path = expanded(path)
     with reading_errors(path):
-        name, found = candidates_in(path, shape, dtype)
+        format_name, found = candidates_in(path, shape, dtype)
         kind = str(facts["kind"]).lower() if facts.get("kind") else None
         candidate = choose_scan(found, variable, axes, kind)
         scan = _scan(path, candidate, layout_of(candidate, axes, kind), facts)
-    scan = amended(scan, file=path.name, format=name, variable=candidate.name)
-    if frames is None and candidate.sweep is None:
-        return scan
-    chosen = _selected(scan, candidate.sweep if frames is None else frames)
-    if candidate.sweep and not np.isin(chosen[FRAME], candidate.sweep).all():
-        chosen = amended(chosen, frame_spacing=_given_frame_spacing(chosen))
-    return amended(chosen, frames_in_file=model.frame_count(scan))
-
-
-def _given_frame_spacing(scan: xr.DataArray) -> float | None:
-    """The file's own does not hold for frames in which the probe rested."""
-    known = Acquisition.of(scan)
-    return known.frame_spacing if known.origin("frame_spacing") == Origin.GIVEN else None
-
-
-def files_of(path: Path) -> list[Path]:
-    """A scan's file, and the others that its contents depend on."""
-    from specklestat.io.formats.clarius import sidecars_of
-
-    if path.is_dir():
-        return folders.pictures_in(path)
-    if path.suffix.lower() in (".raw", ".lzo"):
-        return [path, *sidecars_of(path), *path.parent.glob(f"{glob.escape(path.stem)}*.mhd")]
-    if path.suffix.lower() in (".mhd", ".nhdr"):
-        named = re.findall(
-            rb"(?im)^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", path.read_bytes()
-        )
-        return [path, *filter(Path.is_file, (path.parent / os.fsdecode(name) for name in named))]
-    return [path]
-
-
-def _selected(scan: xr.DataArray, written: FrameChoice | None) -> xr.DataArray:
-    count = model.frame_count(scan)
-    try:
-        frames = _parsed_frames(written) if isinstance(written, str) else written
-        found = np.size(np.arange(count)[frames]) > 0
-    except (ValueError, TypeError, IndexError):
-        found = False
-    if not found:
-        raise InputError(
-            f"`frames={written}` picks none of the frames 0 to {count - 1}. Write one number, or "
-            f"a range such as 0:{count}."
-        )
-    return scan.isel({FRAME: frames}, missing_dims="ignore")
-
-
-def _parsed_frames(text: str) -> int | slice:
-    if ":" not in text:
-        return int(text)
-    return slice(*(int(bound) if bound.strip() else None for bound in text.split(":")))
-
-
-@contextmanager
-def reading_errors(path: Path) -> Iterator[None]:
-    """Turn whatever goes wrong in reading a file into one message that names it."""
-    note_input(path)
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"Cannot read {path.name}: {error}") from None
-    except Exception as error:  # parsers raise every type of error on damaged input
-        raise InputError(f"Cannot read {path.name}: {_cause(error, path)}") from error
-
-
-def _cause(error: Exception, path: Path) -> str:
-    """A file is called damaged only if neither the system nor a library's limits are to blame."""
-    detail = str(error).partition("\n")[0][:120]
-    if isinstance(error, MemoryError):
-        return "there is not enough memory. Close other programs, or save it in parts."
-    if isinstance(error, FileNotFoundError):
-        return f"there is no file at {error.filename or path}."
-    if isinstance(error, PermissionError):
-        return "permission denied. If it is open in another program, close it there."
-    if isinstance(error, OSError) and (error.errno in _LOCKED or "unable to lock" in str(error)):
-        return "it is locked. Close it in the program that is writing it."
-    if isinstance(error, OSError) and error.errno and error.errno not in _OF_DAMAGE:
-        return f"{os.strerror(error.errno).lower()}."
-    if isinstance(error, ImportError):
-        return f"a package that it needs is missing ({detail}). Install that."
-    if isinstance(error, NotImplementedError):
-        return f"it uses a feature that is not supported ({detail}). Export it in another form."
-    return (
-        f"it is truncated, damaged or not what its name says ({type(error).__name__}: {detail}). "
-        "Copy or export it again."
-    )
-
-
-def candidates_in(
-    path: Path, shape: bare.Shape | None = None, dtype: DTypeLike | None = None
-) -> tuple[str, list[Candidate]]:
-    """The name of a file's format, and the arrays in it."""
-    if path.is_dir():
-        return "folder of pictures", folders.read_folder(path, lambda file: candidates_in(file)[1])
-    if not path.is_file():
-        raise InputError(f"there is no file at {path}.")
-    with path.open("rb") as file:
-        start = file.read(512)
-    if not start:
-        raise InputError("it is empty. Copy or export it again.")
-    if shape is not None or dtype is not None:
-        return "headerless", bare.read_with_shape(path, shape, dtype)
-    name = _format_of(path.name.lower(), start)
-    module, function = _FORMATS[name].reader.split(".")
-    reader = getattr(importlib.import_module(f"specklestat.io.formats.{module}"), function)
-    return name, reader(path)
-
-
-def _format_of(file_name: str, start: bytes) -> str:
-    """By a file's first bytes, or else by its ending."""
-    if start[_DICOM_MAGIC] == b"DICM":
-        return "DICOM"
-    for name, each in _FORMATS.items():
-        if start.startswith(each.first_bytes):
-            return name
-    for name, each in _FORMATS.items():
-        if file_name.endswith(each.endings):
-            return name
-    for endings, why in _REFUSALS.items():
-        if file_name.endswith(endings):
-            raise InputError(why)
-    if start.startswith(_BARE_DICOM) and b"1.2.840.10008" in start:
-        return "DICOM"
-    raise InputError(
-        f"its format is unknown. These are read: {' '.join(ENDINGS)}. For a file without a "
-        "header, give `shape=` and `dtype=`."
-    )
+    scan = amended(scan, file=path.name, format=format_name, variable=candidate.name)
+    return WholeScan(scan, candidate.sweep)
 
 
 def _scan(
@@ -285,7 +134,7 @@ def _scan(
 
 
 def _are_probabilities(scan: xr.DataArray) -> bool:
-    if scan.dtype.kind != "f" or not 1 < model.frame_count(scan) <= 16:
+    if scan.dtype.kind != "f" or not 1 < model.frame_count(scan) <= _MOST_CLASSES:
         return False
     return bool(np.allclose(scan.variable[:, ::16, ::16].values.sum(axis=0), 1, atol=1e-4))
 

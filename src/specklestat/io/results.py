@@ -13,7 +13,7 @@ import xarray as xr
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
-from specklestat.io.reading import reading_errors
+from specklestat.io.failures import reading_errors
 from specklestat.scan.acquisition import Acquisition
 
 FORMAT_VERSION = 2  # 1 lacks the CF attributes, the coordinates in mm and `reason`

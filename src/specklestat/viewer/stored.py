@@ -9,8 +9,9 @@ import xarray as xr
 
 from specklestat.core.errors import InputError, shape_text
 from specklestat.despeckling.filters import DESPECKLED
+from specklestat.io.failures import reading_errors
 from specklestat.io.masks import Regions, read_regions
-from specklestat.io.reading import read, reading_errors
+from specklestat.io.reading import read
 from specklestat.io.results import load
 from specklestat.ivus.polar import TISSUES
 from specklestat.scan.acquisition import Acquisition

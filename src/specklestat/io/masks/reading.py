@@ -14,13 +14,14 @@ from specklestat.core.errors import InputError, check_option
 from specklestat.core.paths import expanded
 from specklestat.io.choosing import listing, named_candidate
 from specklestat.io.contents import SMALLEST_SIDE, Candidate, require_room
+from specklestat.io.dispatch import candidates_in
+from specklestat.io.failures import reading_errors
 from specklestat.io.formats.text import matrix
 from specklestat.io.masks import drawings, pictures, polygons
 from specklestat.io.masks.alignment import VIEWS, drawing_shape, fits, on_grid, whole_recording
 from specklestat.io.masks.boxes import Sides, box_in, box_mask
 from specklestat.io.masks.outlines import Canvas, Outline, Regions, painted
 from specklestat.io.masks.volumes import placed
-from specklestat.io.reading import candidates_in, reading_errors
 from specklestat.io.results import load
 from specklestat.io.tables import TABLE_ENDINGS, table_in, text_of
 from specklestat.scan.acquisition import Acquisition

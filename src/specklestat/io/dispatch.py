@@ -1,0 +1,107 @@
+"""The table of formats: which reader a file gets, and which other files belong to it."""
+
+import glob
+import importlib
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from numpy.typing import DTypeLike
+
+from specklestat.core.errors import InputError
+from specklestat.io.contents import Candidate
+from specklestat.io.formats import bare, folders
+
+
+class _Format(NamedTuple):
+    reader: str  # a function under io.formats
+    endings: tuple[str, ...]
+    first_bytes: tuple[bytes, ...] = ()
+
+
+_FORMATS = {
+    "MATLAB": _Format("matlab.read", (".mat",), (b"MATLAB",)),
+    "NumPy": _Format("numpy_files.read", (".npy", ".npz"), (b"\x93NUMPY",)),
+    "MetaImage": _Format("metaimage.read", (".mha", ".mhd"), (b"ObjectType",)),
+    "NRRD": _Format("volumes.read_nrrd", (".nrrd", ".nhdr"), (b"NRRD",)),
+    "NIfTI": _Format("volumes.read_nifti", (".nii", ".nii.gz")),
+    "Ultrasonix": _Format(
+        "ultrasonix.read", (".rf", ".bpr", ".b8", ".crf", ".drf", ".mrf", ".daqrf")
+    ),
+    "HDF5": _Format("containers.read", (".h5", ".hdf5", ".hdf", ".uff", ".nc"), (b"\x89HDF",)),
+    "Clarius": _Format("clarius.read", (".raw", ".lzo"), (b"\x89LZO",)),
+    "Clarius archive": _Format("clarius.read_archive", (".tar",)),
+    "DICOM": _Format("dicom.read", (".dcm", ".dicom")),
+    "picture": _Format(
+        "pictures.read", (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp"), (b"\x89PNG",)
+    ),
+    "text": _Format("text.read", (".csv", ".tsv", ".txt")),
+}
+ENDINGS = tuple(ending for each in _FORMATS.values() for ending in each.endings)
+# Files that belong to a scan but cannot be read, and why.
+_REFUSALS = {
+    (".yml", ".yaml", ".tgc"): "it is a sidecar, without samples. Give the .raw or .tar beside it.",
+    (".xml", ".bmode"): "Vevo files are not read yet. Export the IQ or RF to .mat.",
+    (".avi", ".mp4", ".mov", ".wmv"): "video is not supported. Export DICOM, or PNG frames.",
+    (".rfd",): "Siemens .rfd is not read yet. Export the RF to .mat.",
+}
+_DICOM_MAGIC = slice(128, 132)
+_BARE_DICOM = (b"DICM", b"\x02\x00\x00\x00UL", b"\x02\x00\x01\x00OB", b"\x08\x00")  # no preamble
+
+
+def candidates_in(
+    path: Path, shape: bare.Shape | None = None, dtype: DTypeLike | None = None
+) -> tuple[str, list[Candidate]]:
+    """The name of a file's format, and the arrays in it."""
+    if path.is_dir():
+        return "folder of pictures", folders.read_folder(path, lambda file: candidates_in(file)[1])
+    if not path.is_file():
+        raise InputError(f"there is no file at {path}.")
+    with path.open("rb") as file:
+        start = file.read(512)
+    if not start:
+        raise InputError("it is empty. Copy or export it again.")
+    if shape is not None or dtype is not None:
+        return "headerless", bare.read_with_shape(path, shape, dtype)
+    name = _format_of(path.name.lower(), start)
+    module, function = _FORMATS[name].reader.split(".")
+    reader = getattr(importlib.import_module(f"specklestat.io.formats.{module}"), function)
+    return name, reader(path)
+
+
+def _format_of(file_name: str, start: bytes) -> str:
+    """By a file's first bytes, or else by its ending."""
+    if start[_DICOM_MAGIC] == b"DICM":
+        return "DICOM"
+    for name, each in _FORMATS.items():
+        if start.startswith(each.first_bytes):
+            return name
+    for name, each in _FORMATS.items():
+        if file_name.endswith(each.endings):
+            return name
+    for endings, why in _REFUSALS.items():
+        if file_name.endswith(endings):
+            raise InputError(why)
+    if start.startswith(_BARE_DICOM) and b"1.2.840.10008" in start:
+        return "DICOM"
+    raise InputError(
+        f"its format is unknown. These are read: {' '.join(ENDINGS)}. For a file without a "
+        "header, give `shape=` and `dtype=`."
+    )
+
+
+def files_of(path: Path) -> list[Path]:
+    """A scan's file, and the others that its contents depend on."""
+    from specklestat.io.formats.clarius import sidecars_of
+
+    if path.is_dir():
+        return folders.pictures_in(path)
+    if path.suffix.lower() in (".raw", ".lzo"):
+        return [path, *sidecars_of(path), *path.parent.glob(f"{glob.escape(path.stem)}*.mhd")]
+    if path.suffix.lower() in (".mhd", ".nhdr"):
+        named = re.findall(
+            rb"(?im)^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", path.read_bytes()
+        )
+        return [path, *filter(Path.is_file, (path.parent / os.fsdecode(name) for name in named))]
+    return [path]
