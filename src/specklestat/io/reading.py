@@ -22,9 +22,9 @@ from specklestat.io.formats import bare
 from specklestat.io.layout import Axes, Layout, layout_of
 from specklestat.io.picking import FrameChoice, WholeScan
 from specklestat.scan import model
-from specklestat.scan.acquisition import GIVEN, STATED, Acquisition, Fact, Origin, Source, amended
+from specklestat.scan.acquisition import GIVEN, STATED, Acquisition, Fact, Origin, Source
+from specklestat.scan.catheter import looks_like_ivus
 from specklestat.scan.contradictions import require_consistent
-from specklestat.scan.guess import looks_like_ivus
 from specklestat.scan.model import DEPTH, FRAME, LINE
 from specklestat.scan.stacks import lazy_stack
 from specklestat.scan.units import QUANTITIES
@@ -104,15 +104,15 @@ def read_whole(
         format_name, found = candidates_in(path, shape, dtype)
         kind = str(facts["kind"]).lower() if facts.get("kind") else None
         candidate = choose_scan(found, variable, axes, kind)
-        scan = _scan(path, candidate, layout_of(candidate, axes, kind), facts)
-    scan = amended(scan, file=path.name, format=format_name, variable=candidate.name)
-    return WholeScan(scan, candidate.sweep)
+        scan, known = _scan(path, candidate, layout_of(candidate, axes, kind), facts)
+    known = replace(known, file=path.name, format=format_name, variable=candidate.name)
+    return WholeScan(known.written_to(scan), candidate.sweep)
 
 
 def _scan(
     path: Path, candidate: Candidate, layout: Layout, given: Mapping[str, Fact]
-) -> xr.DataArray:
-    scan = model.labelled(_values(path, candidate.values, layout))
+) -> tuple[xr.DataArray, Acquisition]:
+    scan = model.numbered(_values(path, candidate.values, layout))
     if candidate.gain is not None:
         scan.coords["gain_db"] = scan.dims[:-1], candidate.gain.reshape(scan.shape[:-1])
     require_consistent(given, scan.sizes[LINE])
@@ -123,14 +123,13 @@ def _scan(
     known = known.with_facts(given, GIVEN)
     if known.kind is None and _are_probabilities(scan):
         raise InputError("its planes add up to 1, so they are probability maps and not a scan.")
-    scan = model.as_scan(known.written_to(scan))
-    known = Acquisition.of(scan)
+    scan, known = model.settled(scan, known)
     if known.origin("geometry") == Origin.ASSUMED and _may_be_ivus(scan, known):
         source = Source(
             Origin.GUESSED, "the last line joins the first, under a catheter's ring-down"
         )
-        return known.with_facts({"geometry": "ivus"}, source).written_to(scan)
-    return scan
+        known = known.with_facts({"geometry": "ivus"}, source)
+    return scan, known
 
 
 def _are_probabilities(scan: xr.DataArray) -> bool:

@@ -223,7 +223,9 @@ def _stored(name: str, value: Any) -> object:
         return json.dumps({fact: str(source) for fact, source in value.items()})
     if name == "axes":
         return ", ".join(value)
-    return "yes" if value is True else list(value) if isinstance(value, tuple) else value
+    if value is True:  # netCDF has no booleans
+        return "yes"
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _checked(name: str, value: Any) -> Fact:

@@ -7,15 +7,17 @@ from specklestat.core.errors import InputError
 from specklestat.scan.acquisition import GIVEN, Acquisition, Fact, sample_spacing
 
 _ROUNDING = 0.05  # the share by which two ways of saying one length may differ
-_FOREIGN = {"linear": ("probe_radius", "sector_angle"), "ivus": ("probe_radius", "sector_angle")}
+_FULL_TURN = 350  # degrees; IVUS's last line stops one step short of 360
 
 
 def require_consistent(facts: Mapping[str, Fact], lines: int) -> None:
     """Refuse options of which one would silently have to give way."""
     given = Acquisition().with_facts(facts, GIVEN)
-    for name in _FOREIGN.get(given.geometry or "", ()):
-        value = getattr(given, name)
-        if value and not (given.geometry == "ivus" and name == "sector_angle" and value > 350):
+    convex = {"probe_radius": given.probe_radius, "sector_angle": given.sector_angle}
+    if given.geometry == "ivus" and (given.sector_angle or 0) > _FULL_TURN:
+        del convex["sector_angle"]
+    for name, value in convex.items():
+        if value and given.geometry in ("linear", "ivus"):
             raise InputError(
                 f"`geometry={given.geometry}` contradicts `{name}=`, which describes a convex "
                 "probe. Leave one of them out."

@@ -43,16 +43,17 @@ class Geometry:
         step = (known.pixel_aspect or 1.0) if square else step
         first = first_line + (known.line_offset or 0)
         start = (known.start_depth or 0.0) + first_row * spacing if spacing else None
+        origin_line = 0 if name == "ivus" else (lines - 1) / 2
         return cls(
-            shape,
-            name,
-            spacing and spacing * row_stride,
-            first_row / row_stride if start is None else start,
-            step and step * line_stride,
-            (first - (0 if name == "ivus" else (lines - 1) / 2)) / line_stride,
-            radius,
-            name == "ivus" and shape[1] * line_stride == lines,
-            square,
+            shape=shape,
+            name=name,
+            spacing=spacing and spacing * row_stride,
+            start=first_row / row_stride if start is None else start,
+            line_step=step and step * line_stride,
+            first_line=(first - origin_line) / line_stride,
+            radius=radius,
+            wraps=name == "ivus" and shape[1] * line_stride == lines,
+            square=square,
         )
 
     @property

@@ -8,7 +8,16 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.signs import Tiles, has_surround, log_contrast, resampling_beat
+from specklestat.scan.signs import (
+    Tiles,
+    finite_reals,
+    has_surround,
+    log_contrast,
+    medians,
+    overview,
+    resampling_beat,
+    some_rows,
+)
 
 # RF correlates at about -0.6 with itself half a period on; envelopes stay above -0.1.
 OSCILLATES = 0.22
@@ -17,12 +26,22 @@ _BEATS = 0.12  # interpolation that raised m gave 0.17 and more, and real envelo
 _INTENSITY_GAP = 1.5  # an m of 0.43; intensities gave 0.39 and less
 _INTENSITY_SKEW = 1.33  # over the contrast: intensities gave 1.4 to 2, and Nakagami of that m 1.2
 _LINEAR_GROWTH = 0.72  # real envelopes gave 0.8 and more, and grey curves up to 0.7
+_LEAST_SKEW = 0.2  # over the contrast; symmetric values were smoothed or compressed
+_PLAINLY_LINEAR_SKEW = 1.15  # over the contrast: Rayleigh has 1.21; with less, growth must agree
+_INTENSITY_ROUGHENING = 0.95  # see `Tiles.roughening`
+_SIGNED = 0.01  # the share of negative values from which a frame is no amplitude
+_ZERO_MEAN_CONTRAST = 3  # with a spread of this many means, values swing about zero
+_SYMMETRIC_SKEW = 0.3  # RF has less, and Rayleigh speckle 0.63
+_DECIBEL_SKEW = -0.1
+_BALANCED_SIGNS = 0.3, 0.7  # the share of negative values in I or Q
+_BASEBAND_CORRELATION = 0.15  # within a few samples; white noise has none
 _LEAST_CONTRAST = 0.24  # an m of 4.4
 _SAME_CONTRAST = 1.25  # the ratio of `log_contrast` within which values count as unchanged
 _FAINT_CONTRAST = 0.3  # of `log_contrast`: an m of about 4
 _LOG_SKEW = -0.4  # no amplitude of speckle is skewed so far to the left
 _ASK = "say what it is with `kind=` (rf, iq, envelope or bmode)."
 _SAY_SO = "If they are a raw linear envelope after all, give `kind=envelope`."
+_JUDGED_SAMPLES, _JUDGED_LINES, _MOST_LAGS = 2048, 12, 64  # of an autocorrelation
 
 
 class Look(Enum):
@@ -81,16 +100,16 @@ def look_of(frame: Array) -> Look:
     if frame.dtype.kind == "c":
         return Look.IQ
     oscillates = oscillation(frame) > OSCILLATES
-    if oscillates and np.nanmin(frame[:: 1 + len(frame) // 64]) < 0:
+    if oscillates and np.nanmin(some_rows(frame)) < 0:
         return Look.RF
     tiles = Tiles.of(frame)
     if not len(tiles.values):
         return Look.RF if oscillates else Look.BLANK
-    if np.mean(tiles.values < 0) > 0.01:
-        if tiles.contrast > 3 and abs(tiles.skew) < 0.3:
+    if np.mean(tiles.values < 0) > _SIGNED:
+        if tiles.contrast > _ZERO_MEAN_CONTRAST and abs(tiles.skew) < _SYMMETRIC_SKEW:
             return Look.HALF_OF_IQ if is_baseband(frame) else Look.BALANCED
-        return Look.DECIBELS if tiles.skew < -0.1 else Look.UNCLEAR
-    if oscillates and tiles.skew < 0.3:
+        return Look.DECIBELS if tiles.skew < _DECIBEL_SKEW else Look.UNCLEAR
+    if oscillates and tiles.skew < _SYMMETRIC_SKEW:
         return Look.RF  # with an offset
     if tiles.are_grey_levels:
         return Look.GREY_LEVELS
@@ -100,18 +119,18 @@ def look_of(frame: Array) -> Look:
 def _look_of_positive(frame: Array, tiles: Tiles) -> Look:
     bright = tiles.brighter
     contrast, skew = bright.contrast, bright.skew
-    if skew < -0.1:
+    if skew < _DECIBEL_SKEW:
         return Look.DECIBELS
-    if contrast < _LEAST_CONTRAST or skew < contrast / 5:
+    if contrast < _LEAST_CONTRAST or skew < _LEAST_SKEW * contrast:
         return Look.UNCLEAR
     if bright.ripple > _RIPPLES:
         return Look.RECTIFIED
-    if skew < 1.15 * contrast and tiles.growth < _LINEAR_GROWTH:
+    if skew < _PLAINLY_LINEAR_SKEW * contrast and tiles.growth < _LINEAR_GROWTH:
         return Look.UNCLEAR
     if (
         bright.gap > _INTENSITY_GAP
         and skew > _INTENSITY_SKEW * contrast
-        and bright.roughening > 0.95
+        and bright.roughening > _INTENSITY_ROUGHENING
     ):
         return Look.INTENSITY
     if has_surround(frame) or max(resampling_beat(frame), resampling_beat(frame.T)) > _BEATS:
@@ -150,31 +169,11 @@ def require_plain_envelope(frame: Array) -> None:
 
 def is_baseband(frame: Array) -> bool:
     """Whether real values swing about zero slowly, without a carrier, as I or Q alone does."""
-    sample = frame[:: 1 + len(frame) // 64, :: 1 + frame.shape[1] // 64]
-    balanced = 0.3 < np.sum(sample < 0) / (np.sum(np.abs(sample) > 0) + 1e-9) < 0.7
-    return bool(
-        balanced and oscillation(frame) <= OSCILLATES and autocorrelation(frame)[1:5].max() > 0.15
-    )
-
-
-def looks_like_ivus(frame: Array, *, is_rf: bool) -> bool:
-    """Whether the last line continues into the first, below rings that no angle changes."""
-    rows, columns = frame.shape
-    if min(rows, columns) < 64:
+    sample = overview(frame)
+    negative = np.count_nonzero(sample < 0) / (np.count_nonzero(np.abs(sample) > 0) or 1)
+    if not _BALANCED_SIGNS[0] < negative < _BALANCED_SIGNS[1] or oscillation(frame) > OSCILLATES:
         return False
-    picked = np.r_[-4:4, columns // 8 : columns : columns // 8]
-    lines = np.nan_to_num(frame[:, picked])
-    logs = np.log(np.abs(lines - (np.median(lines) if is_rf else 0)) + 1e-30)
-    logs = np.maximum(logs, np.median(logs) - 4)
-
-    def step(first: slice, second: slice, depth: slice = slice(rows // 8, None)) -> float:
-        return float(np.abs(logs[depth, first] - logs[depth, second]).mean())
-
-    seam, neighbours = step(slice(3, 4), slice(4, 5)), step(slice(0, 7), slice(1, 8))
-    unrelated = step(slice(0, 2), slice(6, 8))
-    far = slice(8, -1), slice(9, None)
-    joined = unrelated > 1.15 * neighbours and seam < (neighbours + unrelated) / 2
-    return joined and step(*far, slice(rows // 24)) < 0.6 * step(*far)
+    return bool(autocorrelation(frame)[1:5].max() > _BASEBAND_CORRELATION)
 
 
 def autocorrelation(frame: Array) -> Array:
@@ -182,18 +181,13 @@ def autocorrelation(frame: Array) -> Array:
 
     Signs ignore gain and offset, and a few lines are enough.
     """
-    lines = frame[:2048, :: max(1, frame.shape[1] // 12)].T
-    lines = np.nan_to_num(np.abs(lines) if lines.dtype.kind == "c" else lines.astype(float))
-    signs = np.sign(lines - _middle(lines))
-    power = (np.abs(np.fft.rfft(signs, 2 * signs.shape[1])) ** 2).sum(axis=0)
-    lagged = np.fft.irfft(power)[: max(2, min(64, signs.shape[1] // 8))]
+    lines = finite_reals(frame[:_JUDGED_SAMPLES, :: max(1, frame.shape[1] // _JUDGED_LINES)].T)
+    signs, length = np.sign(lines - medians(lines)), lines.shape[1]
+    lags = max(2, min(_MOST_LAGS, length // 8))
+    padded = 2 ** (length + lags).bit_length()  # so that no lag wraps round, and the FFT is quick
+    power = (np.abs(np.fft.rfft(signs, padded)) ** 2).sum(axis=0)
+    lagged = np.fft.irfft(power)[:lags]
     return lagged / max(lagged[0], 1e-9)
-
-
-def _middle(lines: Array) -> Array:
-    """Each line's median. Sorting is vectorised, and quicker than selecting."""
-    length = lines.shape[1]
-    return np.sort(lines)[:, (length - 1) // 2 : length // 2 + 1].mean(axis=1, keepdims=True)
 
 
 def oscillation(frame: Array) -> float:

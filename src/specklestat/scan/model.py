@@ -12,10 +12,11 @@ from specklestat.core.errors import InputError, shape_text
 from specklestat.scan.acquisition import GIVEN, Acquisition, Fact, Labelled, Origin, Source, amended
 from specklestat.scan.contradictions import require_consistent
 from specklestat.scan.guess import guess_kind, label_holds
-from specklestat.scan.signs import log_contrast
+from specklestat.scan.signs import log_contrast, some_rows
 
 FRAME, DEPTH, LINE = "frame", "depth", "line"
 DIMS = (FRAME, DEPTH, LINE)
+_ROUNDING = 1e-5  # of the real part; an imaginary part under this was left by an FFT
 
 
 def as_scan(array: ArrayLike, *, kind: str | None = None, **facts: Fact) -> xr.DataArray:
@@ -49,7 +50,14 @@ def as_scan(array: ArrayLike, *, kind: str | None = None, **facts: Fact) -> xr.D
     (('depth', 'line'), 200000000.0)
     """
     scan = labelled(array)
-    known = Acquisition.of(scan)
+    scan, known = settled(scan, Acquisition.of(scan), kind=kind, **facts)
+    return known.written_to(scan)
+
+
+def settled(
+    scan: xr.DataArray, known: Acquisition, /, *, kind: str | None = None, **facts: Fact
+) -> tuple[xr.DataArray, Acquisition]:
+    """What `as_scan` finds, not yet written to the scan. Complex values may have become real."""
     require_consistent({"kind": kind, **facts}, known.line_count or scan.sizes[LINE])
     # Nothing of a Dask-backed scan is computed, unless its kind must be guessed.
     frame = typical_frame(scan) if scan.chunks is None or not (kind or known.kind) else None
@@ -75,21 +83,37 @@ def as_scan(array: ArrayLike, *, kind: str | None = None, **facts: Fact) -> xr.D
             f"IQ data are complex and other kinds are real, but these {scan.dtype} values were "
             f"given as {known.kind}. Check `kind=`."
         )
-    return known.with_defaults().written_to(scan)
+    return scan, known.with_defaults()
 
 
 def _is_real(frame: Array) -> bool:
-    sample = np.nan_to_num(frame[:: 1 + len(frame) // 64])
-    return bool(np.abs(sample.imag).max() < 1e-5 * np.abs(sample.real).max())
+    sample = np.nan_to_num(some_rows(frame))
+    return bool(np.abs(sample.imag).max() < _ROUNDING * np.abs(sample.real).max())
 
 
 def labelled(data: ArrayLike) -> xr.DataArray:
     """The array under our dimension names, numbered so that a crop remembers its place."""
     if isinstance(data, xr.Variable):
-        array = xr.DataArray(data)
-        array.encoding = data.encoding
-    else:
-        array = data if isinstance(data, xr.DataArray) else xr.DataArray(plain_array(data))
+        data = xr.DataArray(data)
+    array = _named(data) if isinstance(data, xr.DataArray) else numbered(data)
+    if Acquisition.of(array).line_count:
+        return array
+    return amended(array, **counts_of(array))
+
+
+def numbered(data: ArrayLike) -> xr.DataArray:
+    """Values laid out ([frame,] depth, line), with each axis counted from 0."""
+    values = data if isinstance(data, xr.Variable) else plain_array(data)
+    check_layout(values)
+    dims = DIMS[-values.ndim :]
+    numbers = {dim: np.arange(length) for dim, length in zip(dims, values.shape, strict=True)}
+    array = xr.DataArray(values, numbers, dims)
+    array.encoding = getattr(values, "encoding", {})
+    return array
+
+
+def _named(array: xr.DataArray) -> xr.DataArray:
+    """Our dimension names are followed, and any others are taken to be in our order."""
     check_layout(array)
     dims = DIMS[-array.ndim :]
     if set(array.dims) == set(dims):
@@ -97,10 +121,7 @@ def labelled(data: ArrayLike) -> xr.DataArray:
     else:
         array = xr.DataArray(array.variable, dims=dims, attrs=array.attrs)
     numbers = {dim: np.arange(array.sizes[dim]) for dim in dims if dim not in array.coords}
-    array = array.assign_coords(numbers) if numbers else array
-    if Acquisition.of(array).line_count:
-        return array
-    return amended(array, **counts_of(array))
+    return array.assign_coords(numbers) if numbers else array
 
 
 def counts_of(scan: xr.DataArray) -> dict[str, Any]:
@@ -153,6 +174,6 @@ def filled_frames(scan: xr.DataArray, most: int) -> list[Array]:
 
 
 def _varies(frame: Array) -> bool:
-    sample = frame[:: 1 + len(frame) // 64]
+    sample = some_rows(frame)
     sample = sample[np.isfinite(sample)]
     return bool(np.any(sample != sample[:1]))

@@ -10,7 +10,7 @@ from specklestat.scan.units import Quantity
 
 Given = TypeVar("Given")
 _POSITION = Quantity("position", "mm", -1000, 1000, "From the middle of the probe's face.")
-_SIDE_POINTS = 33
+_SIDE_POINTS = 33  # along each side of a box, to find the samples that it reaches
 
 
 def in_samples(name: str, given: Given, geometry: Geometry) -> Given | str:
@@ -47,4 +47,4 @@ def in_samples(name: str, given: Given, geometry: Geometry) -> Given | str:
         points = np.rint([held.min(axis=1), held.max(axis=1)]).clip(
             0, np.subtract(geometry.shape, 1)
         )
-    return ";".join(f"{row:.0f},{column:.0f}" for row, column in points + 0.0)
+    return ";".join(f"{row},{column}" for row, column in points.astype(int))

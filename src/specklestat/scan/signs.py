@@ -15,6 +15,35 @@ _TILES_A_SIDE = 9
 _BRIGHT = 0.6  # the quantile of tiles above which noise and a picture's black matter little
 _SMOOTHNESS_ORDER = 6
 _MOST_GREY_LEVELS = 256
+_PADDED = 0.25  # the share of a tile at its lowest value from which it holds padding
+_VARIED_BRIGHTNESS = 0.45  # the spread of tiles' log levels from which growth can be fitted
+_OVERVIEW = 64  # rows or columns that are enough to judge a frame by
+_BEAT_COLUMNS, _BEAT_OVER_CHANCE = 24, 10  # the fewest, and the peak over the median beat
+_FAN_SPAN = 0.7  # the least share of rows and of columns that a fan or a disc reaches
+_FAN_TOP, _FAN_FILL = 0.8, 0.9  # the most of its widest row that its top fills, and of its box
+
+
+def some_rows(frame: Array) -> Array:
+    """Rows from all over a frame."""
+    return frame[:: 1 + len(frame) // _OVERVIEW]
+
+
+def overview(frame: Array) -> Array:
+    """Samples from all over a frame."""
+    return some_rows(some_rows(frame).T).T
+
+
+def finite_reals(values: Array) -> Array:
+    """As floats, in single precision if that holds them. Complex values give their magnitudes."""
+    if values.dtype.kind in "fc":
+        values = np.nan_to_num(np.abs(values) if values.dtype.kind == "c" else values)
+    return values.astype(np.result_type(values, np.float32), order="C")
+
+
+def medians(values: Array) -> Array:
+    """Along the last axis, which is kept. Sorting is vectorised, and quicker than `np.median`."""
+    length = values.shape[-1]
+    return np.sort(values)[..., (length - 1) // 2 : length // 2 + 1].mean(axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -35,7 +64,7 @@ class Tiles:
         windows = np.lib.stride_tricks.sliding_window_view(frame, size)
         tiles = windows[:: steps[0], :: steps[1]].reshape(-1, *size).astype(float)
         tiles = tiles[np.isfinite(tiles).all(axis=(1, 2))]
-        return cls(tiles[_means(tiles == tiles.min(axis=(1, 2), keepdims=True)) < 0.25])
+        return cls(tiles[_means(tiles == tiles.min(axis=(1, 2), keepdims=True)) < _PADDED])
 
     @property
     def brighter(self) -> "Tiles":
@@ -104,7 +133,7 @@ class Tiles:
         It is 1 in linear data and 0 in decibels; also 1 if brightness varies too little to tell.
         """
         level = np.log(_means(self.values))
-        if min(self.values.shape[1:]) < 2 or level.std() < 0.45:
+        if min(self.values.shape[1:]) < 2 or level.std() < _VARIED_BRIGHTNESS:
             return 1.0
         swing = sum(_means(np.abs(np.diff(self.values, axis=axis))) for axis in (1, 2))
         return float(np.polyfit(level, np.log(swing), 1)[0])
@@ -128,7 +157,7 @@ def resampling_beat(frame: Array) -> float:
     Interpolated columns are flatter between the original ones than on them.
     """
     rows = np.nan_to_num(frame[:: 1 + len(frame) // 128].astype(float))
-    if rows.shape[1] < 24:
+    if rows.shape[1] < _BEAT_COLUMNS:
         return 0.0
     total = rows[:, 2:] + rows[:, 1:-1] + rows[:, :-2]
     curvature = (np.abs(np.diff(rows, 2, axis=1)) / np.where(total > 0, total, np.inf)).mean(axis=0)
@@ -136,17 +165,20 @@ def resampling_beat(frame: Array) -> float:
     relative = (curvature / (curvature.mean() or 1) - 1) * taper
     spectrum = 2 * np.abs(np.fft.rfft(relative, 4 * len(taper))) / taper.sum()
     beats = spectrum[len(spectrum) // 5 :]  # slower changes are anatomy
-    return float(beats.max()) if beats.max() > 10 * np.median(beats) else 0.0
+    return float(beats.max()) if beats.max() > _BEAT_OVER_CHANCE * np.median(beats) else 0.0
 
 
 def has_surround(frame: Array) -> bool:
     """Whether the values fill a fan or a disc, with blank corners above, as a picture's do."""
-    small = frame[:: 1 + len(frame) // 64, :: 1 + frame.shape[1] // 64]
+    small = overview(frame)
     filled = np.isfinite(small) & (small != small[0, 0])
-    if filled[:2, [0, -1]].any() or min(filled.any(axis=0).mean(), filled.any(axis=1).mean()) < 0.7:
+    rows, columns = filled.any(axis=1), filled.any(axis=0)
+    has_top_corners = filled[:2, [0, -1]].any()
+    if has_top_corners or min(rows.mean(), columns.mean()) < _FAN_SPAN:
         return False
-    box = filled[filled.any(axis=1)][:, filled.any(axis=0)]
-    return bool(box[: len(box) // 4].mean() < 0.8 * box.mean(axis=1).max() and box.mean() < 0.9)
+    box = filled[rows][:, columns]
+    narrows_upwards = box[: len(box) // 4].mean() < _FAN_TOP * box.mean(axis=1).max()
+    return bool(narrows_upwards and box.mean() < _FAN_FILL)
 
 
 def log_contrast(frame: Array) -> float:

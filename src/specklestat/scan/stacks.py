@@ -15,9 +15,8 @@ from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DEPTH, DIMS, frame_count
 
 Layout = Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]  # each field's shape and type
-_LAZY = {
-    "source": "frame by frame"
-}  # an encoding, since slicing keeps that and arithmetic does not
+# Marked in the encoding, since slicing keeps that and arithmetic does not.
+_LAZY = {"source": "frame by frame"}
 
 
 class _Frames(BackendArray):

@@ -1,5 +1,6 @@
 """The quantities that describe an acquisition, and how people write them."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ _UNITS = {
     "mm": _LENGTH,
     "Hz": _FREQUENCY,
     "m/s": {"m/s": 1.0, "mm/us": 1e3},
-    "deg": {"deg": 1.0, "degrees": 1.0, "\u00b0": 1.0, "rad": 57.29577951308232},
+    "deg": {"deg": 1.0, "degrees": 1.0, "\u00b0": 1.0, "rad": math.degrees(1)},
     "frames/s": {"hz": 1.0, "fps": 1.0, "frames/s": 1.0},
     "dB": {"db": 1.0},
     "grey levels": {},
