@@ -10,7 +10,7 @@ from specklestat import ivus
 from specklestat.ivus import borders
 from specklestat.simulate import artery
 
-SCAN, TRUTH = artery(4, rng=3)
+SCAN, TRUTH = artery(4, rng=0)
 SIZE = 320
 PIXEL = 2 * 1023.5 * 0.00385 / SIZE
 SCALE = {"sample_spacing": PIXEL, "pitch": PIXEL, "frame_spacing": 0.5}
@@ -112,6 +112,26 @@ class TestPictures:
         result = ivus.contours(sst.read(data / "ivus/bmode_20mhz.png"))
         assert result.lumen[205, 185] and not result.lumen[190, 120] and result.vessel[190, 120]
         assert not result.vessel[210, 320]  # a vein
+
+
+def test_what_shows_in_front_of_a_hidden_wall_is_still_measured():
+    scan, truth = artery(4, rng=3)
+    scan, labels = scan[3], truth.labels[3]
+    model = sst.PlaqueClassifier("bayes").fit(scan, labels)
+    frames, plaques = ivus.measure(scan, ivus.probability_maps(scan, model))
+    [row] = frames.itertuples()
+    assert row.wall == "hidden" and row.calcium_arc_deg > 90
+    assert np.isnan([row.plaque_burden, row.indeterminate_area]).all()
+    assert row.lipidic_area > 0 and "lipidic" in set(plaques.tissue)
+
+
+def test_the_real_calcified_frame_has_a_burden_only_with_your_own_wall(data):
+    scan = sst.read(data / "ivus/rfEnv.mat", geometry="ivus")
+    frames, _ = ivus.measure(scan, result := ivus.contours(scan))
+    assert frames.wall.item() == "hidden" and "wall=" in frames.reason.item()
+    assert frames.lumen_area.item() > 0 and np.isnan(ivus.summarise(frames).max_plaque_burden)
+    own, _ = ivus.measure(scan, ivus.contours(scan, wall=result.vessel))
+    assert own.plaque_burden.item() > 0 and not own.reason.item()
 
 
 def test_a_hidden_border_follows_the_frames_in_which_it_shows():

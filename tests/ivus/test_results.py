@@ -7,10 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from specklestat import InputError
 from specklestat.ivus import gating, summarise
 from specklestat.ivus.sections import agreement, section_measures
 
 ANGLES = np.linspace(0, 2 * np.pi, 256, endpoint=False)
+SEEN = {
+    **dict.fromkeys(("lumen_inferred", "wall_inferred", "calcium"), np.zeros(len(ANGLES), bool)),
+    **dict.fromkeys(("lumen_given", "wall_given", "end_diastole"), False),
+}
 
 
 def circle(radius, offset=0.0, towards=0.0):
@@ -27,11 +32,24 @@ def test_measures_do_not_depend_on_where_the_catheter_lies(offset, towards):
     )
     calcium = (abs(about_the_lumen) < 45) | (abs(about_the_lumen) > 165)
     fields = {"lumen_radius": lumen, "wall_radius": circle(2, offset, towards), "calcium": calcium}
-    marks = "lumen_inferred", "wall_inferred", "lumen_given", "wall_given", "end_diastole"
-    row = section_measures(fields | dict.fromkeys(marks, False))
+    row = section_measures(SEEN | fields)
     assert row["plaque_burden"] == pytest.approx(1 - 1.5**2 / 2**2)
     assert [row["lumen_diameter_min"], row["lumen_diameter_max"]] == pytest.approx([3, 3], abs=0.01)
     assert [row["calcium_arc_deg"], row["calcium_total_deg"]] == pytest.approx([90, 120], abs=4)
+
+
+@pytest.mark.parametrize(
+    ("arcs", "wall"),
+    [([(0, 85)], "estimated"), ([(0, 70), (100, 170)], "estimated"), ([(310, 410)], "hidden")],
+)
+def test_a_wall_is_not_measured_behind_one_wide_shadow(arcs, wall):
+    inferred = np.any([(np.degrees(ANGLES) - a) % 360 < b - a for a, b in arcs], axis=0)
+    fields = {"lumen_radius": circle(1), "wall_radius": circle(2), "wall_inferred": inferred}
+    row = section_measures(SEEN | fields)
+    assert (row["wall"], row["lumen_area"]) == (wall, pytest.approx(np.pi))
+    assert row["hidden_arc_deg"] == pytest.approx(arcs[0][1] - arcs[0][0], abs=2)
+    for name in ("vessel_area", "plaque_area", "plaque_burden", "vessel_diameter_max"):
+        assert np.isnan(row[name]) == (wall == "hidden")
 
 
 def test_agreement():
@@ -66,6 +84,26 @@ def test_a_gap_is_bridged_and_an_unknown_spacing_gives_no_volume():
     results = summarise(table(lumen, vessel, np.nan))
     assert np.isnan([results.plaque_volume_mm3, results.lesion_length_mm]).all()
     assert results.area_stenosis == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(
+    ("vessel", "length"),
+    [
+        ([np.nan, np.nan, 10, np.nan, 10], np.nan),
+        ([np.nan, 10, 10, 10, 6], np.nan),
+        ([10, np.nan, 10, 10, 6], 4.5),
+        ([np.nan, 5, 4, 5, 6], 0),
+    ],
+)
+def test_a_lesion_that_ends_at_a_hidden_wall_has_no_length(vessel, length):
+    results = summarise(table([5, 4, 3, 4, 5], vessel, 1))
+    assert results.frames_without_wall == np.isnan(vessel).sum()
+    np.testing.assert_equal(results.lesion_length_mm, length)
+
+
+def test_a_table_without_any_lumen_is_refused():
+    with pytest.raises(InputError, match="No frame has a lumen"):
+        summarise(pd.DataFrame({"frame": [0], "reason": ["The frame is blank."]}))
 
 
 def moving(swing, seed=0):

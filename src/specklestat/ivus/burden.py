@@ -17,7 +17,7 @@ from specklestat.ivus.contouring import frame_numbers
 from specklestat.ivus.outlines import NO_LUMEN
 from specklestat.ivus.polar import LUMEN, TISSUES
 from specklestat.ivus.pullback import Pullback
-from specklestat.ivus.sections import section_measures
+from specklestat.ivus.sections import WIDEST_HIDDEN_ARC, section_measures
 from specklestat.ivus.vessel import plaques
 from specklestat.ivus.views import view_of
 from specklestat.scan.geometry import Geometry
@@ -26,7 +26,7 @@ from specklestat.statistics.binning import binned
 from specklestat.statistics.em import FAMILIES, fit_mixture
 
 _SMALLEST_PLAQUE = 60  # samples of the polar grid
-_COMPONENTS = 3
+_COMPONENTS, _TOLERANCE = 3, 1e-6  # of each plaque's mixture
 _PARAMETERS = [
     f"{name}_{k}" for k in range(1, _COMPONENTS + 1) for name in ("weight", "shape", "scale")
 ]
@@ -40,6 +40,11 @@ PLAQUE_COLUMNS = (
     "angle_deg",
     *_PARAMETERS,
 )
+_WHY_NO_WALL = {
+    "not found": "The wall does not show. To measure it, give its outline with `wall=`.",
+    "hidden": f"Over {WIDEST_HIDDEN_ARC} degrees of the wall are hidden. To measure it, give its "
+    "outline with `wall=`.",
+}
 
 
 def measure(scan: ArrayLike, maps: xr.Dataset) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -56,7 +61,8 @@ def measure(scan: ArrayLike, maps: xr.Dataset) -> tuple[pd.DataFrame, pd.DataFra
     frames : pandas.DataFrame
         For each frame: the areas of lumen, vessel and plaque; the plaque burden; least and greatest
         diameters; the arc of calcium; and the share of each contour that is only inferred. With a
-        classifier, also the area of each tissue that it learnt, and the indeterminate area.
+        classifier, also the area of each tissue that it learnt, and the indeterminate area. Where
+        an arc of over 90 degrees of the wall is hidden, the vessel and the burden are not measured.
     plaques : pandas.DataFrame
         For each connected plaque, its area, its arc as the catheter sees it, and for raw echo a
         Gamma mixture of its amplitudes. Empty without a classifier.
@@ -128,7 +134,9 @@ class Tables:
             row[REASON] = reason or NO_LUMEN
             return
         row |= section_measures(fields) | {"area_unit": self._unit}
-        if frame is not None and "labels" in fields and math.isfinite(row["vessel_area"]):
+        row[REASON] = reason or _WHY_NO_WALL.get(row.get("wall", ""), "")
+        # What shows in front of a hidden wall is still measured.
+        if frame is not None and "labels" in fields and np.isfinite(fields["wall_radius"]).all():
             row |= self._tissue_areas(fields["labels"], row["plaque_area"])
             self._plaques[number] = self._plaque_rows(frame, fields["labels"])
 
@@ -144,7 +152,8 @@ class Tables:
             for label, name in TISSUES.items()
             if label != LUMEN
         }
-        return areas | {"indeterminate_area": max(plaque - np.nansum(list(areas.values())), 0)}
+        rest = plaque - np.nansum(list(areas.values()))
+        return areas | {"indeterminate_area": np.maximum(rest, 0)}
 
     def _plaque_rows(self, frame: Frame, labels: Array) -> list[Row]:
         polar, view = self.pullback.polar(frame), self.pullback.view
@@ -164,7 +173,7 @@ class Tables:
 
 def _mixture_of(amplitudes: Array) -> Row:
     try:
-        fit = fit_mixture(binned(amplitudes), FAMILIES["gamma"], _COMPONENTS, 1e-6)
+        fit = fit_mixture(binned(amplitudes), FAMILIES["gamma"], _COMPONENTS, _TOLERANCE)
     except NoDataError:
         return {}
     return {} if fit.collapsed else fit.parameters

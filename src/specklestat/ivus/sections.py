@@ -10,6 +10,8 @@ from specklestat.core.arrays import Array, Row
 from specklestat.engine.analysis import Fields
 
 CONTOURS = {"lumen": "lumen", "wall": "vessel"}  # each border, and what it encloses
+# Mintz et al. (2001) continue the wall through a narrower shadow, and do not report it otherwise.
+WIDEST_HIDDEN_ARC = 90  # degrees
 _DIRECTIONS = np.linspace(-np.pi, np.pi, 180, endpoint=False)  # in which diameters are taken
 
 
@@ -35,36 +37,50 @@ def _diameters(radii: Array) -> Array:
     return reach.reshape(2, -1).sum(axis=0)
 
 
-def _calcium_arcs(lumen: Array, calcium: Array) -> tuple[float, float]:
-    """The widest arc and all arcs together, in degrees about the lumen's centre."""
+def _arcs(lumen: Array, marked: Array) -> tuple[float, float]:
+    """The widest arc of marked lines and all arcs together, in degrees about the lumen's centre."""
+    if not np.isfinite(marked).all():
+        return math.nan, math.nan
     points = _from_centroid(lumen)
-    widths = np.angle(np.roll(points, -1) / np.roll(points, 1), deg=True) / 2 * calcium
-    start = int(np.argmin(calcium))  # a line without calcium, so that no arc is cut in two
-    arcs = np.bincount(np.cumsum(np.roll(calcium, -start) == 0), np.roll(widths, -start))
+    widths = np.angle(np.roll(points, -1) / np.roll(points, 1), deg=True) / 2 * marked
+    start = int(np.argmin(marked))  # an unmarked line, so that no arc is cut in two
+    arcs = np.bincount(np.cumsum(np.roll(marked, -start) == 0), np.roll(widths, -start))
     return float(arcs.max()), float(arcs.sum())
 
 
 def section_measures(fields: Fields) -> Row:
     """One frame's row. The lumen includes the catheter, and plaque includes the media."""
-    lumen, vessel = (enclosed_area(fields[f"{border}_radius"]) for border in CONTOURS)
-    row: Row = {"lumen_area": lumen, "vessel_area": vessel, "plaque_area": vessel - lumen}
-    row["plaque_burden"] = 1 - lumen / vessel
-    for border, name in CONTOURS.items():
-        radii = fields[f"{border}_radius"]
+    lumen, wall = fields["lumen_radius"], fields["wall_radius"]
+    if "calcium" not in fields:  # a result of 0.1.0 has radii alone
+        return _sizes(lumen, wall)
+    row: Row = {}
+    row["calcium_arc_deg"], row["calcium_total_deg"] = _arcs(lumen, fields["calcium"])
+    row |= _origin(fields, "lumen") | _origin(fields, "wall")
+    has_wall = row["wall"] != "not found"
+    row["hidden_arc_deg"] = _arcs(lumen, fields["wall_inferred"])[0] if has_wall else math.nan
+    if row["hidden_arc_deg"] > WIDEST_HIDDEN_ARC:
+        row["wall"], wall = "hidden", np.full_like(wall, np.nan)
+    return _sizes(lumen, wall) | row | {"end_diastole": bool(fields["end_diastole"])}
+
+
+def _sizes(lumen: Array, wall: Array) -> Row:
+    inner, outer = enclosed_area(lumen), enclosed_area(wall)
+    row: Row = {"lumen_area": inner, "vessel_area": outer, "plaque_area": outer - inner}
+    row["plaque_burden"] = 1 - inner / outer
+    for name, radii in zip(CONTOURS.values(), (lumen, wall), strict=True):
         diameters = _diameters(radii) if np.isfinite(radii).all() else np.array([np.nan])
         row |= {f"{name}_diameter_min": diameters.min(), f"{name}_diameter_max": diameters.max()}
-    if "calcium" not in fields:  # a result of 0.1.0 has radii alone
-        return row
-    arcs = math.nan, math.nan
-    if np.isfinite(fields["calcium"]).all():
-        arcs = _calcium_arcs(fields["lumen_radius"], fields["calcium"])
-    row["calcium_arc_deg"], row["calcium_total_deg"] = arcs
-    for border, area in zip(CONTOURS, (lumen, vessel), strict=True):
-        found = math.isfinite(area)
-        row[f"{border}_inferred"] = np.mean(fields[f"{border}_inferred"]) if found else math.nan
-        source = "given" if fields[f"{border}_given"] else "estimated"
-        row[border] = source if found else "not found"
-    return row | {"end_diastole": bool(fields["end_diastole"])}
+    return row
+
+
+def _origin(fields: Fields, border: str) -> Row:
+    """The share of a contour that is inferred, and where the contour came from."""
+    if np.isnan(fields[f"{border}_radius"]).any():
+        return {f"{border}_inferred": math.nan, border: "not found"}
+    return {
+        f"{border}_inferred": np.mean(fields[f"{border}_inferred"]),
+        border: "given" if fields[f"{border}_given"] else "estimated",
+    }
 
 
 def agreement(found: Array, truth: Array, numbers: Sequence[int]) -> pd.DataFrame:

@@ -29,7 +29,8 @@ def summarise(frames: pd.DataFrame) -> pd.Series:
         the vessel's area at the MLA over that at the reference; the length of the lesion round the
         MLA, which is three or more frames with a burden of 40% or more; volumes; percent atheroma
         volume; and the widest arc of calcium. Without `frame_spacing` there are no lengths or
-        volumes, and the reference is sought in all frames.
+        volumes, and the reference is sought in all frames. `frames_without_wall` have no say in
+        burdens and volumes.
 
     References
     ----------
@@ -46,12 +47,13 @@ def summarise(frames: pd.DataFrame) -> pd.Series:
     """
     beats = frames.get("end_diastole", pd.Series(False, frames.index)).eq(True)
     chosen = frames[beats] if beats.any() else frames
-    used = chosen.dropna(subset="lumen_area").sort_values("frame").reset_index(drop=True)
-    if used.empty:
+    if "lumen_area" not in chosen or chosen["lumen_area"].isna().all():
         raise NoDataError("No frame has a lumen, so the pullback has no results.")
+    used = chosen.dropna(subset="lumen_area").sort_values("frame").reset_index(drop=True)
     narrowest = used.loc[used["lumen_area"].idxmin()]
     row = {
         "frames_used": len(used),
+        "frames_without_wall": int(used["vessel_area"].isna().sum()),
         "gated": bool(beats.any()),
         "area_unit": narrowest["area_unit"],
         "minimal_lumen_area": narrowest["lumen_area"],
@@ -86,17 +88,21 @@ def _thickness(places: pd.Series) -> Array:
 
 
 def _lesion(used: pd.DataFrame, narrowest: int) -> Row:
-    row = dict.fromkeys(("lesion_length_mm", "lesion_first_frame", "lesion_last_frame"), math.nan)
+    def row(length: float, first: float = math.nan, last: float = math.nan) -> Row:
+        return {"lesion_length_mm": length, "lesion_first_frame": first, "lesion_last_frame": last}
+
     if math.isnan(used["plaque_burden"][narrowest]) or len(used) < LESION_FRAMES:
-        return row
+        return row(math.nan)
     walled = used.dropna(subset="plaque_burden")  # a frame without a wall does not end a lesion
     diseased, lengths = walled["plaque_burden"] >= LESION_BURDEN, _thickness(walled["position_mm"])
     stretches = (~diseased).cumsum()
     inside = diseased & (stretches == stretches[narrowest]) & diseased[narrowest]
-    if inside.sum() < LESION_FRAMES:
-        return row | {"lesion_length_mm": 0.0}
-    numbers = walled["frame"][inside]
-    return dict(zip(row, (lengths[inside].sum(), numbers.min(), numbers.max()), strict=True))
+    run = walled.index[inside]
+    # Where a lesion meets a frame without a wall, it may go on unseen.
+    is_open = used["plaque_burden"].filter([run.min() - 1, run.max() + 1]).isna().any()
+    if len(run) < LESION_FRAMES:
+        return row(math.nan if is_open else 0.0)
+    return row(math.nan if is_open else lengths[inside].sum(), *used["frame"][run[[0, -1]]])
 
 
 def _volumes(used: pd.DataFrame) -> Row:

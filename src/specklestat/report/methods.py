@@ -296,7 +296,8 @@ def of_vessel(settings: Recorded) -> list[str]:
     lumen, wall = (_BORDER_SOURCES[settings[name]] for name in ("lumen", "wall"))
     said = [
         f"The lumen's border {lumen}, and the vessel's {'likewise' if wall == lumen else wall}.",
-        "Areas and plaque burden follow the consensus definitions [@mintz2001].",
+        "Areas and plaque burden follow the consensus definitions [@mintz2001], and the burden was "
+        "not measured where over 90 degrees of an estimated wall were hidden.",
     ]
     if settings["gated"]:
         said.append("Only frames at end diastole, found from the images, count in the summary.")

@@ -167,12 +167,15 @@ def page(viewport: Viewport, grey: Array, outlines: Outlines, position: int) -> 
 
 def page_caption(row: Row) -> str:
     """What stands under a frame's page."""
-    if row["reason"]:
-        return f"Frame {row['frame']}: {row['reason']}".replace("`", "")
+    reason = row["reason"].replace("`", "")
+    if np.isnan(row.get("lumen_area", np.nan)):
+        return f"Frame {row['frame']}: {reason}"
     lumen, vessel, burden = (
         cell_text(row[name]) for name in ("lumen_area", "vessel_area", "plaque_burden")
     )
     beat = ", end diastole" if row["end_diastole"] else ""
+    if reason:
+        return f"Frame {row['frame']}{beat}: lumen {lumen} {row['area_unit']}. {reason}"
     return (
         f"Frame {row['frame']}{beat}: lumen {lumen} and vessel {vessel} {row['area_unit']}, "
         f"burden {burden}"

@@ -19,7 +19,7 @@ from specklestat.ivus.contouring import Contouring
 from specklestat.ivus.drawn import write_xml, xml_radii
 from specklestat.ivus.outlines import Outlines
 from specklestat.ivus.pullback import Pullback
-from specklestat.ivus.sections import agreement
+from specklestat.ivus.sections import WIDEST_HIDDEN_ARC, agreement
 from specklestat.ivus.summary import summarise
 from specklestat.ivus.vessel import Bands, Tissues
 from specklestat.report import ivus as map_figures
@@ -32,7 +32,6 @@ CONTOUR_FILES = ("contours.nc", "contours.png", *_SHARED)
 MAP_FILES = (MAPS, "maps.png", "probabilities.png", "plaques.csv", *_SHARED)
 _MANY_FRAMES = 600  # beyond these, pages are smaller; each still adds about 20 kB to the report
 _PAGE_SIZES = (400, 256)
-_WIDEST_HIDDEN_ARC = 0.25  # of the wall; Mintz et al. (2001) do not measure behind a wider shadow
 
 
 @dataclass(frozen=True)
@@ -117,13 +116,9 @@ def analyse_pullback(
 def _describe_results(report: Report, table: pd.DataFrame, results: pd.Series) -> None:
     if unseen := int((table["lumen_area"].notna() & table["vessel_area"].isna()).sum()):
         report.warning(
-            f"The vessel's wall does not show in {unseen} of {len(table)} frames, so their plaque "
-            "is not measured. Give your own outline with `wall=`."
-        )
-    if hidden := int((table["wall_inferred"] > _WIDEST_HIDDEN_ARC).sum()):
-        report.warning(
-            f"In {hidden} of {len(table)} frames over 90 degrees of the wall are inferred, so the "
-            "vessel's area and the plaque burden are estimates there."
+            f"In {unseen} of {len(table)} frames the vessel's wall does not show, or is hidden "
+            f"over more than {WIDEST_HIDDEN_ARC} degrees, so their plaque burden is not measured. "
+            "Give your own outline with `wall=`."
         )
     report.heading("Results")
     report.text(
