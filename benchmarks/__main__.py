@@ -13,6 +13,7 @@ from benchmarks import (
     sequences,
     spectra,
     studies,
+    viewer,
 )
 
 BENCHMARKS = {
@@ -38,6 +39,7 @@ BENCHMARKS = {
     "reading": reading.speed,
     "commands": commands.speed,
     "first-runs": commands.first_runs,
+    "viewer": viewer.speed,
     "batch": cohorts.batch,
     "studies": studies.false_findings,
     "recording": cohorts.recording,

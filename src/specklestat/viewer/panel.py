@@ -16,6 +16,7 @@ from specklestat.viewer.lesions import LesionSection
 from specklestat.viewer.looking import ScanSection
 from specklestat.viewer.measuring import RegionSection
 from specklestat.viewer.opened import OpenScan
+from specklestat.viewer.opengl import guard_removals
 from specklestat.viewer.sections import Section
 from specklestat.viewer.stage import Stage
 from specklestat.viewer.vessels import VesselSection
@@ -87,6 +88,7 @@ class Panel(QWidget):
             window = window.parent()
         if window is not None and not window.findChildren(CloseGuard):
             CloseGuard(window, self.viewer)
+            guard_removals(self.viewer, window)
         super().showEvent(event)
 
     def _watch_new(self, event: Any) -> None:
