@@ -1,7 +1,7 @@
 """How much speckle a filter removed, and how much anatomy with it."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft
 
 from specklestat.core.arrays import Array
 
@@ -18,39 +18,51 @@ def measuring_regions(levels: Array) -> Array:
     `levels` are grey levels or decibels before filtering, so every method gets the same tiles.
     NaN is no echo. Without two such tiles, all labels are 0.
     """
-    sides = np.maximum((np.array(levels.shape) * _TILE_SHARE).astype(int), 2)
-    rows, columns = np.indices(levels.shape)
-    tiles = rows // sides[0] * levels.shape[1] + columns // sides[1]
-    present = np.isfinite(levels)
-    whole = np.flatnonzero(np.bincount(tiles[present], minlength=1) == sides.prod())
-    if len(whole) < 2:
-        return np.zeros(levels.shape, int)
+    height, width = np.maximum((np.array(levels.shape) * _TILE_SHARE).astype(int), 2)
+    down, across = levels.shape[0] // height, levels.shape[1] // width
 
-    def variance(values: Array, chosen: Array) -> Array:
-        values = np.where(present, values, 0).astype(float)
-        return ndimage.mean(values**2, tiles, chosen) - ndimage.mean(values, tiles, chosen) ** 2
+    def tiled(values: Array) -> Array:
+        """As (tile, sample), without the incomplete tiles at the bottom and the right."""
+        whole = values[: down * height, : across * width].reshape(down, height, across, width)
+        return whole.swapaxes(1, 2).reshape(down * across, height * width)
 
-    low, high = levels[present].min(), levels[present].max()
+    labels, tiles = np.zeros(levels.shape, int), tiled(levels)
+    filled = np.isfinite(tiles).all(axis=1)
+    if filled.sum() < 2:
+        return labels
+    low, high = np.nanmin(levels), np.nanmax(levels)
     flat = (levels == np.roll(levels, 1, 0)) & (levels == np.roll(levels, 1, 1))
-    speckled = whole[
-        (ndimage.mean(flat, tiles, whole) < _MOST_FLAT)
-        & (ndimage.mean((levels == low) | (levels == high), tiles, whole) < _MOST_CLIPPED)
-        & (variance(levels, whole) > (_FAINTEST * (high - low)) ** 2)
-    ]
+    variance = tiles.var(axis=1, dtype=float)
+    speckled = np.flatnonzero(
+        filled
+        & (tiled(flat).mean(axis=1) < _MOST_FLAT)
+        & (((tiles == low) | (tiles == high)).mean(axis=1) < _MOST_CLIPPED)
+        & (variance > (_FAINTEST * (high - low)) ** 2)
+    )
     if len(speckled) < 2:
-        return np.zeros(levels.shape, int)
-    coarse = _coarse(levels)
-    unevenness = variance(coarse, speckled) / variance(levels, speckled)
+        return labels
+    coarse = tiled(_coarse(levels))[speckled]
+    unevenness = coarse.var(axis=1, dtype=float) / variance[speckled]
     evenest = np.argsort(unevenness)[: max(2, len(speckled) // 2)]
-    by_level = speckled[evenest][np.argsort(ndimage.mean(coarse, tiles, speckled[evenest]))]
-    return 1 * (tiles == by_level[0]) + 2 * (tiles == by_level[-1])
+    by_level = speckled[evenest][np.argsort(coarse[evenest].mean(axis=1, dtype=float))]
+    for label, tile in ((1, by_level[0]), (2, by_level[-1])):
+        top, left = tile // across * height, tile % across * width
+        labels[top : top + height, left : left + width] = label
+    return labels
 
 
 def _coarse(levels: Array) -> Array:
+    """A Gaussian blur of the levels that are present, which holds only where they are.
+
+    It is made by a cosine transform, whose time does not grow with the blur's width.
+    """
     present = np.isfinite(levels)
     planes = np.array([np.where(present, levels, 0), present], np.float32)
-    total, share = ndimage.gaussian_filter(planes, (0, *np.multiply(levels.shape, _ANATOMY)))
-    return total / (share + np.float32(1e-9))
+    spectra = fft.dctn(planes, axes=(1, 2), overwrite_x=True)
+    down, across = (np.exp(-((np.pi * _ANATOMY * np.arange(n)) ** 2) / 2) for n in levels.shape)
+    spectra *= np.outer(down, across)
+    total, share = fft.idctn(spectra, axes=(1, 2), overwrite_x=True)
+    return total / np.where(present, share, 1)
 
 
 def anatomy_lost(before: Array, after: Array) -> float:

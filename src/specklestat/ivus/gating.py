@@ -1,7 +1,7 @@
 """Finding end diastole in a pullback that pulsates, from its pictures alone."""
 
 import numpy as np
-from scipy import signal
+import scipy  # its `signal` loads on first use, which spares other runs half a second
 
 from specklestat.core.arrays import Array
 
@@ -39,7 +39,7 @@ def heart_period(thumbnails: Array, frame_rate: float | None) -> int | None:
         return None
     curve = np.array([np.median(_unlikeness(thumbnails, lag)) for lag in range(1, longest + 3)])
     least = _LEAST_RETURN * curve.max()
-    dips = 1 + signal.find_peaks(-curve, prominence=least / 2)[0]
+    dips = 1 + scipy.signal.find_peaks(-curve, prominence=least / 2)[0]
     dips = [lag for lag in dips if lag >= shortest and curve[:lag].max() - curve[lag - 1] > least]
     # The vessel also passes a place twice within a beat, but that dip is the shallower.
     return (

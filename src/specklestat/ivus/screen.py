@@ -1,7 +1,8 @@
 """Finding the catheter, the round field of view and a console's marks in Cartesian pictures."""
 
 import numpy as np
-from scipy import ndimage, signal
+import scipy  # its `signal` loads on first use, which spares polar scans half a second
+from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
@@ -49,7 +50,7 @@ def _voted_centre(streaks: Array, pixel: tuple[float, float]) -> Array:
     reach = np.array(streaks.shape) - 1
     offsets = _offsets(2 * reach + 1, reach, pixel) / min(pixel)
     circles = np.exp(-2j * np.angle(offsets)) / np.sqrt(np.abs(offsets) + 4)
-    votes = signal.fftconvolve(streaks, circles, mode="same").real
+    votes = scipy.signal.fftconvolve(streaks, circles, mode="same").real
     return np.array(np.unravel_index(votes.argmax(), votes.shape))
 
 

@@ -111,7 +111,7 @@ def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: FitQuality) -> R
     def gather(frame: Frame) -> tuple[Array, float, float, pd.DataFrame]:
         region = frame.region(inside)
         usable_amplitudes(region.amplitude)  # refuses a region with too few
-        flat, kept = _without_brightness(region)
+        flat, kept = without_brightness(region)
         level = np.sqrt(np.mean(region.amplitude[region.usable].astype(float) ** 2)) * region.scale
         independent = float(np.sum(kept.sum(axis=1) / region.cell.redundancy()[1]))
         return flat[::step], level, independent, window_summary(region, scoring)
@@ -136,7 +136,7 @@ def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: FitQuality) -> R
     )
 
 
-def _without_brightness(region: Envelope) -> tuple[Array, Array]:
+def without_brightness(region: Envelope) -> tuple[Array, Array]:
     """Amplitudes over their local RMS, away from its edges; and where those samples lie."""
     speckle = Detrended.of(Cells.of(region))
     omega, off_edge = speckle.cells.on_samples([speckle.omega, speckle.off_edge], region)
