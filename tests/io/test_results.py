@@ -50,3 +50,12 @@ def test_a_saved_scan_is_read_in_its_place(scan, tmp_path, name, crop):
 def test_a_thinned_scan_is_read_without_a_false_scale(scan, tmp_path):
     sst.save(scan[:, ::2], tmp_path / "s.nc")
     assert Geometry.of(sst.read(tmp_path / "s.nc")).spacing is None
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    (tmp_path / "home").mkdir()
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    sst.save(sst.as_scan(np.ones((16, 16)), kind="envelope"), "~/scan.nc")
+    assert (tmp_path / "home/scan.nc").exists() and sst.load("~/scan.nc").scan.shape == (16, 16)

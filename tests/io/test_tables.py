@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import scenes
@@ -13,6 +14,8 @@ from specklestat.io.tables import text_of
     [
         ("x_mm,z_mm\n\u22125.25,4.95\n0,4.95\n", "utf-8"),
         ("file\n\u00e9.npy\n", "utf-8"),
+        ("file\n\u00b0.npy\n", "utf-8"),
+        ("file\n\u00b0.npy\n", "cp1252"),
         ("file\n\u00e9.npy\n", "cp1252"),
         ("file\n\u00e9.npy\n", "utf-16"),
     ],
@@ -42,3 +45,13 @@ def test_three_decimals_are_no_thousands(tmp_path, form, scale):
     values = scale * (2 + np.random.default_rng(0).rayleigh(size=scenes.counts().shape))
     pd.DataFrame(values).to_csv(tmp_path / "echo.csv", float_format=form)
     np.testing.assert_allclose(sst.read(tmp_path / "echo.csv", kind="envelope"), values, rtol=1e-3)
+
+
+def test_a_percentage_in_excel_is_read_as_it_is_shown(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["file", "pdff", "share"])
+    book.active.append(["a.npy", 0.07, 12.5])
+    book.active["B2"].number_format, book.active["C2"].number_format = "0.0%", '0.0"%"'
+    book.save(tmp_path / "study.xlsx")
+    cells = read_manifest(tmp_path / "study.xlsx")[0].cells
+    assert (cells["pdff"], cells["share"]) == ("7%", "12.5")

@@ -15,7 +15,7 @@ from specklestat.io.dispatch import ENDINGS
 from specklestat.io.failures import reading_errors
 from specklestat.io.numerals import with_plain_numbers
 from specklestat.io.reading import READ_OPTIONS
-from specklestat.io.tables import TABLE_ENDINGS, keys, table_in
+from specklestat.io.tables import TABLE_ENDINGS, key_of, keys, table_in
 from specklestat.scan.units import QUANTITIES
 
 if TYPE_CHECKING:
@@ -32,10 +32,15 @@ class Entry:
     cells: dict[str, str]
     folder: Path
 
-    def get(self, key: str, *blanks: str) -> str | None:
+    @property
+    def by_key(self) -> dict[str, str]:
+        """The cells under their headings as those are matched."""
+        return {key_of(heading): cell for heading, cell in self.cells.items()}
+
+    def get(self, key: str) -> str | None:
         """The cell of one of our own columns, whatever its letter case, unless it is blank."""
-        value = dict(zip(keys(list(self.cells)), self.cells.values(), strict=True)).get(key, "")
-        return None if value.strip().lower() in (blanks or _BLANK) else value.strip()
+        value = self.by_key.get(key, "").strip()
+        return None if value.lower() in _BLANK else value
 
     def path(self, key: str) -> Path | None:
         """A cell as a path, relative to the manifest. Windows' backslashes are understood."""
@@ -52,7 +57,7 @@ class Entry:
     def hints(self) -> dict[str, Any]:
         """What the row says about its scan, as `read` takes it."""
         given = {}
-        for key in keys(list(self.cells)):
+        for key in self.by_key:
             name, unit = _name_and_unit(key)
             if name in READ_OPTIONS and (value := self.get(key)) is not None:
                 unit = unit if value[-1].isdigit() else ""
@@ -61,10 +66,8 @@ class Entry:
 
     def others(self, *used: str) -> list[str]:
         """The columns that are neither hints nor among these."""
-        named = zip(self.cells, keys(list(self.cells)), strict=True)
-        return [
-            c for c, key in named if key not in used and _name_and_unit(key)[0] not in READ_OPTIONS
-        ]
+        known = {*used, *READ_OPTIONS}
+        return [name for name in self.cells if _name_and_unit(key_of(name))[0] not in known]
 
 
 def _name_and_unit(key: str) -> tuple[str, str]:
@@ -88,11 +91,18 @@ def read_manifest(source: "PathLike | Sequence[PathLike] | pd.DataFrame") -> lis
     elif isinstance(source, Sequence):
         entries = [Entry({"file": str(path)}, Path.cwd()) for path in source]
     else:
-        rows = source.astype(object).where(source.notna(), "").to_dict("records")
-        entries = [Entry({str(k): str(v) for k, v in row.items()}, Path.cwd()) for row in rows]
+        entries = _from_data_frame(source)
     if not entries:
         raise InputError(f"{source} lists no scans. Give a manifest, a folder or a pattern.")
     return entries
+
+
+def _from_data_frame(table: "pd.DataFrame") -> list[Entry]:
+    if "file" not in keys(map(str, table.columns)):
+        raise InputError("The manifest has no column file. Give its column of scans that name.")
+    # pandas holds whole numbers with gaps among them as floats, which would read 5.0.
+    rows = table.convert_dtypes().astype(object).where(table.notna(), "").to_dict("records")
+    return [Entry({str(k): str(v) for k, v in row.items()}, Path.cwd()) for row in rows]
 
 
 def _from_path(path: Path) -> list[Entry]:

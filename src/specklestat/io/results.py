@@ -13,6 +13,7 @@ import xarray as xr
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
+from specklestat.core.paths import expanded
 from specklestat.io.failures import reading_errors
 from specklestat.scan.acquisition import Acquisition
 
@@ -76,7 +77,7 @@ def load(path: PathLike) -> xr.Dataset:
     >>> sst.load("maps.nc").m.shape
     (128, 64)
     """
-    path = Path(path)
+    path = expanded(path)
     with reading_errors(path):
         if _is_matlab(path) and not h5py.is_hdf5(path):  # 0.1.0 wrote netCDF under any name
             raise InputError("it is for MATLAB. Open it with scipy.io.loadmat, or save as .nc.")
@@ -96,7 +97,7 @@ def require_version(found: object, newest: int, what: str) -> None:
 @contextmanager
 def whole_file(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
     """A scratch path that takes the place of `path` once it is fully written."""
-    path = Path(path)
+    path = expanded(path)
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another name, or give `overwrite=True`.")
     path.parent.mkdir(parents=True, exist_ok=True)

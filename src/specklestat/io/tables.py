@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,15 +24,17 @@ TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _DELIMITERS = "\t;,|"
 _LETTERS = re.compile(r"[^\W\d]{2}")
+_PERCENTAGE = re.compile(r"[0#,.]+(\\? )?%")  # a format; one with a quoted % does not scale
 _FORMULA = re.compile(r"\s*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def text_of(path: Path) -> str:
     """A text file in UTF-8, UTF-16 or Windows' western encoding."""
-    matches = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=10)
-    # Valid UTF-8 is no accident, however little a table of numbers looks like prose.
-    match = max(matches, key=lambda match: match.multi_byte_usage, default=None)
+    # The first encoding that fits wins. Only one letter is judged, since tables are not prose.
+    match = charset_normalizer.from_path(
+        path, steps=1, chunk_size=1, threshold=10, cp_isolation=_ENCODINGS
+    ).best()
     if match is None:
         raise InputError("it is not text in a known encoding. Save it as CSV UTF-8.")
     return str(match)
@@ -95,9 +97,14 @@ def table_in(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None
     return Table(header, [[row[column] for column in kept] for row in rows])
 
 
-def keys(names: list[str]) -> list[str]:
-    """Column names as they are matched: without case, and with underscores between words."""
-    return [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in names]
+def key_of(name: str) -> str:
+    """A column's name as it is matched: without case, and with underscores between words."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def keys(names: Iterable[str]) -> list[str]:
+    """The `key_of` each."""
+    return list(map(key_of, names))
 
 
 def _parsed(text: str, is_header: Callable[[list[str]], bool]) -> Rows:
@@ -125,7 +132,9 @@ def _sheet(path: Path) -> Rows:
 
 
 def _shown(cell: "Cell") -> str:
-    """A cell's text. A number formatted as 000 keeps its leading zeros, as on screen."""
+    """A cell's text. As on screen, 007 keeps its leading zeros, and 7% is not 0.07."""
+    if isinstance(cell.value, int | float) and _PERCENTAGE.fullmatch(cell.number_format):
+        return f"{100 * cell.value:.12g}%"
     if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
         return str(cell.value).zfill(len(cell.number_format))
     return "" if cell.value is None else str(cell.value).removesuffix(" 00:00:00")
