@@ -14,6 +14,7 @@ import pytest
 import scenes
 import xarray as xr
 from filelock import FileLock
+from PIL import Image
 
 import specklestat as sst
 from specklestat.maps.nakagami import Nakagami
@@ -296,3 +297,77 @@ def test_headings_with_units_are_used_and_others_are_named(run, study, tmp_path)
     assert "count more than once" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     with pytest.raises(sst.InputError, match="Call it roi"):
         sst.batch(write_rows(study, [["file", "Mask"], ["scans/0.npy", "0.png"]]))
+
+
+def test_the_users_columns_never_pass_for_ours(study, tmp_path):
+    rows = [[f"scans/{n}.npy", str(n // 2), str(n % 2), "no", "no"] for n in range(8)]
+    write_rows(study, [["file", "subject", "scan", "simulated", "approximate"], *rows])
+    assert sst.batch(study, tmp_path / "out").scan.tolist() == ["0", "1"] * 4
+    assert pd.read_csv(tmp_path / "out/repeatability.csv").scans.item() == 8
+    report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "simulated data" not in report and "are approximate" not in report
+
+
+def test_a_row_may_name_a_folder_of_pictures(tmp_path):
+    (tmp_path / "cine").mkdir()
+    frames = [(1000 * scenes.speckle(shape=SHAPE, seed=n)).astype("u2") for n in range(3)]
+    for number, frame in enumerate(frames[:2]):
+        Image.fromarray(frame).save(tmp_path / f"cine/{number}.png")
+    study = write_rows(tmp_path / "study.csv", [["file", "kind"], ["cine", "envelope"]])
+    assert sst.batch(study, tmp_path / "out").m.tolist() == pytest.approx([1, 1], abs=0.1)
+    Image.fromarray(frames[2]).save(tmp_path / "cine/2.png")
+    assert sst.batch(study, tmp_path / "out").frame.tolist() == [0, 1, 2]
+
+
+def test_a_data_frame_may_have_gaps_among_its_whole_numbers(tmp_path):
+    np.save(path := tmp_path / "a.npy", [scenes.speckle(shape=SHAPE, seed=n) for n in range(2)])
+    table = sst.batch(pd.DataFrame({"file": [path, path], "frames": [1, None]}))
+    assert table.frame.tolist() == [1, 0, 1]
+    with pytest.raises(sst.InputError, match="column file"):
+        sst.batch(pd.DataFrame({"path": [path]}), tmp_path / "out")
+
+
+def test_a_tilde_is_the_home_folder(study, tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    monkeypatch.chdir(tmp_path / "scans")
+    (tmp_path / "study.toml").write_text('phantom = "~/scans/0.npy"')
+    table = sst.batch("~/manifest.csv", "~/out", settings="~/study.toml")
+    assert table.m_relative[0] == pytest.approx(1, abs=0.02)
+    assert sst.batch(study, tmp_path / "out", settings="~/study.toml").attrs["recalled"] == 8
+
+
+def test_a_list_on_the_command_line_replaces_that_of_the_settings(run, study, tmp_path):
+    (tmp_path / "study.toml").write_text('model = ["gamma"]\npercentiles = [5]')
+    options = "--settings", tmp_path / "study.toml", "--model", "entropy"
+    run("batch", tmp_path / "scans/0.npy", "-o", tmp_path / "out", *options)
+    columns = pd.read_csv(tmp_path / "out/results.csv").filter(regex="_p5$")
+    assert list(columns) == ["m_map_p5", "entropy_p5"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [(), ("--workers", 1)])
+def test_figure_options_reach_each_scans_report(run, study, tmp_path, workers):
+    (tmp_path / "study.toml").write_text('analyses = ["map"]\nfigure-format = "svg"')
+    command = "batch", tmp_path / "scans/0.npy", "-o", tmp_path / "out", *workers
+    for options, ending in ((), ".svg"), (("--figure-format", "pdf"), ".pdf"):
+        run(*command, "--settings", tmp_path / "study.toml", *options)
+        folder = tmp_path / "out" / pd.read_csv(tmp_path / "out/results.csv").folder.item()
+        assert {path.suffix for path in folder.glob("map/figures/*")} - {".csv"} == {ending}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("subject = 1", "subject is text"),
+        ("phantom = true", "phantom is text"),
+        ('strict = "yes"', "strict is true or false"),
+        ('volume = "false"', "volume is true or false"),
+        ('roi = "mask.png"', "column roi"),
+        ('filter = "blur"', "must be one of"),
+    ],
+)
+def test_wrong_settings_are_refused_before_any_scan(study, tmp_path, line, message):
+    (tmp_path / "study.toml").write_text(line)
+    with pytest.raises(sst.InputError, match=message):
+        sst.batch(study, settings=tmp_path / "study.toml")

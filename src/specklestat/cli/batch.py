@@ -5,33 +5,52 @@ from typing import Annotated
 
 import typer
 
-from specklestat.cli.options import Group, Overwrite, Reading, Spectral, WhichMap, option
+from specklestat.cli.options import Group, Overwrite, Preparing, Reading, Spectral, WhichMap, option
 from specklestat.cli.printing import progress_bar
 from specklestat.cohort import running
-from specklestat.cohort.settings import StudySettings
+from specklestat.cohort.settings import DesignSettings, StudySettings
 from specklestat.cohort.wording import UNEXPLAINED
 from specklestat.core.errors import as_flags
-from specklestat.core.settings import Given
+from specklestat.core.settings import Given, Option
+from specklestat.engine.frame import Preparation
+from specklestat.report.style import FileStyle
 
 _SHOWN_ERRORS = 10
+
+
+def _own_options() -> dict[str, Option]:
+    """Those of a study that --help shows under no other heading."""
+    elsewhere = DesignSettings.options() | Preparation.options()
+    return {name: each for name, each in StudySettings.options().items() if name not in elsewhere}
 
 
 def batch(
     scans: Annotated[
         list[str],
         typer.Argument(
-            metavar="MANIFEST", help="A table with a column file; or a folder, a pattern or files."
+            metavar="MANIFEST",
+            help='A table with a column "file"; or a folder, a pattern or files.',
         ),
     ],
     output: Annotated[
         Path, option("The folder for the results. A second run resumes.", "DIR", "--output", "-o")
     ],
+    study: Annotated[Given, Group(_own_options)],
+    design: Annotated[
+        Given, Group(DesignSettings.options, "The manifest's columns, and the tests")
+    ],
     which: WhichMap,
-    study: Annotated[Given, Group(StudySettings.options)],
+    preparing: Preparing,
     spectral: Spectral,
     reading: Reading,
-    settings: Annotated[Path | None, option("A TOML file of these options.", "FILE")] = None,
-    workers: Annotated[int | None, option("Processes on this machine.", "N")] = None,
+    figures: Annotated[Given, Group(FileStyle.options, "Figures")],
+    settings: Annotated[
+        Path | None,
+        option("A TOML file of options; those given here replace its own.", "FILE"),
+    ] = None,
+    workers: Annotated[
+        int | None, option("Processes to use; by default as many as pay off.", "N")
+    ] = None,
     scheduler: Annotated[str | None, option("Run on this Dask cluster.", "ADDRESS")] = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -44,7 +63,7 @@ def batch(
             scheduler=scheduler,
             overwrite=overwrite,
             progress=progress,
-            **which | study | spectral | reading,
+            **study | design | which | preparing | spectral | reading | figures,
         )
     if unused := table.attrs["unused_columns"]:
         typer.echo(f"Note: These columns only pass through: {', '.join(unused)}.", err=True)

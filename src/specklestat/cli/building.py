@@ -15,7 +15,7 @@ import typer
 from specklestat.cli.options import Group
 from specklestat.core.errors import InputError, as_flags, offering
 from specklestat.core.inputs import noting_inputs
-from specklestat.core.settings import Option
+from specklestat.core.settings import Given, Option
 from specklestat.kernels.compiling import when_compiling
 from specklestat.report.style import FigureStyle, FileStyle, styled
 
@@ -23,6 +23,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Commands by their function's name. All others have figures, but no one map to colour.
 _WITH_A_CHIEF_MAP = ("map_scan", "spectral", "locate", "compare")
 _WITHOUT_FIGURES = ("info", "export", "view", "simulate")
+_WITH_OWN_FIGURE_OPTIONS = ("batch",)  # its settings file and its workers need them too
 
 
 def built(name: str, summary: str) -> Any:
@@ -34,22 +35,24 @@ def built(name: str, summary: str) -> Any:
     """
     module, _, attribute = name.partition(".")
     function = getattr(importlib.import_module(f"specklestat.cli.{module}"), attribute)
-    members = {each: _members(each) for each in signature(function).parameters.values()}
+    parameters = signature(function).parameters.values()
+    groups = {each: members for each in parameters if (members := _members(each))}
     drawing = _figure_options(attribute)
 
     def run(**values: Any) -> None:
         style = {name: values.pop(name) for name in drawing}
-        for parameter, own in members.items():
-            if own != [parameter]:
-                given = {m.name: v for m in own if (v := values.pop(m.name)) is not None}
-                is_class = dataclasses.is_dataclass(parameter.annotation)
-                values[parameter.name] = parameter.annotation(**given) if is_class else given
+        for group, members in groups.items():
+            values[group.name] = _gathered(group, {m.name: values.pop(m.name) for m in members})
         flags = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
         with offering(flags), _plain_errors(), noting_inputs(), styled(FigureStyle.given(**style)):
             _announce_compiling()
             function(**values)
 
-    flat = [m.replace(kind=Parameter.KEYWORD_ONLY) for own in members.values() for m in own]
+    flat = [
+        member.replace(kind=Parameter.KEYWORD_ONLY)
+        for each in parameters
+        for member in groups.get(each, [each])
+    ]
     flat += [_parameter(name, each, "Figures") for name, each in drawing.items()]
     run.__signature__ = Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in flat}
@@ -60,24 +63,31 @@ def built(name: str, summary: str) -> Any:
 
 
 def _figure_options(function: str) -> dict[str, Option]:
-    if function in _WITHOUT_FIGURES:
+    if function in _WITHOUT_FIGURES + _WITH_OWN_FIGURE_OPTIONS:
         return {}
     return (FigureStyle if function in _WITH_A_CHIEF_MAP else FileStyle).options()
 
 
 def _members(parameter: Parameter) -> list[Parameter]:
+    """The options that a parameter stands for. A plain one has none."""
     if dataclasses.is_dataclass(parameter.annotation):
         return list(signature(parameter.annotation).parameters.values())  # type: ignore[arg-type]
     for group in get_args(parameter.annotation):
         if isinstance(group, Group):
             return [_parameter(name, each, group.panel) for name, each in group.options().items()]
-    return [parameter]
+    return []
+
+
+def _gathered(group: Parameter, values: Given) -> object:
+    given = {name: value for name, value in values.items() if value is not None}
+    is_class = dataclasses.is_dataclass(group.annotation)
+    return group.annotation(**given) if is_class else given
 
 
 def _parameter(name: str, each: Option, panel: str | None) -> Parameter:
-    default = "on" if each.default is True else str(each.default) if each.default else False
+    default = "on" if each.default is True else str(each.default or "")
     how = typer.Option(
-        help=each.help, metavar=each.metavar, rich_help_panel=panel, show_default=default
+        help=each.help, metavar=each.metavar, rich_help_panel=panel, show_default=default or False
     )
     kind = list[str] if each.adds else each.type
     return Parameter(

@@ -46,9 +46,9 @@ RoiOption = Annotated[
 ]
 Mask = Annotated[Path | None, option("Use only the samples inside this mask.", "MASK")]
 Reading = Annotated[Given, Group(READ_OPTIONS.copy, "How to read the file (these override it)")]
-Preparing = Annotated[Given, Group(Preparation.options)]
+Preparing = Annotated[Given, Group(Preparation.options, "Which samples are analysed")]
 Spectral = Annotated[Given, Group(SpectralSettings.options, "Attenuation and backscatter")]
-WhichMap = Annotated[Given, Group(map_options)]
+WhichMap = Annotated[Given, Group(map_options, "Maps")]
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from specklestat.cohort import store
 from specklestat.cohort.scans import SCANS
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
+from specklestat.core.paths import expanded
 from specklestat.engine.folder import SCRATCH, require_free
 from specklestat.engine.ownership import digest
 from specklestat.io.manifest import Entry
@@ -38,18 +39,15 @@ class Identity:
         scans = {os.path.realpath(path) for entry in entries if (path := entry.path("file"))}
         named = os.fspath(manifest) if isinstance(manifest, str | os.PathLike) else ""
         is_table = named.lower().endswith(TABLE_ENDINGS)
-        return cls(sorted(scans), os.path.realpath(named) if is_table else "")
+        return cls(sorted(scans), os.path.realpath(expanded(named)) if is_table else "")
 
     def continues(self, folder: Path) -> bool:
         """Whether a folder's tables are of this study, before it grew or its manifest was cut."""
         earlier = Identity(**store.recall(folder, _STUDY) or {"scans": []})
         if earlier.manifest not in (None, self.manifest):
             return False
-        if (
-            earlier.report
-            and (folder / REPORT).exists()
-            and digest(folder / REPORT) != earlier.report
-        ):
+        report = folder / REPORT
+        if earlier.report and report.exists() and digest(report) != earlier.report:
             return False
         if set(self.scans).isdisjoint(earlier.scans):
             return False
@@ -71,7 +69,7 @@ def claimed(
         with TemporaryDirectory() as scratch:
             yield Path(scratch)
         return
-    folder = Path(output).absolute()
+    folder = expanded(output).absolute()
     require_free(folder, names, overwrite=True)
     (folder / store.FOLDER).mkdir(parents=True, exist_ok=True)
     try:

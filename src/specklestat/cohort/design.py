@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from specklestat.cohort.levels import tells_time
-from specklestat.cohort.settings import StudySettings
+from specklestat.cohort.settings import DesignSettings
 from specklestat.core.errors import InputError
 from specklestat.io.manifest import Entry
 from specklestat.io.numerals import with_plain_numbers
-from specklestat.io.tables import keys
+from specklestat.io.tables import key_of
 
 # The headings that give a column its role, the likeliest first.
 _HEADINGS = {
@@ -44,7 +44,7 @@ class Design:
     said_paired: bool
 
     @classmethod
-    def of(cls, entries: Sequence[Entry], settings: StudySettings) -> Self:
+    def of(cls, entries: Sequence[Entry], settings: DesignSettings) -> Self:
         """Roles are those that the settings name, and otherwise go by the usual headings."""
         cells = {heading: _names(entries, heading) for heading in entries[0].cells}
         free = entries[0].others("file", "roi")
@@ -55,10 +55,10 @@ class Design:
         )
         if "subject" not in columns:
             labels["subject"] = labels.index.map(str)
-        shared = [role for role in ("group", "visit") if varies_within(labels, role)]
-        if settings.design == "independent" and shared:  # subject 1 of each is another subject
-            labels["subject"] = labels["subject"].str.cat(labels[shared[0]], sep=" of ")
-        if settings.design == "paired" and not shared:
+        varying = [role for role in ("group", "visit") if varies_within(labels, role)]
+        if settings.design == "independent" and varying:  # subject 1 of each is another subject
+            labels["subject"] = labels["subject"].str.cat(labels[varying[0]], sep=" of ")
+        if settings.design == "paired" and not varying:
             raise InputError(
                 "`design=paired` needs a subject in two groups or visits, and the manifest has "
                 "none. Name the columns with `subject=` and `visit=`."
@@ -83,22 +83,26 @@ def varies_within(rows: pd.DataFrame, column: str, *others: str) -> bool:
     return bool((rows.groupby(["subject", *others])[column].nunique() > 1).any())
 
 
-def _roles(cells: dict[str, pd.Series], free: list[str], settings: StudySettings) -> dict[str, str]:
-    headings = dict(zip(keys(list(cells)), cells, strict=True))
+def _roles(
+    cells: dict[str, pd.Series], free: list[str], settings: DesignSettings
+) -> dict[str, str]:
+    headings = {key_of(heading): heading for heading in cells}
     columns = {}
     for role in _HEADINGS:
         if name := getattr(settings, role):
-            if keys([name])[0] not in headings:
+            if key_of(name) not in headings:
                 raise InputError(
                     f"The manifest has no column {name!r}. It has: {', '.join(cells)}."
                 )
-            columns[role] = headings[keys([name])[0]]
+            columns[role] = headings[key_of(name)]
 
     def untaken() -> list[str]:
         return [name for name in free if name not in columns.values() and cells[name].notna().any()]
 
     for role, patterns in _HEADINGS.items():
-        found = [n for usual in patterns for n in untaken() if re.fullmatch(usual, keys([n])[0])]
+        found = [
+            name for usual in patterns for name in untaken() if re.fullmatch(usual, key_of(name))
+        ]
         if role == "visit":
             found += [name for name in untaken() if tells_time(cells[name])]
         if role == "reference":
@@ -136,5 +140,5 @@ def _divides(column: pd.Series, labels: pd.DataFrame) -> bool:
     """
     rows = labels.assign(other=column)
     shared = (rows.groupby("other")["subject"].nunique() > 1).sum()
-    is_date = _DATE.fullmatch(keys([str(column.name)])[0]) is not None
+    is_date = _DATE.fullmatch(key_of(str(column.name))) is not None
     return (shared > 1 or is_date) and varies_within(rows, "other", "group", "visit", "operator")

@@ -37,7 +37,9 @@ def contrast_rows(split: Split, measures: Sequence[str]) -> Iterator[Row]:
 
 def overall_rows(split: Split, measures: Sequence[str]) -> Iterator[Row]:
     """The rows of overall.csv: one test across three levels or more."""
-    for measure in measures if len(split.levels) > 2 else ():
+    if len(split.levels) < 3:
+        return
+    for measure in measures:
         table = split.table(measure).dropna(how="any" if split.paired else "all")
         groups = [table[name].dropna().to_numpy() for name in table]
         row = split.place | {"levels": ", ".join(split.levels), "measure": measure}

@@ -38,8 +38,15 @@ class Reference:
             reporting_frequency(spectra, settings)  # refuse a wrong one once, not for every scan
         profiles = frames.found(lambda frame: depth_profile(adaptive_maps(frame.envelope)[0]))
         m, geometry = np.ma.masked_invalid(profiles).mean(axis=0).filled(np.nan), frames.geometry
-        placing = geometry.shape[0], geometry.spacing, geometry.start
-        return cls(PhantomSpeckle.of(frames), spectra, m, *placing, frames.recipe.acquisition.kind)
+        return cls(
+            speckle=PhantomSpeckle.of(frames),
+            spectra=spectra,
+            m=m,
+            rows=geometry.shape[0],
+            spacing=geometry.spacing,
+            start=geometry.start,
+            kind=frames.recipe.acquisition.kind,
+        )
 
     @property
     def fingerprint(self) -> list[object]:

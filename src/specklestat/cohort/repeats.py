@@ -47,7 +47,8 @@ def strata(scans: pd.DataFrame, conditions: Sequence[str]) -> Iterator[Stratum]:
     changing: list[str] = []
     for name in conditions:
         known = scans.fillna({name: ""})  # a blank may stand for any other value
-        changing += [name] if varies_within(known, name, *changing) else []
+        if varies_within(known, name, *changing):
+            changing.append(name)
     for (region, *names), rows in scans.groupby(["region", *changing], sort=False):
         yield Stratum(region, ", ".join(names), rows)
 
@@ -57,8 +58,12 @@ def repeated(scans: pd.DataFrame) -> list[Stratum]:
     conditions = ["visit", "group", "operator", "setting"]
     scans = scans.drop_duplicates(["key", "region", "subject", *conditions])  # listed twice
     references = scans.groupby(["subject", *conditions], dropna=False)["reference"]
-    found = strata(scans[references.transform("nunique") < 2], conditions)  # or the tissue changed
-    return [each for each in found if (each.scans["subject"].value_counts() > 1).sum() > 1]
+    unchanged = scans[references.transform("nunique") < 2]  # with two references, the tissue did
+    return [each for each in strata(unchanged, conditions) if _rescanned_subjects(each) > 1]
+
+
+def _rescanned_subjects(stratum: Stratum) -> int:
+    return int((stratum.scans["subject"].value_counts() > 1).sum())
 
 
 def shared(scans: pd.DataFrame) -> list[Stratum]:
@@ -82,7 +87,8 @@ def agreement_rows(stratum: Stratum, measures: Sequence[Measure]) -> Iterator[Ro
     for measure in measures:
         ratings = stratum.ratings(measure.name)
         teams = stratum.pairs
-        teams |= {"all": list(ratings)} if len(teams) > 1 else {}
+        if len(teams) > 1:
+            teams["all"] = list(ratings)
         for title, team in teams.items():
             values = ratings[team].dropna().to_numpy()
             if len(values):

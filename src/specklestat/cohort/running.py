@@ -28,7 +28,9 @@ from specklestat.engine.folder import output_folder
 from specklestat.io.manifest import Entry, read_manifest
 from specklestat.io.masks import split_name
 from specklestat.io.reading import read
-from specklestat.io.tables import keys, write_table
+from specklestat.io.tables import write_table
+from specklestat.report.document import Report
+from specklestat.report.style import styled
 
 FILES = (
     "report.html",
@@ -68,9 +70,9 @@ def batch(
         Replace another study's results in `output`. The user's own files are never replaced.
     **options
         Those of `read`, of the maps and of `spectral`, and `analyses`, `percentiles`, `roi`,
-        `organ`, `band`, `cell`, `exclude`, `strict`, `filter`, `classifier`, `phantom`, `measures`
-        and `design`. `subject`, `group`, `visit`, `operator`, `repeat` and `reference` name
-        columns. See docs/cohorts.md.
+        `organ`, `band`, `cell`, `exclude`, `strict`, `filter`, `classifier`, `phantom`, `measures`,
+        `design`, `figure_format` and `dpi`. `subject`, `group`, `visit`, `operator`, `repeat` and
+        `reference` name columns. See docs/cohorts.md.
 
     Returns
     -------
@@ -93,37 +95,52 @@ def batch(
     _note_inputs(entries, study)
     identity, names = Identity.of(manifest, entries), _files_to_write(study, design)
     with claimed(output, names, identity, overwrite=overwrite) as folder:
-        jobs, records = [Job(entry, study, folder, reference) for entry in entries], {}
-        with closing(finished(jobs, workers, scheduler)) as arriving:
-            for number, record in arriving:
-                records[number] = record
-                if progress:
-                    progress(len(records), len(jobs))
-        ordered = tables.with_disagreements([records[n] for n in range(len(jobs))])
-        results = tables.results_table(entries, ordered)
-        findings = None if output is None else _findings(results, ordered, design, study)
+        jobs = [Job(entry, study, folder, reference) for entry in entries]
+        records = tables.with_disagreements(_records(jobs, workers, scheduler, progress))
+        measured = tables.results_table(entries, records)
+        results = tables.with_manifest(entries, measured).reset_index(drop=True)
+        written, findings = {"results": results}, None
         if output is not None:
-            report = summarise(results, ordered, findings, study, reference)
-            further = findings.tables if findings else {}
-            with output_folder(folder, FILES, overwrite=True) as scratch:
-                for name, table in (
-                    {"results": results} | further | tables.further_tables(entries, ordered)
-                ).items():
-                    write_table(table, scratch / f"{name}.csv")
-                report.save(scratch / "report.html")
+            findings = _findings(measured, records, design, study)
+            written |= findings.tables if findings else {}
+            written |= tables.further_tables(entries, records)
+            with styled(study.figures):
+                _write(folder, written, summarise(measured, records, findings, study, reference))
             identity.keep(folder)
-    results = results.reset_index(drop=True)
     results.attrs["unused_columns"] = design.unused
     results.attrs["overview"] = overview(findings) if findings else []
     results.attrs["unexplained_columns"] = design.unexplained
-    results.attrs["tables"] = ["results", *(findings.tables if findings else ())]
-    results.attrs["recalled"] = sum(record.recalled for record in records.values())
+    results.attrs["tables"] = list(written)
+    results.attrs["recalled"] = sum(record.recalled for record in records)
     return results
+
+
+def _records(
+    jobs: list[Job],
+    workers: int | None,
+    scheduler: str | None,
+    progress: Callable[[int, int], object] | None,
+) -> list[ScanRecord]:
+    """In the order of the jobs, whichever ends first."""
+    records = {}
+    with closing(finished(jobs, workers, scheduler)) as arriving:
+        for number, record in arriving:
+            records[number] = record
+            if progress:
+                progress(len(records), len(jobs))
+    return [records[number] for number in range(len(jobs))]
+
+
+def _write(folder: Path, written: dict[str, pd.DataFrame], report: Report) -> None:
+    with output_folder(folder, FILES, overwrite=True) as scratch:
+        for name, table in written.items():
+            write_table(table, scratch / f"{name}.csv")
+        report.save(scratch / "report.html")
 
 
 def _require_roi_column(entries: list[Entry]) -> None:
     """Masks under another heading would be passed over, and whole frames measured."""
-    names = keys(list(entries[0].cells))
+    names = entries[0].by_key
     if "roi" in names:
         return
     for name in names:
@@ -135,10 +152,8 @@ def _require_roi_column(entries: list[Entry]) -> None:
 
 def _shared_hints(entries: list[Entry], study: StudySettings) -> Given:
     """The hints that hold for every scan, and so for the phantom, which has no row."""
-    shared = {
-        k: v for k, v in entries[0].hints.items() if all(e.hints.get(k) == v for e in entries)
-    }
-    return {k: v for k, v in (study.hints | shared).items() if k != "frames"}
+    shared = set.intersection(*(set(entry.hints.items()) for entry in entries))
+    return study.hints | dict(sorted(shared)) | {"frames": None}
 
 
 def _note_inputs(entries: list[Entry], study: StudySettings) -> None:

@@ -17,6 +17,7 @@ from specklestat.core.errors import InputError
 from specklestat.engine.analysis import Fields
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import CELL, Frames
+from specklestat.engine.ownership import digest
 from specklestat.io.dispatch import files_of
 from specklestat.io.failures import reading_errors
 from specklestat.io.manifest import Entry
@@ -29,6 +30,7 @@ from specklestat.maps.models import map_analysis
 from specklestat.regions.table import region_rows, region_table
 from specklestat.report import methods
 from specklestat.report.sequences import jpeg
+from specklestat.report.style import styled
 from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.scan.labels import mask_at
 from specklestat.signal.clipping import first_clipped_share
@@ -36,7 +38,9 @@ from specklestat.spectra.spectral import spectral_analysis
 from specklestat.spectra.table import SpectralColumns
 
 SCANS = "scans"
-_THUMBNAIL = 112
+_THUMBNAIL = 112  # pixels a side
+_THUMBNAIL_DECADES = 3  # of amplitude, from black to white
+_PURPLE_TINT, _GREEN = (70, 30, 100), (25, 230, 90)
 _ON_PICTURES = ("locate", "despeckle")
 _NO_STATISTICS = "A B-mode picture has no speckle statistics. Its masses are in candidates.csv."
 
@@ -101,33 +105,22 @@ class Job:
     def _roi(self) -> Path | str | None:
         """The row's mask; or as text, a box or the name of a region to find."""
         cell = self.entry.get("roi")
-        if cell and (cell in NAMED_REGIONS or box_in(cell)):
-            return cell
+        if cell and (cell.lower() in NAMED_REGIONS or box_in(cell)):
+            return cell.lower()
         return self.entry.path("roi") or self.settings.roi
 
     def _key(self) -> str:
-        settings, files = self.settings, []
-        roi, array = split_name(self._roi) if isinstance(self._roi, Path) else (None, self._roi)
-        described = [
-            settings.hints | self.entry.hints,
-            array,
-            # The reports of further analyses carry the name.
-            settings.analyses and self.entry.required_path("file").name,
-            self.reference and self.reference.fingerprint,
-            settings.spectral.stated,
-            settings.percentiles,
-        ]
-        described += [
-            getattr(settings, name)
-            for name in ("analyses", "mapping", "band", "cell", "exclude", "strict", "filter")
-        ]
-        described += [settings.organ] if settings.organ else []
-        for path in filter(None, (self.entry.required_path("file"), roi, settings.classifier)):
-            with reading_errors(path):
-                if not path.is_file():
-                    raise InputError("there is no such file.")
-                files.append([path.suffix.lower(), store.key_of(files_of(path), None)])
-        return store.key_of([], [files, described])
+        """A digest of all that the record depends on."""
+        settings, file = self.settings, self.entry.required_path("file")
+        mask, region = split_name(self._roi) if isinstance(self._roi, Path) else (None, self._roi)
+        described = settings.of_each_scan | {
+            "hints": settings.hints | self.entry.hints,
+            "region": region,
+            "name": file.name if settings.analyses else None,  # their reports carry it
+            "phantom": self.reference and self.reference.fingerprint,
+            "files": [_contents(path) for path in (file, mask, settings.classifier) if path],
+        }
+        return store.key_of(described)
 
     def _computed(self, key: str) -> ScanRecord:
         settings = self.settings
@@ -157,7 +150,8 @@ class Job:
 
             record.folder = f"{SCANS}/{key[:12]}"
             folder = self.output / record.folder
-            tables = run_analyses(frames, roi, settings, folder, extras.add, spectral)
+            with styled(settings.figures):  # a worker has none of the command's context
+                tables = run_analyses(frames, roi, settings, folder, extras.add, spectral)
             record.tables, regions = stored_tables(tables), tables.get("map")
             if settings.organ:
                 notes["frames_without_liver"] = tables["locate"].attrs["without_liver"]
@@ -188,6 +182,14 @@ class Job:
         return region_table(frames, labels, rows, volume=analysis.pools_slices)
 
 
+def _contents(path: Path) -> list[str]:
+    """A file's ending, which chooses its reader, and the digests of all that belongs to it."""
+    with reading_errors(path):
+        if not path.exists():
+            raise InputError("there is no such file.")
+        return [path.suffix.lower(), *map(digest, files_of(path))]
+
+
 def _region_method(roi: Path | str | None) -> str:
     if not isinstance(roi, str):
         return "Regions were supplied as masks." if roi else "The region was the whole frame."
@@ -213,14 +215,14 @@ def _thumbnail(amplitude: Array, no_echo: Array | None, regions: Array | None) -
     """A small B-mode in samples and lines: purple where there is no echo, regions in green."""
     picks = np.ix_(*(np.linspace(0, n - 1, _THUMBNAIL).astype(int) for n in amplitude.shape))
     small = np.nan_to_num(amplitude[picks])
-    grey = 255 * np.clip(
-        1 + np.log10(np.maximum(small / (np.quantile(small, 0.999) or 1), 1e-3)) / 3, 0, 1
-    )
+    white = np.quantile(small, 0.999) or 1
+    decades = np.log10(np.clip(small / white, 10**-_THUMBNAIL_DECADES, 1))
+    grey = 255 * np.maximum(1 + decades / _THUMBNAIL_DECADES, 0)
     picture = np.repeat(grey[..., None], 3, axis=2)
     if no_echo is not None:
-        picture[no_echo[picks]] = picture[no_echo[picks]] / 2 + (70, 30, 100)
+        picture[no_echo[picks]] = picture[no_echo[picks]] / 2 + _PURPLE_TINT
     if regions is not None:
         marks = np.pad(regions[picks], 1)
         edges = (marks[:-2, 1:-1] != marks[2:, 1:-1]) | (marks[1:-1, :-2] != marks[1:-1, 2:])
-        picture[edges] = 25, 230, 90
+        picture[edges] = _GREEN
     return jpeg(picture)

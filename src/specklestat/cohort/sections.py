@@ -80,7 +80,8 @@ def _groups(report: Report, findings: Findings, table: pd.DataFrame) -> None:
         report.methods(*(wording.TESTS[test] for test in overall["test"].unique()))
         _show(report, overall, "levels measure subjects test spearman p p_adjusted")
     for split in findings.splits[:_MOST_PLOTTED]:
-        caption = f"Each dot is a subject{', and a line joins its values' * split.paired}."
+        joined = ", and a line joins its values" if split.paired else ""
+        caption = f"Each dot is a subject{joined}."
         _plot(report, findings, split, f"{split.role}s", partial(_boxes, split), caption)
     if len(areas := table.dropna(subset="auc")):
         report.heading("ROC curves and cut-offs")
@@ -206,7 +207,7 @@ def _show(report: Report, table: pd.DataFrame, columns: str) -> None:
             ends = table[[name, f"{name}_low", f"{name}_high"]].itertuples(index=False)
             values = [_with_interval(*each) for each in ends]
         elif name == "p_adjusted":
-            values = [cell_text(p) + " *" * bool(p < LEVEL) for p in values]
+            values = [f"{cell_text(p)} *" if p < LEVEL else cell_text(p) for p in values]
         shown[name] = values
     report.frame(shown)
 

@@ -114,7 +114,8 @@ def _split(
 def _is_paired(rows: pd.DataFrame, repeated: pd.Series) -> bool:
     """Subjects that dropped out do not undo a pairing, and one stray name does not make one."""
     once = rows[~repeated].groupby("level")["subject"].nunique().sort_values()
-    return bool(repeated.any() and rows.loc[repeated, "subject"].nunique() >= once.iloc[:-1].sum())
+    unexplained = once.iloc[:-1].sum()  # drop-outs leave lone subjects in one level only
+    return bool(repeated.any() and rows.loc[repeated, "subject"].nunique() >= unexplained)
 
 
 def _changes(rows: pd.DataFrame, first: str, later: str, measures: Sequence[str]) -> pd.DataFrame:

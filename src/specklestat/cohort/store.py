@@ -2,26 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from specklestat.core.arrays import Row
 from specklestat.core.version import __version__
-from specklestat.engine.ownership import digest
 from specklestat.io.results import whole_file
 
 FOLDER = ".finished"
 FORMAT_VERSION = 3
 
 
-def key_of(files: Iterable[Path], settings: object) -> str:
-    """A digest of these files' contents, the settings and our version."""
-    digests = [digest(path) for path in files]
-    text = json.dumps(
-        [__version__, FORMAT_VERSION, digests, settings], sort_keys=True, default=_plain
-    )
+def key_of(described: object) -> str:
+    """A digest of a description and our version."""
+    text = json.dumps([__version__, FORMAT_VERSION, described], sort_keys=True, default=_plain)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 

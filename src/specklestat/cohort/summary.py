@@ -1,7 +1,7 @@
 """A study's report."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ from specklestat.cohort.methods import measuring
 from specklestat.cohort.records import ScanRecord
 from specklestat.cohort.reference import DEPTH_BINS, Reference
 from specklestat.cohort.sections import describe_findings
-from specklestat.cohort.settings import PATH_SETTINGS, StudySettings
+from specklestat.cohort.settings import StudySettings
 from specklestat.cohort.tables import OK
+from specklestat.core.settings import Given
 from specklestat.report import charts
 from specklestat.report.document import Report
 from specklestat.report.spectra import NO_PHANTOM
@@ -21,8 +22,9 @@ from specklestat.signal.clipping import NOTABLY_CLIPPED
 from specklestat.spectra.analysis import REASON
 from specklestat.statistics.cohorts import robust_scores
 
-_OUTLYING = 3.5
-_MOST_THUMBNAILS = 1000
+_OUTLYING = 3.5  # robust standard deviations
+_LEAST_SPREADS = {"m": 0.02, "usable_fraction": 0.05}  # so that a tight group has no outliers
+_MOST_THUMBNAILS, _MOST_PROFILES, _MOST_NAMED = 1000, 200, 10
 
 
 def summarise(
@@ -50,19 +52,22 @@ def summarise(
         )
     _thumbnails(report, results, records, outlying)
     report.heading("Settings")
-    shown = asdict(settings) | {
-        name: path.name for name in PATH_SETTINGS if (path := getattr(settings, name, None))
-    }
-    shown |= shown.pop("hints") | shown.pop("mapping")
-    shown |= {
-        name: ", ".join(map(str, value)) for name, value in shown.items() if isinstance(value, list)
-    }
-    del shown["spectral"]
-    shown |= settings.spectral.stated
-    if "despeckle" not in settings.analyses:
-        del shown["filter"]
-    report.table((name, value) for name, value in shown.items() if value not in (None, ""))
+    report.table(_shown_settings(settings).items())
     return report
+
+
+def _shown_settings(settings: StudySettings) -> Given:
+    """Those that are set. Files go by their names, since a folder's may identify someone."""
+    given = {name: getattr(settings, name) for name in settings.options()}
+    given |= settings.hints | settings.mapping | settings.spectral.stated
+    if "despeckle" not in settings.analyses:
+        del given["filter"]
+    for name, value in given.items():
+        if isinstance(value, Path):
+            given[name] = value.name
+        elif isinstance(value, list) and name not in settings.spectral.stated:
+            given[name] = ", ".join(map(str, value))
+    return {name: value for name, value in given.items() if value not in (None, "")}
 
 
 def _cautions(report: Report, results: pd.DataFrame, reference: Reference | None) -> None:
@@ -91,7 +96,7 @@ def _cautions(report: Report, results: pd.DataFrame, reference: Reference | None
 def _repeats(report: Report, results: pd.DataFrame, records: Sequence[ScanRecord]) -> None:
     keys = pd.Series([record.key for record in records]).dropna()
     if len(repeated := keys.index[keys.duplicated(keep=False)]):
-        files = ", ".join(results.loc[repeated, "file"].unique()[:10])
+        files = ", ".join(results.loc[repeated, "file"].unique()[:_MOST_NAMED])
         report.warning(f"Some rows have the same scan and mask, and count more than once: {files}.")
 
 
@@ -111,11 +116,10 @@ def _spectra(report: Report, results: pd.DataFrame) -> None:
 
 def _outliers(report: Report, scans: pd.DataFrame) -> set[int]:
     peers = scans.groupby([scans[name].map(str) for name in ("region", "group", "visit")])
-    scores = [
-        peers[name].transform(robust_scores, least)
-        for name, least in (("m", 0.02), ("usable_fraction", 0.05))
-    ]
-    odd = scans[(scores[0].abs() > _OUTLYING) | (scores[1] < -_OUTLYING)]
+    of_m, of_usable = (
+        peers[name].transform(robust_scores, least) for name, least in _LEAST_SPREADS.items()
+    )
+    odd = scans[(of_m.abs() > _OUTLYING) | (of_usable < -_OUTLYING)]
     report.heading("Outliers")
     report.text(
         f"Regions over {_OUTLYING} robust standard deviations from their group, in m or in usable "
@@ -131,7 +135,7 @@ def _depth_figure(reference: Reference, records: Sequence[ScanRecord]) -> Figure
     rows = (np.arange(DEPTH_BINS) + 0.5) * reference.rows / DEPTH_BINS
     depths = reference.start + rows * (reference.spacing or 1)
     profiles = [record.m_by_depth for record in records if record.m_by_depth]
-    for number, profile in enumerate(profiles[:200]):
+    for number, profile in enumerate(profiles[:_MOST_PROFILES]):
         axes.plot(
             depths,
             profile,
@@ -149,10 +153,8 @@ def _depth_figure(reference: Reference, records: Sequence[ScanRecord]) -> Figure
 def _thumbnails(
     report: Report, results: pd.DataFrame, records: Sequence[ScanRecord], outlying: set[int]
 ) -> None:
-    files, means = (
-        results["file"].groupby(level=0).first(),
-        results["m"].astype(float).groupby(level=0).mean(),
-    )
+    files = results["file"].groupby(level=0).first()
+    means = results["m"].astype(float).groupby(level=0).mean()
     numbers = sorted(
         (n for n, record in enumerate(records) if record.thumbnail),
         key=lambda n: n not in outlying,

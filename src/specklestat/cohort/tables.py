@@ -8,6 +8,7 @@ import pandas as pd
 from specklestat.cohort.records import JUDGED, ScanRecord, guesses
 from specklestat.core.errors import as_flags
 from specklestat.io.manifest import Entry
+from specklestat.io.tables import key_of
 from specklestat.regions.table import COLUMNS
 
 OK, NO_ESTIMATE, ERROR = "ok", "no estimate", "error"
@@ -33,17 +34,22 @@ def with_disagreements(records: Sequence[ScanRecord]) -> list[ScanRecord]:
                         f"Its {name} was guessed as {value}, but {format} files disagree "
                         f"({tally}). State {name} in the manifest."
                     )
-                    checked[number] = ScanRecord(error=reason, facts=records[number].facts)
+                    checked[number] = ScanRecord(
+                        error=reason, facts=records[number].facts, recalled=records[number].recalled
+                    )
     return checked
 
 
 def results_table(entries: Sequence[Entry], records: Sequence[ScanRecord]) -> pd.DataFrame:
-    """One row for each file, frame and region, indexed by the manifest's row."""
+    """One row for each file, frame and region, indexed by the manifest's row.
+
+    Of the manifest's columns it has only `file`, so that none of them can pass for one of ours.
+    """
     rows, numbers = [], []
     for number, record in enumerate(records):
         for row in record.rows or [{}]:
-            estimated = pd.notna(row.get("m"))
-            status = ERROR if record.error else OK if estimated else NO_ESTIMATE
+            status = OK if pd.notna(row.get("m")) else NO_ESTIMATE
+            status = ERROR if record.error else status
             reason = as_flags(record.error or row.get("reason", ""))
             verdict = {"status": status, "reason": reason, "folder": record.folder}
             rows.append({**row, **record.facts, **verdict})
@@ -55,9 +61,8 @@ def results_table(entries: Sequence[Entry], records: Sequence[ScanRecord]) -> pd
     table.insert(table.columns.get_loc("omega_high") + 1, "omega_calibration", "uncalibrated")
     table["region"] = pd.array([row.get("region") for row in rows], object)
     table = table.astype(dict.fromkeys(("frame", "samples"), "Int64"))
-    return _with_own_columns(
-        entries, table if table["folder"].notna().any() else table.drop(columns="folder")
-    )
+    table.insert(0, "file", [entries[number].by_key["file"] for number in numbers])
+    return table if table["folder"].notna().any() else table.drop(columns="folder")
 
 
 def further_tables(
@@ -71,15 +76,16 @@ def further_tables(
                 pd.DataFrame(table["rows"], [number] * len(table["rows"]), table["columns"])
             )
     return {
-        name: _with_own_columns(entries, pd.concat([t for t in each if len(t)] or each[:1]))
+        name: with_manifest(entries, pd.concat([t for t in each if len(t)] or each[:1]))
         for name, each in parts.items()
     }
 
 
-def _with_own_columns(entries: Sequence[Entry], table: pd.DataFrame) -> pd.DataFrame:
+def with_manifest(entries: Sequence[Entry], table: pd.DataFrame) -> pd.DataFrame:
     """The manifest's columns first. One that has the name of ours is prefixed with manifest_."""
+    table = table.drop(columns="file", errors="ignore")
     own = pd.DataFrame([entry.cells for entry in entries], dtype=object)
-    own.columns = ["file" if name.lower() == "file" else name for name in own]
+    own.columns = ["file" if key_of(name) == "file" else name for name in own]
     own.columns = [f"manifest_{name}" if name in table else name for name in own]
     joined = pd.concat(
         [own.loc[table.index].reset_index(drop=True), table.reset_index(drop=True)], axis=1
