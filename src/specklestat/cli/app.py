@@ -23,13 +23,16 @@ COMMANDS = {
     "despeckle": ("scans.despeckle", "Remove speckle from RF, an envelope or a B-mode picture."),
     "export": ("scans.export", "Write the B-mode, to draw masks on in another program."),
     "view": ("scans.view", "Look at a scan and its maps in a window, and draw regions."),
-    "batch": ("batch.batch", "Analyse a study into one table. Exits with 1 if a file failed."),
+    "batch": (
+        "batch.batch",
+        "Analyse and test a whole study. Exits with 1 if a file failed.",
+    ),
     "fit": ("experiments.fit", "Rank the speckle models of one scan, or compare them in several."),
-    "simulate": ("experiments.simulate", "Simulate a scan.nc whose truth is known."),
-    "reproduce": ("experiments.reproduce", "Run both papers' experiments, and test their claims."),
+    "simulate": ("experiments.simulate", "Simulate a scan whose truth is known."),
+    "reproduce": ("experiments.reproduce", "Repeat the experiments of the papers on MKL and IVUS."),
     "ivus contours": ("ivus.contours", "Outline and measure the lumen and vessel of a pullback."),
     "ivus reconstruct": ("ivus.reconstruct", "Go from RF to the polar envelope and its picture."),
-    "ivus map": ("ivus.map_vessel", "Make a mixture's probability maps, with the contours."),
+    "ivus map": ("ivus.map_vessel", "Map a speckle mixture's classes, without training."),
     "ivus classify": ("ivus.classify", "Classify and measure plaque with your own model."),
     "ivus train": ("ivus.train", "Train a plaque classifier on labelled frames."),
     "ivus evaluate": ("ivus.evaluate", "Cross-validate a plaque classifier by artery."),
@@ -47,7 +50,11 @@ class _OnDemand(TyperGroup):
 
 
 app = typer.Typer(
-    cls=_OnDemand, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    cls=_OnDemand,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    epilog="Start with specklestat demo, or with specklestat info FILE. Each command has a --help.",
 )
 _ivus = typer.Typer(cls=_OnDemand, no_args_is_help=True, help="Intravascular ultrasound.")
 app.add_typer(_ivus, name="ivus")

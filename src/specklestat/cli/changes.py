@@ -21,9 +21,9 @@ def compare(
     out: OutputOptions,
     preparing: Preparing,
     reading: Reading,
-    after: Annotated[Path | None, typer.Argument(metavar="[AFTER]", help="The later scan.")] = None,
+    after: Annotated[Path | None, typer.Argument(metavar="AFTER", help="The later scan.")] = None,
     baseline: Annotated[
-        str | None, option("The frames of BEFORE to compare with, such as 0:10.", "FRAMES")
+        str | None, option("The frames of BEFORE to compare with: 0:10 is 0 to 9.", "FRAMES")
     ] = None,
 ) -> None:
     if after is None and baseline is None:

@@ -33,7 +33,7 @@ SeedOption = Annotated[
 
 def demo(
     output: Annotated[
-        Path, option("The folder for the results (demo).", "DIR", "--output", "-o")
+        Path, typer.Option("--output", "-o", help="The folder for the results.", metavar="DIR")
     ] = Path("demo"),
     overwrite: Overwrite = False,
 ) -> None:
@@ -46,7 +46,7 @@ def demo(
 
 def fit(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="One scan, or several to compare.")
+        list[Path], typer.Argument(metavar="FILE", help="One scan, or several to compare.")
     ],
     windows: Annotated[Given, Group(FitQuality.options)],
     preparing: Preparing,
@@ -58,18 +58,19 @@ def fit(
     threads: Threads = None,
     roi: RoiOption = None,
 ) -> None:
-    scans, scoring = (read(file, **reading) for file in files), FitQuality(**windows)
-    each = (
-        (Frames.of(s, downsampled=True, **preparing), Roi.read(roi, s, **preparing)) for s in scans
-    )
+    def opened(file: Path) -> tuple[Frames, Roi]:
+        scan = read(file, **reading)
+        return Frames.of(scan, downsampled=True, **preparing), Roi.read(roi, scan, **preparing)
+
+    scoring = FitQuality(**windows)
     set_threads(threads)
     kept = OutputOptions(output, overwrite, threads).folder(fitting.FILES) if output else None
     with kept or TemporaryDirectory() as folder:
         if len(files) > 1:
-            return echo_table(
-                fitting.fit_scans(((f, r.labels) for f, r in each), Path(folder), scoring)
-            )
-        frames, region = next(each)
+            scans = ((frames, region.labels) for frames, region in map(opened, files))
+            echo_table(fitting.fit_scans(scans, Path(folder), scoring))
+            return
+        frames, region = opened(files[0])
         recording = Recording(frames, Path(folder), roi=region)
         ranking = fitting.fit_scan(recording, region.labels, scoring)
         echo_cautions(recording.scan)
@@ -82,7 +83,10 @@ def simulate(
     out: OutputOptions,
     how: Annotated[Given, Group(simulating.Phantom.options)],
     phantom: Annotated[
-        str, typer.Argument(help="liver, fatty-liver, reference, artery, texture or walk.")
+        str,
+        typer.Argument(
+            metavar="PHANTOM", help="liver, fatty-liver, reference, artery, texture or walk."
+        ),
     ] = "liver",
     seed: SeedOption = 0,
 ) -> None:

@@ -22,7 +22,7 @@ from specklestat.workflows import ivus
 from specklestat.workflows.pullbacks import CONTOUR_FILES, MAP_FILES, analyse_pullback
 
 Family = Annotated[str, typer.Option(help="gamma, nakagami or rayleigh.", metavar="NAME")]
-Components = Annotated[int, typer.Option(help="Components of each mixture.", metavar="N")]
+Components = Annotated[int, typer.Option(help="Components of each tissue's mixture.", metavar="N")]
 View = Annotated[
     str | None, option("Whether masks were drawn polar or cartesian, if both would fit.", "VIEW")
 ]
@@ -37,7 +37,7 @@ class ModelOptions:
     """Which classifier to train."""
 
     method: Annotated[
-        str, typer.Option(help="context, or the chapter's bayes.", metavar="NAME")
+        str, typer.Option(help="context, or bayes for the plain Bayes rule.", metavar="NAME")
     ] = "context"
     family: Family = "gamma"
     components: Components = 3
@@ -68,7 +68,9 @@ class ContourOptions:
     wall: Annotated[Path | None, option("Your own wall: a mask or contour XML.", "FILE")] = None
     view: View = None
     truth: Annotated[Path | None, option("Contour XML to score against.", "FILE")] = None
-    gate: Annotated[bool, typer.Option(help="Use end diastole alone, if it pulsates.")] = True
+    gate: Annotated[bool, typer.Option(help="Use end diastole alone, if the artery pulsates.")] = (
+        True
+    )
 
 
 def _analyse(

@@ -17,6 +17,7 @@ from specklestat.report.facts import cautions
 from specklestat.workflows.recording import Progress
 
 _WIDEST = 1000  # characters: a table is never wrapped, so that a row can be searched for
+_QUIET_SECONDS = 5  # between lines of progress in a log
 
 
 @contextmanager
@@ -38,7 +39,11 @@ def progress_bar(unit: str) -> Iterator[Progress]:
         def show(done: int, total: int) -> None:
             nonlocal last_line
             bar.update(task, completed=done, total=total, visible=total > 1)
-            if not screen.is_terminal and total > 1 and time.monotonic() > last_line + 5:
+            if (
+                not screen.is_terminal
+                and total > 1
+                and time.monotonic() > last_line + _QUIET_SECONDS
+            ):
                 last_line = time.monotonic()
                 typer.echo(f"{done} of {total} {unit}", err=True)
 

@@ -75,7 +75,7 @@ def export(file: ScanFile, out: OutputOptions, reading: Reading) -> None:
 def view(
     reading: Reading,
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="A scan, or its results.")
+        Path | None, typer.Argument(metavar="FILE", help="A scan, or its results.")
     ] = None,
 ) -> None:
     if not all(map(importlib.util.find_spec, ("napari", "qtpy"))):

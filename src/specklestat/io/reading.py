@@ -32,14 +32,14 @@ from specklestat.scan.units import QUANTITIES
 _MOST_CLASSES = 16  # a longer stack is no set of probability maps
 _CHECKED = ("geometry", *QUANTITIES)  # facts that need a source, and may be placeholders
 READ_OPTIONS = {
-    "variable": Option("The array to read.", "NAME"),
+    "variable": Option("The array to read, if the file holds several.", "NAME"),
     "kind": Option("rf, iq, envelope or bmode.", "KIND"),
-    "axes": Option("The stored axes, such as line,depth.", "AXES"),
+    "axes": Option("The stored axes in order, such as line,depth.", "AXES"),
     "geometry": Option("linear, convex or ivus.", "NAME"),
     **{name: Option(each.help, each.unit.upper()) for name, each in QUANTITIES.items()},
-    "shape": Option("For a file without a header, such as 256x2048.", "SHAPE"),
-    "dtype": Option("And its type, such as int16.", "TYPE"),
-    "frames": Option("Use only these frames, from 0: 5, or 10:20.", "RANGE"),
+    "shape": Option("Of a file without a header, slowest axis first: 256x2048.", "SHAPE"),
+    "dtype": Option("Of a file without a header, such as int16.", "TYPE"),
+    "frames": Option("Only these frames, counted from 0: 5, or 10:20 for 10 to 19.", "RANGE"),
 }
 
 

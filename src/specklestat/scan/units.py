@@ -66,7 +66,9 @@ class Quantity:
 
 QUANTITIES = {
     "fs": Quantity("sampling rate", "Hz", 2e5, 1e10, "Sampling rate, such as 40MHz."),
-    "center_frequency": Quantity("centre frequency", "Hz", 1e5, 1e9, "The probe's frequency."),
+    "center_frequency": Quantity(
+        "centre frequency", "Hz", 1e5, 1e9, "The probe's frequency, such as 5MHz."
+    ),
     "demodulation_frequency": Quantity(
         "demodulation frequency", "Hz", 1e5, 1e9, "The frequency that IQ holds as zero."
     ),
@@ -88,10 +90,10 @@ QUANTITIES = {
     "pulse_length": Quantity("pulse length", "mm", 5e-3, 30, "Pulse length; measured if unknown."),
     "frame_spacing": Quantity("frame spacing", "mm", 1e-3, 50, "Distance from slice to slice."),
     "dynamic_range": Quantity(
-        "dynamic range", "dB", 10, 200, "Undo a picture's compression, roughly."
+        "dynamic range", "dB", 10, 200, "A picture's range, to undo its compression roughly."
     ),
     "white_level": Quantity(
-        "white level", "grey levels", 1, 2**32, "A picture's white, such as 4095."
+        "white level", "grey levels", 1, 2**32, "White in a picture of over 8 bits, such as 4095."
     ),
     "frame_rate": Quantity("frame rate", "frames/s", 1e-3, 1e5, "Frames a second."),
 }
