@@ -127,3 +127,9 @@ def test_thousands_separators(tmp_path, marks, decimals, delimiter):
 def test_numbers_without_separators_stay_as_they_are(numbers, mark):
     cells = [f"{number:.4f}" for number in numbers]
     assert with_plain_numbers("\t".join(cells).replace(".", mark)).split("\t") == cells
+
+
+def test_a_data_file_may_be_called_like_a_keyword(tmp_path):
+    writers.itk(tmp_path / "listeria.mhd")
+    writers.itk(tmp_path / "scan.mhd")
+    np.testing.assert_array_equal(*(sst.read(tmp_path / f"{n}.mhd") for n in ("listeria", "scan")))

@@ -55,3 +55,16 @@ def test_a_percentage_in_excel_is_read_as_it_is_shown(tmp_path):
     book.save(tmp_path / "study.xlsx")
     cells = read_manifest(tmp_path / "study.xlsx")[0].cells
     assert (cells["pdff"], cells["share"]) == ("7%", "12.5")
+
+
+def test_a_frame_number_as_pandas_writes_it(tmp_path):
+    np.save(tmp_path / "a.npy", [scenes.counts()] * 2)
+    pd.DataFrame({"file": "a.npy", "frames": [1, None]}).to_csv(tmp_path / "study.csv")
+    hints = read_manifest(tmp_path / "study.csv")[0].hints
+    assert sst.read(tmp_path / "a.npy", **hints).frame == 1
+
+
+def test_a_misspelt_label_is_named(tmp_path):
+    (tmp_path / "roi.csv").write_text("label,sample,line\ncyst,1,1\ncyst,9,1\ncyst,9,9\ncist,1,9")
+    with pytest.raises(sst.InputError, match="'cist' has fewer than three corners"):
+        sst.read_mask(tmp_path / "roi.csv", np.ones((16, 16)))

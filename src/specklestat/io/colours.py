@@ -14,6 +14,7 @@ _FROM_CHROMA = np.array([[0, 1.402], [-0.344, -0.714], [1.772, 0]], np.float32)
 _MID_TONES = 40, 200
 _NEUTRAL, _COLOURED = 6, 32  # levels between a pixel's strongest and weakest colour
 _NO_CHROMA = 128
+_16_BITS_OVER_8 = 65535 / 255
 _TINTED = 0.995  # the least correlation between the channels of a tinted picture
 
 
@@ -64,7 +65,7 @@ def are_channels(planes: Array) -> bool:
     """Whether the last axis holds the colours of one picture, and not three or four frames."""
     if planes.shape[-1] == 4 and len(np.unique(planes[::8, ::8, 3])) > 2:
         return False  # it is no opacity
-    colours = _levels(planes)[..., :3]
+    colours = in_8_bits(planes)[..., :3]
     pixels = _textured(colours)
     if not pixels.size:
         return False
@@ -73,13 +74,13 @@ def are_channels(planes: Array) -> bool:
     return bool(pixels.std(axis=1).all() and np.corrcoef(pixels).min() > _TINTED)
 
 
-def _levels(colours: Array) -> Array:
+def in_8_bits(colours: Array) -> Array:
     """On the scale of 8 bits. Floating-point colour runs to 1 or to 255."""
     if colours.dtype == np.uint8:
         return colours
     if colours.dtype.kind == "f" and colours.max() <= 1:
         return colours * 255
-    return colours / 257 if colours.max() > 255 else colours
+    return colours / _16_BITS_OVER_8 if colours.max() > 255 else colours
 
 
 def in_grey(candidate: Candidate, axis: int) -> Candidate:
@@ -87,9 +88,9 @@ def in_grey(candidate: Candidate, axis: int) -> Candidate:
     values: Values = candidate.values
     kept = [at for at in range(len(values.shape)) if at != axis]
     if isinstance(values, Stored) and len(kept) == 3 and axis == 3:
-        values = per_frame(values, lambda frame: echo_of(_levels(frame)))
+        values = per_frame(values, lambda frame: echo_of(in_8_bits(frame)))
     else:
-        colours = np.moveaxis(_levels(values[...]), axis, -1)
+        colours = np.moveaxis(in_8_bits(values[...]), axis, -1)
         if axis == 2 and len(kept) == 3:  # MATLAB keeps a cine's frames after its colours
             colours, kept = np.moveaxis(colours, 2, 0), [3, 0, 1]
         grey = [echo_of(frame) for frame in colours.reshape(-1, *colours.shape[-3:])]

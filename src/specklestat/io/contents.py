@@ -177,17 +177,19 @@ def complex_of(real: Values, imaginary: Values) -> Values:
 def per_frame(values: Values, convert: Callable[[Array], Array]) -> Stored:
     """A stack whose frames, along its first axis, are converted as they are read."""
     require_room(byte_count((1, *values.shape[1:]), values.dtype))
-    first = convert(taken(values, 0, 0)[...])
+
+    def frame(position: int) -> Array:
+        return convert(taken(values, 0, position)[...])
+
+    first = frame(0)
+    singly = frame_by_frame(frame, (values.shape[0], *first.shape), first.dtype)
 
     def fetch(key: Key) -> Array:
         if key is not ...:
-            chosen, rest = key[0], key[1:]
-            if isinstance(chosen, slice):
-                return np.array([fetch((at, *rest)) for at in range(values.shape[0])[chosen]])
-            return convert(taken(values, 0, chosen)[...])[rest]
-        whole = np.empty((values.shape[0], *first.shape), first.dtype)
-        for position, frame in enumerate(values[...]):
-            whole[position] = convert(frame)
+            return singly[key]
+        whole = np.empty(singly.shape, singly.dtype)
+        for position, stored in enumerate(values[...]):  # one read is quicker than many
+            whole[position] = convert(stored)
         return whole
 
-    return Stored((values.shape[0], *first.shape), first.dtype, fetch)
+    return replace(singly, fetch=fetch)

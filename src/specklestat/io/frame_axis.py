@@ -36,7 +36,8 @@ def frame_axis(values: Values, axes: list[int], usual: int) -> int | None:
     related = np.maximum(np.abs(near), swings)
     if related.min() < _INDEPENDENT and np.sort(related)[1] > _RELATED:
         found = axes[int(related.argmin())]
-        return None if few == usual != found else found  # or the lines lie far apart
+        # Lines that lie far apart are independent too, so a short, usual axis leaves it open.
+        return None if few == usual and found != usual else found
     if few is not None:
         return few
     if (steady := _steady_axis(values)) is not None:

@@ -57,9 +57,8 @@ class Layout:
 
     def whole(self, values: Values) -> Array:
         """Everything, as ([frame,] depth, line)."""
-        kept = [axis for axis in self.axes if axis]
         array = values[...][tuple(slice(None) if axis else 0 for axis in self.axes)]
-        return array.transpose([kept.index(dim) for dim in DIMS if dim in kept])
+        return array.transpose([self.named.index(dim) for dim in DIMS if dim in self.named])
 
 
 def layout_of(candidate: Candidate, given: Axes | None = None, kind: str | None = None) -> Layout:
@@ -107,14 +106,19 @@ def _depth_runs_across(candidate: Candidate, upright: Layout, kind: str | None) 
             return across > down, "RF oscillates along depth"
     if candidate.spacings:
         down, across = (candidate.spacings[upright.axes.index(dim)] for dim in (DEPTH, LINE))
-        if down == across != 1:
+        if down == across and down != 1:  # writers put 1 where they know nothing
             return False, "the pixels are square, as a picture's are"
     rows, columns = frame.shape
-    if columns < _LONGER * rows or autocorrelation(frame.T)[1] <= autocorrelation(frame)[1]:
+    if columns < _LONGER * rows or not _is_finer_across(frame):
         return False, "depth usually runs down the rows"
     if columns < _WIDEST_PICTURE * rows and _may_be_picture(frame, kind):
         return False, "B-mode is taken as it is stored"
     return True, "depth is the longer, more finely sampled axis"
+
+
+def _is_finer_across(frame: Array) -> bool:
+    """Whether neighbours are more alike along the rows than down them."""
+    return bool(autocorrelation(frame.T)[1] > autocorrelation(frame)[1])
 
 
 def _may_be_picture(frame: Array, kind: str | None) -> bool:

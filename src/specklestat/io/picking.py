@@ -49,5 +49,5 @@ def _index(frames: FrameChoice, count: int, option: str) -> int | slice | Sequen
 
 def _parsed(text: str) -> int | slice:
     if ":" not in text:
-        return int(text)
+        return int(text.removesuffix(".0"))  # as pandas writes a column with gaps
     return slice(*(int(bound) if bound.strip() else None for bound in text.split(":")))

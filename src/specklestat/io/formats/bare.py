@@ -16,6 +16,7 @@ from specklestat.io.formats import text
 from specklestat.io.tables import text_of
 
 Shape: TypeAlias = str | Sequence[int]  # as text, such as "256x2048"
+_FEWEST_JUDGED, _MOST_JUDGED = 1000, 2**16  # values by which their type is checked
 
 
 def read_with_shape(path: Path, shape: Shape | None, dtype: DTypeLike | None) -> list[Candidate]:
@@ -42,24 +43,39 @@ def read_with_shape(path: Path, shape: Shape | None, dtype: DTypeLike | None) ->
     sizes = (frames, *sizes) if frames > 1 else sizes
     if numbers is not None:
         return [Candidate("array", numbers.reshape(sizes))]
-    _require_type(np.fromfile(path, kind, 2**16, offset=held // 2 // kind.itemsize * kind.itemsize))
+    middle = held // 2 // kind.itemsize * kind.itemsize
+    _require_type(np.fromfile(path, kind, _MOST_JUDGED, offset=middle))
     return [Candidate("array", raw_array(path, kind, sizes))]
 
 
 def _require_type(values: Array) -> None:
     """Refuse a byte order or a sign under which the values are plainly scrambled."""
-    if len(values) < 1000 or values.dtype.kind == "c":
+    if len(values) < _FEWEST_JUDGED or values.dtype.kind == "c":
         return
     octets = values.astype(values.dtype.newbyteorder("<")).view(np.uint8).reshape(len(values), -1)
     low, high = (np.bincount(octets[:, end], minlength=256) / len(values) for end in (0, -1))
-    # The lowest byte of a sample varies more than the highest, unless it is only padding.
-    padded = values.dtype.kind in "iu" and not high[1::2].any() and high.max() < 0.9
-    if (padded or np.sum(low**2) > 1.5 * np.sum(high**2)) and 0.2 < low[1::2].sum() < 0.8:
+    is_whole = values.dtype.kind in "iu"
+    if _are_swapped(low, high, is_whole):
         raise InputError(
             "its bytes seem to be in the other order. Give that with the type: `dtype='>i2'` is "
             "big-endian int16, and `dtype='<i2'` little-endian."
         )
-    # With the wrong sign, the swings about zero land at both ends of the type's range.
-    quarters = np.roll(high, 128 if values.dtype.kind == "i" else 0).reshape(4, -1).sum(axis=1)
-    if values.dtype.kind in "iu" and min(quarters[0], quarters[3]) > 2 * quarters[1:3].sum() + 0.1:
+    if is_whole and _wraps_round(np.roll(high, 128) if values.dtype.kind == "i" else high):
         raise InputError("its values wrap round, so the sign of `dtype=` seems to be wrong.")
+
+
+def _are_swapped(low: Array, high: Array, is_whole: bool) -> bool:
+    """By how often the lowest and the highest byte take each value.
+
+    The lowest varies more than the highest, unless it is only padding, which is never odd.
+    """
+    high_is_padding = is_whole and not high[1::2].any() and high.max() < 0.9
+    low_varies_less = np.sum(low**2) > 1.5 * np.sum(high**2)
+    low_is_often_odd = 0.2 < low[1::2].sum() < 0.8
+    return bool((high_is_padding or low_varies_less) and low_is_often_odd)
+
+
+def _wraps_round(shares: Array) -> bool:
+    """With the wrong sign, the swings about zero land at both ends of the type's range."""
+    lowest, lower, higher, highest = shares.reshape(4, -1).sum(axis=1)
+    return bool(min(lowest, highest) > 2 * (lower + higher) + 0.1)

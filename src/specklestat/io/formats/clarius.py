@@ -30,7 +30,7 @@ from specklestat.scan.model import DEPTH, FRAME, LINE
 _HEADER_BYTES, _TIME_BYTES = 20, 8
 # By the header's id and the bytes in a sample, as in Clarius's own reader.
 _STREAMS = {(0, 4): ("iq", "<i2"), (1, 1): ("bmode", "u1"), (2, 2): ("rf", "<i2")}
-_PULSED_DOPPLER_ID = 3
+_PULSED_DOPPLER_ID, _HIGHEST_ID = 3, 16
 _PULSED_DOPPLER = "holds pulsed Doppler data, not an image. Use the RF or the IQ of B-mode."
 _SIDECARS = (".yml", ".yaml", ".tgc")
 _LARGEST_SIDECAR = 2**24
@@ -91,7 +91,7 @@ def _stream(name: str, source: Path | bytearray, texts: dict[str, bytes]) -> Can
     )
     require_bytes(_HEADER_BYTES, len(data))
     code, frames, lines, samples, width = struct.unpack("<5I", data[:_HEADER_BYTES].tobytes())
-    if code > 16 or width not in (1, 2, 4, 8):
+    if code > _HIGHEST_ID or width not in (1, 2, 4, 8):
         raise InputError(
             "it has no Clarius header. For a file without a header, give `shape=` and `dtype=`."
         )
@@ -137,7 +137,7 @@ def _described(
         return replace(stream, refusal=_DOPPLER)
     related = [other for other in decoded if other != key and _capture(other) == _capture(key)]
     views = [sidecars[other] for other in related if other in sidecars]
-    views = [view for view in views if view.size[2] == 1]
+    views = [view for view in views if view.size[2] == 1]  # of 8 bits: the grey picture
     if len(views) == 1:
         stated = replace(stated, full_view=tuple(sidecar.place_in(views[0]) or ()))
     if not stated.fs:

@@ -36,6 +36,11 @@ class Sidecar:
         """Lines, samples in a line, and bytes in a sample."""
         return tuple(map(self.number, ("number of lines", "samples per line", "sample size")))
 
+    @property
+    def delay(self) -> float:
+        """Samples from the probe's face to the first that was kept."""
+        return self.number("delay samples") or 0
+
     @cached_property
     def lines(self) -> Array:
         """Each line's receiving element and its angle in degrees."""
@@ -45,7 +50,8 @@ class Sidecar:
     @property
     def is_ensemble(self) -> bool:
         """Whether each line is fired several times, as for colour Doppler."""
-        return len(np.unique(self.lines, axis=0)) <= len(self.lines) / 2 > 0
+        distinct = len(np.unique(self.lines, axis=0))
+        return distinct > 0 and len(self.lines) >= 2 * distinct
 
     @property
     def is_pulsed_doppler(self) -> bool:
@@ -62,7 +68,7 @@ class Sidecar:
             sound_speed=speed,
             frame_rate=self.hertz("frame rate"),
             center_frequency=self.hertz("transmit frequency"),
-            start_depth=fs and (self.number("delay samples") or 0) * sample_spacing(fs, speed),
+            start_depth=fs and self.delay * sample_spacing(fs, speed),
             line_offset=self.line_offset,
         )
 
@@ -97,30 +103,18 @@ class Sidecar:
     def place_in(self, view: "Sidecar") -> list[float] | None:
         """A view's rows and columns, then our first row and row step in it; likewise columns."""
         ours, theirs = self.hertz("sampling rate"), view.hertz("sampling rate")
-        if not (
-            ours
-            and theirs
-            and len(self.lines) > 1
-            and len(view.lines) > 1
-            and np.ptp(view.lines[:, 0])
-        ):
+        if not ours or not theirs or min(len(self.lines), len(view.lines)) < 2:
             return None
-        first_row = (self.number("delay samples") or 0) * theirs / ours - (
-            view.number("delay samples") or 0
-        )
+        elements = view.lines[:, 0]
+        if not np.ptp(elements):
+            return None
+        row_step = theirs / ours
+        first_row = self.delay * row_step - view.delay
         left, right = (
-            (self.lines[[0, -1], 0] - view.lines[0, 0])
-            / np.ptp(view.lines[:, 0])
-            * (len(view.lines) - 1)
+            (self.lines[[0, -1], 0] - elements[0]) / np.ptp(elements) * (len(elements) - 1)
         )
-        return [
-            view.size[1] or 0,
-            len(view.lines),
-            first_row,
-            theirs / ours,
-            left,
-            (right - left) / (len(self.lines) - 1),
-        ]
+        column_step = (right - left) / (len(self.lines) - 1)
+        return [view.size[1] or 0, len(elements), first_row, row_step, left, column_step]
 
     def gains(self, depths: Array, times: Array, curves: str) -> Array | None:
         """The gain in dB by (frame, depth): each frame's own in `curves`, or the nominal one."""

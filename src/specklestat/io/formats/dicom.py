@@ -17,7 +17,7 @@ from pydicom.pixels.decoders.base import Decoder
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.colours import echo_of
+from specklestat.io.colours import echo_of, in_8_bits
 from specklestat.io.contents import (
     EAGER_BYTES,
     Candidate,
@@ -111,8 +111,7 @@ def _on_disk(data: Dataset, path: Path, decoder: Decoder) -> Stored:
 def _grey(frame: Array, colour_space: str, data: Dataset) -> Array:
     white = 2**data.BitsStored - 1
     if colour_space == "PALETTE COLOR":
-        frame = apply_color_lut(frame, data)
-        return echo_of(frame / 257 if frame.max() > 255 else frame)
+        return echo_of(in_8_bits(apply_color_lut(frame, data)))
     if colour_space == "MONOCHROME1":
         return (white - frame).astype(frame.dtype)
     if frame.ndim == 2:

@@ -30,7 +30,8 @@ def _classic(path: Path, header: bytes) -> Iterator[tuple[str, Values]]:
     headed = 0 not in header[:4]
     if header.startswith(b"#"):
         raise InputError("it is in Octave's text format. Save it there with -v7.")
-    for part in mat_structure.variables(path, order) if order and headed else [_in_memory(path)]:
+    parts = mat_structure.variables(path, order) if order and headed else [_in_memory(path)]
+    for part in parts:
         if isinstance(part, tuple):
             yield part
             continue

@@ -61,12 +61,11 @@ def _values(path: Path, fields: dict[str, str], offset: int) -> Values:
     size = byte_count(shape, dtype)
     if fields.get("BinaryData", "true").lower() != "true":
         raise InputError("its samples are stored as text. Save it as binary MetaImage.")
-    if fields["ElementDataFile"].upper().startswith("LIST") or re.search(
-        r"%\d*d", fields["ElementDataFile"]
-    ):
+    data_file = fields["ElementDataFile"]
+    if data_file.upper().split()[:1] == ["LIST"] or re.search(r"%\d*d", data_file):
         raise InputError("its slices are separate files, which is not supported. Save it as .mha.")
-    if fields["ElementDataFile"].upper() != "LOCAL":
-        path, offset = path.parent / fields["ElementDataFile"], int(fields.get("HeaderSize", 0))
+    if data_file.upper() != "LOCAL":
+        path, offset = path.parent / data_file, int(fields.get("HeaderSize", 0))
         if not path.is_file():
             raise InputError(f"its data file {path.name} is missing. Keep the two together.")
         offset = max(path.stat().st_size - size, 0) if offset < 0 else offset

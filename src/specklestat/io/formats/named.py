@@ -32,6 +32,7 @@ _NAMES = {
     "z": ("z", "zi", "zz", "zaxis", "zgrid", "zvec", "zmm", "zcm", "axial", "depth", "depthaxis"),
 }
 _MEANINGS = {word: meaning for meaning, words in _NAMES.items() for word in words}
+# What marks the name of a real part, and what replaces that in its partner's: IData and QData.
 _PAIRS = (
     (r"(?<![a-z])i(?=data|(?![a-z]))|(?<=data)i$|(?<=rf)i$", "q"),
     (r"(?<![a-z])real(?![a-z])", "imag"),
@@ -43,6 +44,7 @@ _ORDERS: dict[int, list[tuple[str, ...]]] = {
 }
 _CHANNEL_NAMES = {"rcvdata", "channeldata", "chandata", "rfchannel"}
 _TISSUE_SPEEDS = 1300, 1800  # m/s; a variable named c may be anything
+_SAME_SPACING = 0.1  # the share by which a grid's step may differ from what fs implies
 _DEEPEST_METRES, _DEEPEST_CENTIMETRES = 0.4, 25  # a depth under these may be in that unit
 
 
@@ -127,7 +129,8 @@ class _Settings:
         if placed := self._on_grid(candidate, stated):
             return placed
         # A column for each element, beside the transmit delays.
-        if any(max(delays, default=0) == shape[1] > 8 for delays in self.arrays["delays"]):
+        elements = [max(lengths, default=0) for lengths in self.arrays["delays"]]
+        if shape[1] in elements and shape[1] > SMALLEST_SIDE:
             return replace(candidate, refusal=CHANNEL_DATA)
         if self.number("elements") not in (None, *shape):
             # The lines are not the elements, and only RF is likely to have kept its sampling.
@@ -220,7 +223,7 @@ def _mm_per_unit(name: str, z: Array, stated: Acquisition) -> float | None:
     if z.max() > _DEEPEST_CENTIMETRES:
         return 1.0
     step = np.ptp(z) / (len(z) - 1)
-    fitting = (
-        scale for scale in (1.0, 10.0) if abs(scale * step / (stated.spacing or np.inf) - 1) < 0.1
-    )
-    return next(fitting, None)
+    for scale in (1.0, 10.0):
+        if stated.spacing and abs(scale * step / stated.spacing - 1) < _SAME_SPACING:
+            return scale
+    return None

@@ -9,12 +9,15 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.contents import Candidate
+from specklestat.io.contents import SMALLEST_SIDE, Candidate
 from specklestat.io.numerals import with_plain_numbers
 from specklestat.io.tables import text_of
 
 ENDINGS = (".csv", ".tsv", ".txt")
 _WORD = re.compile(r"\b(?!nan?\b|inf?\b)[^\W\d]|[#:/]", re.IGNORECASE)
+_JUDGED_CHARACTERS = 400  # of a line, to tell numbers from a title
+_CELLS_TO_A_SPOILT_ONE = 8
+_ROUNDED = 0.6  # steps by which an axis may be off, once it is written with few decimals
 
 
 def read(path: Path) -> list[Candidate]:
@@ -28,7 +31,7 @@ def read(path: Path) -> list[Candidate]:
 def matrix(text: str) -> Array:
     """The numbers, without an axis along their top or their left."""
     lines = [line for line in text.splitlines() if line.strip(' \t,;|"')]
-    numeric = [_is_data(line[:400]) for line in lines]
+    numeric = [_is_data(line[:_JUDGED_CHARACTERS]) for line in lines]
     if not any(numeric):
         raise InputError("it holds no rows of numbers.")
     lines = lines[numeric.index(True) : len(lines) - numeric[::-1].index(True)]
@@ -58,7 +61,9 @@ def _is_data(line: str) -> bool:
     """A row with one spoilt cell is still data, and must not be dropped as a title."""
     cells = re.split(r"[\s,;|]+", line.strip())
     words = sum(bool(_WORD.search(cell)) for cell in cells)
-    return not words or (len(cells) > 8 * words and not _counts_up(cells[words:]))
+    return not words or (
+        len(cells) > _CELLS_TO_A_SPOILT_ONE * words and not _counts_up(cells[words:])
+    )
 
 
 def _counts_up(cells: Sequence[str] | Array) -> bool:
@@ -67,7 +72,7 @@ def _counts_up(cells: Sequence[str] | Array) -> bool:
         numbers = np.array(cells, float)
     except ValueError:
         return False
-    if len(numbers) < 8 or not np.isfinite(numbers).all():
+    if len(numbers) < SMALLEST_SIDE or not np.isfinite(numbers).all():
         return False
     straight, step = np.linspace(numbers[0], numbers[-1], len(numbers), retstep=True)
-    return bool(np.all(np.abs(numbers - straight) < 0.6 * step))
+    return bool(np.all(np.abs(numbers - straight) < _ROUNDED * step))

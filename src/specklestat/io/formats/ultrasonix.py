@@ -12,6 +12,7 @@ from specklestat.scan.model import DEPTH, FRAME, LINE
 
 _HEADER_BYTES = 76
 _TAG_BYTES = 4  # before every frame, from software older than 6.0
+# By the header's first number: the kind, the type and the axes.
 _IMAGES = {
     16: ("rf", "<i2", (FRAME, LINE, DEPTH)),
     2: ("bmode", "u1", (FRAME, LINE, DEPTH)),
@@ -31,7 +32,7 @@ def read(path: Path) -> list[Candidate]:
     """The frames of an image file."""
     size = path.stat().st_size
     require_bytes(_HEADER_BYTES, size)
-    header = np.fromfile(path, "<i4", 19).tolist()
+    header = np.fromfile(path, "<i4", _HEADER_BYTES // 4).tolist()
     code, frames, width, height = header[:4]
     if code in _OTHERS:
         raise InputError(f"it holds {_OTHERS[code]}, not an image. Export B-mode RF (.rf).")

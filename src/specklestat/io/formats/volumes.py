@@ -65,10 +65,8 @@ def read_nrrd(path: Path) -> list[Candidate]:
     if "space directions" in header:
         steps = scale * np.array(header["space directions"], float)
         origin = scale * header.get("space origin", np.zeros(steps.shape[1]))
-        stated, signs = (
-            Placement.of_header(steps, origin),
-            _TO_LPS.get(header.get("space", "").lower(), 1),
-        )
+        stated = Placement.of_header(steps, origin)
+        signs = _TO_LPS.get(header.get("space", "").lower(), 1)
         placement = Placement(stated.steps * signs, stated.origin * signs)
         spacings = np.linalg.norm(steps, axis=1)[::-1]
     if values.ndim == 4 and "Segment0_Layer" in header:

@@ -87,9 +87,10 @@ class _Verasonics:
         step, frequency = self.numbers(f"{grid}.PDelta"), self.numbers("Trans.frequency")
         if len(step) != 3 or not frequency.any():
             return Acquisition()
-        speed = [*self.numbers("Resource.Parameters.speedOfSound"), SOFT_TISSUE_SOUND_SPEED][0]
+        speeds, origin = map(self.numbers, ("Resource.Parameters.speedOfSound", f"{grid}.Origin"))
+        speed = speeds[0] if len(speeds) else SOFT_TISSUE_SOUND_SPEED
         wavelength = speed / (1e3 * frequency[0])
-        top = wavelength * [*self.numbers(f"{grid}.Origin")[2:], 0.0][0]
+        top = wavelength * origin[2] if len(origin) > 2 else 0.0
         down, across = np.arange(rows) * wavelength, np.arange(columns) - (columns - 1) / 2
         if step[2]:
             stated = linear_grid(top + down * step[2], across * step[0] * wavelength)

@@ -11,14 +11,14 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 MOST_LABELS = 2**16 - 1
 # The numbers that IVUS labels must have, by how their names start.
 _TISSUES = {"lumen": 1, "lipid": 2, "fibro": 3, "calci": 4}
 _LEAST_INSIDE = 0.5  # of an outline; with less in the frame, its units or its axes are wrong
 _FEW_SAMPLES = 100  # the area under which counting samples says little about an outline's
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,12 @@ def painted(outlines: Sequence[Outline], canvas: Canvas, frames: int, only: str 
     """
     if not all(np.isfinite(ring).all() for each in outlines for ring in each.rings):
         raise InputError("some of its corners are not finite numbers.")
+    for each in outlines:
+        if min(map(len, each.rings), default=0) < 3:
+            raise InputError(
+                f"its outline {each.label!r} has fewer than three corners. Check its label on "
+                "every row, or remove it."
+            )
     number_of = _numbering([each.label for each in outlines])
     if only is not None:
         known = ", ".join(dict.fromkeys(str(each.label) for each in outlines))
@@ -140,7 +146,8 @@ def _numbering(labels: Sequence[int | str]) -> dict[int | str, int]:
     numbers = {label for label in labels if isinstance(label, int)}
     names = sorted({label for label in labels if isinstance(label, str)})
     given = [_TISSUES.get(name[:5], 0) for name in names]
-    if len(set(given) - numbers - {0}) < len(names):
+    are_distinct_tissues = len(set(given) - numbers - {0}) == len(names)
+    if not are_distinct_tissues:
         given = [max(numbers, default=0) + count for count in range(1, len(names) + 1)]
     return dict(zip([*numbers, *names], [*numbers, *given], strict=True))
 

@@ -29,6 +29,7 @@ from specklestat.scan.labels import checked_labels
 from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count, labelled
 
 _WHITES = ([255], [65535])
+_BYTES_TO_PAINT = 32  # for each pixel of a canvas
 RoiLike = ArrayLike | PathLike | Sides
 
 
@@ -93,6 +94,8 @@ def read_regions(
     if view is not None:
         check_option("view", view, VIEWS)
     if path.suffix.lower() == ".nc":
+        if (variable or named) != "labels":
+            _refuse_name(variable or named, path)
         return Regions(checked_labels(_labels_of_result(path, scan), scan.shape, allow_empty))
     with reading_errors(path):
         if not path.is_file():
@@ -137,6 +140,7 @@ class _MaskFile:
         if ending == ".json":
             return self._drawn(*drawings.labelme_outlines(self.path))
         if ending in pictures.ENDINGS:
+            _refuse_name(self.name, self.path)
             tissues = Acquisition.of(self.scan).geometry == "ivus"
             values = pictures.labels_in(self.path, tissues=tissues)
             pictures.require_crisp(values)
@@ -153,6 +157,7 @@ class _MaskFile:
             return painted(outlines, canvas, frame_count(self.whole), self.name)
         if table:
             return self._drawn(drawings.napari_outlines(table))
+        _refuse_name(self.name, self.path)
         return Regions(self._array(Candidate("matrix", self._matrix())))
 
     def _matrix(self) -> Array:
@@ -190,7 +195,7 @@ class _MaskFile:
         """Outlines in the pixels of a picture, whose shape their file may not give."""
         is_known = shape is not None
         shape = shape or drawing_shape(self.scan, self.view, self.path.parent)
-        require_room(32 * shape[0] * shape[1])
+        require_room(_BYTES_TO_PAINT * shape[0] * shape[1])
         regions = painted(outlines, Canvas.of_pixels(shape), frame_count(self.whole), self.name)
         if not is_known and shape == self.scan.shape[-2:] and self.view != "cartesian":
             return regions
@@ -201,6 +206,15 @@ class _MaskFile:
             return on_grid(values, self.whole, self.view, stored, any_size)
         except InputError:  # it may hold only the frames that were chosen
             return on_grid(values, self.scan, self.view, stored, any_size)
+
+
+def _refuse_name(name: str | None, path: Path) -> None:
+    """Passing it over would use every region, where the user asked for one."""
+    if name:
+        raise InputError(
+            f"{path.name} has no named outlines or arrays, so {name!r} picks nothing. Save that "
+            "region as a mask of its own."
+        )
 
 
 def split_name(path: Path) -> tuple[Path, str | None]:
