@@ -97,12 +97,14 @@ def _lesion(used: pd.DataFrame, narrowest: int) -> Row:
     diseased, lengths = walled["plaque_burden"] >= LESION_BURDEN, _thickness(walled["position_mm"])
     stretches = (~diseased).cumsum()
     inside = diseased & (stretches == stretches[narrowest]) & diseased[narrowest]
-    run = walled.index[inside]
+    if not inside.any():
+        return row(0.0)
+    first, last = walled.index[inside][[0, -1]]
     # Where a lesion meets a frame without a wall, it may go on unseen.
-    is_open = used["plaque_burden"].filter([run.min() - 1, run.max() + 1]).isna().any()
-    if len(run) < LESION_FRAMES:
+    is_open = used["plaque_burden"].filter([first - 1, last + 1]).isna().any()
+    if inside.sum() < LESION_FRAMES:
         return row(math.nan if is_open else 0.0)
-    return row(math.nan if is_open else lengths[inside].sum(), *used["frame"][run[[0, -1]]])
+    return row(math.nan if is_open else lengths[inside].sum(), *used["frame"][[first, last]])
 
 
 def _volumes(used: pd.DataFrame) -> Row:
