@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from specklestat.lesions.picture import RANGE_DB
 from training.draws import Draws, mean_over, mix, turned
-from training.livers import RANGE_DB
 from training.scene import Scene, View
 
 

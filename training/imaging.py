@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 from torch.nn import functional
 
+from specklestat.lesions.picture import RANGE_DB
 from training.draws import Draws, blurred, grid, mean_over, mix, sampled
-from training.livers import RANGE_DB
 from training.scene import Scene
 
 _NEPERS = math.log(10) / 10  # of intensity, in one dB

@@ -9,10 +9,10 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from specklestat.lesions.picture import RANGE_DB
 from training.draws import Draws, blurred, grid, mean_over, mix, sampled, turned
 from training.scene import Scene, View
 
-RANGE_DB = 55.0  # from black to white: typical of abdominal presets, since the pictures state none
 _DRAWN = {"normal": 1.6, "benign": 1.4, "malignant": 1.0}  # evens out the kinds a little
 
 

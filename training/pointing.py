@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from specklestat.lesions.hints import CLICK_RADIUS
 from training.draws import Draws, blurred, grid, mix
 from training.livers import bounding_boxes
-
-CLICK_RADIUS = 3.0  # pixels; as in specklestat.lesions.hints
 
 
 def _click(draws: Draws, weights: Tensor) -> Tensor:

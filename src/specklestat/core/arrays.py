@@ -12,6 +12,7 @@ Pair: TypeAlias = tuple[float, float] | str  # also as text, such as "8x2"
 Row: TypeAlias = dict[str, Any]  # of a table, by column
 Box: TypeAlias = tuple[slice, slice]  # rows and columns
 Seed: TypeAlias = int | list[int] | np.random.Generator | None
+MAD_TO_DEVIATION = 1.4826  # a Gaussian's standard deviation over its median absolute deviation
 _CACHE_LINE, _HUGE_PAGE = 64, 2**21  # bytes
 
 

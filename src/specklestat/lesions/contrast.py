@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from specklestat.core.arrays import Array
+from specklestat.core.arrays import MAD_TO_DEVIATION, Array
 from specklestat.kernels.smoothing import blur, local_mean
 from specklestat.lesions.likelihood import BAND, signed_distance
 
@@ -18,8 +18,9 @@ _HALO = 2.5  # blocks: the rim, which may differ though the core does not
 _SECTORS = 6
 _LEAST_COVERED = 0.4  # of a band, by tissue, for it to count
 _FEWEST_PLACES = 50
+_BLURS = (1, 3, 9)  # blocks: speckle is finer than the first, and blotches lie between the others
+_INNER = 0.8  # of a block's surroundings must be plain tissue
 _BLOTCHES_OF_SPECKLE = 0.125  # the ratio in `unevenness`, for simulated Rayleigh speckle
-_MAD_TO_DEVIATION = 1.4826
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,8 @@ def contrast(fields: Array, inside: Array, present: Array, plain: Array) -> Cont
         chance_steps = _means_everywhere(fields, elsewhere, band) - around
         for field, steps in zip(fields, chance_steps, strict=True):
             step = field[band & present].mean() - field[ring & present].mean()
-            sides = _by_sector(field, present, band, sectors) - _by_sector(
-                field, present, ring, sectors
-            )
+            within, outside = (_by_sector(field, part & present, sectors) for part in (band, ring))
+            sides = within - outside
             weakest = min(sides[np.isfinite(sides)] / (step or np.inf), default=0)
             found.append(Contrast(abs(step) / _spread(steps), float(weakest)))
     return max(found, key=lambda each: each.deviations, default=Contrast(np.nan, 0))
@@ -55,8 +55,8 @@ def contrast(fields: Array, inside: Array, present: Array, plain: Array) -> Cont
 
 def unevenness(level: Array, plain: Array) -> float:
     """How blotchy tissue is at the size of a small lesion: about 1 for speckle alone."""
-    fine, middle, coarse = (local_mean(level, plain, sigma) for sigma in (1, 3, 9))
-    inner = plain & (blur(plain, 3) > 0.8)
+    fine, middle, coarse = (local_mean(level, plain, sigma) for sigma in _BLURS)
+    inner = plain & (blur(plain, _BLURS[1]) > _INNER)
     blotches, speckle = _spread((middle - coarse)[inner]), _spread((level - fine)[inner])
     return blotches / speckle / _BLOTCHES_OF_SPECKLE
 
@@ -73,7 +73,7 @@ def _spread(steps: Array) -> float:
     steps = steps[np.isfinite(steps)]
     if steps.size < _FEWEST_PLACES:
         return np.nan
-    return float(_MAD_TO_DEVIATION * np.median(np.abs(steps))) or np.nan
+    return float(MAD_TO_DEVIATION * np.median(np.abs(steps))) or np.nan
 
 
 def _sectors(inside: Array) -> Array:
@@ -83,7 +83,6 @@ def _sectors(inside: Array) -> Array:
     return np.rint(np.arctan2(down, across) / (2 * np.pi) * _SECTORS).astype(int) % _SECTORS
 
 
-def _by_sector(field: Array, present: Array, band: Array, sectors: Array) -> Array:
-    used = band & present
+def _by_sector(field: Array, used: Array, sectors: Array) -> Array:
     total, count = (np.bincount(sectors[used], w, _SECTORS) for w in (field[used], None))
     return total / np.where(count > 2, count, np.nan)

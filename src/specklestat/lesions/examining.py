@@ -3,24 +3,25 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
 from specklestat.engine.frame import Frame
+from specklestat.kernels.parts import grown
 from specklestat.lesions.findings import Reason, Region
 from specklestat.lesions.hints import Hints
 from specklestat.lesions.liver import Liver
 from specklestat.lesions.outlining import outline, widened
 from specklestat.lesions.picture import Picture
 from specklestat.lesions.search import Search
-from specklestat.maps.cells import Cells, Detrended
+from specklestat.maps.cells import Detrended
 from specklestat.maps.volume import speckle_of
 
 # The liver networks never saw a real mass in raw echo. Where the speckle shows nothing, they need
 # the score that no false region reached in the held-out pictures.
 _UNSUPPORTED_SCORE = 0.9
 _MOSTLY_IN_LIVER = 0.6
+_RIM_DIVISOR = 50  # the rim round a region is a fiftieth of the frame's side
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Examination:
         """The search of its speckle."""
         if self.volume:
             return Search(*speckle_of(self.frame, volume=True))
-        return Search(Detrended.of(Cells.of(self.frame.envelope)))
+        return Search(Detrended.of_frame(self.frame.envelope))
 
     @lazy
     def _picture(self) -> Picture:
@@ -83,15 +84,17 @@ class Examination:
         found = [self._in_liver(region, masses) for region in regions if region.inside.any()]
         for mass in masses:
             is_new = not any(_overlap(mass, region) for region in found if region.reason is None)
-            if is_new and mass.score >= _UNSUPPORTED_SCORE:
-                is_mimic = (self.mimics[mass.inside] > 0).mean() > 0.5
-                found += [] if is_mimic else [mass]
+            if is_new and mass.score >= _UNSUPPORTED_SCORE and not self._is_mimic(mass):
+                found.append(mass)
         return found
+
+    def _is_mimic(self, region: Region) -> bool:
+        return bool((self.mimics[region.inside] > 0).mean() > 0.5)
 
     def _in_liver(self, region: Region, masses: list[Region]) -> Region:
         # The liver networks may take a very dark mass for fluid, and draw the liver round it.
         inside = region.inside
-        rim = ndimage.maximum_filter(inside, [1 + 2 * (n // 50) for n in inside.shape]) & ~inside
+        rim = grown(inside, np.floor_divide(inside.shape, _RIM_DIVISOR)) & ~inside
         if max(self.liver[part].mean() for part in (inside, rim) if part.any()) < _MOSTLY_IN_LIVER:
             return replace(region, reason=Reason.OUTSIDE_THE_LIVER)
         # Two doubts that fall on the same place make a candidate.

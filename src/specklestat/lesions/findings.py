@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from specklestat.core.arrays import Array
+from specklestat.core.caching import lazy
 
 
 class Reason(IntEnum):
@@ -29,7 +30,7 @@ class Region:
     score: float  # that it is real, from 0 to 1
     reason: Reason | None = None
 
-    @property
+    @lazy
     def inside(self) -> Array:
         """Its samples."""
         return self.chance > 0.5

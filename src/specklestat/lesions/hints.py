@@ -10,9 +10,10 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
+from specklestat.kernels.parts import filled, largest_part
 
 Points = ArrayLike | str  # (sample, line), several of them, or text such as "120,40;130,52"
-_CLICK_RADIUS = 3.0  # pixels of a network's input, as in training
+CLICK_RADIUS = 3.0  # pixels of a network's input
 _OVERRULED = 5.0  # pixels round a click on which the network is overruled
 _SURE = 2.0  # the logit that a click gives its own pixel at least
 _LEAST_OF_BOX = 0.25  # a lesion fills more of its box than this
@@ -84,7 +85,7 @@ class Hints:
         planes = np.zeros((3, *shape), np.float32)
         for plane, points in zip(planes, (self.inside, self.outside), strict=False):
             for point in points:
-                np.maximum(plane, 1 / (1 + _squared(point, shape) / _CLICK_RADIUS**2), out=plane)
+                np.maximum(plane, 1 / (1 + _squared(point, shape) / CLICK_RADIUS**2), out=plane)
         if len(self.box):
             planes[2][self._in_box(shape)] = 1
         return planes
@@ -105,14 +106,19 @@ class Hints:
             for point in points:
                 if (short := _SURE - sign * logits[_pixel(point, shape)]) > 0:
                     logits += sign * short * np.exp(-_squared(point, shape) / 2 / _OVERRULED**2)
-        parts = ndimage.label(logits > 0)[0]
-        wanted = [parts[_pixel(point, shape)] for point in self.inside]
-        largest = 1 + np.bincount(parts.ravel(), minlength=2)[1:].argmax()
-        kept = np.isin(parts, wanted or largest) & (parts > 0)
-        if not len(self.outside):
-            kept = ndimage.binary_fill_holes(kept)
+        kept = self._one_lesion(logits > 0)
         wrong = kept != (logits > 0)
         return np.where(wrong, np.where(kept, _SURE, -2 * _SURE), logits)
+
+    def _one_lesion(self, marked: Array) -> Array:
+        """The parts that were clicked, or else the largest. Only a click outside makes a hole."""
+        if len(self.inside):
+            parts = ndimage.label(marked)[0]
+            clicked = [parts[_pixel(point, marked.shape)] for point in self.inside]
+            kept = marked & np.isin(parts, clicked)
+        else:
+            kept = largest_part(marked)
+        return kept if len(self.outside) else filled(kept)
 
     def kept_to(self, chance: Array) -> Array:
         """A map on the hints' own grid, set right at each click and beyond the box."""

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from specklestat.core.arrays import Array, Box
+from specklestat.kernels.parts import box_round, filled, largest_part
 from specklestat.kernels.smoothing import blur, potts_sides, smooth
 from specklestat.lesions.level_sets import GAP_STEP, SMALLEST_AREA
 from specklestat.maps.cells import Detrended
@@ -14,6 +15,10 @@ from specklestat.statistics.shape import MIN_GAP, shape_of_gap
 BAND = 7  # blocks to either side of an outline that are compared
 _ROUNDS = 4
 _VOTE_LIMIT = 3.0  # no single block, such as a bright speck, may argue more than this
+_SOFT_EDGE = 4  # blocks beyond the outline that keep some chance
+_ON_EDGE_WEIGHT = 0.05  # the beam blurs an edge, so blocks on it describe neither side
+_SCORING_STEPS, _BRIGHTEST = 4, 10  # of the regression, and the ratio to which it limits a block
+_VOTE_BLUR, _NEIGHBOURHOOD, _SHARPENING = 0.8, 1.6, 0.7  # blocks, blocks, and a share
 
 
 def fitted_outline(speckle: Detrended, start: Array, allowed: Array) -> Array | None:
@@ -22,8 +27,7 @@ def fitted_outline(speckle: Detrended, start: Array, allowed: Array) -> Array | 
     It alternates between modelling both sides and moving the outline. Blocks outside `allowed`
     are ignored.
     """
-    rows, columns = ndimage.find_objects(start.astype(np.uint8))[0]
-    box = _widened(rows), _widened(columns)
+    box = box_round(start, 2 * BAND)
     inside, weight = start[box], (speckle.cells.count / speckle.cells.per_gap * allowed)[box]
     for _ in range(_ROUNDS):
         distance = signed_distance(inside)
@@ -31,16 +35,14 @@ def fitted_outline(speckle: Detrended, start: Array, allowed: Array) -> Array | 
             return None
         votes = _votes(speckle, box, distance, weight)
         side = _settled(np.where(np.abs(distance) < BAND, votes, -np.sign(distance)), inside)
-        labels = ndimage.label(side > 0)[0]
-        overlap = np.bincount(labels[inside], minlength=2)[1:]
-        if not overlap.any():
+        inside = filled(largest_part(side > 0, inside))
+        if not inside.any():
             return None
-        inside = ndimage.binary_fill_holes(labels == 1 + overlap.argmax())
     if inside.all():
         return None
     soft = smooth(np.where(inside, np.abs(side), -np.abs(side)), 1.0)
     chance = np.zeros(start.shape, np.float32)
-    chance[box] = (1 + soft) / 2 * (signed_distance(inside) < 4)
+    chance[box] = (1 + soft) / 2 * (signed_distance(inside) < _SOFT_EDGE)
     return chance
 
 
@@ -54,13 +56,8 @@ def outline_in_map(log_gap: Array, start: Array) -> Array | None:
     if abs(within - around) < GAP_STEP:
         return None
     share = np.clip((log_gap - around) / (within - around), 0, 1) * (distance < BAND)
-    parts = ndimage.label(share > 0.5)[0]
-    inside = ndimage.binary_fill_holes(parts == 1 + np.bincount(parts[start])[1:].argmax())
+    inside = filled(largest_part(share > 0.5, start))
     return np.where(inside, np.maximum(share, 0.6), np.minimum(share, 0.4) * (distance < BAND))
-
-
-def _widened(span: slice) -> slice:
-    return slice(max(span.start - 2 * BAND, 0), span.stop + 2 * BAND)
 
 
 def signed_distance(inside: Array) -> Array:
@@ -72,8 +69,8 @@ def signed_distance(inside: Array) -> Array:
 def _votes(speckle: Detrended, box: Box, distance: Array, weight: Array) -> Array:
     """Each block's log-likelihood for inside against outside."""
     intensity, spread = speckle.cells.intensity[box], speckle.cells.spread[box]
-    # The beam blurs an edge, so blocks on it describe neither side.
-    trusted = weight * (np.abs(distance) < BAND) * np.where(np.abs(distance) < 1, 0.05, 1) + 1e-9
+    away = np.abs(distance)
+    trusted = weight * (away < BAND) * np.where(away < 1, _ON_EDGE_WEIGHT, 1) + 1e-9
     inside = distance < 0
     outside_level, contrast = _brightness_model(intensity, trusted, inside)
     gaps = speckle.gap[box]
@@ -98,8 +95,8 @@ def _brightness_model(intensity: Array, weight: Array, inside: Array) -> tuple[A
     terms, values, weights = design[:, used], intensity.ravel()[used], weight.ravel()[used]
     solve = np.linalg.pinv((terms * weights) @ terms.T) @ (terms * weights)
     fit = solve @ np.log(values)
-    for _ in range(4):
-        fit += solve @ (np.minimum(values * np.exp(-fit @ terms), 10) - 1)
+    for _ in range(_SCORING_STEPS):
+        fit += solve @ (np.minimum(values * np.exp(-fit @ terms), _BRIGHTEST) - 1)
     level = np.log(values)
     surface = np.clip(fit[:-1] @ design[:-1], level.min() - 5, level.max() + 5)
     return surface.reshape(inside.shape), float(fit[-1])
@@ -113,7 +110,7 @@ def _settled(votes: Array, inside: Array) -> Array:
     """
 
     def neighbours(side: Array) -> Array:
-        near = smooth(side, 1.6)
-        return 1.7 * near - 0.7 * smooth(near, 1.6)
+        near = smooth(side, _NEIGHBOURHOOD)
+        return (1 + _SHARPENING) * near - _SHARPENING * smooth(near, _NEIGHBOURHOOD)
 
-    return potts_sides(blur(votes, 0.8), np.where(inside, 1.0, -1.0), neighbours)
+    return potts_sides(blur(votes, _VOTE_BLUR), np.where(inside, 1.0, -1.0), neighbours)

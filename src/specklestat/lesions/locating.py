@@ -27,6 +27,7 @@ from specklestat.scan.points import in_samples
 
 ORGANS = ("liver",)
 NO_LIVER = "No liver was found, so no mass was looked for. For another organ, give a `seed=`."
+_LINKING_OVERLAP = 0.25  # of the smaller of two regions in consecutive frames
 _POINTS = ("seed", "outside", "box")
 _MAPS = ("m", "omega", "m_se")
 _REASONS = ", ".join(f"{reason.value} {reason.text}" for reason in Reason)
@@ -160,13 +161,14 @@ class Locating(Analysis):
     @property
     def is_calibrated(self) -> bool:
         """Whether scores are chances, as they are for the masses of a liver in B-mode."""
-        return self.frames.recipe.acquisition.kind == "bmode" and bool(
-            self.organ and not self.hints
-        )
+        is_bmode = self.frames.recipe.acquisition.kind == "bmode"
+        return is_bmode and self.organ is not None and self.hints is None
 
     @property
     def outputs(self) -> Mapping[str, Output]:
-        lacking = [*(() if self.organ else ["liver"]), *(() if self.uses_cell else _MAPS)]
+        lacking = [] if self.organ else ["liver"]
+        if not self.uses_cell:
+            lacking += _MAPS
         return {name: output for name, output in self.OUTPUTS.items() if name not in lacking}
 
     @property
@@ -174,7 +176,8 @@ class Locating(Analysis):
         maps = {"model": "nakagami", "method": "adaptive"} if self.uses_cell else {}
         scores = "calibrated" if self.is_calibrated else "uncalibrated"
         own = {"organ": self.organ, "search": self.search is not None, "scores": scores}
-        own |= {"volume": True} if self.volume else {}
+        if self.volume:
+            own["volume"] = True
         return {**maps, **own, **(self.hints.recorded if self.hints else {"seed": None})}
 
     @property
@@ -213,7 +216,9 @@ class Locating(Analysis):
             np.maximum(probability, region.chance * belief, out=probability)
             if region.reason:
                 set_aside[region.inside] = region.reason
-            elif (inside := region.inside & (labels == 0)).sum() > region.inside.sum() / 2:
+                continue
+            inside = region.inside & (labels == 0)
+            if 2 * np.count_nonzero(inside) > np.count_nonzero(region.inside):
                 labels[inside], score[inside] = self._number(inside), region.score
         return {
             "labels": labels,
@@ -231,7 +236,8 @@ class Locating(Analysis):
         """The number of the last slice's region that this one overlaps most, or a new one."""
         overlap = np.bincount(self.previous[inside], minlength=2)[1:]
         number = 1 + int(overlap.argmax())
-        if overlap.max() > 0.25 * min(inside.sum(), np.count_nonzero(self.previous == number)):
+        smaller = min(np.count_nonzero(inside), np.count_nonzero(self.previous == number))
+        if overlap.max() > _LINKING_OVERLAP * smaller:
             return number
         self.count += 1
         return self.count

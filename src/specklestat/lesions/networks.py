@@ -11,13 +11,15 @@ STRIDE = 32  # the sides of an input are multiples of this
 
 def logits(name: str, inputs: list[Array]) -> list[Array]:
     """A network's answer to each input of (planes, rows, columns), averaged with its mirror's."""
-    network, answers = session("specklestat.lesions", name), {}
+    network = session(__package__, name)
+    views = [view for planes in inputs for view in (planes, planes[..., ::-1])]
+    answers = {}
 
-    def answer(task: tuple[int, int]) -> None:
-        planes, (rows, columns) = inputs[task[0]][..., :: task[1]], inputs[task[0]].shape[1:]
-        padded = np.pad(planes, ((0, 0), (0, -rows % STRIDE), (0, -columns % STRIDE)))
-        [[found]] = network.run(None, {"planes": padded[None].astype(np.float32)})
-        answers[task] = found[:, :rows, :columns][..., :: task[1]]
+    def answer(index: int) -> None:
+        _, rows, columns = views[index].shape
+        padded = np.pad(views[index], ((0, 0), (0, -rows % STRIDE), (0, -columns % STRIDE)))
+        [[found]] = network.run(None, {"planes": padded[None].astype(np.float32, copy=False)})
+        answers[index] = found[:, :rows, :columns]
 
-    run_each(answer, [(index, way) for index in range(len(inputs)) for way in (1, -1)])
-    return [(answers[index, 1] + answers[index, -1]) / 2 for index in range(len(inputs))]
+    run_each(answer, range(len(views)))
+    return [(answers[at] + answers[at + 1][..., ::-1]) / 2 for at in range(0, len(views), 2)]

@@ -15,7 +15,8 @@ from specklestat.lesions.picture import resized
 _SHAPE = (128, 128)  # of the network's input
 _FIRST_LOOKS = (1.1, 0.75, 0.45)  # sides of the windows round a click, against the scanned area's
 _CLOSE_LOOKS = (2.4, 3.3)  # and against the lesion's, once that is roughly known
-_ODDS = 1.6
+_ODDS = 1.6  # see `widened`
+_LEAST_ROOM = 1.25  # a window's side over the extent of the points that it must hold
 _SMALLEST_SIDE = 16  # pixels
 
 
@@ -28,9 +29,9 @@ class Window:
     side: int
 
     @classmethod
-    def round(cls, points: Array, side: float) -> Self:
+    def around(cls, points: Array, side: float) -> Self:
         """Centred on the points, and large enough for them."""
-        side = round(max(side, 1.25 * np.ptp(points, axis=0).max(), _SMALLEST_SIDE))
+        side = round(max(side, _LEAST_ROOM * np.ptp(points, axis=0).max(), _SMALLEST_SIDE))
         top, left = np.rint((points.min(axis=0) + points.max(axis=0) - side + 1) / 2)
         return cls(int(top), int(left), side)
 
@@ -60,7 +61,7 @@ def outline(grey: Array, hints: Hints, extent: float) -> Array:
     """
     if len(hints.box):
         return closer_look(grey, hints, hints.box)
-    windows = [Window.round(hints.within, share * extent) for share in _FIRST_LOOKS]
+    windows = [Window.around(hints.within, share * extent) for share in _FIRST_LOOKS]
     chance = _looked_at(grey, hints, windows)
     for _ in range(2):
         chance = closer_look(grey, hints, corners(chance >= min(0.5, chance.max())))
@@ -70,7 +71,7 @@ def outline(grey: Array, hints: Hints, extent: float) -> Array:
 def closer_look(grey: Array, hints: Hints, box: Array) -> Array:
     """The chance of each pixel, from windows fitted to a lesion with these corners."""
     points, size = np.r_[box, hints.within], np.ptp(box, axis=0).max()
-    return _looked_at(grey, hints, [Window.round(points, zoom * size) for zoom in _CLOSE_LOOKS])
+    return _looked_at(grey, hints, [Window.around(points, zoom * size) for zoom in _CLOSE_LOOKS])
 
 
 def widened(chance: Array) -> Array:

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.io.masks import Regions, read_regions
+from specklestat.kernels.parts import box_round, grown
 from specklestat.kernels.smoothing import local_mean
 from specklestat.lesions.examining import Examination
 from specklestat.lesions.findings import Reason
@@ -30,8 +30,10 @@ _USUAL_DEPTH = 150.0  # mm: stands in for the frame's where that is unknown
 # The protocol of attenuation and backscatter studies, in mm. It states no width.
 _UNDER_CAPSULE, _BOX_DEPTH, _BOX_WIDTH = 20.0, 30.0, 30.0
 _LEAST_OF_BOX = 0.7  # must be parenchyma
+_CLEAR_GAIN = 0.05  # of parenchyma, for the box to leave the middle lines, whose beam is best
 _SUSPECT = 0.3  # the score from which a doubtful mass is left out too, which costs little
 _DARK, _BRIGHT = 0.65, 1.4  # of the grey round it: a vessel or a shadow, and a vessel's wall
+_NEAR, _FAR = 250, 25  # the picture's side over the blurs that give a grey and the grey round it
 
 
 def liver_region(
@@ -140,11 +142,12 @@ def _mimics(seen: Examination) -> Array:
 
 
 def _unlike_tissue(frame: Frame, liver: Array) -> Array:
-    grey, side = np.nan_to_num(frame.values.astype(np.float32)), max(liver.shape)
-    near, far = (local_mean(grey, liver, side / share) for share in (250, 25))
-    return liver & (
-        (near < _DARK * far) | (near > _BRIGHT * far) | (far < _DARK * np.median(far[liver]) / 2)
-    )
+    box, unlike = box_round(liver), np.zeros_like(liver)
+    grey, inside = np.nan_to_num(frame.values[box].astype(np.float32)), liver[box]
+    near, far = (local_mean(grey, inside, max(liver.shape) / parts) for parts in (_NEAR, _FAR))
+    in_shadow = far < _DARK * np.median(far[inside]) / 2
+    unlike[box] = inside & ((near < _DARK * far) | (near > _BRIGHT * far) | in_shadow)
+    return unlike
 
 
 def _grown(marked: Array, millimetres: float, geometry: Geometry) -> Array:
@@ -153,24 +156,23 @@ def _grown(marked: Array, millimetres: float, geometry: Geometry) -> Array:
     across = down if geometry.square else down * rows / columns
     if geometry.calibrated:
         across = geometry.line_spacings()[rows // 2]
-    return ndimage.maximum_filter(marked, [2 * round(millimetres / s) + 1 for s in (down, across)])
+    return grown(marked, [round(millimetres / step) for step in (down, across)])
 
 
 def _protocol_box(liver: Array, parenchyma: Array, geometry: Geometry) -> Array:
     assert geometry.spacing
     rows, columns = geometry.shape
     capsule, height = liver.argmax(axis=0), round(_BOX_DEPTH / geometry.spacing)
-    best, most = None, _LEAST_OF_BOX - 0.05
-    lines = np.flatnonzero(liver.any(axis=0))
+    best, needed = None, _LEAST_OF_BOX
+    lines, spacings = np.flatnonzero(liver.any(axis=0)), geometry.line_spacings()
     for line in sorted(lines, key=lambda line: abs(line - columns / 2)):
         first = capsule[line] + round(_UNDER_CAPSULE / geometry.spacing)
-        half = round(_BOX_WIDTH / 2 / geometry.line_spacings()[min(first + height // 2, rows - 1)])
+        half = round(_BOX_WIDTH / 2 / spacings[min(first + height // 2, rows - 1)])
         across = slice(max(line - half, 0), line + half + 1)
         top = first + int(np.median(capsule[across])) - capsule[line]
         box = slice(top, top + height), across
-        # It leaves the middle lines, whose beam is best, only for a clear gain.
-        if (share := parenchyma[box].sum() / (height * (2 * half + 1))) >= most + 0.05:
-            best, most = box, share
+        if (share := parenchyma[box].sum() / (height * (2 * half + 1))) >= needed:
+            best, needed = box, share + _CLEAR_GAIN
     if best is None:
         raise NoDataError(
             f"No box {_BOX_DEPTH:.0f} mm deep fits in clear parenchyma {_UNDER_CAPSULE:.0f} mm "

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from scipy import ndimage
 
-from specklestat.core.arrays import Array
+from specklestat.core.arrays import Array, Box
 from specklestat.core.errors import NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
@@ -17,11 +17,12 @@ from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.conversion import Raster, resample
 
-_RANGE_DB = 55.0  # from black to white, as in training
+RANGE_DB = 55.0  # from black to white: typical of abdominal presets, since the pictures state none
 _TISSUE_GREY = 0.42  # of the brighter tissue at each depth
 _TISSUE_QUANTILE = 0.7  # over the median, so that shadows and lost contact have no say
 _SMOOTHING = 0.3  # cells; a scanner's B-mode is smoother than the envelope
 _WALL_SHARE = 0.4  # of the depth: left out of the gain's fit
+_GAIN_ROWS = 64  # the fit takes about one row in every 64th of the depth
 _RENDERED_SIZE = 512  # pixels along the longer side
 
 
@@ -43,7 +44,7 @@ class Picture:
     grey: Array
     geometry: Geometry  # of the frame
     raster: Raster | None  # if the frame was scan-converted
-    area: tuple[slice, slice]  # where `grey` lies in the frame, or in the raster
+    area: Box  # where `grey` lies in the frame, or in the raster
 
     @classmethod
     def of(cls, frame: Frame, whole: bool = False) -> Self:
@@ -83,23 +84,25 @@ def resized(plane: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _from_levels(frame: Frame) -> Array:
-    grey = frame.values.astype(np.float32)
-    if frame.values.dtype != np.uint8:
+    """Bytes have a known black and white. Other levels are stretched, with the missing black."""
+    grey, is_bytes = frame.values.astype(np.float32), frame.values.dtype == np.uint8
+    if not is_bytes:
         known = np.isfinite(grey)
         grey = np.where(known, grey - np.min(grey, where=known, initial=np.inf), np.float32(0))
     if grey.min() == grey.max():
         raise NoDataError("The picture is blank.")
-    return grey / (np.float32(255) if frame.values.dtype == np.uint8 else grey.max())
+    return grey / (np.float32(255) if is_bytes else grey.max())
 
 
 def _rendered(frame: Frame) -> Array:
     """Log compression under a time gain that is linear in depth."""
     envelope = frame.envelope
-    intensity = np.where(envelope.usable, envelope.amplitude, 0) ** 2
+    usable = envelope.usable
+    intensity = np.where(usable, envelope.amplitude, 0) ** 2
     intensity = ndimage.gaussian_filter(intensity, np.multiply(_SMOOTHING, envelope.cell.size))
     level = 10 * np.log10(intensity + np.finfo(np.float32).tiny)
-    heard = np.flatnonzero(envelope.usable.any(axis=1))
-    rows = heard[int(_WALL_SHARE * len(heard)) :: 1 + len(heard) // 64]
-    tissue = [np.quantile(level[row, envelope.usable[row]], _TISSUE_QUANTILE) for row in rows]
+    heard = np.flatnonzero(usable.any(axis=1))
+    rows = heard[int(_WALL_SHARE * len(heard)) :: 1 + len(heard) // _GAIN_ROWS]
+    tissue = [np.quantile(level[row, usable[row]], _TISSUE_QUANTILE) for row in rows]
     gain = np.polyval(np.polyfit(rows, tissue, min(1, len(rows) - 1)), np.arange(len(level)))
-    return np.clip(_TISSUE_GREY + (level - gain[:, None]) / _RANGE_DB, 0, 1).astype(np.float32)
+    return np.clip(_TISSUE_GREY + (level - gain[:, None]) / RANGE_DB, 0, 1).astype(np.float32)

@@ -13,6 +13,7 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
+from specklestat.kernels.parts import box_round, dilated, filled, large_parts
 from specklestat.lesions import networks
 from specklestat.lesions.contrast import Contrast, contrast, unevenness
 from specklestat.lesions.findings import Reason, Region, dice
@@ -24,9 +25,16 @@ from specklestat.lesions.planes import Planes
 from specklestat.maps.adaptive import Pooled, pooled_gap
 from specklestat.maps.cells import Detrended
 
-_POINTED, _LESION = 0, 1  # the network's planes, which these follow:
-_MIMICS = Reason.CYST_OR_VESSEL, Reason.SHADOW, Reason.LAYER_OR_REFLECTOR
+_POINTED, _LESION, _FLUID, _SHADOW, _LAYER = range(5)  # the network's planes
+_AS_GIVEN, _WITHOUT_GAIN = 0, 1  # the first two of `Search._looks`
+_LEAST_MIMIC = {  # blocks
+    Reason.CYST_OR_VESSEL: 0.3 * SMALLEST_AREA,
+    Reason.SHADOW: 4 * SMALLEST_AREA,
+    Reason.LAYER_OR_REFLECTOR: 4 * SMALLEST_AREA,
+}
 _TRAINED_GRID = (224, 128)  # blocks; a lesion on a larger grid may outgrow what the network sees
+_TOLERATED_EXCESS = 0.25  # of that grid
+_COARSER = 4  # each pooling's side against the last's
 # The limits below were chosen on simulations, and on lesions that benchmarks/planting.py put into
 # two real livers, and on two real phantoms. False regions were small, or had low logits.
 _LIKELY, _SURE_IF_LARGE, _SURE = 2.0, 3.3, 6.0  # logits of a region's core
@@ -38,6 +46,9 @@ _FAINT_AREAS = (60, 600)  # blocks; the network misses no larger region for bein
 _BESIDE_MIMIC = 0.1  # of a region with its surroundings; there, a step proves nothing
 _MORE_CONTRAST = 1.3
 _SAME_OUTLINE = 0.85  # Dice
+_MOST_TAKEN = 0.2  # of a region may belong to an earlier one
+_BEST_DOUBTFUL = 0.49  # the score of a region that is no candidate stays under a half
+_SOFT_EDGE = 2  # blocks beyond a region that keep their chance
 
 
 @dataclass
@@ -73,8 +84,9 @@ class Search:
     def _poolings(self) -> list[tuple[int, int]]:
         """Blocks as they are, and ever coarser until the frame is no larger than in training."""
         excess = np.divide(self._plain.level.shape, _TRAINED_GRID)
-        rows, columns = np.ceil(np.maximum(excess - 0.25, 1)).astype(int).tolist()
-        sides = [4**step for step in range(1 + math.ceil(math.log(max(rows, columns), 4)))]
+        rows, columns = np.ceil(np.maximum(excess - _TOLERATED_EXCESS, 1)).astype(int).tolist()
+        steps = math.ceil(math.log(max(rows, columns), _COARSER))
+        sides = [_COARSER**step for step in range(steps + 1)]
         return [(min(side, rows), min(side, columns)) for side in sides]
 
     @lazy
@@ -93,6 +105,8 @@ class Search:
         return np.array([self._on_blocks(found, sides) for found in answers])
 
     def _on_blocks(self, logits: Array, sides: tuple[int, int]) -> Array:
+        if sides == (1, 1):
+            return logits
         (rows, columns), whole = self._plain.level.shape, np.multiply(logits.shape[1:], sides)
         return np.array([resized(plane, whole)[:rows, :columns] for plane in logits])
 
@@ -100,14 +114,12 @@ class Search:
     def mimics(self) -> Array:
         """Each block's `Reason`, or 0. Shadows and layers are large, so the widest view tells."""
         # A vessel is known by its bright walls, which go with the specks.
-        fluid = networks.logits("speckle", [self._given.stacked()])[0][2]
-        shadow, layer = self._views[-1][0, 3:]
-        classes = np.array([fluid, shadow, layer])
-        marked = np.zeros(fluid.shape, np.uint8)
-        for index, reason in enumerate(_MIMICS):
-            parts = ndimage.label((classes.argmax(axis=0) == index) & (classes[index] > 0))[0]
-            least = SMALLEST_AREA * (0.3 if reason is Reason.CYST_OR_VESSEL else 4)
-            marked[(parts > 0) & (np.bincount(parts.ravel()) >= least)[parts]] = reason
+        [with_specks] = networks.logits("speckle", [self._given.stacked()])
+        widest = self._views[-1][_AS_GIVEN]
+        classes = np.array([with_specks[_FLUID], widest[_SHADOW], widest[_LAYER]])
+        likeliest, marked = classes.argmax(axis=0), np.zeros(classes.shape[1:], np.uint8)
+        for index, (reason, least) in enumerate(_LEAST_MIMIC.items()):
+            marked[large_parts((likeliest == index) & (classes[index] > 0), least)] = reason
         return marked * self._plain.present
 
     @lazy
@@ -118,7 +130,7 @@ class Search:
         seen = sorted(self._seen(), key=lambda each: -each[0])
         taken, found = np.zeros_like(self._plain.present), []
         for logit, chance in seen:
-            if not taken[chance > 0.5].mean() > 0.2:
+            if taken[chance > 0.5].mean() <= _MOST_TAKEN:
                 found.append(self._judged(logit, np.where(taken, 0, chance)))
                 taken |= found[-1].inside
         return sorted(found, key=lambda region: region.reason is not None)
@@ -143,7 +155,9 @@ class Search:
 
     @lazy
     def _ordinary(self) -> Array:
-        return self._plain.present & (self.mimics == 0) & (self._views[0][1, _LESION] < 0)
+        return (
+            self._plain.present & (self.mimics == 0) & (self._views[0][_WITHOUT_GAIN, _LESION] < 0)
+        )
 
     @property
     def _more_places(self) -> float:
@@ -156,19 +170,22 @@ class Search:
 
     def _judged(self, logit: float, chance: Array) -> Region:
         is_large = (chance > 0.5).sum() >= _LARGE
-        logit -= 0 if is_large else self._more_places
+        if not is_large:
+            logit -= self._more_places
         is_real = logit >= (_SURE_IF_LARGE if is_large else _SURE)
         if logit >= _LIKELY and not is_real:
-            step = self._contrast(chance > 0.5)
-            near = ndimage.binary_dilation(chance > 0.5, iterations=3)
-            is_clear = (self.mimics[near] > 0).mean() < _BESIDE_MIMIC
-            is_real = (
-                is_clear and step.deviations >= self._raised(_CONFIRMING) and step.all_round > 0
-            )
+            is_real = self._is_confirmed(chance > 0.5)
         score = float(special.expit(logit - _LIKELY))
         if not is_real:
-            return Region(chance, min(score, 0.49), Reason.TOO_DOUBTFUL)
+            return Region(chance, min(score, _BEST_DOUBTFUL), Reason.TOO_DOUBTFUL)
         return Region(self._sharpened(chance), score)
+
+    def _is_confirmed(self, inside: Array) -> bool:
+        """Whether statistics bear out a region that the network is unsure of."""
+        if (self.mimics[dilated(inside, 3)] > 0).mean() >= _BESIDE_MIMIC:
+            return False
+        step = self._contrast(inside)
+        return step.deviations >= self._raised(_CONFIRMING) and step.all_round > 0
 
     def _sharpened(self, chance: Array) -> Array:
         """Averaged with the likeliest outline of two tissues, if that is the same outline.
@@ -189,19 +206,19 @@ class Search:
         """Level sets that stand out on all sides. In uneven tissue too many would by chance."""
         taken, present = self.mimics > 0, self._plain.present
         for region in known:
-            taken = taken | ndimage.binary_dilation(region.inside, iterations=2)
+            taken = taken | dilated(region.inside, _SOFT_EDGE)
         if not unevenness(self._flat.level, self._ordinary & ~taken) < _EVEN:
             return
         enclosed = ndimage.binary_erosion(present, iterations=2)
         # A volume's map shows regions of any size that are too faint for one slice.
         least, most = (SMALLEST_AREA, math.inf) if self.of_volume else _FAINT_AREAS
         for start in level_sets(self.pooled.log_gap, self.speckle.brightness, present):
-            if taken[start].mean() > 0.2:
+            if taken[start].mean() > _MOST_TAKEN:
                 continue
             chance = self._fitted(start, present & ~taken)
             if chance is None or not least <= (inside := chance > 0.5).sum() <= most:
                 continue
-            if taken[inside].mean() < 0.2 and enclosed[inside].all():
+            if taken[inside].mean() < _MOST_TAKEN and enclosed[inside].all():
                 step = self._contrast(inside)
                 if step.deviations >= self._raised(_CONVINCING) and step.all_round >= _ALL_ROUND:
                     taken = taken | inside
@@ -231,11 +248,15 @@ class Search:
 
 
 def _parts(logits: Array, least: float) -> Iterator[tuple[float, Array]]:
+    """The logit of the core and the chance of each block, for each part of `least` blocks."""
     parts = ndimage.label(logits > 0)[0]
     for number in 1 + np.flatnonzero(np.bincount(parts.ravel())[1:] >= least):
-        inside = ndimage.binary_fill_holes(part := parts == number)
-        near = ndimage.binary_dilation(inside, iterations=2) & (inside | (parts == 0))
-        yield _core(logits[part]), np.where(inside & ~part, 1, special.expit(logits)) * near
+        box = box_round(parts == number, _SOFT_EDGE)
+        part, chance = parts[box] == number, np.zeros_like(logits)
+        inside = filled(part)
+        near = dilated(inside, _SOFT_EDGE) & (inside | (parts[box] == 0))
+        chance[box] = np.where(inside & ~part, 1, special.expit(logits[box])) * near
+        yield _core(logits[box][part]), chance
 
 
 def _core(logits: Array) -> float:

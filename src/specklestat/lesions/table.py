@@ -12,6 +12,7 @@ from specklestat.core.arrays import Array, Pair, Row
 from specklestat.core.errors import InputError, shape_text
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
+from specklestat.kernels.parts import grown
 from specklestat.lesions.findings import Reason
 from specklestat.lesions.picture import is_picture, picture_frames
 from specklestat.regions.estimates import estimates
@@ -19,25 +20,18 @@ from specklestat.scan.geometry import Geometry, frame_thickness
 from specklestat.scan.labels import checked_mask, mask_at
 from specklestat.signal.samples import Envelope
 
+_PLACE = ("sample", "line", "samples", "x_mm", "z_mm", "area_mm2", "diameter_mm")
 _REPORTED = ("m", "m_low", "m_high", "omega", "omega_low", "omega_high")
 COLUMNS = (
-    *("frame", "candidate", "sample", "line", "samples", "x_mm", "z_mm", "area_mm2"),
-    *("diameter_mm", "volume_mm3", *_REPORTED, *(f"around_{name}" for name in _REPORTED)),
+    *("frame", "candidate", *_PLACE, "volume_mm3"),
+    *_REPORTED,
+    *(f"around_{name}" for name in _REPORTED),
     *("contrast_db", "m_ratio", "score", "intervals", "reason"),
 )
-SET_ASIDE_COLUMNS = (
-    "frame",
-    "set_aside_as",
-    "sample",
-    "line",
-    "samples",
-    "x_mm",
-    "z_mm",
-    "area_mm2",
-    "diameter_mm",
-)
+SET_ASIDE_COLUMNS = ("frame", "set_aside_as", *_PLACE)
 AFTER_SELECTION = "95%, made after selection"
 _RIM, _RING = 1.0, 7.0  # cells: the rim that the beam blurs, and the ring that is compared
+_RIM_POINTS = 2000  # about so many at most give the diameter
 
 
 def lesion_table(
@@ -78,9 +72,8 @@ def lesion_table(
         own = None if scores is None else mask_at(scores, frame.position)
         return lesion_rows(frame, mask_at(regions, frame.position), own)
 
-    outcomes = frames.each(rows_of)
     rows = []
-    for outcome in outcomes:
+    for outcome in frames.each(rows_of):
         own = mask_at(regions, outcome.frame.position)
         empty = {"frame": outcome.frame.number, "reason": outcome.reason}
         rows += outcome.found or [empty | {"candidate": int(n)} for n in np.unique(own[own > 0])]
@@ -129,8 +122,9 @@ def set_aside_rows(frame: Frame, set_aside: Array) -> list[Row]:
 
 def _speckle_of(frame: Envelope, inside: Array, any_region: Array) -> Row:
     cell = np.maximum(frame.cell.size, 1)
-    core = inside & ~_grown(~inside, _RIM * cell)
-    ring = _grown(inside, _RING * cell) & ~_grown(any_region, _RIM * cell)
+    rim = np.ceil(_RIM * cell)
+    core = inside & ~grown(~inside, rim)
+    ring = grown(inside, np.ceil(_RING * cell)) & ~grown(any_region, rim)
     row: Row = {"intervals": AFTER_SELECTION}
     for prefix, part in (("", core), ("around_", ring)):
         found = estimates(frame.region(part)) if (part & frame.usable).any() else {}
@@ -140,10 +134,6 @@ def _speckle_of(frame: Envelope, inside: Array, any_region: Array) -> Row:
     return row
 
 
-def _grown(inside: Array, reach: Array) -> Array:
-    return ndimage.maximum_filter(inside, 2 * np.ceil(reach).astype(int) + 1, mode="nearest")
-
-
 def _placed(geometry: Geometry, inside: Array) -> Row:
     rows, columns = np.nonzero(inside)
     place = {"sample": rows.mean(), "line": columns.mean(), "samples": len(rows)}
@@ -151,7 +141,7 @@ def _placed(geometry: Geometry, inside: Array) -> Row:
         return place
     areas, (x, z) = geometry.sample_areas()[rows], geometry.positions(rows, columns)
     rim = (inside & ~ndimage.binary_erosion(inside))[rows, columns]
-    points = np.c_[x[rim], z[rim]][:: 1 + rim.sum() // 2000]
+    points = np.c_[x[rim], z[rim]][:: 1 + rim.sum() // _RIM_POINTS]
     return place | {
         "x_mm": np.average(x, weights=areas),
         "z_mm": np.average(z, weights=areas),

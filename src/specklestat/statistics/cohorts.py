@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from specklestat.core.arrays import Array
+from specklestat.core.arrays import MAD_TO_DEVIATION, Array
 
 _ROUNDING = 1e-9
 
@@ -71,4 +71,4 @@ def roc_area(negative: Array, positive: Array) -> Interval:
 def robust_scores(values: pd.Series, least_spread: float) -> pd.Series:
     """Distances from the median, in standard deviations as the median deviation estimates them."""
     deviations = values - values.median()
-    return deviations / max(1.4826 * deviations.abs().median(), least_spread)
+    return deviations / max(MAD_TO_DEVIATION * deviations.abs().median(), least_spread)
