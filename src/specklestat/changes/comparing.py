@@ -29,7 +29,10 @@ _BASELINE_FRAMES = 4
 _MOST_CHANGED = 0.5  # of what both show; more is another plane, or another patient
 _CELL_RATIOS = (1.3, 1.6)  # along and across the beam, beyond which two pulses are not the same
 _LEVELS = 4  # of the pooling of the changes: a standard deviation of 9 blocks
-_SAME_SETTINGS = ("geometry", "band", "approximate", "center_frequency")
+_REFLECTOR_REACH = 4  # blocks: smaller holes in what both scans show are closed
+_ZONE_EDGE = 10  # a step of the guide that no pooling crosses
+_SAME_SETTING = 0.01  # the relative difference that is allowed
+_SETTINGS = ("geometry", "band", "approximate", "center_frequency")
 
 
 def compare(
@@ -99,10 +102,9 @@ class Comparing(Analysis):
         _require_alike(self.before, self.after)
         is_sweep = self.before.facts.frame_spacing and self.after.facts.frame_spacing
         self.by_slice = bool(is_sweep) and len(self.before) == len(self.after) > 1
-        picks = np.unique(
-            np.linspace(0, len(self.before) - 1, _BASELINE_FRAMES).round().astype(int)
-        )
-        outcomes = run((self.before[int(at)] for at in picks), lambda frame: frame.envelope)
+        spread = np.linspace(0, len(self.before) - 1, _BASELINE_FRAMES)
+        picks = np.unique(spread.round().astype(int)).tolist()
+        outcomes = run((self.before[at] for at in picks), lambda frame: frame.envelope)
         envelopes = [each.found for each in outcomes if each.found is not None]
         self.cell, self.scale = envelopes[0].cell.size, envelopes[0].scale
         # Blocks of one height, so that a slide is the same number of them at every depth.
@@ -126,46 +128,34 @@ class Comparing(Analysis):
                 "{:.3g} and {:.3g} x {:.3g} samples x lines, and m depends on the cell. Use one "
                 "probe, frequency and focus.".format(*self.cell, *envelope.cell.size)
             )
-        view, to_baseline = (
-            BlockView.of(envelope, self.blocks),
-            f32((envelope.scale / self.scale) ** 2),
-        )
+        view = BlockView.of(envelope, self.blocks)
+        to_baseline = f32((envelope.scale / self.scale) ** 2)
         return replace(view, intensity=view.intensity * to_baseline, omega=view.omega * to_baseline)
+
+    def _registered(self, after: BlockView, position: int) -> tuple[BlockView, Array]:
+        """The earlier scan moved onto a view, and its shift in samples and lines."""
+        views = [self._view(self.before[position].envelope)] if self.by_slice else self.baseline
+        shifts = [best_shift(view, after) for view in views]
+        moved = [view.moved(shift) for view, shift in zip(views, shifts, strict=True)]
+        return BlockView.mean(moved), np.mean(shifts, axis=0) * self.blocks.size
 
     def run(self, frame: Frame) -> Fields:
         after = self._view(frame.envelope)
-        views = (
-            [self._view(self.before[frame.position].envelope)] if self.by_slice else self.baseline
-        )
-        shifts = [best_shift(view, after) for view in views]
-        before = BlockView.mean(
-            [view.moved(shift) for view, shift in zip(views, shifts, strict=True)]
-        )
+        before, shift = self._registered(after, frame.position)
         shared = (before.intensity_weight > 0) & (after.intensity_weight > 0)
-        sides = changed_zones(
-            Difference.of(before, after, gain := gain_between(before, after, shared))
-        )
-        if np.mean(sides[shared] > 0) > _MOST_CHANGED:
-            raise NoDataError(UNRELATED.format("most of the frame differs"))
-        if np.any(sides > 0):  # the zone has pulled the gain towards itself
-            sides = changed_zones(
-                Difference.of(before, after, gain := gain_between(before, after, sides < 0))
-            )
-        # A reflector's blocks have no weight, but lie within what both scans show.
-        seen = ndimage.binary_closing(np.pad(shared, 4, "edge"), iterations=4)[4:-4, 4:-4]
+        gain, sides = _gain_and_zones(before, after, shared)
+        seen = _with_reflectors(shared)
         planes = np.array([*_changes(before, after, gain, sides > 0), smooth(sides, 1), seen])
         m_ratio, contrast, zone, seen = self.blocks.interpolate(planes, frame.envelope)
         m_ratio[seen < 0.5] = contrast[seen < 0.5] = np.nan
-        changed, shift = (zone > 0) & (seen >= 0.5), np.mean(shifts, axis=0) * self.blocks.size
-        geometry = frame.geometry
+        changed, geometry = (zone > 0) & (seen >= 0.5), frame.geometry
+        area = changed.sum(axis=1) @ geometry.sample_areas() if geometry.calibrated else np.nan
         return {
             "m_ratio": m_ratio,
             "contrast_db": contrast,
             "changed": changed,
             "zone_samples": float(changed.sum()),
-            "zone_area_mm2": changed.sum(axis=1) @ geometry.sample_areas()
-            if geometry.calibrated
-            else np.nan,
+            "zone_area_mm2": area,
             "zone_m_ratio": float(np.median(m_ratio[changed])) if changed.any() else np.nan,
             "zone_contrast_db": float(np.median(contrast[changed])) if changed.any() else np.nan,
             "gain_db": 10 * math.log10(gain[len(gain) // 2, 0]),
@@ -174,9 +164,27 @@ class Comparing(Analysis):
         }
 
 
+def _gain_and_zones(before: BlockView, after: BlockView, shared: Array) -> tuple[Array, Array]:
+    gain = gain_between(before, after, shared)
+    sides = changed_zones(Difference.of(before, after, gain))
+    if np.mean(sides[shared] > 0) > _MOST_CHANGED:
+        raise NoDataError(UNRELATED.format("most of the frame differs"))
+    if np.any(sides > 0):  # the zone has pulled the gain towards itself
+        gain = gain_between(before, after, sides < 0)
+        sides = changed_zones(Difference.of(before, after, gain))
+    return gain, sides
+
+
+def _with_reflectors(shared: Array) -> Array:
+    """A reflector's blocks have no weight, but lie within what both scans show."""
+    reach = _REFLECTOR_REACH
+    closed = ndimage.binary_closing(np.pad(shared, reach, "edge"), iterations=reach)
+    return closed[reach:-reach, reach:-reach]
+
+
 def _changes(before: BlockView, after: BlockView, gain: Array, zone: Array) -> tuple[Array, Array]:
     """The ratio of m and the contrast in dB. Views are pooled alike, within the zone's edge."""
-    apart = 10 * zone.astype(f32)
+    apart = _ZONE_EDGE * zone.astype(f32)
 
     def pooled(first: Array, second: Array, weight: Array, guide: Array) -> list[Array]:
         sums = (
@@ -205,17 +213,17 @@ def _require_alike(before: Frames, after: Frames) -> None:
         "line spacing": (first.line_step, second.line_step),
         "probe radius": (first.radius, second.radius),
     }
-    pairs |= {
-        name: (getattr(before.facts, name), getattr(after.facts, name)) for name in _SAME_SETTINGS
-    }
+    pairs |= {name: (getattr(before.facts, name), getattr(after.facts, name)) for name in _SETTINGS}
     for name, (old, new) in pairs.items():
-        is_close = (
-            isinstance(old, float)
-            and isinstance(new, float)
-            and math.isclose(old, new, rel_tol=0.01)
-        )
-        if None not in (old, new) and old != new and not is_close:
+        if not _agree(old, new):
             raise InputError(
                 f"The two scans were acquired differently: their {name.replace('_', ' ')} is {old} "
                 f"and {new}. Compare scans made with the same settings."
             )
+
+
+def _agree(old: object, new: object) -> bool:
+    """A setting that either scan does not state is taken to agree."""
+    if isinstance(old, float) and isinstance(new, float):
+        return math.isclose(old, new, rel_tol=_SAME_SETTING)
+    return old is None or new is None or old == new

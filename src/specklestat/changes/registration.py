@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
-import scipy  # its `signal` loads on first use, which spares every `map` half a second
-from scipy import ndimage, special
+from scipy import fft, ndimage, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
@@ -23,10 +22,13 @@ _BEYOND_CHANCE = 5.0  # standard deviations, for the best of many shifts
 _BAND_VARIANCE = 0.75  # the share of speckle's variance under the fine blur that lies in that band
 _HAS_ANATOMY = 1.5  # the variance of the landmarks, over that of plain speckle
 _LEAST_FOUND = 0.55  # the share of the first look's anatomy that the second must show
+_LEAST_OVERLAP = 0.3  # of the greatest that any shift has
+_SHIFT_COST = 2  # standard deviations, for the longest shift along one axis
 UNRELATED = (
     "The two scans cannot be registered: {}. They must show the same plane, after a slide of at "
     "most a quarter of the frame."
 )
+_WEIGHTS = ("gap_weight", "intensity_weight")
 
 
 @dataclass(frozen=True)
@@ -49,32 +51,29 @@ class BlockView:
         cells, pooled = speckle.cells, np.exp(pooled_gap(speckle).log_gap)
         count, _, logs = blocks.moments(frame)  # with the reflectors, which are good landmarks
         m, samples = quick_shapes(pooled), count / cells.per_omega
-        planes = (
-            (logs / np.maximum(count, 1), samples, np.median(special.zeta(2, m))),
-            (speckle.gap / np.median(pooled), speckle.weight, np.median(log_gap_variances(pooled))),
-        )
-        landmarks = [
-            (local_mean(values, weight, _FINE) - local_mean(values, weight, _COARSE))
-            * np.sqrt(blur(weight, _FINE) * 4 * np.pi * _FINE**2 / (_BAND_VARIANCE * variance))
-            * (weight > 0)
-            for values, weight, variance in planes
-        ]
-        brightness = cells.intensity, speckle.omega, m * cells.count / cells.per_omega
+        level = _landmarks(logs / np.maximum(count, 1), samples, special.zeta(2, np.median(m)))
+        gap = speckle.gap / np.median(pooled)
+        texture = _landmarks(gap, speckle.weight, np.median(log_gap_variances(pooled)))
         return cls(
-            speckle.gap,
-            pooled,
-            speckle.weight,
-            *brightness,
-            speckle.off_edge,
-            np.array(landmarks, f32),
+            gap=speckle.gap,
+            pooled_gap=pooled,
+            gap_weight=speckle.weight,
+            intensity=cells.intensity,
+            omega=speckle.omega,
+            intensity_weight=m * cells.count / cells.per_omega,
+            off_edge=speckle.off_edge,
+            landmarks=np.array([level, texture], f32),
         )
 
     def moved(self, shift: Array) -> "BlockView":
         """Shifted by so many blocks. What comes in from beyond the frame has no weight."""
 
         def moved(name: str) -> Array:
-            values, mode = getattr(self, name), "grid-constant" if "weight" in name else "nearest"
-            return ndimage.shift(values, (*[0] * (values.ndim - 2), *shift), order=1, mode=mode)
+            values = getattr(self, name)
+            mode = "grid-constant" if name in _WEIGHTS else "nearest"
+            planes = values.reshape(-1, *values.shape[-2:])
+            shifted = [ndimage.shift(plane, shift, order=1, mode=mode) for plane in planes]
+            return np.reshape(shifted, values.shape)
 
         return BlockView(*(moved(each.name) for each in fields(self)))
 
@@ -86,17 +85,23 @@ class BlockView:
         )
 
 
+def _landmarks(values: Array, weight: Array, variance: float) -> Array:
+    """The band of a plane in which anatomy lies. `variance` is that of one independent sample."""
+    band = local_mean(values, weight, _FINE) - local_mean(values, weight, _COARSE)
+    samples = blur(weight, _FINE) * 4 * np.pi * _FINE**2
+    return band * np.sqrt(samples / (_BAND_VARIANCE * variance)) * (weight > 0)
+
+
 def best_shift(before: BlockView, after: BlockView) -> Array:
     """The blocks down and across by which the anatomy has moved. Without any, it is zero."""
-    shape = np.array(before.gap.shape)
-    reach = (_LONGEST_SHIFT * shape).astype(int) + 1
-    near = tuple(
-        slice(middle - each, middle + each + 1)
-        for middle, each in zip(shape - 1, reach, strict=True)
-    )
+    reach = (_LONGEST_SHIFT * np.array(before.gap.shape)).astype(int) + 1
+    padded = [fft.next_fast_len(side, real=True) for side in (before.gap.shape + reach).tolist()]
+    shifts = np.ix_(*(np.arange(-each, each + 1) for each in reach))
 
     def summed(first: Array, second: Array) -> Array:
-        return scipy.signal.correlate(second, first, method="fft")[near]
+        """The sum of their products at each shift within reach."""
+        spectrum = fft.rfft2(second, padded) * fft.rfft2(first, padded).conj()
+        return fft.irfft2(spectrum, padded)[shifts]
 
     seen_before, seen_after = ((view.intensity_weight > 0).astype(f32) for view in (before, after))
     shared = np.sum(list(map(summed, before.landmarks, after.landmarks)), axis=0)
@@ -106,7 +111,8 @@ def best_shift(before: BlockView, after: BlockView) -> Array:
     chance = np.sqrt(np.pi * _FINE**2 / np.maximum(overlap, 1))
     # Layers match at any sideways shift, so a shift must gain more than chance for its length.
     lengths = np.hypot(*np.ogrid[-1 : 1 : match.shape[0] * 1j, -1 : 1 : match.shape[1] * 1j])
-    score = np.where(overlap > 0.3 * overlap.max(), match - 2 * chance * lengths, -1)
+    score = match - _SHIFT_COST * chance * lengths
+    score[overlap <= _LEAST_OVERLAP * overlap.max()] = -1
     at = np.unravel_index(score.argmax(), score.shape)
     is_found = match[at] > _BEYOND_CHANCE * chance[at]
     at = at if is_found else tuple(reach)
@@ -117,14 +123,9 @@ def best_shift(before: BlockView, after: BlockView) -> Array:
         return np.zeros(2)
     if np.any(np.abs(at - reach) == reach):
         raise NoDataError(UNRELATED.format("the probe has moved too far"))
-    return (
-        at
-        - reach
-        + [
-            _vertex(match[at[0] - 1 : at[0] + 2, at[1]]),
-            _vertex(match[at[0], at[1] - 1 : at[1] + 2]),
-        ]
-    )
+    row, column = at
+    down, across = match[row - 1 : row + 2, column], match[row, column - 1 : column + 2]
+    return at - reach + [_vertex(down), _vertex(across)]
 
 
 def _vertex(values: Array) -> float:

@@ -1,5 +1,6 @@
 """Where two registered views differ beyond chance."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from specklestat.changes.registration import UNRELATED, BlockView
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.kernels.compiling import f32
+from specklestat.kernels.parts import box_round, filled, largest_part
 from specklestat.kernels.smoothing import TINY, blur, local_mean, potts_sides, smooth
 from specklestat.statistics.shape import log_gap_variances
 
@@ -19,6 +21,12 @@ _MOST_SPREAD = 4.5  # real frames of one breathing liver gave up to 3, and other
 _SMALLEST_ZONE, _MOST_ZONES = 25, 8
 _ROUNDS = 4
 _VOTE_LIMIT, _SWAY = 3.0, 2.2  # of one block's log-likelihood; the blur of the blocks that sway it
+_VOTE_BLUR, _GAIN_BLUR = 0.8, 3  # blocks
+_LEAST_VOTING = (
+    2  # standard errors, for a zone's change in gap or in brightness to move its outline
+)
+_TRIED_MARGIN = 1.5  # blurs round a place that was looked at
+_OUTLIER = 3  # median residuals, at which a block has no say in the gain
 
 
 @dataclass(frozen=True)
@@ -54,14 +62,16 @@ def _in_series(first: Array, second: Array) -> Array:
 def gain_between(before: BlockView, after: BlockView, unchanged: Array) -> Array:
     """The gain at each row, as a gentle curve through most of the unchanged blocks."""
     weight = _in_series(before.intensity_weight, after.intensity_weight) * unchanged
-    first, second = (local_mean(view.intensity, weight, 3) + TINY for view in (before, after))
+    first, second = (
+        local_mean(view.intensity, weight, _GAIN_BLUR) + TINY for view in (before, after)
+    )
     used = np.nonzero(weight[::2, ::2] > 0)
     if len(used[0]) < _SMALLEST_ZONE:
         raise NoDataError(UNRELATED.format("they have hardly any echo in common"))
     rows, ratios = np.linspace(-1, 1, len(weight)), np.log(second / first)[::2, ::2][used]
     depths, off = rows[::2][used[0]], ratios - np.median(ratios)
     for _ in range(_ROUNDS):
-        trust = np.maximum(1 - (off / (3 * np.median(np.abs(off)) + 1e-6)) ** 2, 0)
+        trust = np.maximum(1 - (off / (_OUTLIER * np.median(np.abs(off)) + 1e-6)) ** 2, 0)
         curve = np.linalg.lstsq(np.vander(depths, 3) * trust[:, None], ratios * trust)[0]
         off = ratios - np.polyval(curve, depths)
     return np.exp(np.polyval(curve, np.clip(rows, depths.min(), depths.max())))[:, None].astype(f32)
@@ -70,20 +80,20 @@ def gain_between(before: BlockView, after: BlockView, unchanged: Array) -> Array
 def changed_zones(difference: Difference) -> Array:
     """For each block, from -1 to 1, how surely it lies in a zone that changed."""
     sides = np.full(difference.values.shape[1:], -1, f32)
-    tried = np.zeros(sides.shape, bool)
-    scores, spreads = zip(*(_scores(difference, scale) for scale in _SCALES), strict=True)
+    by_scale, spreads = zip(*(_scores(difference, scale) for scale in _SCALES), strict=True)
+    scores = np.array(by_scale)
     if np.max(spreads) > _MOST_SPREAD:
         raise NoDataError(UNRELATED.format("they differ everywhere"))
     for _ in range(_MOST_ZONES):
-        left = np.where(tried, 0, scores)
-        which, *peak = np.unravel_index(left.argmax(), left.shape)
-        if left.max() < _NEEDED:
+        which, row, column = np.unravel_index(scores.argmax(), scores.shape)
+        if (peak := scores[which, row, column]) < _NEEDED:
             break
-        start = _part_at(left[which] > left.max() / 2, np.s_[peak[0], peak[1]])
-        zone = _outlined(difference, start, sides < 0, np.max(spreads, axis=0))
-        found = start if zone is None else start | (zone > 0)
-        tried |= ndimage.distance_transform_edt(~found) < 1.5 * _SCALES[which]
-        sides = sides if zone is None else np.maximum(sides, zone)
+        parts = ndimage.label(scores[which] > peak / 2)[0]
+        tried = parts == parts[row, column]
+        zone = _outlined(difference, tried, sides < 0, np.max(spreads, axis=0))
+        if zone is not None:
+            sides, tried = np.maximum(sides, zone), tried | (zone > 0)
+        scores[:, _near(tried, _TRIED_MARGIN * _SCALES[which])] = 0
     return sides
 
 
@@ -104,9 +114,10 @@ def _scores(difference: Difference, scale: float) -> tuple[Array, Array]:
     return np.linalg.norm(z * matters / spread[:, None, None], axis=0) * seen, spread
 
 
-def _part_at(marked: Array, place: object) -> Array:
-    parts = ndimage.label(marked)[0]
-    return parts == 1 + np.bincount(np.ravel(parts[place]), minlength=2)[1:].argmax()
+def _near(inside: Array, distance: float) -> Array:
+    box, near = box_round(inside, math.ceil(distance)), np.zeros_like(inside)
+    near[box] = ndimage.distance_transform_edt(~inside[box]) < distance
+    return near
 
 
 def _outlined(difference: Difference, inside: Array, free: Array, spread: Array) -> Array | None:
@@ -114,17 +125,18 @@ def _outlined(difference: Difference, inside: Array, free: Array, spread: Array)
     weights = difference.weights * free
 
     def change() -> tuple[Array, Array]:
-        weight = weights[:, inside].sum(axis=1) + TINY
-        mean = (difference.values * weights)[:, inside].sum(axis=1) / weight
+        at = np.s_[:, *np.nonzero(inside)]
+        weight = weights[at].sum(axis=1) + TINY
+        mean = (difference.values[at] * weights[at]).sum(axis=1) / weight
         return mean, np.abs(mean) * np.sqrt(weight) / spread
 
     for _ in range(_ROUNDS):
         mean, errors = change()
-        step = (mean * (errors > 2))[:, None, None].astype(f32)
+        step = (mean * (errors > _LEAST_VOTING))[:, None, None].astype(f32)
         votes = (2 * weights * step * (difference.against_map - step / 2)).sum(axis=0)
-        votes = blur(np.clip(votes, -_VOTE_LIMIT, _VOTE_LIMIT), 0.8)
+        votes = blur(np.clip(votes, -_VOTE_LIMIT, _VOTE_LIMIT), _VOTE_BLUR)
         sides = potts_sides(votes, np.where(inside, f32(1), f32(-1)), _neighbours)
-        inside = ndimage.binary_fill_holes(_part_at(sides > 0, inside))
+        inside = filled(largest_part(sides > 0, inside))
         if inside.sum() < _SMALLEST_ZONE:
             return None
     mean, errors = change()
