@@ -125,9 +125,9 @@ def _outlined(difference: Difference, inside: Array, free: Array, spread: Array)
     weights = difference.weights * free
 
     def change() -> tuple[Array, Array]:
-        at = np.s_[:, *np.nonzero(inside)]
-        weight = weights[at].sum(axis=1) + TINY
-        mean = (difference.values[at] * weights[at]).sum(axis=1) / weight
+        own = weights[:, inside]
+        weight = own.sum(axis=1) + TINY
+        mean = (difference.values[:, inside] * own).sum(axis=1) / weight
         return mean, np.abs(mean) * np.sqrt(weight) / spread
 
     for _ in range(_ROUNDS):

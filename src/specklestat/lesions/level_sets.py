@@ -35,7 +35,7 @@ def level_sets(log_gap: Array, brightness: Array, present: Array) -> Iterator[Ar
 
 
 def _is_repeat(first: Array, second: Array) -> bool:
-    return 2 * np.count_nonzero(first & second) >= np.count_nonzero(first | second)
+    return bool(2 * np.count_nonzero(first & second) >= np.count_nonzero(first | second))
 
 
 def _steep_sets(field: Array, present: Array) -> Iterator[tuple[float, Array, int]]:
