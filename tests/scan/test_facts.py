@@ -3,7 +3,7 @@ import pytest
 import scenes
 
 import specklestat as sst
-from specklestat.ivus.chain import catheter_frequency
+from specklestat.ivus.catheter import catheter_frequency
 from specklestat.scan.geometry import Geometry
 from specklestat.simulate import backscatter
 from specklestat.simulate.speckle import modulated

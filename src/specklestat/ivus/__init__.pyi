@@ -1,8 +1,6 @@
 from .burden import measure as measure
 from .chain import band_pass as band_pass
-from .chain import develop as develop
 from .chain import downsample as downsample
-from .chain import log_compress as log_compress
 from .chain import polar_envelope as polar_envelope
 from .chain import reconstruct as reconstruct
 from .chain import time_gain as time_gain
@@ -10,6 +8,8 @@ from .chain import without_ring_down as without_ring_down
 from .contouring import contours as contours
 from .contouring import score_contours as score_contours
 from .contouring import write_contours as write_contours
+from .display import develop as develop
+from .display import log_compress as log_compress
 from .polar import TISSUES as TISSUES
 from .summary import summarise as summarise
 from .vessel import probability_maps as probability_maps

@@ -16,7 +16,8 @@ from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.ivus import screen
-from specklestat.ivus.chain import DYNAMIC_RANGE, as_ivus, ivus_frames
+from specklestat.ivus.catheter import as_ivus, ivus_frames
+from specklestat.ivus.display import DYNAMIC_RANGE
 from specklestat.ivus.polar import Polar, UnwrappedPolar
 from specklestat.ivus.views import PictureView, PolarView, View, pixel_of
 from specklestat.scan.acquisition import Acquisition, Origin, Source, amended
@@ -32,6 +33,7 @@ _SURVEYED = 9  # frames, spread over the pullback
 _PICTURE_LIMITS = (0.005, 0.999)  # the quantiles that become black and white
 _ECHO_LIMITS = (0.03, 0.99)
 _CATHETER = 1 / 8  # of the field; ring-down within it must not set what is white
+_PIXELS_FOR_LIMITS, _SAMPLES_FOR_LIMITS = 200_000, 8000
 _LOG_PER_DB = math.log(10) / 20
 
 
@@ -47,12 +49,16 @@ def as_pullback(scan: ArrayLike) -> xr.DataArray:
             known = known.with_facts({"geometry": "linear"}, source)
     elif known.geometry == "ivus" or not (known.kind == "bmode" or known.pitch or known.converted):
         return as_ivus(scan)
+    return replace(_with_both_spacings(known), converted=True).written_to(scan)
+
+
+def _with_both_spacings(known: Acquisition) -> Acquisition:
     aspect, source = known.pixel_aspect or 1, Source(Origin.ASSUMED, "by the pixels' proportions")
     if known.pitch and not known.spacing:
-        known = known.with_facts({"sample_spacing": known.pitch / aspect}, source)
-    elif known.spacing and not known.pitch:
-        known = known.with_facts({"pitch": known.spacing * aspect}, source)
-    return replace(known, converted=True).written_to(scan)
+        return known.with_facts({"sample_spacing": known.pitch / aspect}, source)
+    if known.spacing and not known.pitch:
+        return known.with_facts({"pitch": known.spacing * aspect}, source)
+    return known
 
 
 @dataclass
@@ -88,7 +94,7 @@ class Pullback:
                 raise InputError("Contours need the whole turn, but some lines were cut off.")
             return PolarView(geometry)
         grey = np.array([self._level(values) for values in self._surveyed])
-        low, high = np.quantile(thinned(grey, 200_000), _PICTURE_LIMITS)
+        low, high = np.quantile(thinned(grey, _PIXELS_FOR_LIMITS), _PICTURE_LIMITS)
         grey, pixel = ((grey - low) / (high - low or 1)).astype(np.float32), pixel_of(geometry)
         widest = min(np.multiply(geometry.shape, pixel)) / 2
         centre, marks = screen.catheter_centre(grey, pixel), screen.console_marks(grey)
@@ -128,7 +134,7 @@ class Pullback:
         else:
             # Each frame has its own limits, so that a change of gain moves no contour.
             beyond = level[round(_CATHETER * len(level)) :] if self.is_raw else level
-            low, high = np.quantile(thinned(beyond, 8000), _ECHO_LIMITS)
+            low, high = np.quantile(thinned(beyond, _SAMPLES_FOR_LIMITS), _ECHO_LIMITS)
             low = max(low, high - DYNAMIC_RANGE * _LOG_PER_DB)
         if high <= low or level.min() == level.max():
             raise NoDataError("The frame is blank.")
@@ -144,7 +150,8 @@ class Pullback:
         A picture's grey levels are taken to span its stated dynamic range, or else the chain's.
         """
         if self.is_raw:
-            return Polar.of(frame.envelope, factor)
+            # `frame.envelope` would also measure the noise, of which nothing here takes account.
+            return Polar.of(Envelope.of(frame.amplitude, frame.geometry), factor)
         geometry, (_, wrapping, samples) = self.picture_grid, self._to_picture_grid
         decibels = frame.recipe.acquisition.dynamic_range or DYNAMIC_RANGE
         grey = self._on_picture_grid(frame)

@@ -17,7 +17,7 @@ from specklestat.io.manifest import read_manifest
 from specklestat.io.masks import read_mask
 from specklestat.io.reading import read
 from specklestat.io.tables import write_table
-from specklestat.ivus import chain
+from specklestat.ivus import chain, display
 from specklestat.ivus.outlines import Outlines
 from specklestat.ivus.polar import TISSUES
 from specklestat.ivus.pullback import Pullback, as_pullback
@@ -54,7 +54,7 @@ class Reconstruction(Analysis):
     def run(self, frame: Frame) -> Fields:
         return {
             "envelope": frame.values,
-            "bmode": chain.develop(chain.log_compress(frame.values)).values,
+            "bmode": display.develop(display.log_compress(frame.values)).values,
         }
 
 

@@ -17,6 +17,7 @@ from specklestat.io.manifest import read_manifest
 from specklestat.io.masks import read_mask
 from specklestat.io.reading import read
 from specklestat.ivus import chain
+from specklestat.ivus.catheter import as_ivus
 from specklestat.ivus.polar import LUMEN, TISSUES
 from specklestat.regions.ranking import window_summary
 from specklestat.report.document import Report
@@ -86,7 +87,7 @@ def _simulated(count: int, rng: np.random.Generator) -> Iterator[tuple[str, xr.D
 def _own(source: Path, hints: Given) -> Iterator[tuple[str, xr.DataArray, Array | None]]:
     for number, entry in enumerate(read_manifest(source)):
         scan, labels = (
-            chain.as_ivus(read(entry.required_path("file"), **hints | entry.hints)),
+            as_ivus(read(entry.required_path("file"), **hints | entry.hints)),
             entry.path("labels"),
         )
         yield str(number), scan, None if labels is None else read_mask(labels, scan)

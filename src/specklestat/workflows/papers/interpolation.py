@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage, stats
 
 from specklestat.core.arrays import Array
-from specklestat.ivus.chain import row_means
+from specklestat.ivus.polar import row_means
 from specklestat.maps.fit_quality import SCORED_LAWS
 from specklestat.report import charts
 from specklestat.simulate.speckle import nakagami_speckle

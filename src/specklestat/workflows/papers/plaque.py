@@ -14,7 +14,7 @@ from specklestat.despeckling.filters import despeckle
 from specklestat.despeckling.quality import anatomy_lost, quality
 from specklestat.ivus import chain
 from specklestat.ivus.classifier import PlaqueClassifier
-from specklestat.ivus.polar import CALCIFIED, LUMEN, TISSUES
+from specklestat.ivus.polar import CALCIFIED, LUMEN, TISSUES, isotropic_factor
 from specklestat.ivus.vessel import COMPONENTS, probability_maps
 from specklestat.report import charts
 from specklestat.report import ivus as figures
@@ -31,7 +31,7 @@ _CNR = "contrast-to-noise ratio"
 
 def on_reconstructed_grid(labels: Array) -> Array:
     """A frame's labels at the rows that `chain.reconstruct` keeps."""
-    factor = chain.isotropic_factor(labels.shape)
+    factor = isotropic_factor(labels.shape)
     return labels[factor // 2 :: factor][: len(labels) // factor]
 
 
