@@ -15,12 +15,11 @@ from specklestat.kernels.networks import session
 _SPREAD_LEVELS = np.array([0.16, 0.5, 0.84])  # a median, and a standard deviation to each side
 _LEAST_SPREAD = 0.002
 _UNSURE = 0.03  # 0.15 mm in the usual field of 5 mm
-_LOST = 0.08
-_RIM = 0.97
-_MOST_OUT_OF_VIEW = 0.25  # of a contour's lines
-_LEAST_SEEN = 1 / 6
-_MOST_INFERRED_LUMEN = 0.75
-_CRAMPED, _MOST_INFERRED_CRAMPED = 0.5, 0.4
+_LOST = 0.08  # the median spread of a border that is not there
+_RIM = 0.97  # beyond it a border is out of view
+_MOST_OUT_OF_VIEW, _LEAST_SEEN, _MOST_INFERRED_LUMEN = 0.25, 1 / 6, 0.75  # of a contour's lines
+_CRAMPED, _MOST_INFERRED_CRAMPED = 0.5, 0.4  # a lumen's radius, and a share of the wall's lines
+_DESPIKING = (1, 5)  # a median over five lines
 _HARMONICS = (14, 9)  # at which the lumen and the wall are smoothed to half
 
 
@@ -36,7 +35,7 @@ class Sighting:
     @property
     def inferred(self) -> Array:
         """Where a border is continued rather than seen."""
-        unsure = ndimage.median_filter(self.spread, (1, 5), mode="wrap") > _UNSURE
+        unsure = ndimage.median_filter(self.spread, _DESPIKING, mode="wrap") > _UNSURE
         return self.hidden | unsure
 
     @property
@@ -90,6 +89,6 @@ def steadied(radii: Array, spread: Array) -> Array:
 
 def rounded(radii: Array, border: int) -> Array:
     """Contours, as (frame, angle), without spikes and ripples."""
-    radii = ndimage.median_filter(radii, (1, 5), mode="wrap")
+    radii = ndimage.median_filter(radii, _DESPIKING, mode="wrap")
     spectrum = np.fft.rfft(radii)
     return np.fft.irfft(spectrum / (1 + (np.arange(spectrum.shape[1]) / _HARMONICS[border]) ** 4))

@@ -16,7 +16,7 @@ from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
 from specklestat.ivus import training, vessel
 from specklestat.ivus.model import PlaqueModel
-from specklestat.ivus.polar import LUMEN, TISSUES
+from specklestat.ivus.polar import LABEL_COUNT, LUMEN, TISSUES
 from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.training import Arrays
 from specklestat.statistics.em import FAMILIES
@@ -135,18 +135,15 @@ class PlaqueClassifier(BaseEstimator):
             raise InputError(
                 "Cross-validation needs two folds and labelled frames of two arteries."
             )
-        samples, plaques = np.zeros((2, 5, 5), int)
+        samples, plaques = np.zeros((2, LABEL_COUNT, LABEL_COUNT), int)
         for trains, tests in GroupKFold(min(folds, count)).split(arteries, groups=arteries):
             model = self._trained([examples[at] for at in trains])
             for each in (examples[at] for at in tests):
                 model.require_like(each.traits, each.acquisition.kind)
                 guess = each.polar.fine(model.classified(each.polar, balanced=True)[0])
-                samples += np.bincount(
-                    5 * each.labels.ravel() + guess.ravel(), minlength=25
-                ).reshape(5, 5)
-                for label, inside in vessel.plaques(
-                    each.labels, each.acquisition.geometry == "ivus"
-                ):
+                np.add.at(samples, (each.labels, guess), 1)
+                wraps = each.acquisition.geometry == "ivus"
+                for label, inside in vessel.plaques(each.labels, wraps):
                     plaques[label, np.bincount(guess[inside]).argmax()] += 1
         return Evaluation(_confusion(samples), _confusion(plaques).drop(TISSUES[LUMEN]), count)
 
@@ -162,20 +159,18 @@ class Evaluation:
     @property
     def recall(self) -> pd.DataFrame:
         """The share of each class that was recognised."""
-        tables = {"per_pixel": self.per_pixel, "per_plaque": self.per_plaque}
         return pd.DataFrame(
-            {
-                name: {
-                    tissue: row[tissue] / row.sum() for tissue, row in table.iterrows() if row.any()
-                }
-                for name, table in tables.items()
-            }
+            {"per_pixel": _recall(self.per_pixel), "per_plaque": _recall(self.per_plaque)}
         )
 
     @property
     def balanced_accuracy(self) -> float:
         """The mean recall per pixel."""
         return float(self.recall["per_pixel"].mean())
+
+
+def _recall(confusion: pd.DataFrame) -> dict[object, float]:
+    return {tissue: row[tissue] / row.sum() for tissue, row in confusion.iterrows() if row.any()}
 
 
 def _confusion(counts: Array) -> pd.DataFrame:

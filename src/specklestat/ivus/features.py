@@ -12,7 +12,11 @@ _SCALES = (1.0, 2.2, 5.0)
 _RADIAL_STEPS = (-14, -7, -3, 3, 7, 14)
 _ANGULAR_STEPS = (5, 14)
 _SIGNAL_RANGE = 9.0  # in log intensity, about the reference
+_RELIEF_RANGE, _LEAST_ROUGHNESS = (-6, 4), 0.02
 _DIM, _BRIGHT = -2.0, -1.0
+_BLOOD_ROWS = 8  # just beyond the ring-down, whose darkest level stands in for it
+_BEYOND_ROWS = 24  # from a place to what counts as beyond it
+_RADIUS_UNIT, _LINE_BLUR = 64, 4  # rows
 
 
 def features(polar: Polar, step: int = 1) -> Array:
@@ -33,32 +37,37 @@ def features(polar: Polar, step: int = 1) -> Array:
 def _speckle(polar: Polar, level: Array, brightness: Array, step: int) -> list[Array]:
     """Mean intensity and roughness at several scales."""
     planes, weight = [], polar.present + f32(1e-3)
-    relief = np.clip(level - brightness, -6, 4)
+    relief = np.clip(level - brightness, *_RELIEF_RANGE)
     fields = np.array([np.exp(level), level, np.exp(relief) - relief, np.ones_like(level)]) * weight
     for sigma in _SCALES:
         *sums, share = polar.blurred(fields, sigma)[:, ::step, ::step]
         power, mean_level, roughness = np.array(sums) / (share + TINY)
-        planes += [np.log(power), mean_level, np.log(np.maximum(roughness - 1, f32(0.02)))]
+        planes += [
+            np.log(power),
+            mean_level,
+            np.log(np.maximum(roughness - 1, f32(_LEAST_ROUGHNESS))),
+        ]
     return planes
 
 
 def _along_the_line(polar: Polar, brightness: Array, step: int) -> list[Array]:
     """What the pulse has passed through, and what returns from beyond: walls and shadows."""
     level = brightness.copy()
-    level[: polar.rings] = brightness[polar.rings : polar.rings + 8].min(axis=0)
+    level[: polar.rings] = brightness[polar.rings : polar.rings + _BLOOD_ROWS].min(axis=0)
     brightest_before, brightest_beyond, mean_beyond, dim, bright = _accumulated(level)
     rows, shape = np.arange(0, len(level), step), level[::step, ::step].shape
-    later, depth = np.minimum(rows + 24, len(level) - 1), np.log1p(dim)
+    later, depth = np.minimum(rows + _BEYOND_ROWS, len(level) - 1), np.log1p(dim)
+    # The median of every fourth line.
     typical = np.sort(level[::step, ::4], axis=1)[:, [level.shape[1] // 8]]
     return [
-        np.broadcast_to(rows[:, None].astype(f32) / 64, shape),
+        np.broadcast_to(rows[:, None].astype(f32) / _RADIUS_UNIT, shape),
         brightest_before[::step, ::step],
         brightest_beyond[later, ::step],
         mean_beyond[later, ::step],
         np.broadcast_to(typical, shape),
         depth[::step, ::step],
         np.log1p(bright[::step, ::step]),
-        *polar.blurred(np.array([depth, brightest_before]), 4)[:, ::step, ::step],
+        *polar.blurred(np.array([depth, brightest_before]), _LINE_BLUR)[:, ::step, ::step],
     ]
 
 

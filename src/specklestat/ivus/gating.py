@@ -10,6 +10,7 @@ _PERIODS = (6, 60)  # frames, if their rate is unknown
 _FEWEST_BEATS = 3
 # A beat later, pictures must have regained this share of the likeness that they had lost.
 _LEAST_RETURN = 0.15
+_LAG_COST = 0.25  # the handicap of the longest lag, so that two beats do not pass for one
 _GAPS, _IRREGULARITY = (0.6, 1.5), 0.25  # of the usual beat: the limits, and the usual spread
 _LIKENESS = 3.0  # the cost of linking opposite phases, against an onset of one deviation
 _SYSTOLE = 0.25  # of a beat: the fast motion that follows end diastole
@@ -41,10 +42,10 @@ def heart_period(thumbnails: Array, frame_rate: float | None) -> int | None:
     least = _LEAST_RETURN * curve.max()
     dips = 1 + scipy.signal.find_peaks(-curve, prominence=least / 2)[0]
     dips = [lag for lag in dips if lag >= shortest and curve[:lag].max() - curve[lag - 1] > least]
+    if not dips:
+        return None
     # The vessel also passes a place twice within a beat, but that dip is the shallower.
-    return (
-        int(min(dips, key=lambda lag: curve[lag - 1] * (1 + lag / longest / 4), default=0)) or None
-    )
+    return int(min(dips, key=lambda lag: curve[lag - 1] * (1 + _LAG_COST * lag / longest)))
 
 
 def end_diastole(thumbnails: Array, frame_rate: float | None) -> Array:

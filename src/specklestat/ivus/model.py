@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -23,6 +24,8 @@ from specklestat.statistics.em import FAMILIES, Mixture
 
 FORMAT, FORMAT_VERSION = "specklestat plaque model", 1
 _SMOOTHING = 1.5  # of the scores, in rows of the polar grid
+_LOWEST_SCORE = -8  # under the best class's, so that one place cannot veto its neighbours
+_GAP_BLUR, _LEAST_PRESENT = 4, 0.02  # a gap is classified where some samples lie this near
 _SHADOW = math.log(10) * 1.2  # 12 dB under the wall, in log intensity
 # The ratio between two acquisitions beyond which they are clearly different.
 _TOLERANCES = {"sample spacing": 1.1, "line count": 1.1, "axial resolution cell": 1.6}
@@ -46,13 +49,10 @@ class PlaqueModel:
 
     def require_like(self, acquisition: Traits, kind: str | None) -> None:
         """Refuse a pullback of a clearly different acquisition."""
-        differences = [] if kind == self.kind else [f"it is {kind}, not {self.kind}"]
-        for name, ours in acquisition.items() if kind == self.kind else ():
-            theirs = self.acquisition[name]
-            if (ours is None) != (theirs is None):
-                differences.append(f"the {name} is known for only one of them")
-            elif ours and theirs and abs(math.log(ours / theirs)) > math.log(_TOLERANCES[name]):
-                differences.append(f"its {name} is {ours:.3g}, not {theirs:.3g}")
+        if kind == self.kind:
+            differences = list(_differences(acquisition, self.acquisition))
+        else:
+            differences = [f"it is {kind}, not {self.kind}"]
         if differences:
             raise InputError(
                 f"This scan is unlike those that trained the model: {'; '.join(differences)}. "
@@ -83,7 +83,7 @@ class PlaqueModel:
         else:
             labels = classes[scores.argmax(axis=0)]
             shadow = _shadow(polar, labels == CALCIFIED)
-            known = (polar.blurred(polar.present, 4) > 0.02) & ~shadow
+            known = (polar.blurred(polar.present, _GAP_BLUR) > _LEAST_PRESENT) & ~shadow
             known[: polar.rings] = False
         return labels * known, np.where(known, posterior, np.nan).astype(np.float32), shadow
 
@@ -118,6 +118,15 @@ class PlaqueModel:
             return model
 
 
+def _differences(given: Traits, trained: Traits) -> Iterator[str]:
+    for name, ours in given.items():
+        theirs = trained[name]
+        if (ours is None) != (theirs is None):
+            yield f"the {name} is known for only one of them"
+        elif ours and theirs and abs(math.log(ours / theirs)) > math.log(_TOLERANCES[name]):
+            yield f"its {name} is {ours:.3g}, not {theirs:.3g}"
+
+
 def _mixture(
     family: dict[str, Any], weights: Any, shapes: Any, scales: Any, **rest: Any
 ) -> Mixture:
@@ -149,7 +158,8 @@ def context_scores(network: Network, polar: Polar) -> Array:
     sparse, shape = features(polar, step=2), polar.amplitude.shape
     logits = network.logits(sparse.reshape(len(sparse), -1)).reshape(-1, *sparse.shape[1:])
     scores, weight = np.zeros((len(logits), *shape), np.float32), np.zeros(shape, np.float32)
-    scores[:, ::2, ::2], weight[::2, ::2] = np.maximum(logits - logits.max(axis=0), -8), 1
+    scores[:, ::2, ::2] = np.maximum(logits - logits.max(axis=0), _LOWEST_SCORE)
+    weight[::2, ::2] = 1
     return polar.mean(scores, _SMOOTHING, weight)
 
 
@@ -160,12 +170,10 @@ def _shadow(polar: Polar, calcified: Array) -> Array:
     solid = calcified[:-2] & calcified[1:-1] & calcified[2:]
     started = np.maximum.accumulate(np.r_[solid, solid[-2:]], axis=0)
     beyond = np.maximum.accumulate(started & ~calcified, axis=0)
-    level = (polar.brightness * beyond).sum(axis=0) / np.maximum(beyond.sum(axis=0), 1)
-    lit = ~solid.any(axis=0)
-    beside = (
-        polar.brightness[:, lit].mean(axis=1)
-        if lit.any()
-        else np.full(len(beyond), polar.reference)
-    )
-    expected = beside @ beyond / np.maximum(beyond.sum(axis=0), 1)
+    rows_beyond, lit = np.maximum(beyond.sum(axis=0), 1), ~solid.any(axis=0)
+    level = (polar.brightness * beyond).sum(axis=0) / rows_beyond
+    beside = np.full(len(beyond), polar.reference)
+    if lit.any():
+        beside = polar.brightness[:, lit].mean(axis=1)
+    expected = beside @ beyond / rows_beyond
     return beyond & (level < expected - _SHADOW / 2) & (level < polar.reference - _SHADOW)

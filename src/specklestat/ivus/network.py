@@ -10,7 +10,9 @@ from specklestat.core.arrays import Array
 from specklestat.kernels.compiling import contiguous, f32, kernel, u64
 
 _HIDDEN = (48, 24)
-_EPOCHS = 12
+_EPOCHS, _RATE = 12, 3e-3
+_SETTLING_EPOCHS, _SETTLING_RATE = 3, 3e-4
+_LEAST_SPREAD = 0.05  # or a feature that hardly varies would be magnified
 _BATCH = 512  # columns at a time, which stay in the cache
 
 
@@ -26,19 +28,21 @@ class Network:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
-        mean, spread = samples.mean(axis=1), samples.std(axis=1) + np.float32(0.05)
+        mean, spread = samples.mean(axis=1), samples.std(axis=1) + np.float32(_LEAST_SPREAD)
         learner = MLPClassifier(
             _HIDDEN,
             alpha=0.02,
             batch_size=min(256, len(classes)),
-            learning_rate_init=3e-3,
+            learning_rate_init=_RATE,
             max_iter=_EPOCHS,
             random_state=seed,
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is the plan
             learner.fit((samples.T - mean) / spread, classes)
-            learner.set_params(learning_rate_init=3e-4, warm_start=True, max_iter=3)
+            learner.set_params(
+                learning_rate_init=_SETTLING_RATE, warm_start=True, max_iter=_SETTLING_EPOCHS
+            )
             learner.fit((samples.T - mean) / spread, classes)
         layers = [np.c_[w.T, b] for w, b in zip(learner.coefs_, learner.intercepts_, strict=True)]
         layers[0][:, :-1] /= spread
@@ -64,7 +68,7 @@ def _dense(layer: Array, inputs: Array, floor: float) -> Array:
         for unit in range(len(layer)):
             for j in range(count):
                 out[unit, at + j] = layer[unit, -1]
-            for i in range(0, len(inputs), 3):
+            for i in range(0, len(inputs), 3):  # three inputs a pass; those past the last weigh 0
                 k, n = min(i + 1, last), min(i + 2, last)
                 a, b, c = layer[unit, i], layer[unit, k] * f32(k > i), layer[unit, n] * f32(n > k)
                 for j in range(count):

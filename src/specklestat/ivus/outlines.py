@@ -79,7 +79,7 @@ class Outlines:
         own = self.radii[position]
         own[border], self.given[position, border] = radii, True
         self.inferred[position, border] = False
-        if border == 0:
+        if BORDERS[border] == "lumen":
             own[1], self.reasons[position] = np.maximum(own[1], radii), ""
         else:
             own[0] = np.minimum(own[0], radii)

@@ -6,20 +6,24 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
+from specklestat.kernels.parts import filled, largest_part
 
 _VOTING_SIDE = 256  # pixels; larger pictures are thinned to about this
 _CENTRED = 0.04  # of the shorter side; the vessel's own layers can pull a vote this far
 _RIM_TOLERANCES = (0.15, 0.08, 0.04, 0.02, 0.01, 0.01)  # of the radius
-_LEAST_RIM = 0.45  # of the circle
+_RIM_SECTORS, _LEAST_RIM = 72, 0.45  # this share of them must be half covered
+_FARTHEST_RIM = 0.2  # of its radius: how far its centre may lie from the guess
 # The mean cosine of twice the angle between a streak and a circle round the centre. Real frames
 # have it above zero on every side, and a linear or a sector scan has it below on some.
 _ROUND = 0.08
+_ROUND_WITHIN = 0.35  # of the shorter side: the radius within which that is judged
 _MARK_WIDTH = 0.012  # of the shorter side; a graticule's dots and letters' strokes are thinner
 _MARK_STEP = 0.3  # of the grey range, from one pixel to the next; no beam makes so sharp an edge
 _FLAT = 0.015  # of the grey range; lossy compression leaves a flat area this uneven
 _EVEN = 0.15  # of the grey range
 _FEWEST_LINES = 0.15  # the share of the angles that must show echo within the field
 _CORNERS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
+_FLAT_CORNER, _FLAT_DISC = 0.7, 0.6  # at the ground's level: over this of each, and under this
 
 
 def catheter_centre(frames: Array, pixel: tuple[float, float]) -> tuple[float, float]:
@@ -58,13 +62,9 @@ def _rim_centre(frames: Array, guess: Array, pixel: tuple[float, float]) -> Arra
     """The centre of the circle on which the echo ends, if it does so on most sides."""
     border = np.concatenate([frames[0, [0, -1]].ravel(), frames[0, :, [0, -1]].ravel()])
     echo = ndimage.binary_opening(np.abs(frames - np.median(border)).max(axis=0) > _FLAT, None, 2)
-    parts = ndimage.label(echo)[0]
-    if not parts.any():
-        return None
-    field = ndimage.binary_fill_holes(parts == 1 + np.bincount(parts.ravel())[1:].argmax())
-    rim = _offsets(field.shape, guess, pixel)[
-        field & ~ndimage.binary_erosion(field, border_value=1)
-    ]
+    field = filled(largest_part(echo))
+    on_rim = field & ~ndimage.binary_erosion(field, border_value=1)
+    rim = _offsets(field.shape, guess, pixel)[on_rim]
     if len(rim) < min(field.shape):
         return None
     centre, radius = 0j, np.quantile(np.abs(rim), 0.7)
@@ -75,8 +75,9 @@ def _rim_centre(frames: Array, guess: Array, pixel: tuple[float, float]) -> Arra
         terms = np.c_[2 * on.real, 2 * on.imag, np.ones(len(on))]
         x, y, rest = np.linalg.lstsq(terms, np.abs(on) ** 2)[0]
         centre, radius = complex(x, y), np.sqrt(rest + x * x + y * y)
-    covered = np.histogram(np.angle(on - centre), 72, (-np.pi, np.pi))[0] * min(pixel) / radius
-    if np.mean(covered > np.pi / 72) < _LEAST_RIM or abs(centre) > 0.2 * radius:
+    pixels = np.histogram(np.angle(on - centre), _RIM_SECTORS, (-np.pi, np.pi))[0]
+    covered = pixels * min(pixel) / radius > np.pi / _RIM_SECTORS
+    if covered.mean() < _LEAST_RIM or abs(centre) > _FARTHEST_RIM * radius:
         return None
     return guess + np.array([centre.imag, centre.real]) / pixel
 
@@ -99,7 +100,7 @@ def _streaks(frames: Array, step: int, pixel: tuple[float, float]) -> Array:
 def _least_agreement(streaks: Array, centre: Array, pixel: tuple[float, float]) -> float:
     """How well streaks follow circles round a centre, on the worst of its four sides."""
     offsets = _offsets(streaks.shape, centre, pixel)
-    near = np.abs(offsets) < 0.35 * min(np.multiply(streaks.shape, pixel))
+    near = np.abs(offsets) < _ROUND_WITHIN * min(np.multiply(streaks.shape, pixel))
     angle, streaks = np.angle(offsets[near]), streaks[near]
     side = np.rint(angle / (np.pi / 2)).astype(int) % 4
     along = np.bincount(side, (streaks * np.exp(-2j * angle)).real, 4)
@@ -121,11 +122,8 @@ def field_share(unwrapped: Array) -> float:
     """The share of the radii that lies within the field of view, for (frame, radius, angle)."""
     rough = np.abs(unwrapped - np.roll(unwrapped, 2, axis=2)).max(axis=0) > _FLAT
     echo = ndimage.median_filter(rough.mean(axis=1), 7, mode="nearest") > _FEWEST_LINES
-    runs = ndimage.label(ndimage.binary_closing(echo, np.ones(5)) | echo)[0]
-    if not runs.any():
-        return 1.0
-    longest = 1 + np.bincount(runs)[1:].argmax()
-    return (np.flatnonzero(runs == longest)[-1] + 1) / len(echo)
+    field = np.flatnonzero(largest_part(ndimage.binary_closing(echo, np.ones(5)) | echo))
+    return (field[-1] + 1) / len(echo) if field.size else 1.0
 
 
 def even_rows(unwrapped: Array) -> int:
@@ -142,5 +140,5 @@ def has_round_field(frame: Array) -> bool:
     if not all(corner.size for corner in corners):
         return False
     ground = np.median(np.concatenate(corners))
-    flat = all(np.mean(corner == ground) > 0.7 for corner in corners)
-    return flat and bool(np.mean(frame[radius < 0.9] == ground) < 0.6)
+    flat = all(np.mean(corner == ground) > _FLAT_CORNER for corner in corners)
+    return flat and bool(np.mean(frame[radius < 0.9] == ground) < _FLAT_DISC)

@@ -1,5 +1,6 @@
 """Training plaque models on labelled frames."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,12 +10,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array
+from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, check_option
 from specklestat.engine.runner import run
 from specklestat.ivus.features import features
 from specklestat.ivus.model import PlaqueModel, Traits, acquisition_of, context_scores
 from specklestat.ivus.network import Network, calibration
-from specklestat.ivus.polar import TISSUES, Polar
+from specklestat.ivus.polar import LABEL_COUNT, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.labels import checked_labels, mask_at
@@ -26,7 +28,8 @@ METHODS = ("context", "bayes")
 _SAMPLES_PER_CLASS = 16_000
 _FEWEST_SAMPLES = 50
 _VARIANTS, _VARIATION_DB = 6, 1.8
-_CALIBRATION_FOLDS = 3
+_CALIBRATION_FOLDS, _CALIBRATION_SECTORS = 3, 12
+_CALIBRATION_STEP = 5  # between the held-out samples that are used
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Example:
     acquisition: Acquisition
     traits: Traits  # of its pullback
 
-    @property
+    @lazy
     def coarse(self) -> Array:
         """The labels on the polar grid, beyond the ring-down."""
         labels = self.polar.coarse(self.labels).copy()
@@ -80,9 +83,9 @@ def train(
     """A model of the classes that the examples hold."""
     check_option("method", method, METHODS)
     check_option("family", family, FAMILIES)
-    counts = sum(
-        (np.bincount(each.coarse.ravel(), minlength=5) for each in found), np.zeros(5, int)
-    )
+    counts = np.zeros(LABEL_COUNT, int)
+    for each in found:
+        counts += np.bincount(each.coarse.ravel(), minlength=LABEL_COUNT)
     classes = [label for label in TISSUES if counts[label]]
     if len(classes) < 2 or counts[classes].min() < _FEWEST_SAMPLES:
         held = ", ".join(f"{counts[label]} {name}" for label, name in TISSUES.items())
@@ -125,7 +128,7 @@ def _amplitudes(found: list[Example], label: int) -> Array:
 def _with_context(model: PlaqueModel, found: list[Example], seed: int) -> PlaqueModel:
     """Add a network, calibrated on frames that it was not trained on."""
     rng = np.random.default_rng(seed)
-    index = np.searchsorted(model.classes, np.arange(5))
+    index = np.searchsorted(model.classes, np.arange(LABEL_COUNT))
     samples, classes, owners = _balanced_samples(found, model.classes, rng)
     folds = _folds(found)
     scores, truth = [], []
@@ -137,8 +140,10 @@ def _with_context(model: PlaqueModel, found: list[Example], seed: int) -> Plaque
         network = Network.trained(samples[:, trains], classes[trains], seed)
         for each, held in zip(found, held_out, strict=True):
             if (tested := held & (each.coarse > 0)).any():
-                scores.append(context_scores(network, each.polar)[:, tested][:, ::5])
-                truth.append(index[each.coarse[tested]][::5])
+                scores.append(
+                    context_scores(network, each.polar)[:, tested][:, ::_CALIBRATION_STEP]
+                )
+                truth.append(index[each.coarse[tested]][::_CALIBRATION_STEP])
     fit = calibration(np.hstack(scores), np.hstack(truth)).tolist() if scores else None
     return replace(model, network=Network.trained(samples, classes, seed), calibration=fit)
 
@@ -148,13 +153,12 @@ def _balanced_samples(
 ) -> tuple[Array, Array, list[tuple[Array, Array]]]:
     """As many samples of each class, shared evenly among its frames; and where each came from."""
     frames_with = {label: sum((each.coarse == label).any() for each in found) for label in classes}
+    quota = {label: math.ceil(_SAMPLES_PER_CLASS / frames_with[label]) for label in classes}
     samples, numbers, places = [], [], []
     for each in found:
         labels = each.coarse
         picked = [
-            rng.choice(
-                np.flatnonzero(labels == label), -(-_SAMPLES_PER_CLASS // frames_with[label])
-            )
+            rng.choice(np.flatnonzero(labels == label), quota[label])
             for label in classes
             if (labels == label).any()
         ]
@@ -172,7 +176,7 @@ def _varied(example: Example, rng: np.random.Generator) -> Polar:
 
     A few plaques cannot show that spread, and the network would learn their exact levels.
     """
-    gains = (10 ** (rng.normal(0, _VARIATION_DB, 5) / 20)).astype(np.float32)
+    gains = (10 ** (rng.normal(0, _VARIATION_DB, LABEL_COUNT) / 20)).astype(np.float32)
     return replace(example.polar, amplitude=example.polar.amplitude * gains[example.coarse])
 
 
@@ -182,12 +186,12 @@ def _folds(found: list[Example]) -> list[Array]:
     folds = []
     for number, each in enumerate(found):
         shape = each.polar.amplitude.shape
-        fold = (
-            groups.index(each.group)
-            if len(groups) > 1
-            else number
-            if len(found) > 1
-            else np.arange(shape[1]) * 12 // shape[1]
-        )
+        fold: int | Array
+        if len(groups) > 1:
+            fold = groups.index(each.group)
+        elif len(found) > 1:
+            fold = number
+        else:
+            fold = np.arange(shape[1]) * _CALIBRATION_SECTORS // shape[1]
         folds.append(np.broadcast_to(fold % _CALIBRATION_FOLDS, shape))
     return folds

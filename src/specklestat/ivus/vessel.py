@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 COMPONENTS = 4
 _LABELS = {"labels": Output("tissue: 1 lumen, 2 lipidic, 3 fibrotic, 4 calcified", dtype=np.uint8)}
 _PARAMETERS = ("weight", "shape", "scale")
-_MEDIA, _USUAL_FIELD = 0.25, 4.0  # mm
+_MEDIA, _USUAL_FIELD = 0.25, 4.0  # mm: its thickness, and the radius of a field without a scale
+_TOLERANCE = 1e-8  # of a frame's mixture
 
 
 def probability_maps(
@@ -132,7 +133,7 @@ class Bands(Analysis):
 
     def run(self, frame: Frame) -> Fields:
         polar, family = self.pullback.polar(frame), FAMILIES[self.mixture.family]
-        mixture = fit_mixture(binned(polar.amplitude), family, self.mixture.components, 1e-8)
+        mixture = fit_mixture(binned(polar.amplitude), family, self.mixture.components, _TOLERANCE)
         maps = polar.fine(mixture.probability_maps(polar.amplitude))
         scales = mixture.scales * polar.frame.scale**family.power
         fields, outputs = self.outlines.fields(frame.position), self.outputs
@@ -212,14 +213,13 @@ def plaques(labels: Array, wraps: bool, fewest: int = 1) -> Iterator[tuple[int, 
     """The label and the samples of each connected plaque. One may lie across the seam."""
     for label in list(TISSUES)[1:]:
         parts = ndimage.label(labels == label)[0]
-        while (
-            wraps
-            and (
-                apart := np.flatnonzero(
-                    (parts[:, 0] != parts[:, -1]) & (parts[:, 0] * parts[:, -1] > 0)
-                )
-            ).size
-        ):
-            parts[parts == parts[apart[0], -1]] = parts[apart[0], 0]
+        if wraps:
+            _join_across_seam(parts)
         for part in 1 + np.flatnonzero(np.bincount(parts.ravel())[1:] >= fewest):
             yield label, parts == part
+
+
+def _join_across_seam(parts: Array) -> None:
+    for row in np.flatnonzero((parts[:, 0] > 0) & (parts[:, -1] > 0)):
+        if parts[row, -1] != parts[row, 0]:
+            parts[parts == parts[row, -1]] = parts[row, 0]

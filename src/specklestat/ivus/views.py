@@ -149,7 +149,9 @@ class PolarView(View):
     def drawing(self) -> "PictureView":
         raster = Raster(self.geometry, DRAWING_SIZE)
         side = raster.pixel
-        geometry = Geometry(raster.shape, "linear", side, 0.0, side, radius=0.0)
+        geometry = Geometry(
+            raster.shape, "linear", spacing=side, start=0.0, line_step=side, radius=0.0
+        )
         return PictureView(geometry, (-raster.z[0] / side, -raster.x[0] / side), self.reach)
 
     def indices(self, radius: Array, angle: Array) -> tuple[Array, Array]:
@@ -207,7 +209,9 @@ class PictureView(View):
         """A pixel under a mark is taken from the nearest that is not."""
         if self.marks is None or not self.marks.any():
             return samples
-        nearest = ndimage.distance_transform_edt(self.marks, None, False, True)
+        nearest = ndimage.distance_transform_edt(
+            self.marks, return_distances=False, return_indices=True
+        )
         flat = np.ravel_multi_index(tuple(nearest), self.marks.shape)
         return np.append(flat.ravel(), flat.size)[samples]
 
