@@ -72,7 +72,7 @@ def develop(
     Examples
     --------
     >>> scan, truth = sst.simulate.artery(rng=0)
-    >>> develop(log_compress(reconstruct(scan))).kind
+    >>> develop(log_compress(sst.ivus.reconstruct(scan))).kind
     'bmode'
     """
     scan = as_ivus(bmode)
