@@ -5,6 +5,8 @@ lasts along a whole axis. From frame to frame it may be either. The limits below
 simulated stacks give along their frames and along their lines; the tests hold such stacks.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from specklestat.core.arrays import Array
@@ -28,7 +30,7 @@ def frame_axis(values: Values, axes: list[int], usual: int) -> int | None:
     few = axes[shortest] if lengths[shortest] < _FEW_FRAMES <= lengths[second] else None
 
     block = _magnitudes(values, [_middle(length) for length in values.shape])
-    near, far, swings = np.transpose([_correlations(block, axis) for axis in range(3)])
+    near, far, swings = np.transpose([_correlations(signs) for signs in _details(block)])
     lasting = far > _LASTS
     if lasting.sum() == 1 and far.max() > _CLEARLY * np.sort(far)[1]:
         return axes[int(far.argmax())]
@@ -54,23 +56,34 @@ def _middle(length: int) -> slice:
 def _magnitudes(values: Values, key: list[slice]) -> Array:
     block = np.squeeze(values[tuple(key)])
     block = np.abs(block) if block.dtype.kind == "c" else block
-    return np.nan_to_num(block.astype(float), posinf=0, neginf=0)
+    if block.dtype.kind == "f":
+        block = np.nan_to_num(block, posinf=0, neginf=0)
+    return block.astype(np.result_type(block, np.float32))
 
 
-def _correlations(block: Array, axis: int) -> tuple[float, float, float]:
-    """How alike fine detail is one step along an axis, half the block along, and two steps along.
+def _details(block: Array) -> Iterator[Array]:
+    """For each axis, the signs of fine detail about their mean, with a row for each step along it.
 
     The detail is taken across the axis, so that anatomy and gain have no say.
     """
-    across = (np.diff(block, axis=other) for other in range(3) if other != axis)
-    detail = np.moveaxis(max(across, key=lambda steps: np.abs(steps).mean()), axis, 0)
-    signs = np.sign(detail).astype(np.float32)
-    signs -= signs.mean()
-    power = float(np.mean(signs**2)) or 1.0
-    near, far, second = (
-        float(np.mean(signs[lag:] * signs[:-lag])) / power for lag in (1, len(signs) // 2, 2)
-    )
-    return near, far, abs(second)
+    steps = [np.diff(block, axis=axis) for axis in range(3)]
+    roughness = [np.abs(each).mean() for each in steps]
+    for axis in range(3):
+        across = max((other for other in range(3) if other != axis), key=lambda at: roughness[at])
+        detail = np.moveaxis(steps[across], axis, 0)
+        signs = ((detail > 0).astype(np.int8) - (detail < 0)).astype(np.float32, order="C")
+        signs -= signs.mean()
+        yield signs.reshape(len(signs), -1)
+
+
+def _correlations(signs: Array) -> tuple[float, float, float]:
+    """How alike rows are one step apart, half the block apart, and two steps apart."""
+
+    def product(lag: int) -> float:
+        return float(np.vecdot(signs[lag:], signs[: len(signs) - lag]).mean())
+
+    power = product(0) or 1.0
+    return product(1) / power, product(len(signs) // 2) / power, abs(product(2)) / power
 
 
 def _steady_axis(values: Values) -> int | None:
