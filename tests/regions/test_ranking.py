@@ -43,3 +43,13 @@ def test_a_fit_takes_gain_out_as_the_map_does():
     assert ranking.laws["nakagami"].parameters == pytest.approx(
         {"m": region.m, "omega": region.omega}, rel=0.03
     )
+
+
+def test_lone_reflectors_are_left_out_as_they_are_for_m():
+    speckle = sst.simulate.nakagami_speckle(np.ones((600, 160)), 1, (6, 2), rng=0)
+    speckle[100:550:100, 40:130:40] = 25
+    speckle[101:551:100, 40:130:40] = 25
+    ranking = sst.rank_models(speckle)
+    assert ranking.amplitudes.max() < 5 * np.sqrt(np.mean(ranking.amplitudes**2))
+    assert ranking.laws["homodyned-k"].parameters["alpha"] > 10
+    assert ranking.speckle_class == "fully developed"

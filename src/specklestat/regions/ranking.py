@@ -137,10 +137,11 @@ def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: FitQuality) -> R
 
 
 def without_brightness(region: Envelope) -> tuple[Array, Array]:
-    """Amplitudes over their local RMS, away from its edges; and where those samples lie."""
+    """Amplitudes over their local RMS, away from edges and lone reflectors; and their places."""
     speckle = Detrended.of(Cells.of(region))
     omega, off_edge = speckle.cells.on_samples([speckle.omega, speckle.off_edge], region)
     kept = off_edge > min(0.5, np.nanmedian(off_edge) - 1e-3)
+    kept &= ~speckle.cells.reflector_samples(region)
     intensity = region.amplitude[kept].astype(float) ** 2 / omega[kept]
     # The local RMS follows the speckle a little. A slight power gives back the spread that it hid.
     seen = np.log(intensity.mean()) - np.log(intensity).mean()

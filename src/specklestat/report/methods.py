@@ -218,9 +218,10 @@ def of_regions(columns: Container[str], *, volume: bool = False) -> list[str]:
 def of_ranking() -> str:
     """How the laws of a region were ranked."""
     return (
-        "Once smooth changes of brightness were taken out, single laws were fitted to the "
-        "amplitudes, and mixtures by expectation maximisation [@dempster1977]. They were ranked by "
-        "the Bayesian information criterion [@schwarz1978] for the number of independent samples."
+        "Once smooth changes of brightness were taken out and lone reflectors left out, single "
+        "laws were fitted to the amplitudes, and mixtures by expectation maximisation "
+        "[@dempster1977]. They were ranked by the Bayesian information criterion [@schwarz1978] "
+        "for the number of independent samples."
     )
 
 
