@@ -159,6 +159,64 @@ def test_results_open_on_their_own_scan(panel, press, run, tmp_path):
     assert "belongs to scan.npy" in press(panel.scan, "Open results", tmp_path / "one/a/maps.nc")
 
 
+def test_a_result_opens_over_a_map_while_a_stack_is_open(panel, press, run, tmp_path):
+    np.save(tmp_path / "scan.npy", scenes.speckle())
+    run("map", tmp_path / "scan.npy", "--model", "gamma", "-o", tmp_path / "out")
+    show(panel, linear(np.array([scenes.speckle()] * 3)))
+    panel.map.method.setCurrentText("nakagami, adaptive")
+    panel.viewer.dims.set_point(0, 2)
+    press(panel.scan, "Open scan", tmp_path / "scan.npy")
+    press(panel.scan, "Open results", tmp_path / "out/maps.nc")
+    assert [layer.name for layer in panel.map.layers("map")] == ["Gamma shape"]
+
+
+def test_a_layer_is_deleted_in_the_context_that_drew_it(panel):
+    from qtpy.QtGui import QOpenGLContext
+    from qtpy.QtWidgets import QOpenGLWidget
+
+    show(panel, linear(scenes.speckle()))
+    (canvas,), current = panel.window().findChildren(QOpenGLWidget), []
+    canvas.doneCurrent()
+    removed = panel.viewer.layers.events.removed
+    removed.connect(lambda _: current.append(QOpenGLContext.currentContext()))
+    panel.viewer.layers.remove("regions")
+    assert current == [canvas.context()]
+
+
+def test_the_users_colours_stay_from_frame_to_frame(panel):
+    show(panel, linear(np.array([scenes.speckle(m, seed=1) for m in (0.6, 1)])))
+    panel.map.method.setCurrentText("nakagami, adaptive")
+    settle(panel)
+    (shown,) = panel.map.layers("map")
+    shown.colormap, shown.contrast_limits = "gray", (0.5, 1.1)
+    panel.viewer.dims.set_point(0, 1)
+    settle(panel)
+    assert shown.visible and np.nanmedian(shown.data) == pytest.approx(1, rel=0.05)
+    assert (shown.colormap.name, shown.contrast_limits) == ("gray", [0.5, 1.1])
+    panel.map.variable.setCurrentText("m_se")
+    panel.map.variable.textActivated.emit("m_se")
+    assert (shown.name, shown.contrast_limits) == ("Standard error of m", [0, 0.2])
+    assert shown.colormap.name != "gray"
+
+
+def test_a_click_during_a_search_leaves_the_buttons_working(panel):
+    show(panel, linear(scenes.speckle(np.where(scenes.rounded_square(), 0.6, 1))))
+    panel.lesions.buttons["Locate"].click()
+    panel.lesions.point([tuple(panel.viewer.layers[0].extent.world.mean(axis=0))])
+    settle(panel)
+    assert all(button.isEnabled() for button in panel.lesions.buttons.values())
+
+
+def test_a_bright_border_does_not_spoil_the_laws_of_a_lumen():
+    from specklestat.viewer.opened import OpenScan
+
+    scan, truth = sst.simulate.artery(rng=1)
+    opened = OpenScan(scan)
+    region = opened.region(0, opened.grid.shown(truth.labels.values) == 1)
+    (law,) = (each for each in region.laws.values() if each.name == "homodyned-k")
+    assert law.parameters["alpha"] > 2 and sst.ks_distance(region.amplitudes, law) < 0.02
+
+
 @pytest.mark.parametrize("name", ["maps.nc", "located.nc"])
 def test_results_of_the_first_release_open(panel, press, name):
     path = Path(__file__).parents[1] / "releases/0.1.0" / name

@@ -31,6 +31,11 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def law_title(name: str) -> str:
+    """A law as the literature spells it, such as "Homodyned-K"."""
+    return (name[0].upper() + name[1:]).replace("-k", "-K")
+
+
 def time_courses(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
     """Each of these columns along a recording, for each region, with its interval if it has one."""
     columns = min(len(labels), 2)
@@ -62,7 +67,7 @@ def histogram(axes: Axes, amplitudes: Array, laws: Mapping[str, "Law"]) -> None:
     axes.stairs(share, edges, fill=True, color="#c9ced6", gid="data")
     x = np.linspace(edges[1] / 4, edges[-1], 400)
     for name, law in laws.items():
-        axes.plot(x, np.exp(law.log_density(x)), label=name, linewidth=1.3)
+        axes.plot(x, np.exp(law.log_density(x)), label=law_title(name), linewidth=1.3)
     axes.set(xlabel="amplitude", ylabel="density", ylim=(0, 1.3 * share.max()))
     axes.legend(frameon=False, fontsize=8)
 
@@ -73,7 +78,9 @@ def quantiles(axes: Axes, amplitudes: Array, laws: Mapping[str, "Law"]) -> None:
     observed = np.quantile(amplitudes, levels)
     x = np.geomspace(observed[0] / 100, observed[-1] * 30, 2000)
     for name, law in laws.items():
-        axes.loglog(np.interp(levels, law.cdf(x), x), observed, ".", markersize=4, gid=name)
+        axes.loglog(
+            np.interp(levels, law.cdf(x), x), observed, ".", markersize=4, gid=law_title(name)
+        )
     axes.plot(observed, observed, "k", linewidth=0.8, gid="identity")
     axes.set(xlabel="the law's quantile", ylabel="the data's quantile")
 

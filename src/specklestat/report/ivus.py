@@ -39,16 +39,23 @@ def add_key(axes: Axes, entries: dict[str, str]) -> None:
     axes.legend(handles=patches, ncols=3, fontsize=8.5, frameon=False, **place)
 
 
+def is_probability(name: str) -> bool:
+    """Whether a result's variable is the probability of a lesion, a tissue or a component."""
+    return name.startswith(("component_", "probability")) or name in TISSUES.values()
+
+
 def probabilities(result: xr.Dataset) -> Figure:
     """Each probability map, polar too if the scan is. Components have no tissue's colour."""
-    names = [str(n) for n in result if str(n).startswith("component_") or n in TISSUES.values()]
+    names = [name for name in map(str, result) if is_probability(name)]
     geometry = Geometry.of(result)
     rows = (True, False) if geometry.name == "ivus" else (False,)
     panels = Panels(geometry, len(names), rows=len(rows))
     for polar in rows:
         panels.use_polar(polar)
         for name in names:
-            title = name.replace("_", " ") + {"component_1": " (darkest)"}.get(name, "")
+            title = name.replace("_", " ").capitalize() + {"component_1": " (darkest)"}.get(
+                name, ""
+            )
             panels.map(title, result[name].values, PROBABILITY)
     return panels.figure
 

@@ -21,6 +21,9 @@ from specklestat.scan.geometry import Geometry
 HANDLES = 16  # on each contour
 _PULLED = 1.5  # handles to each side that a drag takes along
 _STAND_INS = (0.25, 0.45)  # of the field: circles to drag where no contour was found
+_STAND_IN_WALL = 1.2  # of the lumen's radius, at least
+_LEAST_RADIUS = 0.01  # of the field
+_CURVE_POINTS = 8 * HANDLES
 _CUT_SIZE = 200
 
 
@@ -29,9 +32,8 @@ class EditedContours:
 
     def __init__(self, scan: xr.DataArray) -> None:
         self.pullback = pullback = Pullback.of(scan)
-        if (is_polar := pullback.frames.geometry.name == "ivus") != (
-            Geometry.of(scan).name == "ivus"
-        ):
+        is_polar = pullback.frames.geometry.name == "ivus"
+        if is_polar != (Geometry.of(scan).name == "ivus"):
             raise InputError(
                 f"Open this scan again, {'with' if is_polar else 'without'} geometry=ivus."
             )
@@ -56,7 +58,7 @@ class EditedContours:
     def _radii(self, position: int) -> Array:
         radii = self.outlines.radii[position]
         stand_ins = self.outlines.view.reach * np.array(_STAND_INS)[:, None]
-        return np.where(np.isnan(radii), np.fmax(stand_ins, 1.2 * radii[0]), radii)
+        return np.where(np.isnan(radii), np.fmax(stand_ins, _STAND_IN_WALL * radii[0]), radii)
 
     def _places(self, radii: Array, count: int) -> Array:
         view = self.outlines.view
@@ -65,7 +67,7 @@ class EditedContours:
 
     def curves(self, position: int) -> Array:
         """Both contours, as (border, point, 2). One that was not found is NaN."""
-        return self._places(self.outlines.radii[position], 8 * HANDLES)
+        return self._places(self.outlines.radii[position], _CURVE_POINTS)
 
     def handles(self, position: int) -> Array:
         """The lumen's handles and then the wall's, as (handle, 2)."""
@@ -79,7 +81,7 @@ class EditedContours:
         radii = self._radii(position)[border]
         pull = math.hypot(x, y) - radii[np.abs(aside).argmin()]
         pulled = radii + pull * np.cos(np.pi / 2 * np.clip(aside / _PULLED, -1, 1)) ** 2
-        self.outlines.replace(position, border, np.maximum(pulled, view.reach / 100))
+        self.outlines.replace(position, border, np.maximum(pulled, _LEAST_RADIUS * view.reach))
         self.unsaved = True
         self._measure(position)
 

@@ -7,6 +7,7 @@ from typing import Any
 import napari
 import numpy as np
 import xarray as xr
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit
 
 from specklestat.core.errors import InputError
@@ -41,13 +42,15 @@ class Following(Section):
         self.add(self.volume)
         # Each method keeps its own entries, as a window that suits one may break another.
         self._entries: dict[str, Given] = defaultdict(dict)
-        self._method, self._replacing = NONE, False
+        self._method = NONE
         self._asked: tuple[Any, ...] = ()
         self._result: tuple[OpenScan, xr.Dataset] | None = None
         self._offered: SavedResult | None = None
         self._show_controls()
         self.method.currentTextChanged.connect(self._method_chosen)
         self.volume.toggled.connect(self.refresh)
+        self._next_turn = QTimer(self, singleShot=True, interval=0)
+        self._next_turn.timeout.connect(self._follow_slider)
 
     def options_of(self, method: str) -> dict[str, Option]:
         """The options that a method leaves to the user."""
@@ -82,6 +85,7 @@ class Following(Section):
         options = self._options()
         for name, control in self.controls.items():
             control.setText(self._entries[self._method].get(name, ""))
+        # Only now, since hiding the control that has the focus enters every control's text.
         for name, control in self.controls.items():
             self.form.setRowVisible(control, name in options)
             if each := options.get(name):
@@ -108,8 +112,14 @@ class Following(Section):
         """Its status follows the scan already."""
 
     def slid(self, _: object) -> None:
-        """Follow the slider at once, unless it moved because layers are coming or going."""
-        if self._asked and self._asked[0] is self.opened and not self._replacing:
+        """Follow the slider in the event loop's next turn.
+
+        napari also moves it halfway through adding a layer, when no other may come or go.
+        """
+        self._next_turn.start()
+
+    def _follow_slider(self) -> None:
+        if self._asked and self._asked[0] is self.opened:  # another scan awaits the panel
             self.refresh()
 
     def refresh(self, *_: object) -> None:
@@ -117,13 +127,13 @@ class Following(Section):
         self._offer_saved(opened := self.opened)
         method, given = self._method, self._entries[self._method]
         saved = self._offered if method == SAVED else None
-        can_pool = bool(opened and len(opened.shape) == 3) and choices.VOLUME in self._options()
+        can_pool = bool(opened and opened.is_stack) and choices.VOLUME in self._options()
         self.form.setRowVisible(self.volume, can_pool)
         if pooled := can_pool and self.volume.isChecked():
             given = given | {choices.VOLUME: True}
         position = self.position(opened) if opened and not (pooled or saved) else None
-        askew = position is not None and not self.shows_frames
-        asked = opened, None if askew else position, askew, method, given, saved
+        cuts_across = position is not None and not self.shows_frames
+        asked = opened, None if cuts_across else position, cuts_across, method, given, saved
         if asked == self._asked:
             return
         self._asked, self._result = asked, None
@@ -137,7 +147,7 @@ class Following(Section):
             self._arrived((opened, saved.result))
         elif opened is None or method == NONE or (position is None and not pooled):
             self.status.clear()
-        elif askew:
+        elif cuts_across:
             advice = "Tick Volume, or go" if can_pool else "Go"
             self.complain(InputError(f"This is made a frame at a time. {advice} back to frames."))
         else:
@@ -160,11 +170,20 @@ class Following(Section):
         return [layer for role in self.roles for layer in self.layers(role)]
 
     def replace_layers(self, opened: OpenScan, new: Sequence[layers.LayerData]) -> None:
-        """Put these just over the B-mode in place of the last ones, and keep the selection."""
-        everything, old = self.viewer.layers, self._own_layers()
+        """Show these in place of the last ones."""
+        old = self._own_layers()
+        if len(old) == len(new) and all(map(layers.can_refill, old, new)):
+            for layer, data in zip(old, new, strict=True):
+                layers.refill(layer, data)  # napari takes half a second to add and remove one
+        else:
+            self._exchange(opened, old, new)
+
+    def _exchange(self, opened: OpenScan, old: list[Any], new: Sequence[layers.LayerData]) -> None:
+        """Put new layers just over the B-mode, and keep the selection."""
+        everything = self.viewer.layers
         selected = set(everything.selection) - set(old)
         opacities = {layer.metadata["role"]: layer.opacity for layer in old}
-        below, self._replacing = self._top_picture(opened), True
+        below = self._top_picture(opened)
         for data in new:
             shown = self.show_layer(data)
             shown.opacity = opacities.get(shown.metadata["role"], shown.opacity)
@@ -176,7 +195,6 @@ class Following(Section):
             everything.remove(layer)
         for layer, (_, options, _) in zip(self._own_layers(), new, strict=False):
             layer.name = options["name"]  # napari numbered it while the old one was there
-        self._replacing = False
 
     def _top_picture(self, opened: OpenScan) -> Any:
         pictures = [
@@ -238,8 +256,11 @@ class MapSection(Following):
             notes += "Components are bands of brightness, not tissues. "
         if "changed" in result and not result["changed"].any():
             notes += "No zone changed beyond chance. "
-        if "reflector" in result and result["reflector"].any():
+        has_reflectors = "reflector" in result and result["reflector"].any()
+        # Their layer stays through frames that have none, or each step would remove or add it.
+        if has_reflectors or ("reflector" in result and self.layers(layers.REFLECTORS)):
             new.append(layers.reflector_layer(opened, result))
+        if has_reflectors:
             notes += "Pink marks lone reflectors, which were left out. "
         self.replace_layers(opened, new)
         self.layers(layers.MAP)[0].colorbar.visible = True

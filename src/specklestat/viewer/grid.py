@@ -1,5 +1,6 @@
 """The grid on which a scan is shown and painted."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,12 +46,27 @@ class Grid:
         """A frame's map or labels on this grid. Outside the scan, they are NaN or 0."""
         if self.raster is None:
             return values
-        whole = values.dtype.kind in "biu"
-        return self.raster.labels(values) if whole else self.raster.convert(values)
+        if values.dtype.kind == "f":
+            return self.raster.convert(values)
+        outside = np.zeros(1, values.dtype)
+        return np.concatenate([outside, values.ravel()]).take(self._sample_of_pixel)
 
     def sampled(self, labels: Array) -> Array:
         """Painted labels, of one frame or of all, on the scan's own grid."""
-        return np.array(labels) if self.raster is None else self.raster.to_samples(labels)
+        if self.raster is None:
+            return np.array(labels)
+        return labels.reshape(*labels.shape[:-2], -1).take(self._pixel_of_sample, axis=-1)
+
+    @cached_property
+    def _sample_of_pixel(self) -> Array:
+        """Counted from 1, with 0 outside the scan. Finding it takes far longer than using it."""
+        assert self.raster is not None
+        return self.raster.labels(1 + _numbered(self.geometry.shape))
+
+    @cached_property
+    def _pixel_of_sample(self) -> Array:
+        assert self.raster is not None
+        return self.raster.to_samples(_numbered(self.shape))
 
     def samples_at(self, points: list[Array]) -> Array:
         """The nearest (sample, line) to each (row, column) of this grid."""
@@ -59,3 +75,7 @@ class Grid:
             z, x = (places * self.raster.pixel + (self.raster.z[0], self.raster.x[0])).T
             places = np.column_stack(self.geometry.indices(x, z))
         return np.clip(np.rint(places), 0, np.subtract(self.geometry.shape, 1))
+
+
+def _numbered(shape: tuple[int, int]) -> Array:
+    return np.arange(shape[0] * shape[1]).reshape(shape)

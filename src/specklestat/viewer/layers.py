@@ -21,7 +21,8 @@ from specklestat.viewer.opened import OpenScan
 
 OWNER = "specklestat"  # the key of a layer's metadata that holds its scan
 NAMES = "names"  # the one that holds its labels' names
-BEHIND = "hidden behind another scan"  # and the one that marks it to be shown again
+BEHIND = "hidden behind another scan"  # the one that marks it to be shown again
+_LOOK = "name and limits as given"  # and the one that tells our colours from the user's
 REGIONS, TISSUE_LABELS = "regions", "tissue labels"
 BMODE, MAP, CANDIDATES, CLASSIFIED = "bmode", "map", "candidates", "classified"
 LIVER, SET_ASIDE = "liver", "set aside"
@@ -41,6 +42,8 @@ _COLOURS = {
     "lumen": ["#ff3b30"],
 }
 _OTHER_COLOURS = ["#ffab00"]
+_MOST_JUDGED = 10**6  # samples of a map that decide its colour limits
+_COLOUR_STEPS = 64
 _KEPT_BYTES = 500e6  # of a stack's frames, once drawn: a view across them needs every one
 
 
@@ -98,8 +101,31 @@ def despeckled_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
 
 
 def _picture_layer(opened: OpenScan, grey: Array, name: str, role: str) -> LayerData:
-    style = {"name": name, "contrast_limits": (0, 255), "interpolation2d": "linear", "rgb": False}
-    return grey, style | owned(opened, grey.ndim, role), "image"
+    look = {"name": name, "contrast_limits": (0, 255), "interpolation2d": "linear"}
+    return _image_layer(opened, grey, role, look)
+
+
+def _image_layer(opened: OpenScan, values: Array, role: str, look: dict[str, Any]) -> LayerData:
+    place = owned(opened, values.ndim, role)
+    place["metadata"][_LOOK] = look["name"], look["contrast_limits"]
+    return values, look | place | {"rgb": False}, "image"
+
+
+def can_refill(layer: Any, new: LayerData) -> bool:
+    """Whether an image layer can show this in place of what it holds."""
+    values, options, _ = new
+    is_alike = all(layer.metadata[key] == options["metadata"][key] for key in (OWNER, "role"))
+    return is_alike and layer.data.shape == values.shape
+
+
+def refill(layer: Any, new: LayerData) -> None:
+    """Show other values. Colours that the user chose stay while the map is the same quantity."""
+    layer.data, options, _ = new
+    if layer.metadata[_LOOK] != (look := options["metadata"][_LOOK]):
+        layer.metadata[_LOOK], layer.contrast_limits_range = look, options["contrast_limits"]
+        for name in options.keys() & {"name", "colormap", "contrast_limits", "rendering"}:
+            setattr(layer, name, options[name])
+    layer.visible = True
 
 
 def owned(opened: OpenScan, dimensions: int, role: str) -> dict[str, Any]:
@@ -138,9 +164,7 @@ def variables(result: xr.Dataset) -> list[str]:
     return maps.drawable(result) or [
         str(name)
         for name, each in result.items()
-        if each.dims[-2:] == (DEPTH, LINE)
-        and each.dtype.kind == "f"
-        and str(name).startswith(("component_", "probability", *TISSUES.values()))
+        if each.dims[-2:] == (DEPTH, LINE) and ivus.is_probability(str(name))
     ]
 
 
@@ -163,19 +187,19 @@ def reflector_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
         "name": "specklestat reflectors",
     }
     look = {"name": REFLECTORS, "colormap": paint, "contrast_limits": (0, 1), "opacity": 0.7}
-    return marks, look | {"rgb": False} | owned(opened, marks.ndim, REFLECTORS), "image"
+    return _image_layer(opened, marks, REFLECTORS, look)
 
 
 def map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
     """One map of a frame or of a stack, in its own units and in the colours of the reports."""
-    values, sample = _shown(opened, result[name]), thinned(result[name].values.ravel(), 10**6)
+    sample = thinned(result[name].values.ravel(), _MOST_JUDGED)
     title = result[name].attrs.get("long_name", name)  # results of format 1 have none
     style = fitted(maps.scale_of(name), sample)
     norm: Any = norm_of(style)
     norm.autoscale_None(sample[np.isfinite(sample)] if np.isfinite(sample).any() else [1])
     if norm.vmin == norm.vmax:
         norm = colors.Normalize(norm.vmin - 1, norm.vmax + 1)
-    shares = np.linspace(0, 1, 64)
+    shares = np.linspace(0, 1, _COLOUR_STEPS)
     levels = np.asarray(norm.inverse(shares))
     scale = {
         "colors": colormaps.get_cmap(style.colours)(shares),
@@ -187,5 +211,6 @@ def map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
         "colormap": scale,
         "contrast_limits": (levels[0], levels[-1]),
         "rendering": "minip" if name == "m" else "mip",  # in 3D, where lesions show by a low m
+        "opacity": 0.6,
     }
-    return values, look | {"opacity": 0.6, "rgb": False} | owned(opened, values.ndim, MAP), "image"
+    return _image_layer(opened, _shown(opened, result[name]), MAP, look)

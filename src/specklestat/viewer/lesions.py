@@ -18,8 +18,10 @@ from specklestat.viewer import layers
 from specklestat.viewer.choices import VOLUME_CAPTION
 from specklestat.viewer.opened import OpenScan
 from specklestat.viewer.sections import Section
+from specklestat.viewer.stage import drags_pan
 
 _HOW = "Click in a lesion, or Shift-drag a box round it. Click to add; Shift-click to take away."
+_LEFT_BUTTON = 1
 _LEAST_DRAG = 4  # pixels of the screen; a shorter one is a click
 
 
@@ -36,7 +38,7 @@ class _Pointing:
 
 
 def _can_pool(opened: OpenScan | None) -> bool:
-    return bool(opened and len(opened.shape) == 3 and Acquisition.of(opened.scan).kind != "bmode")
+    return bool(opened and opened.is_stack and Acquisition.of(opened.scan).kind != "bmode")
 
 
 class LesionSection(Section):
@@ -74,7 +76,7 @@ class LesionSection(Section):
                 if found[name].any():
                     self.show_layer(layers.labels_layer(opened, found[name], role))
             self.show_layer(layers.labels_layer(opened, found["labels"], layers.CANDIDATES))
-            reasons = [f"{n} {Reason(n).text}" for n in np.unique(found["set_aside"]) if n]
+            reasons = [f"{Reason(n).text} (label {n})" for n in np.unique(found["set_aside"]) if n]
             aside = f" Set aside: {', '.join(reasons)}." if reasons else ""
             self.status.setText(
                 f"Candidate regions (not diagnoses): {found['labels'].max()}. Correct them with "
@@ -91,8 +93,7 @@ class LesionSection(Section):
 
     def _follow_mouse(self, viewer: napari.Viewer, event: Any) -> Iterator[None]:
         """A plain drag still pans, and the brush still paints."""
-        tool = getattr(viewer.layers.selection.active, "mode", "pan_zoom")
-        if not self.clicking.isChecked() or tool != "pan_zoom" or event.button != 1:
+        if not (self.clicking.isChecked() and drags_pan(viewer) and event.button == _LEFT_BUTTON):
             return
         start, pressed_at, shift = event.position, np.array(event.pos), "Shift" in event.modifiers
         yield
@@ -121,7 +122,7 @@ class LesionSection(Section):
             self.complain(error)
 
         work = partial(opened.outline, now.position, now.inside, now.outside, now.box)
-        self.task.ask(work, partial(self._paint, now), refuse)
+        self.run(work, partial(self._paint, now), refuse)
 
     def _current(self, opened: OpenScan) -> _Pointing:
         """The lesion being outlined; a new one in another frame or scan."""
@@ -129,8 +130,7 @@ class LesionSection(Section):
             raise InputError("A lesion is outlined in a frame. Go back to the view of frames.")
         if (position := self.position(opened)) is None:
             raise InputError("This scan has no such frame. Move the slider back.")
-        own = [n for n in self.layers(layers.CANDIDATES) if n.metadata[layers.OWNER] is opened]
-        if own:
+        if own := layers.layers_of(self.viewer, layers.CANDIDATES, opened):
             layer = own[-1]
         else:
             layer = self.show_layer(layers.labels_layer(opened, opened.blank(), layers.CANDIDATES))

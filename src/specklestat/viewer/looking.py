@@ -68,7 +68,7 @@ class ScanSection(Section):
     def refresh(self) -> None:
         """Describe the selected scan."""
         opened, dims = self.opened, self.viewer.dims
-        self.view.setEnabled(bool(opened and len(opened.shape) == 3))
+        self.view.setEnabled(bool(opened and opened.is_stack))
         sliders = [order[0] + dims.ndim - 3 for order in VIEWS.values()]
         cut = dims.order[-3] if dims.ndim >= 3 else sliders[0]
         self.view.setCurrentIndex(sliders.index(cut) if cut in sliders else 0)

@@ -16,17 +16,19 @@ from specklestat.viewer import layers
 from specklestat.viewer.opened import OpenScan, Region
 from specklestat.viewer.sections import Section
 
+_WIDEST = 3.2  # RMS amplitudes, which leaves the legend room beside the curves
+
 
 class RegionSection(Section):
     """Measures the label that is being painted."""
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__("Region", viewer, status_lines=3)
-        self.canvas = FigureCanvasQTAgg(Figure((3.2, 1.6), layout="constrained"))
+        self.canvas = FigureCanvasQTAgg(Figure((3.2, 1.6)))
         self.canvas.setMinimumHeight(120)
         self.canvas.setMaximumHeight(240)
-        self.canvas.setToolTip("Unlike m, the histogram includes gain.")
-        self.axes = self.canvas.figure.subplots()
+        self.canvas.setToolTip("Amplitudes over their local RMS, and the laws that fit them.")
+        self.axes = self.canvas.figure.add_axes((0.03, 0.17, 0.94, 0.8))
         self.form.addRow(self.canvas)
         self.region: Region | None = None
         self._plot(None)
@@ -67,8 +69,14 @@ class RegionSection(Section):
         else:
             charts.histogram(self.axes, region.amplitudes, region.laws)
             self.axes.tick_params(labelsize=7)
-            self.axes.set(xlabel="", ylabel="", yticks=[])
-            self.axes.legend(title="amplitude", fontsize=7, title_fontsize=7, frameon=False)
+            self.axes.set(xlabel="", ylabel="", yticks=[], xlim=(0, _WIDEST))
+            self.axes.legend(
+                title="amplitude / local RMS",
+                loc="upper right",
+                fontsize=7,
+                title_fontsize=7,
+                frameon=False,
+            )
         self.canvas.draw_idle()
 
     def _show(self, title: str, size: str, region: Region | InputError) -> None:
@@ -88,7 +96,7 @@ def _title(opened: OpenScan, layer: Any, position: int) -> str:
     label = layer.selected_label
     name = layer.metadata.get(layers.NAMES, {}).get(label)
     parts = [f"Label {label} ({name})" if name else f"Label {label}"]
-    if len(opened.shape) == 3:
+    if opened.is_stack:
         parts.append(f"frame {opened.frame_number(position)}")
     if Acquisition.of(opened.scan).dynamic_range:
         parts.append("approximate")

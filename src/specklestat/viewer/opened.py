@@ -23,6 +23,7 @@ from specklestat.lesions.examining import Examination
 from specklestat.lesions.locating import Locating
 from specklestat.lesions.picture import picture_frames
 from specklestat.maps.models import map_analysis
+from specklestat.regions.ranking import without_brightness
 from specklestat.regions.table import region_rows
 from specklestat.report.panels import grey_levels
 from specklestat.scan.acquisition import Acquisition, Origin
@@ -42,7 +43,7 @@ from specklestat.viewer.grid import Grid
 
 Report = Callable[[str], object]  # is told how far a long computation is
 _LAWS = ("rayleigh", "nakagami", "gamma", "homodyned-k")
-_MOST_FITTED = 50_000
+_MOST_FITTED = 100_000
 _NO_PLAQUE = (
     "No wall was found, or no tissue that the model knows lies between it and the lumen. Check "
     "the contours."
@@ -84,7 +85,7 @@ class Region:
     """One painted region of one frame."""
 
     statistics: Row  # its row of `region_statistics`
-    amplitudes: Array
+    amplitudes: Array  # over their local RMS, as `rank_models` fits them
     laws: Mapping[str, Law]  # by their name and KS distance
 
 
@@ -110,6 +111,11 @@ class OpenScan:
     @cached_property
     def _frames(self) -> Frames:
         return Frames.of(self.scan)
+
+    @property
+    def is_stack(self) -> bool:
+        """Whether it has a frame slider."""
+        return FRAME in self.scan.dims
 
     @property
     def is_ivus(self) -> bool:
@@ -172,9 +178,9 @@ class OpenScan:
         rows = region_rows(frame, inside)
         if not rows or "m" not in rows[0]:
             raise NoDataError("The region holds too little usable echo. Paint a larger one.")
-        envelope = frame.envelope
-        x = envelope.rescaled(envelope.amplitude[inside & envelope.usable], 1)
-        x = thinned(x, 2 * _MOST_FITTED)
+        # A few bright samples at the border would otherwise decide the fit of the homodyned K.
+        speckle, _ = without_brightness(frame.region(inside))
+        x = thinned(speckle, _MOST_FITTED)
         laws = {name: fit_distribution(x, name) for name in _LAWS}
         named = {f"{name} (KS {ks_distance(x, law):.3f})": law for name, law in laws.items()}
         return Region(rows[0], x, named)
@@ -188,9 +194,9 @@ class OpenScan:
         found = {name: self.blank() for name in ("labels", "set_aside", "liver")}
         how = Locating(frames=self._pictures, organ=organ, volume=volume)
         for outcome in _reporting(self._pictures, report).outcomes(how):
-            for name in found.keys() & (outcome.found or {}).keys():
-                assert outcome.found is not None
-                shown = self.grid.shown(outcome.found[name].astype(np.uint16))
+            fields = outcome.found or {}
+            for name in found.keys() & fields.keys():
+                shown = self.grid.shown(fields[name].astype(np.uint16))
                 mask_at(found[name], outcome.frame.position)[:] = shown
         return found
 

@@ -70,8 +70,9 @@ class Panel(QWidget):
 
     def _connect(self) -> None:
         dims, everything = self.viewer.dims.events, self.viewer.layers
-        for event in (dims.point, dims.order, dims.ndisplay, everything.selection.events.changed):
+        for event in (dims.point, dims.range, dims.order, dims.ndisplay):
             event.connect(self._changed)
+        everything.selection.events.changed.connect(self._changed)
         for following in (self.map, self.despeckle):
             dims.point.connect(following.slid)
         everything.events.inserted.connect(self._watch_new)

@@ -103,7 +103,12 @@ class Section(QGroupBox):
         """A message of the library's, in the words of this section's controls."""
         return in_panel_words(message, self.option_names)
 
-    def run(self, work: Callable[[], Any], done: Callable[[Any], object]) -> None:
+    def run(
+        self,
+        work: Callable[[], Any],
+        done: Callable[[Any], object],
+        failed: Callable[[Exception], object] | None = None,
+    ) -> None:
         """Work in the background. The buttons wait, so that no click replaces a saving."""
 
         def ending(then: Callable[[Any], object]) -> Callable[[Any], object]:
@@ -115,7 +120,7 @@ class Section(QGroupBox):
 
         self._enable_buttons(False)
         self.status.setText("Working. The first time takes longer, as it compiles.")
-        self.task.ask(work, ending(done), ending(self.complain))
+        self.task.ask(work, ending(done), ending(failed or self.complain))
 
     def _enable_buttons(self, enabled: bool) -> None:
         for button in self.buttons.values():
@@ -138,7 +143,7 @@ class Section(QGroupBox):
 
     def position(self, opened: OpenScan) -> int | None:
         """The frame on the slider, or None if the slider is beyond this scan's last."""
-        if len(opened.shape) == 2:
+        if not opened.is_stack:
             return 0
         position = round(self.viewer.dims.point[-3] / opened.grid.frame_step)
         return position if position < opened.shape[0] else None

@@ -21,7 +21,7 @@ class Stage:
         viewer.canvas.events.size.connect(self._resized)
         viewer.events.reset_view.connect(self.fit)  # napari's own fit takes in the hidden scans
         viewer.mouse_wheel_callbacks.append(self._leave_the_camera)
-        viewer.mouse_drag_callbacks.append(self._leave_the_camera)
+        viewer.mouse_drag_callbacks.append(self._dragged)
 
     def bring_forward(self, opened: OpenScan | None) -> None:
         """Hide the layers of other scans, which would overlap this one."""
@@ -39,7 +39,7 @@ class Stage:
         if (picture := self._picture()) is not None:  # so that a cut across runs through its middle
             middle = picture.extent.world.mean(axis=0)
             dims.set_point([dims.ndim - 2, dims.ndim - 1], list(middle[-2:]))
-        if len(opened.shape) == 2:
+        if not opened.is_stack:
             dims.ndisplay, dims.order = 2, tuple(range(dims.ndim))
         self.fit()
 
@@ -77,6 +77,15 @@ class Stage:
 
     def _leave_the_camera(self, *_: object) -> None:
         self._fitted = False
+
+    def _dragged(self, *_: object) -> None:
+        if drags_pan(self.viewer):
+            self._leave_the_camera()
+
+
+def drags_pan(viewer: napari.Viewer) -> bool:
+    """Whether the mouse moves the picture, and holds no tool such as the brush."""
+    return getattr(viewer.layers.selection.active, "mode", "pan_zoom") == "pan_zoom"
 
 
 def share_axes(viewer: napari.Viewer, front: OpenScan) -> None:

@@ -104,7 +104,7 @@ class VesselSection(Section):
 
     def _go_to(self, event: Any) -> None:
         edited, opened = self._shown[0], self.opened
-        if edited and opened and event.xdata is not None and len(opened.shape) == 3:
+        if edited and opened and event.xdata is not None and opened.is_stack:
             along = figures.places_along(edited.table)[0]
             position = np.abs(along - event.xdata).argmin()
             self.viewer.dims.set_point(self.viewer.dims.ndim - 3, position * opened.grid.frame_step)
