@@ -25,9 +25,8 @@ def invented(view: View, liver_share: float, layered_share: float) -> Scene:
     relief = sheets * draws.uniform(1.5, 5) + (2 * bands).tanh() * draws.uniform(0, 7)
     scene.level = scene.level + wall * (relief + draws.uniform(-5, 11))
     scene.roughness = wall * draws.uniform(0, 0.35)
-    beyond = torch.sigmoid((_bent_depth(scene) - draws.uniform(0.7, 1)) / 0.006) * draws.chance(
-        0.25
-    )
+    beyond = torch.sigmoid((_bent_depth(scene) - draws.uniform(0.7, 1)) / 0.006)
+    beyond = beyond * draws.chance(0.25)
     scene.level = scene.level + beyond * (relief + 40 * (1 - beyond) * draws.uniform())
     scene.liver = is_liver * (1 - wall) * (1 - beyond) * scene.scanned
     scene.layer, scene.known = wall, 1 - beyond

@@ -26,9 +26,8 @@ def picture(scene: Scene, speckled: float) -> Tensor:
     size = view.pixel * draws.scale(0.7, 4.5)
     down, across = view.depth / size, view.line / size / draws.scale(1.2, 6)
     noise = torch.randn(draws.count, 3, 257, 257, device=draws.device)
-    real, imaginary, grain = (1.5 * sampled(noise, across / 128, down / 128, "reflection")).split(
-        1, 1
-    )
+    noise = 1.5 * sampled(noise, across / 128, down / 128, "reflection")
+    real, imaginary, grain = noise.split(1, dim=1)
     speckle = 10 * ((real**2 + imaginary**2) / 2 + 0.02).log10() + 2.2
     fresh = draws.chance(speckled) * draws.uniform(0.25, 1)
     texture = scene.grain + 7 * scene.roughness.abs() + 4 * scene.sparseness
@@ -126,10 +125,8 @@ def blocks(scene: Scene) -> Tensor:
     left_out = (audible < draws.uniform(0, 6)) * draws.chance(0.5)
     present = (scene.scanned > 0.5) * (1 - left_out)
     drowned = blurred((audible < 0).float(), 8) > 0.85
-    scene.lesion, scene.known = (
-        scene.lesion * ~drowned,
-        scene.known * mix(1, scene.shadow, drowned.float()),
-    )
+    scene.lesion = scene.lesion * ~drowned
+    scene.known = scene.known * mix(1, scene.shadow, drowned.float())
     return torch.cat([mean, gap, present], dim=1)
 
 

@@ -23,7 +23,7 @@ _SAME_VIEW = 0.6  # the correlation of two thumbnails' detail above which they s
 
 def outlines(path: Path) -> dict[str, np.ndarray]:
     """The published masks of a picture, empty where there is no polygon."""
-    polygons, masks = json.loads(path.with_suffix(".json").read_text()), {}
+    polygons, masks = json.loads(path.with_suffix(".json").read_text(encoding="utf-8")), {}
     with Image.open(path) as picture:
         size = picture.size
     for name in OUTLINES:

@@ -30,9 +30,11 @@ MAKERS = {
     "outline": examples.outline_examples,
     "speckle": examples.speckle_examples,
 }
-_BATCHES = {"outline": 64, "speckle": 64}  # the others take 32
+_POINTED = {"outline": 1, "speckle": 0.2}  # the networks that take hints, and how often they do
+_BATCH, _POINTED_BATCH = 32, 64
 _RATE, _PRETRAINED_RATE, _DECAY = 2.5e-3, 6e-5, 0.08
 _FALSE_ALARM = 0.5  # against the cost of 1 for a lesion that is missed
+_CORRECTED = 0.4  # of the batches with hints get further clicks
 _WARM_UP = 0.04  # of the run
 _SECONDS_BETWEEN_CHECKPOINTS = 45
 
@@ -66,7 +68,8 @@ def pointed_loss(network: nn.Module, batch: Examples, share: float) -> Tensor:
     """The loss when the first mask is that of a lesion which a user points at."""
     target = batch.masks[:, :1]
     hints = pointing.first_hints(target, share)
-    for _ in range(random.choice((1, 1, 3)) * (random.random() < 0.4 * share)):
+    clicks, is_corrected = random.choice((1, 1, 3)), random.random() < _CORRECTED * share
+    for _ in range(clicks if is_corrected else 0):
         hints = pointing.corrected(network, batch.inputs, hints, target)
     pointed = (hints.amax((1, 2, 3), keepdim=True) > 0).float()
     # A hint gives its lesion away, so the search learns only from examples that have none.
@@ -120,7 +123,7 @@ def _optimiser(network: nn.Module) -> torch.optim.AdamW:
     alike = defaultdict(list)
     for name, values in network.named_parameters():
         peak = _PRETRAINED_RATE if name.startswith("encoder") else _RATE
-        alike[peak, _DECAY * (values.ndim > 1)].append(values)
+        alike[peak, _DECAY if values.ndim > 1 else 0.0].append(values)
     groups = [
         {"params": values, "peak": peak, "weight_decay": decay}
         for (peak, decay), values in alike.items()
@@ -219,8 +222,8 @@ def main() -> None:
         network.imitation = nn.Conv2d(network.up[0][0].out_channels, 2 * WIDTH, 1)
 
     def loss_of(batch: Examples) -> Tensor:
-        if name in ("outline", "speckle"):
-            return pointed_loss(network, batch, 1 if name == "outline" else 0.2)
+        if name in _POINTED:
+            return pointed_loss(network, batch, _POINTED[name])
         if teacher:
             return taught_loss(network, batch, teacher)
         return mask_loss(network(batch.inputs), batch.masks, batch.weights)
@@ -228,9 +231,10 @@ def main() -> None:
     network.to(device, memory_format=torch.channels_last)
     if options.compile:
         network.levels = torch.compile(network.levels, dynamic=False)
-    source = batches(name, Livers(options.pack, device), options.batch or _BATCHES.get(name, 32))
+    size = options.batch or (_POINTED_BATCH if name in _POINTED else _BATCH)
+    source = batches(name, Livers(options.pack, device), size)
     fit(network, loss_of, source, Length(options.steps, options.minutes), folder / f"{name}.pt")
-    if name not in ("outline", "speckle"):
+    if name not in _POINTED:
         vars(network).pop("levels", None)  # or each new shape would be compiled
         report_held_out(network, Livers(options.pack, device, held_out=True))
 

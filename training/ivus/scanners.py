@@ -105,7 +105,6 @@ def pictures(draw: Draws, scene: Scenes) -> Tensor:
     grey = functional.avg_pool2d(grey, 2)
     # What is left of a graticule, and of lossy compression.
     specks = draw.chance(0.2) * (torch.rand_like(grey) < 0.001)
-    grey = mix(grey, draw.uniform(0.4, 1), specks) + draw.scale(0.001, 0.02) * torch.randn_like(
-        grey
-    )
+    grey = mix(grey, draw.uniform(0.4, 1), specks)
+    grey = grey + draw.scale(0.001, 0.02) * torch.randn_like(grey)
     return mix(draw.chance(0.2) * draw.uniform(0, 0.15), draw.uniform(0.75, 1), grey.clamp(0, 1))
