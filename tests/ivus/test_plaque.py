@@ -245,3 +245,18 @@ class TestOddPullbacks:
     @pytest.mark.parametrize("rows", [400, 450, 500, 560])
     def test_a_wall_beyond_the_frame_is_not_found(self, rows):
         assert self.areas(sst.simulate.artery(rng=0)[0][:rows]).wall.item() == "not found"
+
+
+def test_what_is_no_model_no_contour_or_no_factor_is_refused(four_frames):
+    scan = four_frames[0]
+    with pytest.raises(sst.InputError, match="trained PlaqueClassifier"):
+        ivus.probability_maps(scan, sst.PlaqueClassifier())
+    with pytest.raises(sst.InputError, match="no contours"):
+        ivus.measure(scan, scan.to_dataset(name="rf"))
+    with pytest.raises(sst.InputError, match="whole number"):
+        ivus.downsample(ivus.polar_envelope(scan), 2.5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_blank_frame_is_compressed_to_black():
+    assert not ivus.log_compress(np.zeros((20, 20), np.float32)).any()

@@ -106,3 +106,17 @@ class TestLocate:
         assert inclusions[130, 76] and inclusions[129, 164] and not inclusions[35, 126]
         for name in ("1.mat", "2.mat"):
             assert not sst.locate(sst.read(data / "terason" / name)).labels.any()
+
+
+def test_a_resized_mask_is_refused_and_not_cut_down():
+    frame = sst.simulate.nakagami_speckle(np.ones((200, 60)), 1, (6, 2), rng=0)
+    mask = np.zeros(frame.shape)
+    mask[40:160, 10:50], mask[80:120, 20:40] = 0.9, 1
+    with pytest.raises(sst.InputError, match="whole numbers"):
+        sst.lesion_table(frame, mask)
+
+
+def test_scores_carry_the_frames_own_numbers():
+    labels = sst.as_scan(np.ones((4, 8, 8)), kind="envelope")[2:]
+    scores = sst.compare_lesions(labels.to_dataset(name="labels"), np.ones((8, 8)))
+    assert scores.frame.tolist() == [2, 3] and scores.dice.tolist() == [1, 1]

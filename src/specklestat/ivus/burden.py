@@ -80,6 +80,8 @@ def measure(scan: ArrayLike, maps: xr.Dataset) -> tuple[pd.DataFrame, pd.DataFra
     >>> frames.area_unit.item()
     'mm2'
     """
+    if "lumen_radius" not in maps:
+        raise InputError("These maps hold no contours. Give the result of `ivus.contours`.")
     pullback = Pullback.of(scan)
     frames, places = pullback.frames, {n: at for at, n in enumerate(frame_numbers(maps))}
     if Geometry.of(maps) != frames.geometry or not set(frames.numbers) <= places.keys():

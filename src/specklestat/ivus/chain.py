@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 
 import numpy as np
 import xarray as xr
@@ -213,8 +214,10 @@ def downsample(envelope: ArrayLike, factor: int | None = None) -> xr.DataArray:
     """
     scan = as_ivus_envelope(envelope)
     factor = isotropic_factor(scan.shape) if factor is None else factor
-    if not 1 <= factor <= scan.sizes[DEPTH]:
-        raise InputError(f"`factor=` lies between 1 and {scan.sizes[DEPTH]}; got {factor}.")
+    if not (isinstance(factor, Integral) and 1 <= factor <= scan.sizes[DEPTH]):
+        raise InputError(
+            f"`factor=` is a whole number from 1 to {scan.sizes[DEPTH]}; got {factor}."
+        )
     if factor == 1:
         return scan
     geometry, known = Geometry.of(scan), Acquisition.of(scan)

@@ -39,7 +39,7 @@ def log_compress(envelope: ArrayLike, dynamic_range: float = DYNAMIC_RANGE) -> x
     dynamic_range = QUANTITIES["dynamic_range"].parse("dynamic_range", dynamic_range)
 
     def compressed(frame: Array) -> Array:
-        peak = np.fmax.reduce(frame, axis=None, initial=1e-300)
+        peak = np.fmax.reduce(frame, axis=None, initial=0) or 1  # a blank frame stays black
         return np.clip(1 + 20 * np.log10(np.fmax(frame / peak, 1e-15)) / dynamic_range, 0, 1)
 
     return amended(transform_frames(as_ivus_envelope(envelope), compressed), kind="bmode")

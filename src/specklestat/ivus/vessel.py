@@ -78,7 +78,12 @@ def probability_maps(
     True
     """
     pullback = Pullback.of(scan)
-    trained = model if model is None or isinstance(model, PlaqueModel) else model.model_
+    trained = getattr(model, "model_", model)
+    if not (trained is None or isinstance(trained, PlaqueModel)):
+        raise InputError(
+            f"The model is a trained PlaqueClassifier; got {model!r}. Call its `fit` first, or "
+            "open a saved one with `PlaqueClassifier.load`."
+        )
     mixture = Mixtures.given(components=n_components, family=family)
     outlines = outlined(pullback, lumen, wall, gate=gate)
     return pullback.frames.analysed(vessel_maps(pullback, outlines, trained, mixture))

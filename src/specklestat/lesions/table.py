@@ -17,7 +17,8 @@ from specklestat.lesions.findings import Reason
 from specklestat.lesions.picture import is_picture, picture_frames
 from specklestat.regions.estimates import estimates
 from specklestat.scan.geometry import Geometry, frame_thickness
-from specklestat.scan.labels import checked_mask, mask_at
+from specklestat.scan.labels import checked_labels, checked_mask, mask_at
+from specklestat.scan.model import FRAME
 from specklestat.signal.samples import Envelope
 
 _PLACE = ("sample", "line", "samples", "x_mm", "z_mm", "area_mm2", "diameter_mm")
@@ -66,7 +67,7 @@ def lesion_table(
     if isinstance(labels, xr.Dataset):
         scores = checked_mask(labels["score"], frames.shape) if "score" in labels else None
         labels = labels["labels"]
-    regions = checked_mask(labels, frames.shape).astype(np.int32)
+    regions = checked_labels(labels, frames.shape, allow_empty=True)
 
     def rows_of(frame: Frame) -> list[Row]:
         own = None if scores is None else mask_at(scores, frame.position)
@@ -150,12 +151,12 @@ def _placed(geometry: Geometry, inside: Array) -> Row:
     }
 
 
-def compare_lesions(labels: ArrayLike, reference: ArrayLike) -> pd.DataFrame:
+def compare_lesions(labels: ArrayLike | xr.Dataset, reference: ArrayLike) -> pd.DataFrame:
     """Score located regions against a reference mask, frame by frame.
 
     Parameters
     ----------
-    labels : array_like
+    labels : array_like or xarray.Dataset
         From `locate`.
     reference : array_like
         Non-zero in lesions, on the same grid.
@@ -176,6 +177,9 @@ def compare_lesions(labels: ArrayLike, reference: ArrayLike) -> pd.DataFrame:
     >>> compare_lesions([[1, 1, 0, 0]], [[0, 1, 1, 0]]).dice.item()
     0.5
     """
+    if isinstance(labels, xr.Dataset):
+        labels = labels["labels"]
+    numbers = getattr(labels, "coords", {}).get(FRAME)
     labels, reference = np.asarray(labels), np.asarray(reference)
     if reference.shape not in (labels.shape, labels.shape[-2:]):
         raise InputError(
@@ -183,8 +187,10 @@ def compare_lesions(labels: ArrayLike, reference: ArrayLike) -> pd.DataFrame:
             f"{shape_text(labels.shape)}. Draw it on the scan's own grid."
         )
     stack = labels.reshape(-1, *labels.shape[-2:])
+    numbers = range(len(stack)) if numbers is None else np.ravel(numbers).tolist()
     rows = [
-        {"frame": at, **agreement(frame, mask_at(reference, at))} for at, frame in enumerate(stack)
+        {"frame": number, **agreement(stack[at], mask_at(reference, at))}
+        for at, number in enumerate(numbers)
     ]
     return pd.DataFrame(rows)
 
