@@ -38,7 +38,7 @@ def aligned_empty(shape: tuple[int, ...]) -> Array:
     size = math.prod(shape) * 4
     boundary = _HUGE_PAGE if size >= _HUGE_PAGE else _CACHE_LINE
     memory = np.empty(size + boundary, np.uint8)
-    first = -memory.ctypes.data % boundary
+    first = -memory.__array_interface__["data"][0] % boundary
     return memory[first : first + size].view(np.float32).reshape(shape)
 
 

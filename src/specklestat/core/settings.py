@@ -38,10 +38,15 @@ class Settings:
         return {each.name: each.metadata[Option] for each in fields(cls) if each.metadata}
 
     @classmethod
+    @cache
+    def _names(cls) -> set[str]:
+        return {each.name for each in fields(cls)}
+
+    @classmethod
     def given(cls, **values: object) -> Self:
         """From what a user gave, where None stands for the default."""
         values = {name: value for name, value in values.items() if value is not None}
-        if unknown := sorted(values.keys() - {each.name for each in fields(cls)}):
+        if unknown := sorted(values.keys() - cls._names()):
             raise InputError(
                 f"`{unknown[0]}=` is no option here. There are: {', '.join(cls.options())}."
             )

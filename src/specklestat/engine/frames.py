@@ -22,7 +22,7 @@ from specklestat.scan.geometry import Geometry
 from specklestat.scan.guess import require_plain_envelope
 from specklestat.scan.history import provenance
 from specklestat.scan.labels import checked_mask
-from specklestat.scan.model import DIMS, FRAME, as_scan, check_layout, labelled, plain_array
+from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan, check_layout, labelled, plain_array
 from specklestat.scan.stacks import blank, dask_fields, wide_enough
 from specklestat.signal.detection import Detector, band_edges, detector
 
@@ -142,24 +142,35 @@ class Frames:
 
         Those of a Dask-backed scan are lazy, unless frames depend on one another.
         """
-        layout = {
-            name: (
-                tuple(each.length or self.shape[DIMS.index(dim) - 3] for dim in each.dims),
-                np.dtype(each.dtype),
-            )
+        if self.scan is not None and self.scan.chunks and not (analysis.in_order or analysis.reach):
+            return self._analysed_lazily(self.scan, analysis)
+        if self.stacked:
+            return self._analysed_stack(analysis)
+        [outcome] = self.outcomes(analysis)
+        return self.dataset(analysis, outcome.found or {})
+
+    def _layout(self, analysis: Analysis) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
+        """The shape and the type of each output, for one frame."""
+        sizes = dict(zip((DEPTH, LINE), self.geometry.shape, strict=True))
+        return {
+            name: (tuple(each.length or sizes[dim] for dim in each.dims), np.dtype(each.dtype))
             for name, each in _outputs(analysis, self.recipe).items()
         }
-        if self.scan is not None and self.scan.chunks and not (analysis.in_order or analysis.reach):
-            layout = {n: (s, wide_enough(t, self.scan.dtype)) for n, (s, t) in layout.items()}
-            analyse = partial(_fields_or_reason, analysis, self.recipe)
-            fields = dask_fields(self.scan, analyse, layout | {REASON: ((), _REASON_TEXT)})
-            reasons = fields.pop(REASON)
-            return self.dataset(analysis, fields, reasons if self.stacked else None)
-        if not self.stacked:
-            [outcome] = self.outcomes(analysis)
-            return self.dataset(analysis, outcome.found or {})
+
+    def _analysed_lazily(self, scan: xr.DataArray, analysis: Analysis) -> xr.Dataset:
+        layout = {
+            name: (shape, wide_enough(dtype, scan.dtype))
+            for name, (shape, dtype) in self._layout(analysis).items()
+        }
+        analyse = partial(_fields_or_reason, analysis, self.recipe)
+        fields = dask_fields(scan, analyse, layout | {REASON: ((), _REASON_TEXT)})
+        reasons = fields.pop(REASON)
+        return self.dataset(analysis, fields, reasons if self.stacked else None)
+
+    def _analysed_stack(self, analysis: Analysis) -> xr.Dataset:
         stacks = {
-            name: blank((len(self), *shape), dtype) for name, (shape, dtype) in layout.items()
+            name: blank((len(self), *shape), dtype)
+            for name, (shape, dtype) in self._layout(analysis).items()
         }
         texts = []
         for outcome in self.outcomes(analysis):
@@ -178,9 +189,7 @@ class Frames:
         shared = {"cell": preparation.cell_size, "exclude": preparation.exclude}
         settings = analysis.recorded | shared | {"masked": self.recipe.mask is not None}
         attrs = self.facts.attrs | provenance(settings)
-        # Each map carries the geometry, so that it can be scan-converted alone.
-        of_map = replace(self.facts.placing, processed="a map of estimates").attrs
-        variables = {}
+        of_map, variables = self.facts.map_attrs, {}
         for name, output in _outputs(analysis, self.recipe).items():
             own = {"long_name": output.long_name, "units": output.units}
             own_attrs = own | (attrs if output.is_scan else of_map)

@@ -22,14 +22,9 @@ from specklestat.kernels.terms import PLANES, channel_count, fill_terms
 
 _VECTOR = 16
 _SAMPLES_WORTH_A_THREAD = 60_000
-# The workspace is one block of rows, and then these.
-_ZEROS, _HEAD, _SUMS, _RUNS = (
-    -9,
-    -8,
-    -7,
-    -6,
-)  # three runs, each followed by a spare row to overrun into
-
+# The workspace is one block of rows, and then these, counted from its end. There are three runs,
+# each followed by a spare row to overrun into.
+_ZEROS, _HEAD, _SUMS, _RUNS = -9, -8, -7, -6
 
 PlainWindow = tuple[int, Array, bool]  # a `Window`, as kernels take it
 # What one thread's sweep needs: its workspace by rows and flat, the source, the terms, the window.
@@ -64,8 +59,8 @@ def sweep(
     rows, threads = len(source), thread_count()
     parts = min(source.size // _SAMPLES_WORTH_A_THREAD, rows // window.samples, 2 * threads)
     span = rows if threads == 1 else -(-rows // max(parts, 1))
-    width = -(-(source.shape[2] + int(window.lines.max()) // 2 * 2) // _VECTOR) * _VECTOR
-    shape = window.samples + 9, channel_count(terms, source.shape[1]), width
+    width = -(-(source.shape[2] + max(window.lines.tolist()) // 2 * 2) // _VECTOR) * _VECTOR
+    shape = window.samples - _ZEROS, channel_count(terms, source.shape[1]), width
     plain = tuple(window)  # Numba types a plain tuple ten times as fast as a named one
 
     def run(start: int, stop: int) -> None:
@@ -104,29 +99,22 @@ def advance(work: Work, row: int, start: int) -> Array:
     """The (channel, column) sums at a row. Rows are taken in order, from `start` on."""
     rows, flat, source, terms, (samples, widths, wraps) = work
     margin, lines = (rows.shape[2] - source.shape[2]) // 2, at_row(widths, row)
-    last = row + (samples - 1) // 2
+    length, last = rows.shape[1] * rows.shape[2], row + (samples - 1) // 2
     for entering in range(row - samples // 2 if row == start else last, last + 1):
-        _enter(rows, flat, source, terms, samples, margin, entering)
+        slot = entering % samples  # by the frame's rows, so rounding does not depend on threads
+        fill_terms(source, entering, terms, rows, slot, margin)
+        _sum_down(flat, length, samples, slot)
     if wraps:
         _wrap(rows[_RUNS], margin, source.shape[2])
-    _sum_across(flat, rows.shape[1] * rows.shape[2], margin - lines // 2, lines)
+    _sum_across(flat, length, margin - lines // 2, lines)
     return rows[_SUMS]
 
 
 @pasted
-def _enter(
-    rows: Array, flat: Array, source: Array, terms: int, samples: int, margin: int, row: int
-) -> None:
-    """Take in a row, and leave the sums down the window that ends there in the first run."""
-    slot = row % samples  # by the frame's rows, so rounding does not depend on the threads
-    length = u64(rows.shape[1] * rows.shape[2])
-    entering = u64(slot) * length
-    head, runs = u64(len(rows) + _HEAD) * length, u64(len(rows) + _RUNS) * length
-    if 0 <= row < len(source):
-        fill_terms(source, row, terms, rows, slot, margin)
-    else:
-        for j in range(length):
-            flat[entering + j] = 0
+def _sum_down(flat: Array, row_length: int, samples: int, slot: int) -> None:
+    """Leave, in the first run, the sums down the window that ends with the row in `slot`."""
+    length, entering = u64(row_length), u64(slot * row_length)
+    head, runs = u64(len(flat) + _HEAD * row_length), u64(len(flat) + _RUNS * row_length)
     for j in range(length):
         total = flat[head + j] + flat[entering + j]
         flat[head + j] = total

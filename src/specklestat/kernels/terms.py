@@ -18,12 +18,13 @@ def channel_count(terms: int, planes: int) -> int:
 
 @pasted
 def fill_terms(source: Array, row: int, terms: int, work: Array, slot: int, margin: int) -> None:
-    """Write one row's terms into ``work[slot, :, margin:]``."""
+    """Write one row's terms into ``work[slot, :, margin:]``. Beyond the source they are 0."""
     columns, at = u64(source.shape[2]), u64(margin)
-    if terms == PLANES:
-        for plane in range(source.shape[1]):
+    is_inside = 0 <= row < len(source)
+    if terms == PLANES or not is_inside:
+        for plane in range(work.shape[1]):
             for j in range(columns):
-                work[slot, plane, at + j] = source[row, plane, j]
+                work[slot, plane, at + j] = source[row, plane, j] if is_inside else f32(0)
         return
     logs = (terms == LOG_MOMENTS) | (terms == XU_MOMENTS)
     for j in range(columns):

@@ -16,11 +16,11 @@ FEWEST_INDEPENDENT = 4
 _UNCORRECTED = np.zeros(1, np.float32)
 
 
-def window_maps(frame: Envelope, window: Window, estimator: str) -> Array:
-    """m and omega (at the frame's unit scale), stacked."""
-    maps = aligned_empty((2, *frame.shape))
+def window_maps(frame: Envelope, window: Window, estimator: str) -> tuple[Array, Array]:
+    """m, and omega at the frame's unit scale."""
+    maps = aligned_empty(frame.shape), aligned_empty(frame.shape)
     terms, redundancy = estimator_inputs(frame, window, estimator)
-    sweep(_estimate, frame.source, terms, window, redundancy, maps)
+    sweep(_estimate, frame.source, terms, window, redundancy, *maps)
     return maps
 
 
@@ -68,7 +68,9 @@ def estimate_from_sums(
 
 
 @kernel
-def _estimate(work: Work, start: int, stop: int, redundancy: Array, maps: Array) -> None:
+def _estimate(
+    work: Work, start: int, stop: int, redundancy: Array, m_map: Array, omega_map: Array
+) -> None:
     source, terms, window = work[2:]
     for row in range(start, stop):
         sums = advance(work, row, start)
@@ -78,5 +80,5 @@ def _estimate(work: Work, start: int, stop: int, redundancy: Array, maps: Array)
                 sums[0, j], sums[1, j], sums[2, j], terms, fewest, samples_each
             )
             kept = is_usable(source[row, 0, j]) & (omega > 0)
-            maps[0, row, j] = m if kept else NAN
-            maps[1, row, j] = omega if kept else NAN
+            m_map[row, j] = m if kept else NAN
+            omega_map[row, j] = omega if kept else NAN

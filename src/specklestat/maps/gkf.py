@@ -12,19 +12,19 @@ from specklestat.signal.samples import Envelope
 BANDWIDTH = 0.05  # of the window's root-mean-square amplitude
 
 
-def gkf_maps(frame: Envelope, window: Window, bandwidth: float) -> Array:
-    """m and omega (at the frame's unit scale), stacked.
+def gkf_maps(frame: Envelope, window: Window, bandwidth: float) -> tuple[Array, Array]:
+    """m, and omega at the frame's unit scale.
 
     As a function of x / b, Chen's kernel Gamma(R; x / b + 1, b) is the Poisson law of mean R / b.
     Its moments are polynomials in R, so four window sums replace an integral at every pixel.
     """
-    maps = aligned_empty((2, *frame.shape))
-    sweep(_estimate, frame.source, POWERS, window, np.float32(bandwidth), maps)
+    maps = aligned_empty(frame.shape), aligned_empty(frame.shape)
+    sweep(_estimate, frame.source, POWERS, window, np.float32(bandwidth), *maps)
     return maps
 
 
 @kernel
-def _estimate(work: Work, start: int, stop: int, b: float, maps: Array) -> None:
+def _estimate(work: Work, start: int, stop: int, b: float, m_map: Array, omega_map: Array) -> None:
     source, _, window = work[2:]
     for row in range(start, stop):
         sums = advance(work, row, start)
@@ -39,5 +39,5 @@ def _estimate(work: Work, start: int, stop: int, b: float, maps: Array) -> None:
             square = f32(1) + b * first
             quartic = fourth + b * (f32(6) * third + b * (f32(7) + b * first))
             kept = is_usable(source[row, 0, j]) & (sums[0, j] >= fewest)
-            maps[0, row, j] = square * square / (quartic - square * square) if kept else NAN
-            maps[1, row, j] = power if kept else NAN
+            m_map[row, j] = square * square / (quartic - square * square) if kept else NAN
+            omega_map[row, j] = power if kept else NAN

@@ -16,7 +16,7 @@ from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.io.masks import RoiLike, regions_of
 from specklestat.kernels.sums import middle_size
-from specklestat.maps.cells import Cells, Detrended
+from specklestat.maps.cells import Detrended
 from specklestat.maps.fit_quality import SCORED_LAWS, FitQuality, window_scores
 from specklestat.maps.sizes import WindowSize
 from specklestat.scan.labels import checked_mask
@@ -138,7 +138,7 @@ def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: FitQuality) -> R
 
 def without_brightness(region: Envelope) -> tuple[Array, Array]:
     """Amplitudes over their local RMS, away from edges and lone reflectors; and their places."""
-    speckle = Detrended.of(Cells.of(region))
+    speckle = Detrended.of_frame(region)
     omega, off_edge = speckle.cells.on_samples([speckle.omega, speckle.off_edge], region)
     kept = off_edge > min(0.5, np.nanmedian(off_edge) - 1e-3)
     kept &= ~speckle.cells.reflector_samples(region)

@@ -165,9 +165,14 @@ class Acquisition:
         return (self.sound_speed or SOFT_TISSUE_SOUND_SPEED) / (2e-3 * self.sample_spacing)
 
     @property
-    def placing(self) -> Self:
-        """Only what places a sample in the body, and the mark of approximate results."""
-        return type(self)(**{name: getattr(self, name) for name in _PLACING})
+    def placing_attrs(self) -> dict[str, object]:
+        """Those that place a sample in the body, and the mark of approximate results."""
+        return {name: value for name, value in self.attrs.items() if name in _PLACING}
+
+    @property
+    def map_attrs(self) -> dict[str, object]:
+        """Those of a map of this scan: it can be scan-converted alone, but not analysed."""
+        return self.placing_attrs | {"processed": "a map of estimates"}
 
     def require_linear(self) -> None:
         """Refuse a log-compressed scan."""

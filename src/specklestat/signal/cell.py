@@ -2,26 +2,33 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, partial
 
 import numpy as np
 
 from specklestat.core.arrays import Array, aligned_empty, median
+from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
-from specklestat.core.threads import run_spans
-from specklestat.kernels.compiling import NAN, f32, fast_log, is_usable, kernel, u64
+from specklestat.core.threads import run_spans, thread_count
+from specklestat.kernels.compiling import NAN, f32, fast_log, is_usable, kernel, pasted
+from specklestat.signal.redundancy import fill_redundancy
 
-FWHM = 2 * math.sqrt(2 * math.log(2))
 # A pulse's length is the sound speed times its duration at -20 dB. Its echo, drawn at half the
 # sound speed, is half as long, and a cell is that echo's width at -6 dB.
 CELLS_PER_PULSE_LENGTH = 2 * math.sqrt(math.log(10) / math.log(2))
 # The mean absolute difference between the logarithms of two unrelated Rayleigh amplitudes.
 RAYLEIGH_DIFFERENCE = math.log(2)
 
-_LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128])
+LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128])
+_LAG_STEPS = np.diff(LAGS, prepend=0)[:, None]
 _SMALLEST = 0.5
+_WORTH_A_THREAD = 200_000  # samples
+_PAIRS_PER_LAG, _FEWEST_PAIRS = 120_000, 16
+# The cell is measured in bands of rows, each of at least so many rows and samples.
+_MOST_BANDS, _BAND_ROWS, _BAND_SAMPLES = 16, 48, 12_000
 _FLAT = 0.9  # the difference at half a lag over that at the whole, at which it has levelled off
-_PAIRS_PER_LAG = 120_000
+_NEARLY_FLAT = 0.7  # from here on a ratio that falls again has passed a knee too
+_RAYLEIGH_LEVEL = 0.85 * RAYLEIGH_DIFFERENCE  # well under it, a knee may be noise on a wide cell
 
 
 @dataclass(frozen=True)
@@ -30,15 +37,19 @@ class Cell:
 
     axial: Array  # in samples
     lateral: Array  # in lines
+    coherence: Array  # the share of the intensity's correlation that noise leaves
     contrast: float = 1.0  # how much unrelated log amplitudes differ, against Rayleigh speckle's
-    coherence: Array | float = 1.0  # the share of the intensity's correlation that noise leaves
 
     @classmethod
     def uniform(cls, size: tuple[float, float], rows: int) -> "Cell":
         """A cell that is the same at every depth."""
-        return cls(np.full(rows, float(size[0])), np.full(rows, float(size[1])))
+        return cls(np.full(rows, float(size[0])), np.full(rows, float(size[1])), np.ones(rows))
 
-    @cached_property
+    def in_rows(self, rows: slice) -> "Cell":
+        """That of some of the frame's rows."""
+        return Cell(self.axial[rows], self.lateral[rows], self.coherence[rows], self.contrast)
+
+    @lazy
     def size(self) -> tuple[float, float]:
         """The median (samples, lines)."""
         return median(self.axial), median(self.lateral)
@@ -49,33 +60,17 @@ class Cell:
         The log-moment gap behind m decorrelates faster than intensity does: where intensities
         correlate by rho, it correlates as the sum over k >= 2 of rho**k / k**2.
         """
-        nodes = np.linspace(0, len(self.axial) - 1, min(len(self.axial), 33)).astype(int)
-        order = np.arange(1, 13)[:, None]
-        lines = np.broadcast_to(window[1], self.lateral.shape)[nodes]
-        areas = _correlation_length(self.axial[nodes] / np.sqrt(order), window[0])
-        areas = areas * _correlation_length(self.lateral[nodes] / np.sqrt(order), lines)
-        areas = 1 + (areas - 1) * np.broadcast_to(self.coherence, self.axial.shape)[nodes] ** order
-        share = 1 / order[1:] ** 2
-        tail = math.pi**2 / 6 - 1 - share.sum()
-        gap = (share * areas[1:]).sum(axis=0) + tail * np.maximum(1, areas[-1] / 2)
-        rows = np.arange(len(self.axial))
-        return np.interp(rows, nodes, areas[0]), np.interp(rows, nodes, gap / (math.pi**2 / 6 - 1))
-
-
-def _correlation_length(width: Array, window: float | Array) -> Array:
-    """The sum over lags of a Gaussian correlation of this FWHM, within a finite window."""
-    sigma = width / FWHM
-    nearest = 1 + 2 * np.exp(-0.5 / sigma**2)
-    endless = np.where(sigma > 0.6, sigma * math.sqrt(2 * math.pi), nearest)
-    # Tends to the endless sum less its first moment, and to the window itself when that is short.
-    ratio = np.maximum(endless - 1, 1e-9) / np.maximum(window - 1, 1e-9)
-    return 1 + (endless - 1) / np.sqrt(1 + 0.64 * ratio + ratio**2)
+        out, lines = np.empty((2, len(self.axial))), np.array(window[1], float, ndmin=1)
+        fill_redundancy(self.axial, self.lateral, self.coherence, float(window[0]), lines, out)
+        return out[0], out[1]
 
 
 def log_amplitude(amplitude: Array) -> Array:
     """The logarithm of a float32 frame, NaN where it is missing."""
     logs = aligned_empty(amplitude.shape)
-    run_spans(lambda a, b: _logs(amplitude[a:b].ravel(), logs[a:b].ravel()), len(logs), 512)
+    source, target = amplitude.ravel(), logs.ravel()
+    span = max(-(-len(source) // thread_count()), _WORTH_A_THREAD)
+    run_spans(lambda start, stop: _logs(source[start:stop], target[start:stop]), len(source), span)
     return logs
 
 
@@ -91,20 +86,18 @@ def measure_cell(logs: Array, noise: Array | None = None) -> Cell:
     Differences of logarithms ignore gain, and their absolute value is hardly moved by edges.
     `noise` is its mean intensity at each row, which would otherwise make the cell look small.
     """
-    rows = len(logs)
-    bands = max(1, min(rows // 48, logs.size // 12_000, 16))
-    stride = max(1, logs.size // _PAIRS_PER_LAG)
-    centres = (np.arange(bands) + 0.5) * rows / bands
+    bands = max(1, min(len(logs) // _BAND_ROWS, logs.size // _BAND_SAMPLES, _MOST_BANDS))
     coherence = np.ones(bands) if noise is None else _coherence(logs, noise, bands)
     # Noise does most of the rise at the first lag, so what is left of it is flatter.
-    flat = 1 - (1 - _FLAT) * median(coherence) ** 3
-    differences = [_differences(logs, axis, bands, stride, flat) for axis in (0, 1)]
+    flat = _FLAT if noise is None else 1 - (1 - _FLAT) * median(coherence) ** 3
+    differences = [_differences(logs, axis, bands, flat) for axis in (0, 1)]
     # Structure lifts the level along one axis more than the other; the lower is the speckle's.
-    level = np.maximum(min((mean[-1] for mean in differences), key=np.mean), 1e-9)
+    level = np.maximum(min((mean[-1] for mean in differences), key=np.ndarray.sum), 1e-9)
     widths = (_widths(speckle_correlation(mean, level) / coherence) for mean in differences)
-    axial, lateral = (np.interp(np.arange(rows), centres, width) for width in widths)
-    contrast = median(level) / RAYLEIGH_DIFFERENCE
-    return Cell(axial, lateral, contrast, np.interp(np.arange(rows), centres, coherence))
+    centres = (np.arange(bands) + 0.5) * (len(logs) / bands)
+    by_row = partial(np.interp, np.arange(len(logs), dtype=float), centres)
+    axial, lateral = map(by_row, widths)
+    return Cell(axial, lateral, by_row(coherence), median(level) / RAYLEIGH_DIFFERENCE)
 
 
 def _coherence(logs: Array, noise: Array, bands: int) -> Array:
@@ -118,47 +111,65 @@ def _coherence(logs: Array, noise: Array, bands: int) -> Array:
     return found
 
 
-def _differences(logs: Array, axis: int, bands: int, stride: int, flat: float) -> Array:
+def _differences(logs: Array, axis: int, bands: int, flat: float) -> Array:
     """Mean differences by (lag, band), up to the lag at which the speckle's share levels off."""
-    lags = _LAGS[np.maximum(_LAGS, 2) <= max(logs.shape[axis] // 2, 2)]
-    sums = np.zeros((len(lags), 2, bands))
-    mean: dict[float, float] = {}
-    knees, flatness = [], 0.0
-    for lag, by_band in zip(lags, sums, strict=True):
-        by_column = np.zeros((2, bands, logs.shape[1]), np.float32)
-        _sum_differences(logs, lag * (axis == 0), lag * (axis == 1), stride, by_column)
-        by_column.sum(axis=2, dtype=float, out=by_band)
-        total, pairs = by_band.sum(axis=1)
-        if pairs < 16 or total == 0:
-            break
-        mean[lag] = total / pairs
-        before, flatness = flatness, mean.get(lag / 2, 0) / mean[lag]
-        if lag >= 4 and (flatness > flat or (flat - _FLAT < 0.03 and 0.7 < flatness < before)):
-            knees.append(len(mean))
-            # Well under Rayleigh's level, a knee may be only noise on top of a wide cell.
-            if mean[lag] > 0.85 * RAYLEIGH_DIFFERENCE:
-                knees = [len(mean)]
-                break
-    if len(mean) < 2:
+    sums = np.zeros((len(LAGS), 2, bands))
+    count = _sum_until_level(logs, axis, flat, np.empty(len(LAGS)), sums)
+    if count < 2:
         raise NoDataError(
             "There is too little speckle here to measure the resolution cell. Check the scan and "
             "its mask, or give `cell=` in samples and lines."
         )
-    # Each band is pooled with its neighbours, and a sparse one leans on the whole frame.
-    apart = np.arange(bands)[:, None] - np.arange(bands)
-    pooled = sums[: knees[0] if knees else len(mean)] @ (np.exp(-0.5 * (apart / 0.8) ** 2) + 0.01)
+    pooled = sums[:count] @ _pooling(bands)
     return pooled[:, 0] / pooled[:, 1]
 
 
+@cache
+def _pooling(bands: int) -> Array:
+    """Weights that pool each band with its neighbours, and lean a sparse one on the whole frame."""
+    apart = np.arange(bands)[:, None] - np.arange(bands)
+    return np.exp(-0.5 * (apart / 0.8) ** 2) + 0.01
+
+
 @kernel
-def _sum_differences(logs: Array, down: int, across: int, stride: int, totals: Array) -> None:
-    (rows, columns), bands = logs.shape, totals.shape[1]
-    for row in range(0, rows - down, stride):
-        band, aside = (row + down // 2) * bands // rows, u64(across)
-        for j in range(u64(columns - across)):
-            difference = abs(logs[row, j] - logs[row + down, aside + j])
-            totals[0, band, j] += difference if difference == difference else f32(0)
-            totals[1, band, j] += f32(1) if difference == difference else f32(0)
+def _sum_until_level(logs: Array, axis: int, flat: float, mean: Array, sums: Array) -> int:
+    """Sum the differences, and count them, by lag and band. Returns the lags up to the knee."""
+    rows, bands, stride = len(logs), sums.shape[2], max(1, logs.size // _PAIRS_PER_LAG)
+    first_knee, flatness = 0, 0.0
+    for number in range(len(LAGS)):
+        lag = LAGS[number]
+        down, across = (lag, 0) if axis == 0 else (0, lag)
+        all_total = all_pairs = 0.0
+        for row in range(0, rows - down, stride):
+            total, pairs = _absolute_differences(logs[row], logs[row + down, across:])
+            band = (row + down // 2) * bands // rows
+            sums[number, 0, band] += total
+            sums[number, 1, band] += pairs
+            all_total, all_pairs = all_total + total, all_pairs + pairs
+        if lag > max(logs.shape[axis] // 2, 2) or all_pairs < _FEWEST_PAIRS or all_total == 0:
+            return first_knee or number
+        mean[number] = all_total / all_pairs
+        if lag < 4:
+            continue
+        before, flatness = flatness, mean[number - 2] / mean[number]  # two back is half the lag
+        falls_again = flat - _FLAT < 0.03 and _NEARLY_FLAT < flatness < before  # in little noise
+        if flatness > flat or falls_again:
+            if mean[number] > _RAYLEIGH_LEVEL:
+                return number + 1
+            first_knee = first_knee or number + 1
+    return first_knee or len(LAGS)
+
+
+@pasted
+def _absolute_differences(first: Array, second: Array) -> tuple[float, float]:
+    """Their sum, and how many are known."""
+    total = pairs = f32(0)
+    for j in range(len(second)):
+        difference = abs(first[j] - second[j])
+        is_known = difference == difference
+        total += difference if is_known else f32(0)
+        pairs += f32(is_known)
+    return total, pairs
 
 
 def speckle_correlation(difference: Array, level: Array | float) -> Array:
@@ -172,9 +183,10 @@ def speckle_correlation(difference: Array, level: Array | float) -> Array:
 
 def _widths(correlation: Array) -> Array:
     """The FWHM in each band, from correlations by (lag, band)."""
-    correlation = np.vstack([np.ones(correlation.shape[1]), correlation])
     # For a Gaussian pulse this is twice the lag over the FWHM: a straight line through zero.
-    reach = np.sqrt(-np.log2(np.clip(correlation, 1e-5, 1)))
-    reach = np.maximum.accumulate(reach, axis=0)
-    steps = np.r_[0, _LAGS][: len(reach)]
-    return np.array([max(2 * np.interp(1, column, steps), _SMALLEST) for column in reach.T])
+    reach = np.maximum.accumulate(np.sqrt(-np.log2(correlation.clip(1e-5, 1))))
+    before = np.zeros_like(reach)
+    before[1:] = reach[:-1]
+    # The lag at which it gets to 1 is the sum of what lies under 1 of each step between lags.
+    under = ((1 - before) / (reach - before + 1e-12)).clip(0, 1)
+    return np.maximum(2 * (under * _LAG_STEPS[: len(reach)]).sum(axis=0), _SMALLEST)

@@ -69,7 +69,8 @@ class Envelope:
     @lazy
     def cell(self) -> Cell:
         """The resolution cell, measured unless it was stated."""
-        return self.known_cell or measure_cell(self.logs, self.noise)
+        # Not `self.logs`, which would stay in memory: a window map has no further use for them.
+        return self.known_cell or measure_cell(log_amplitude(self.amplitude), self.noise)
 
     @lazy
     def derived(self) -> dict[type, Any]:
@@ -94,10 +95,7 @@ class Envelope:
             first_line=whole.first_line + (box[1].start or 0),
             wraps=whole.wraps and amplitude.shape[1] == whole.shape[1],
         )
-        coherence = np.broadcast_to(self.cell.coherence, self.cell.axial.shape)
-        cell = Cell(
-            self.cell.axial[rows], self.cell.lateral[rows], self.cell.contrast, coherence[rows]
-        )
+        cell = self.cell.in_rows(rows)
         noise = None if self.noise is None else self.noise[rows]
         return Envelope(amplitude, self.scale, geometry, cell, self.pulse_length, noise=noise)
 

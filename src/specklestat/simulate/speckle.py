@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage, special
 
 from specklestat.core.arrays import Array, Seed
-from specklestat.signal.cell import FWHM
+from specklestat.signal.redundancy import FWHM
 from specklestat.statistics.shape import shape_of_gap
 
 CellSize = tuple[float, float]

@@ -53,7 +53,7 @@ def write_mask(
     dims = DIMS[-values.ndim :]
     variable = xr.Variable(dims, values, {"long_name": meaning}, {"zlib": True, "complevel": 1})
     coords = {dim: scan[dim].values for dim in dims}
-    attrs = Acquisition.of(scan).placing.attrs
+    attrs = Acquisition.of(scan).placing_attrs
     save(
         xr.Dataset({"labels": variable}, coords, attrs | provenance({})), path, overwrite=overwrite
     )
