@@ -8,7 +8,7 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.engine.frames import Frames
-from specklestat.maps.adaptive import adaptive_maps
+from specklestat.maps.adaptive import adaptive_m
 from specklestat.spectra.calibrated import reporting_frequency
 from specklestat.spectra.phantom import PhantomSpectra
 from specklestat.spectra.settings import SpectralSettings
@@ -36,7 +36,7 @@ class Reference:
         if settings.reference_attenuation is not None:
             spectra = PhantomSpectra.of(frames)
             reporting_frequency(spectra, settings)  # refuse a wrong one once, not for every scan
-        profiles = frames.found(lambda frame: depth_profile(adaptive_maps(frame.envelope)[0]))
+        profiles = frames.found(lambda frame: depth_profile(adaptive_m(frame.envelope)))
         m, geometry = np.ma.masked_invalid(profiles).mean(axis=0).filled(np.nan), frames.geometry
         return cls(
             speckle=PhantomSpeckle.of(frames),

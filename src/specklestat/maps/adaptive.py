@@ -80,22 +80,25 @@ class _Level(NamedTuple):
     variance: Array
 
 
-def adaptive_maps(frame: Envelope) -> Array:
-    """m, omega (at the frame's unit scale) and the standard error of m, stacked."""
+def adaptive_m(frame: Envelope) -> Array:
+    """The map of m alone."""
     speckle = Detrended.of_frame(frame)
-    return maps_on_frame(frame, speckle, pooled_gap(speckle))
+    return speckle.cells.on_samples(_block_maps(speckle, pooled_gap(speckle))[:1], frame)[0]
 
 
 def maps_on_frame(frame: Envelope, speckle: Detrended, pooled: Pooled) -> Array:
-    """The three maps, from blocks to samples."""
+    """m, omega (at the frame's unit scale) and the standard error of m, stacked."""
+    return speckle.cells.on_samples(_block_maps(speckle, pooled), frame)
+
+
+def _block_maps(speckle: Detrended, pooled: Pooled) -> list[Array]:
     log_gap, spread, omega = pooled.log_gap, np.sqrt(pooled.variance), speckle.omega
     if speckle.cells.noise.any():
         share = speckle.noise_share
         low, log_gap, high = (clean_log_gap(log_gap + side * spread, share) for side in (-1, 0, 1))
         spread, omega = (high - low) / 2, omega * (1 - share)
     gap = np.exp(log_gap)
-    error = shape_slopes(gap) * spread
-    return speckle.cells.on_samples([quick_shapes(gap), omega, error], frame)
+    return [quick_shapes(gap), omega, shape_slopes(gap) * spread]
 
 
 def edge_guide(speckle: Detrended) -> Array:

@@ -1,5 +1,6 @@
 """Goodness of fit in every window, for the Rayleigh, Nakagami and Gamma laws."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -14,13 +15,12 @@ from specklestat.core.threads import run_spans
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
 from specklestat.kernels.sums import Window, middle_size
-from specklestat.maps.fit_scores import score_windows
+from specklestat.maps.fit_scores import SCORED_LAWS, score_windows
 from specklestat.maps.sizes import WindowSize
 from specklestat.maps.windowed import WindowedMap, window_setting
 from specklestat.signal.samples import Envelope
 from specklestat.statistics.shape import BINS, checked_bins
 
-SCORED_LAWS = ("rayleigh", "nakagami", "gamma")
 MEASURES = ("ks", "kl", "chi_square", "shape")
 WINDOW = "11x11"  # the chapter's
 _BATCH_SAMPLES = 250_000  # in the windows that are copied out and scored together
@@ -105,18 +105,18 @@ def window_scores(
     scores = np.full((len(SCORED_LAWS), len(MEASURES) if tiles else 2, *shape), np.nan, np.float32)
     if not scores.size:
         return scores
-    if tiles:
-        windows = sliding_window_view(frame.amplitude, size)[:: size[0], :: size[1]]
-    else:
+    amplitude, steps = frame.amplitude, size if tiles else (1, 1)
+    if not tiles:
         down, across = ((side // 2, (side - 1) // 2) for side in size)
-        padded = np.pad(
-            frame.amplitude, [(0, 0), across], "wrap" if frame.geometry.wraps else "constant"
-        )
-        windows = sliding_window_view(np.pad(padded, [down, (0, 0)]), size)
+        beside = "wrap" if frame.geometry.wraps else "constant"
+        amplitude = np.pad(np.pad(amplitude, [(0, 0), across], beside), [down, (0, 0)])
+    strips, count = sliding_window_view(amplitude, size[0], axis=0)[:: steps[0]], math.prod(size)
 
     def score(start: int, stop: int) -> None:
-        out = scores[:, :, start:stop].reshape(*scores.shape[:2], -1)
-        score_windows(windows[start:stop].reshape(out.shape[2], -1), bins, out)
+        # With a strip's columns laid end to end, each window's samples lie together.
+        laid = strips[start:stop].reshape(stop - start, -1)
+        windows = sliding_window_view(laid, count, axis=1)[:, :: steps[1] * size[0]]
+        score_windows(windows, bins, scores[:, :, start:stop].reshape(*scores.shape[:2], -1))
 
-    run_spans(score, shape[0], max(1, _BATCH_SAMPLES // windows[0].size))
+    run_spans(score, shape[0], max(1, _BATCH_SAMPLES // (shape[1] * count)))
     return scores

@@ -22,20 +22,26 @@ from specklestat.kernels.compiling import (
 )
 from specklestat.statistics.shape import LEAST_PROBABILITY, shape_of_gap
 
+# The power of the amplitude that has a Gamma law, and whether its shape is fitted.
+_LAWS = {"rayleigh": (2, False), "nakagami": (2, True), "gamma": (1, True)}
+SCORED_LAWS = tuple(_LAWS)
 _CLASSES = 8  # equally likely ones, for the chi-square statistic
 _LOOP_BYTES = 256  # what a vectorised loop takes at a time. A remainder would go one by one.
 _TERMS_A_PASS = 6
+_SINGLE_DIGITS, _DOUBLE_DIGITS = 13.0, 34.0  # natural ones, to which a CDF is summed
 _KL_DIGITS = 14.0  # a bin's probability is kept to about exp(-14), a millionth
 
 
 def score_windows(windows: Array, bins: int, out: Array) -> None:
-    """Fill `out`, as (law, measure, window), for the rows of `windows` that are whole and vary.
+    """Fill `out`, as (law, measure, window), for the windows that are whole and vary.
 
-    The measures are KS, KL and, if `out` has room, the chi-square statistic and the shape.
+    `windows` is laid out (row, column, sample). The measures are KS, KL and, if `out` has room,
+    the chi-square statistic and the shape.
     """
-    count = windows.shape[1]
-    padded = np.empty((len(windows), _padded(count, 4)), f32)
-    padded[:, :count] = windows
+    count = windows.shape[2]
+    padded = np.empty((*windows.shape[:2], _padded(count, 4)), f32)
+    padded[..., :count] = windows
+    padded = padded.reshape(-1, padded.shape[2])
     padded[:, :count].sort(axis=1)  # NaN goes last
     least, most = padded[:, 0], padded[:, count - 1]
     whole = (least > 0) & (least < most) & (most < np.inf)
@@ -43,27 +49,22 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
     x = padded if whole.all() else padded[whole]
     edges, moments = np.empty((len(x), _padded(bins + 1, 8))), np.empty((3, len(x)))
     shares = np.zeros(edges.shape, f32)
-    _histograms(x, bins, np.empty(count, np.uint32), edges, shares)
+    _histograms(x, count, bins, np.empty(x.shape[1], np.uint32), edges, shares)
     _moments(x, count, moments)
-    log_edges = np.log(edges)
+    log_edges, ratios, cdf = np.log(edges), np.empty_like(edges), np.zeros(edges.size + 1)
     mean, power, mean_log = moments
     scores = np.empty((3, 4, len(x)), f32)
-    for law, (exponent, level) in enumerate([(2, power), (2, power), (1, mean)]):
-        log_level = np.log(level)
-        shape = shape_of_gap(log_level - exponent * mean_log) if law else np.ones(len(x))
-        log_front = shape * (np.log(shape) - 1) - special.gammaln(shape + 1) if law else -shape
+    for law, (exponent, shape_is_free) in enumerate(_LAWS.values()):
+        level = power if exponent == 2 else mean
+        log_level, shape, log_front = np.log(level), np.ones(len(x)), -np.ones(len(x))
+        if shape_is_free:
+            shape = shape_of_gap(log_level - exponent * mean_log)
+            log_front = shape * (np.log(shape) - 1) - special.gammaln(shape + 1)
         fits = np.array([shape, level, log_level, log_front])
         points = np.empty((3, x.shape[1]), f32)
         _ks(x, count, exponent, fits, out.shape[1] > 2, points, scores[law])
-        _kl(
-            edges,
-            log_edges,
-            shares,
-            exponent,
-            fits,
-            np.zeros((2, edges.shape[1] + 1)),
-            scores[law, 1],
-        )
+        _cdf_at_edges(edges, log_edges, exponent, fits, ratios, cdf[:-1].reshape(edges.shape))
+        _kl(shares, cdf, scores[law, 1])
         scores[law, 3] = shape
     for target, found in zip(out, scores, strict=True):
         for measure, values in zip(target, found, strict=False):
@@ -75,14 +76,15 @@ def _padded(count: int, item_bytes: int) -> int:
 
 
 @kernel
-def _histograms(x: Array, bins: int, numbers: Array, edges: Array, shares: Array) -> None:
+def _histograms(
+    x: Array, count: int, bins: int, numbers: Array, edges: Array, shares: Array
+) -> None:
     """Each sorted window's edges, and its share of samples between them. Padding is empty bins."""
-    count = len(numbers)
     for i in range(len(x)):
         low, span = np.float64(x[i, 0]), np.float64(x[i, -1]) - x[i, 0]
         for k in range(edges.shape[1]):
             edges[i, k] = low + min(k, bins) * span / bins
-        for k in range(count):
+        for k in range(len(numbers)):
             numbers[k] = min(i32((x[i, k] - low) / span * bins), i32(bins - 1))
         for k in range(count):
             shares[i, numbers[k]] = k + 1  # the last to write counts all that are up to this bin
@@ -98,10 +100,11 @@ def _moments(x: Array, count: int, moments: Array) -> None:
     for i in range(len(x)):
         total = power = total_log = 0.0
         middle = x[i, count // 2]  # logarithms near zero keep their digits
-        for k in range(count):
-            value = np.float64(x[i, k])
+        for k in range(x.shape[1]):
+            counts = np.float64(k < count)  # the padding does not
+            value = counts * x[i, k]
             total, power = total + value, power + value * value
-            total_log += fast_log(x[i, k] / middle)
+            total_log += counts * fast_log(x[i, k] / middle)
         moments[0, i], moments[1, i] = total / count, power / count
         moments[2, i] = total_log / count + math.log(np.float64(middle))
 
@@ -113,17 +116,25 @@ def _limit(shape: float, digits: float) -> float:
 
 
 @pasted
-def _series(points: Array, count: int, shape: float, digits: float) -> None:
-    """From rising ratios to the mean in row 0, the CDF's series in row 1, which starts at 1."""
-    real, y = points.dtype.type, shape * points[0, count - 1]
+def _series(ratios: Array, shape: float, digits: float, totals: Array) -> None:
+    """The CDF's series at rising ratios to the mean, into `totals`, which start at 1.
+
+    Term n is the one before it times ratio / (1 + n / shape). Horner's rule sums a few in each
+    pass, from the last, with coefficients relative to the pass's first so that none underflows.
+    """
+    real, y, inverse = ratios.dtype.type, shape * ratios[-1], 1 / shape
     terms = int(y - shape + math.sqrt(2 * digits * y) + digits / 3)
     for first in range((terms - 1) // _TERMS_A_PASS * _TERMS_A_PASS, -1, -_TERMS_A_PASS):
-        for j in range(count):
-            total = points[1, j]
+        divisor = 1.0
+        for k in range(_TERMS_A_PASS):
+            divisor *= 1 + (first + k + 1) * inverse
+        for j in range(len(ratios)):
+            coefficient = 1 / divisor
+            total = totals[j] * real(coefficient)
             for k in range(_TERMS_A_PASS):
-                factor = real(shape / (shape + (first + _TERMS_A_PASS - k)))
-                total = real(1) + total * (points[0, j] * factor)
-            points[1, j] = total
+                coefficient *= 1 + (first + _TERMS_A_PASS - k) * inverse
+                total = real(coefficient) + total * ratios[j]
+            totals[j] = total
 
 
 @kernel
@@ -131,7 +142,7 @@ def _ks(
     x: Array, count: int, exponent: int, fits: Array, classes: bool, points: Array, out: Array
 ) -> None:
     """The KS distance and, with `classes`, the chi-square statistic, in single precision."""
-    padded, digits = x.shape[1], 13.0
+    padded, digits = x.shape[1], _SINGLE_DIGITS
     for k in range(padded):  # the padding repeats the greatest sample
         points[2, k] = (min(k, count - 1) + 0.5) / count
     for i in range(len(x)):
@@ -144,7 +155,7 @@ def _ks(
             for k in range(padded):
                 points[1, k] = f32(1) - fast_exp(-points[0, k])
         else:
-            _series(points, padded, shape, digits)
+            _series(points[0], shape, digits, points[1])
             for k in range(padded):
                 ratio = points[0, k]
                 points[1, k] *= fast_exp(front + f32(shape) * (fast_log(ratio) - (ratio - f32(1))))
@@ -168,38 +179,41 @@ def _chi_square(fitted: Array) -> float:
 
 
 @kernel
-def _kl(
-    edges: Array,
-    log_edges: Array,
-    shares: Array,
-    exponent: int,
-    fits: Array,
-    points: Array,
-    out: Array,
+def _cdf_at_edges(
+    edges: Array, log_edges: Array, exponent: int, fits: Array, ratios: Array, cdf: Array
 ) -> None:
-    """In double precision, since a bin far in the tail has next to no probability."""
-    count, digits = edges.shape[1], 34.0
+    """In double precision, since a bin far in the tail has next to no probability.
+
+    Each step has its own loop over the windows, so that the processor overlaps several of them.
+    """
+    count, digits = edges.shape[1], _DOUBLE_DIGITS
     for i in range(len(edges)):
-        shape, scale, log_mean, front = fits[0, i], 1 / fits[1, i], fits[2, i], fits[3, i]
-        limit = _limit(shape, digits)
+        scale, limit = 1 / fits[1, i], _limit(fits[0, i], digits)
         for k in range(count):
             power = edges[i, k] * (edges[i, k] if exponent == 2 else 1.0)
-            points[0, k], points[1, k] = min(power * scale, limit), 1
-        if shape == 1:
-            for k in range(count):
-                points[1, k] = 1 - precise_exp(-points[0, k])
-        else:
-            # The nearer the last bin is to the mean, the fewer digits its probability lies under 1.
-            last = points[0, count - 1]
-            _series(points, count, shape, min(_KL_DIGITS + shape * abs(last - 1), digits))
-            for k in range(count):
-                ratio, log_ratio = points[0, k], exponent * log_edges[i, k] - log_mean
-                fitted = points[1, k] * precise_exp(front + shape * (log_ratio - (ratio - 1)))
-                points[1, k] = 1.0 if ratio >= limit else fitted
-        divergence = f32(0)
+            ratios[i, k], cdf[i, k] = min(power * scale, limit), 1
+    for i in range(len(edges)):
+        # The nearer the last bin is to the mean, the fewer digits its probability lies under 1.
+        shape, last = fits[0, i], ratios[i, count - 1]
+        if shape != 1:
+            _series(ratios[i], shape, min(_KL_DIGITS + shape * abs(last - 1), digits), cdf[i])
+    for i in range(len(edges)):
+        shape, log_mean, front = fits[0, i], fits[2, i], fits[3, i]
+        limit = _limit(shape, digits)
         for k in range(count):
-            expected = f32(max(points[1, k + 1] - points[1, k], LEAST_PROBABILITY))
-            divergence += (
-                shares[i, k] * fast_log(shares[i, k] / expected) if shares[i, k] else f32(0)
-            )
+            ratio, log_ratio = ratios[i, k], exponent * log_edges[i, k] - log_mean
+            power = precise_exp(-ratio if shape == 1 else front + shape * (log_ratio - (ratio - 1)))
+            fitted = 1 - power if shape == 1 else cdf[i, k] * power
+            cdf[i, k] = 1.0 if ratio >= limit else fitted
+
+
+@kernel
+def _kl(shares: Array, cdf: Array, out: Array) -> None:
+    """`cdf` is flat, with a spare entry at its end. A window's last bin is always empty."""
+    count = shares.shape[1]
+    for i in range(len(shares)):
+        divergence, own = f32(0), cdf[i * count :]
+        for k in range(count):
+            expected = f32(max(own[k + 1] - own[k], LEAST_PROBABILITY))
+            divergence += shares[i, k] * fast_log(max(shares[i, k], f32(1e-12)) / expected)
         out[i] = divergence

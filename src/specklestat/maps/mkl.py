@@ -20,6 +20,7 @@ from specklestat.statistics.shape import quick_shape
 
 _SMALLEST_SIDE = 5.0  # cells; the paper's smallest kernel is 5 x 5
 _SIDE_RATIO = 1.3
+_MOST_SIDES = 8  # on a very large frame they lie further apart, so that time grows only with size
 _BIN_WIDTH = 0.6  # in log intensity: 2.6 dB
 _MOST_BINS = 48
 _STRETCH, _BLOCK_STRETCH = 64, 32  # samples, and blocks, that are estimated or skipped together
@@ -31,21 +32,21 @@ _LOG_SHAPES = (-3.0, 4.0, 57)
 _LOG_RATIOS = (-16.0, 5.0, 421)
 
 
-def mkl_maps(frame: Envelope, estimator: str) -> tuple[Array, Array]:
-    """m and omega (at the frame's unit scale) stacked, and the chosen side in cells."""
+def mkl_maps(frame: Envelope, estimator: str) -> list[Array]:
+    """m, omega at the frame's unit scale, and the chosen side in cells."""
     cell = np.maximum(frame.cell.size, 1.0)
     sides = _kernel_sides(frame, cell)
     blocks = Blocks.covering(frame, cells=1, fewest=24)
     chosen = _best_fitting(frame, blocks, sides[:, None] * cell / blocks.size)
     # The windows are numbered from 1. A sample that waits for none is missing, or has its estimate.
     waiting = blocks.repeat(chosen + 1) * frame.usable
-    maps = np.full((3, *frame.shape), np.nan, np.float32)
+    maps = [np.full(frame.shape, np.nan, np.float32) for _ in range(3)]
     windows = [fixed_window(nearest_odd(side * cell), frame.geometry.wraps) for side in sides]
     inputs = [estimator_inputs(frame, window, estimator) for window in windows]
 
     def take(index: int, least: int) -> None:
         terms, redundancy = inputs[index]
-        rest = redundancy, waiting, least, f32(sides[index]), maps
+        rest = redundancy, waiting, least, f32(sides[index]), *maps
         sweep(_take, frame.source, terms, windows[index], *rest)
 
     # Where the chosen window gives no estimate, a smaller one is tried, and then a larger.
@@ -54,7 +55,7 @@ def mkl_maps(frame: Envelope, estimator: str) -> tuple[Array, Array]:
     for index in range(1, len(sides)):
         if waiting.any():
             take(index, 1)
-    return maps[:2], maps[2]
+    return maps
 
 
 def _kernel_sides(frame: Envelope, cell: Array) -> Array:
@@ -67,7 +68,7 @@ def _kernel_sides(frame: Envelope, cell: Array) -> Array:
         )
     largest = min(max(math.sqrt(extent.prod()) / 8 + 4, 2 * _SMALLEST_SIDE), extent.min() - 1)
     count = 1 + round(math.log(largest / _SMALLEST_SIDE, _SIDE_RATIO))
-    return np.geomspace(_SMALLEST_SIDE, largest, count)
+    return np.geomspace(_SMALLEST_SIDE, largest, min(count, _MOST_SIDES))
 
 
 def _best_fitting(frame: Envelope, blocks: Blocks, sizes: Array) -> Array:
@@ -192,15 +193,17 @@ def _take(
     waiting: Array,
     least: int,
     side: float,
-    maps: Array,
+    m_map: Array,
+    omega_map: Array,
+    side_map: Array,
 ) -> None:
     """Put this window's m, omega and side where a sample waits for window `least` or a larger."""
     terms, window = work[3:]
     for row in range(start, stop):
         sums = advance(work, row, start)
         fewest, samples_each = fewest_samples(window, row), at_row(redundancy, row)
-        for first in range(0, maps.shape[2], _STRETCH):
-            ends, wanted = (u64(first), u64(min(first + _STRETCH, maps.shape[2]))), False
+        for first in range(0, waiting.shape[1], _STRETCH):
+            ends, wanted = (u64(first), u64(min(first + _STRETCH, waiting.shape[1]))), False
             for j in range(*ends):
                 wanted |= waiting[row, j] >= np.uint8(least)
             if not wanted:
@@ -210,5 +213,5 @@ def _take(
                     sums[0, j], sums[1, j], sums[2, j], terms, fewest, samples_each
                 )
                 if (waiting[row, j] >= np.uint8(least)) & (omega > 0) & (m < INF):
-                    maps[0, row, j], maps[1, row, j], maps[2, row, j] = m, omega, side
+                    m_map[row, j], omega_map[row, j], side_map[row, j] = m, omega, side
                     waiting[row, j] = 0

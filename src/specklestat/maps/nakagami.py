@@ -184,14 +184,14 @@ class Nakagami(Analysis):
         windows = [size.window(envelope) for size in self.sizes]
         fields = window_fields(windows[-1]) if self._sizes_windows else {}
         if self.method == "mkl":
-            maps, fields["kernel"] = mkl_maps(envelope, self.estimator)
+            m, omega, fields["kernel"] = mkl_maps(envelope, self.estimator)
         elif self.bandwidth:
-            maps = gkf.gkf_maps(envelope, windows[0], self.bandwidth)
+            m, omega = gkf.gkf_maps(envelope, windows[0], self.bandwidth)
         elif self.method == "window":
-            maps = window_maps(envelope, windows[0], self.estimator)
+            m, omega = window_maps(envelope, windows[0], self.estimator)
         else:
-            maps = wmc.wmc_maps(envelope, windows, self.estimator)
-        return {"m": maps[0], "omega": envelope.rescaled(maps[1], 2), **fields}
+            m, omega = wmc.wmc_maps(envelope, windows, self.estimator)
+        return {"m": m, "omega": envelope.rescaled(omega, 2), **fields}
 
 
 def adaptive_fields(frame: Envelope, speckle: Detrended, pooled: Pooled) -> Fields:

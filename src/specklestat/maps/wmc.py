@@ -13,16 +13,16 @@ from specklestat.signal.samples import Envelope
 SIDES = {"wmc": range(1, 8), "wmc-large": range(7, 11)}
 
 
-def wmc_maps(frame: Envelope, windows: Sequence[Window], estimator: str) -> Array:
-    """m and omega (at the frame's unit scale), stacked.
+def wmc_maps(frame: Envelope, windows: Sequence[Window], estimator: str) -> tuple[Array, Array]:
+    """m, and omega at the frame's unit scale.
 
     Beside a mask some windows hold too little; the mean is then over the others.
     """
-    total = np.zeros((2, *frame.shape), np.float32)
-    count = np.zeros(frame.shape, np.float32)
+    m_total, omega_total, count = (np.zeros(frame.shape, np.float32) for _ in range(3))
     for window in windows:
-        maps = window_maps(frame, window, estimator)
-        count += maps[0] > 0
-        total += np.fmax(maps, 0, out=maps)
+        m, omega = window_maps(frame, window, estimator)
+        count += m > 0
+        m_total += np.fmax(m, 0, out=m)
+        omega_total += np.fmax(omega, 0, out=omega)
     count[count == 0] = np.nan
-    return np.divide(total, count, out=total)
+    return m_total / count, omega_total / count

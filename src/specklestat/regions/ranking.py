@@ -17,7 +17,8 @@ from specklestat.engine.frames import Frames
 from specklestat.io.masks import RoiLike, regions_of
 from specklestat.kernels.sums import middle_size
 from specklestat.maps.cells import Detrended
-from specklestat.maps.fit_quality import SCORED_LAWS, FitQuality, window_scores
+from specklestat.maps.fit_quality import FitQuality, window_scores
+from specklestat.maps.fit_scores import SCORED_LAWS
 from specklestat.maps.sizes import WindowSize
 from specklestat.scan.labels import checked_mask
 from specklestat.signal.samples import Envelope

@@ -16,13 +16,14 @@ from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.engine.runner import Outcome
 from specklestat.io.masks import RoiLike, regions_of
-from specklestat.maps.adaptive import adaptive_maps
+from specklestat.maps.adaptive import adaptive_m
 from specklestat.maps.fixed import window_maps
 from specklestat.maps.models import map_analysis, map_outputs
 from specklestat.maps.sizes import Size
 from specklestat.regions.estimates import ESTIMATES, estimates
 from specklestat.regions.summaries import checked_percentiles, percentile_columns
 from specklestat.regions.volumes import VolumeRegions
+from specklestat.scan.geometry import Geometry
 from specklestat.scan.labels import WHOLE_FRAME, mask_at
 from specklestat.signal.samples import Envelope
 
@@ -123,19 +124,17 @@ def region_rows(
 ) -> list[Row]:
     """One row for each region of a frame, with the medians of an analysis's `maps` and of m."""
     envelope, maps = frame.envelope, maps or {}
-    m_map = maps["m"] if "m" in maps else adaptive_maps(envelope)[0]
+    m_map = maps["m"] if "m" in maps else adaptive_m(envelope)
     conventional, usable = _conventional_map(envelope), envelope.usable
-    geometry = frame.geometry
-    areas = geometry.sample_areas() if geometry.calibrated else np.full(len(usable), np.nan)
     summarised = {name: maps[name] for name in median_columns().values() if name in maps}
     rows = []
     for name, box, inside in _regions(labels, frame):
         kept = inside & usable[box]
-        row: Row = {"region": name, "samples": int(kept.sum()), "reason": TOO_LITTLE}
-        row["usable_fraction"] = row["samples"] / inside.sum()
-        row["area_mm2"] = float(inside.sum(axis=1) @ areas[box[0]])
+        row: Row = {"region": name, "samples": np.count_nonzero(kept), "reason": TOO_LITTLE}
+        row["usable_fraction"] = row["samples"] / np.count_nonzero(inside)
+        row["area_mm2"] = _area(frame.geometry, box, inside)
         region = envelope if labels is None else envelope.cropped(box).within(inside)
-        if kept.any():
+        if row["samples"]:
             row |= estimates(region)
         if "m" in row:
             low, middle, high = _quartiles(m_map[box][kept])
@@ -143,8 +142,7 @@ def region_rows(
             own = {name: each[box] for name, each in summarised.items()}
             row |= {f"{name}_median": _quartiles(each[kept])[1] for name, each in own.items()}
             row |= percentile_columns({"m_map": m_map[box]} | own, kept, percentiles)
-            windows = conventional[box][kept & np.isfinite(conventional[box])]
-            row["m_moments_3_pulses"] = windows.mean(dtype=float) if windows.size else np.nan
+            row["m_moments_3_pulses"] = _mean(conventional[box], kept)
             row["snr_db"] = _snr(region, kept)
             row |= analysis.region_measures(region) if analysis else {}
             if "saturated" in maps:
@@ -165,10 +163,23 @@ def _regions(labels: Array | None, frame: Frame) -> Iterator[tuple[int | str, Bo
         yield int(name), box, labels[box] == name
 
 
+def _area(geometry: Geometry, box: Box, inside: Array) -> float:
+    """In square mm, if the scale is known."""
+    if not geometry.calibrated:
+        return np.nan
+    return float(inside.sum(axis=1) @ geometry.sample_areas()[box[0]])
+
+
+def _mean(values: Array, kept: Array) -> float:
+    """That of the kept samples at which a map has a value."""
+    known = values[kept & np.isfinite(values)]
+    return known.mean(dtype=float) if known.size else np.nan
+
+
 def _quartiles(values: Array) -> Array:
     """From enough of a smooth map."""
     values = thinned(values, 100_000)
-    values = values[np.isfinite(values)].astype(float)
+    values = np.sort(values[np.isfinite(values)]).astype(float)  # sorting is the faster partition
     return np.quantile(values, [0.25, 0.5, 0.75]) if values.size else np.full(3, np.nan)
 
 

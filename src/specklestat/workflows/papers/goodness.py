@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from specklestat.core.arrays import Array
-from specklestat.maps.fit_quality import SCORED_LAWS
+from specklestat.maps.fit_scores import SCORED_LAWS
 from specklestat.report import charts
 from specklestat.statistics.binning import binned
 from specklestat.statistics.distances import kl_divergence, ks_distance

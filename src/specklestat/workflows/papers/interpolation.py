@@ -7,7 +7,7 @@ from scipy import ndimage, stats
 
 from specklestat.core.arrays import Array
 from specklestat.ivus.polar import row_means
-from specklestat.maps.fit_quality import SCORED_LAWS
+from specklestat.maps.fit_scores import SCORED_LAWS
 from specklestat.report import charts
 from specklestat.simulate.speckle import nakagami_speckle
 from specklestat.simulate.textures import random_walk
