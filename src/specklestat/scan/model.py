@@ -116,10 +116,10 @@ def _named(array: xr.DataArray) -> xr.DataArray:
     """Our dimension names are followed, and any others are taken to be in our order."""
     check_layout(array)
     dims = DIMS[-array.ndim :]
-    if set(array.dims) == set(dims):
-        array = array.transpose(*dims)
-    else:
+    if set(array.dims) != set(dims):
         array = xr.DataArray(array.variable, dims=dims, attrs=array.attrs)
+    elif array.dims != dims:
+        array = array.transpose(*dims)
     numbers = {dim: np.arange(array.sizes[dim]) for dim in dims if dim not in array.coords}
     return array.assign_coords(numbers) if numbers else array
 

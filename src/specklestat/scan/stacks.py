@@ -65,7 +65,7 @@ def transform_frames(scan: xr.DataArray, transform: Callable[[Array], Array]) ->
         values = lazy_stack(lambda at: transform(scan.variable[at].values), frame_count(scan))
         if scan.encoding != _LAZY:
             values = xr.Variable(DIMS, values.values)
-    coords = dict(scan.coords)
+    coords: Mapping[Any, xr.DataArray] = scan.coords
     if values.shape != scan.shape:
         coords = {name: each for name, each in coords.items() if DEPTH not in each.dims}
         coords[DEPTH] = xr.DataArray(np.arange(values.shape[-2]), dims=DEPTH)

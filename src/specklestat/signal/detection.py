@@ -18,7 +18,7 @@ from specklestat.core.threads import run_spans
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import row_rate
 from specklestat.scan.guess import require_plain_envelope
-from specklestat.scan.model import as_scan, plain_array
+from specklestat.scan.model import as_scan, plain_array, settled
 from specklestat.scan.stacks import transform_frames
 from specklestat.scan.units import QUANTITIES
 from specklestat.signal import clipping, usable
@@ -62,7 +62,8 @@ def envelope(scan: ArrayLike, *, band: Band | None = None) -> xr.DataArray:
     """
     scan = as_scan(scan)
     detect, known = detector(scan, band)
-    return as_scan(known.written_to(transform_frames(scan, detect)))
+    detected, known = settled(transform_frames(scan, detect), known)
+    return known.written_to(detected)
 
 
 def detector(scan: xr.DataArray, band: Band | None = None) -> tuple[Detector, Acquisition]:
@@ -221,12 +222,13 @@ def filtered_lines(
 ) -> Array:
     """`finish` of each line's positive frequencies under a response. Lines are padded first."""
     length = fft.next_fast_len(len(rf) + min(len(rf), round(12 / carrier)), real=True)
-    gain, result = 2 * response(fft.rfftfreq(length)).astype(np.float32), np.empty_like(rf)
+    gain = 2 * response(fft.rfftfreq(length)).astype(np.complex64)[:, None]
+    result = np.empty_like(rf)
 
     def transform(start: int, stop: int) -> None:
-        spectrum = np.zeros((length, stop - start), np.complex64)
-        half = fft.rfft(rf[:, start:stop], length, axis=0)
-        np.multiply(half, gain[:, None], out=spectrum[: len(gain)])
+        spectrum = np.empty((length, stop - start), np.complex64)
+        np.multiply(fft.rfft(rf[:, start:stop], length, axis=0), gain, out=spectrum[: len(gain)])
+        spectrum[len(gain) :] = 0
         result[:, start:stop] = finish(fft.ifft(spectrum, axis=0, overwrite_x=True)[: len(rf)])
 
     run_spans(transform, rf.shape[1], 32)

@@ -12,6 +12,7 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array, thinned
 from specklestat.core.errors import NoDataError
+from specklestat.scan.signs import some_rows
 from specklestat.signal.usable import padding
 
 # The least local mean amplitude, in steps, at which m came out within 8% on simulated speckle.
@@ -33,13 +34,14 @@ _TOO_COARSE = (
 
 def rounding_step(values: Array) -> Array | None:
     """The step to which a frame is rounded, at each row since gain may have followed; or None."""
-    real = values.real
-    steps = np.diff(np.sort(real.astype(float), axis=1), axis=1)
-    least = np.min(steps, axis=1, where=steps > 0, initial=np.inf)
+    if values.dtype.kind in "iu" and any(
+        np.any(np.diff(np.sort(rows, axis=1), axis=1) == 1) for rows in (some_rows(values), values)
+    ):
+        return np.ones((len(values), 1))
+    steps = np.diff(np.sort(values.real, axis=1).astype(float), axis=1)
+    least = np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf)
     if not np.isfinite(least).any():
         return None
-    if values.dtype.kind in "iu" and least.min() == 1:
-        return np.ones((len(values), 1))
     # In a row of few samples the least difference may be several steps.
     least = ndimage.minimum_filter1d(least, 5) if np.ptp(least[least < np.inf]) else least
     on_levels = np.abs(steps / least[:, None] - np.rint(steps / least[:, None])) < 0.01
