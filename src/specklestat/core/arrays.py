@@ -24,6 +24,11 @@ def odd_step(count: float, enough: int) -> int:
     return 1 + 2 * int(count // enough)
 
 
+def rounded_up(count: int, step: int) -> int:
+    """To a multiple of `step`."""
+    return count + -count % step
+
+
 def thinned(values: Array, enough: int) -> Array:
     """Every `odd_step`-th value, flat."""
     return values.ravel()[:: odd_step(values.size, enough)]

@@ -39,14 +39,14 @@ class Settings:
 
     @classmethod
     @cache
-    def _names(cls) -> set[str]:
+    def _field_names(cls) -> set[str]:
         return {each.name for each in fields(cls)}
 
     @classmethod
     def given(cls, **values: object) -> Self:
         """From what a user gave, where None stands for the default."""
         values = {name: value for name, value in values.items() if value is not None}
-        if unknown := sorted(values.keys() - cls._names()):
+        if unknown := sorted(values.keys() - cls._field_names()):
             raise InputError(
                 f"`{unknown[0]}=` is no option here. There are: {', '.join(cls.options())}."
             )

@@ -1,5 +1,6 @@
 """The one thread pool that compiled kernels run on."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -104,3 +105,8 @@ def run_each(task: Callable[[Item], object], items: Sequence[Item]) -> None:
 def run_spans(task: Callable[[int, int], object], length: int, span: int) -> None:
     """Call ``task(start, stop)`` over ``range(length)`` in steps of `span`, in parallel."""
     run_each(lambda start: task(start, min(start + span, length)), range(0, length, span))
+
+
+def even_span(length: int, least: int) -> int:
+    """The span that gives each thread one share of `length`, but no less than is worth a thread."""
+    return max(math.ceil(length / thread_count()), least)

@@ -12,6 +12,8 @@ from specklestat.core.arrays import Array
 from specklestat.kernels.compiling import f32, kernel, u64
 from specklestat.signal.samples import Envelope
 
+_STABLE = 0.9  # the most of its value that a sample may give away in one step
+
 
 class Diffusion:
     """An image inside a border of one sample, which is missing unless the angle wraps round."""
@@ -48,7 +50,7 @@ class Diffusion:
         missing. `most` bounds the sum of any one sample's, if that is known.
         """
         flat = conductances.reshape(len(conductances), -1)
-        parts = max(1, math.ceil(time * (most or _greatest_sum(flat, self.shifts)) / 0.9))
+        parts = max(1, math.ceil(time * (most or _greatest_sum(flat, self.shifts)) / _STABLE))
         for _ in range(parts):
             _flow(self.values.ravel(), flat, self.shifts, f32(time / parts), self._spare.ravel())
             self.values, self._spare = self.wrapped(self._spare), self.values
@@ -77,11 +79,10 @@ def _stencil(tensor: Array, present: Array, shifts: Array, out: Array) -> None:
         for j in range(u64(len(present) - shifts[k])):
             here, there = tensor[2, j], tensor[2, shift + j]
             if k < 2:
-                both = max(tensor[k, j] - abs(here), f32(0)) + max(
-                    tensor[k, shift + j] - abs(there), f32(0)
-                )
+                here, there = tensor[k, j] - abs(here), tensor[k, shift + j] - abs(there)
             else:
-                both = max(sign * here, f32(0)) + max(sign * there, f32(0))
+                here, there = sign * here, sign * there
+            both = max(here, f32(0)) + max(there, f32(0))
             out[k, j] = f32(0.5) * both * present[j] * present[shift + j]
 
 
@@ -102,12 +103,8 @@ def _flow(values: Array, conductances: Array, shifts: Array, time: float, out: A
     here, new = values[first:], out[first:]
     for k in range(0, len(conductances), 2):
         a, b = shifts[k], shifts[k + 1]
-        after_a, before_a, after_b, before_b = (
-            values[first + a :],
-            values[first - a :],
-            values[first + b :],
-            values[first - b :],
-        )
+        after_a, before_a = values[first + a :], values[first - a :]
+        after_b, before_b = values[first + b :], values[first - b :]
         to_a, from_a = conductances[k, first:], conductances[k, first - a :]
         to_b, from_b = conductances[k + 1, first:], conductances[k + 1, first - b :]
         for j in range(count):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -27,16 +27,22 @@ from specklestat.scan.model import as_scan, labelled
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
-# Each diffusion filter, with its default steps and time step.
-_DIFFUSIONS: dict[str, tuple[Callable[..., Array], int, float]] = {
-    "posrad": (posrad, 30, 0.3),
-    "admss": (admss, 80, 0.15),
-    "srad": (srad, 100, 0.5),
-    "osrad": (oriented_srad, 40, 0.5),
+
+class _Diffusion(NamedTuple):
+    run: Callable[..., Array]
+    steps: int  # by default
+    time_step: float
+    is_steered: bool = False  # by probability maps
+
+
+_DIFFUSIONS = {
+    "posrad": _Diffusion(posrad, 30, 0.3, is_steered=True),
+    "admss": _Diffusion(admss, 80, 0.15, is_steered=True),
+    "srad": _Diffusion(srad, 100, 0.5),
+    "osrad": _Diffusion(oriented_srad, 40, 0.5),
 }
 METHODS = ("nonlocal", *_DIFFUSIONS)
 DESPECKLED = "despeckled"
-_STEERED = ("posrad", "admss")
 
 
 def despeckle(
@@ -119,7 +125,8 @@ def despeckling_frames(
     """The frames of anything that can be despeckled, whose results are marked as that."""
     scan = labelled(data)
     if kind is None and Acquisition.of(scan).kind is None:
-        kind = "bmode" if scan.dtype == np.uint8 else "iq" if scan.dtype.kind == "c" else "envelope"
+        linear = "iq" if scan.dtype.kind == "c" else "envelope"
+        kind = "bmode" if scan.dtype == np.uint8 else linear
     frames = Frames.of(as_scan(scan, kind=kind), mask, pictures=True, exclude=False, band=band)
     return replace(frames, facts=replace(frames.facts, processed=DESPECKLED))
 
@@ -139,12 +146,10 @@ class Despeckling(Analysis):
     def __post_init__(self) -> None:
         check_option("method", self.method, METHODS)
         self.values: dict[str, float] = {"strength": 1.0}
-        if self.method in _DIFFUSIONS:
-            self.values = dict(
-                zip(("steps", "time_step"), _DIFFUSIONS[self.method][1:], strict=True)
-            )
-        if self.method in _STEERED:
-            self.values["maps"] = False
+        if diffusion := _DIFFUSIONS.get(self.method):
+            self.values = {"steps": diffusion.steps, "time_step": diffusion.time_step}
+            if diffusion.is_steered:
+                self.values["maps"] = False
         given = {"strength": self.strength, "steps": self.steps, "time_step": self.time_step}
         for name, value in (given | {"maps": None if self.maps is None else True}).items():
             if value is None:
@@ -196,14 +201,12 @@ class Despeckling(Analysis):
         if self.method == "nonlocal":
             result = nonlocal_amplitude(envelope, self.values["strength"])
         else:
-            own = (
-                self.maps
-                if self.maps is None or self.maps.ndim == 3
-                else self.maps[:, frame.position]
-            )
-            steering = [own] if self.method in _STEERED else []
+            diffusion, maps = _DIFFUSIONS[self.method], self.maps
+            if maps is not None and maps.ndim == 4:
+                maps = maps[:, frame.position]
+            steering = [maps] if diffusion.is_steered else []
             pace = int(self.values["steps"]), self.values["time_step"]
-            result = _DIFFUSIONS[self.method][0](envelope, *pace, *steering)
+            result = diffusion.run(envelope, *pace, *steering)
         return envelope.rescaled(np.where(envelope.usable, result, np.float32(np.nan)), 1)
 
 

@@ -16,13 +16,17 @@ from specklestat.signal.samples import Envelope
 # own relief is divided out first, which stops steep slopes from biasing the mean.
 _PASSES = ((0.62, 16, 0.4), (0.75, 19, 0.4), (0.45, 14, 0.2))
 _OFFSETS = 70
+_BLOCK_SIDE = 0.37  # cells: samples closer than this are pooled first, and lengths are in blocks
 _MARGIN = 32
+_GUIDE_BLURS = 0.55, 1.5  # before the first guide is flattened, and after
+_EDGE_COST, _FLATTENING_STEPS = 1.8, 40
+_GRAIN = 0.6  # the blur that removes the fine grain which sparse offsets leave
 _USUAL_REDUNDANCY = 7  # samples per independent sample, for which the tolerances hold
 
 
 def nonlocal_amplitude(frame: Envelope, strength: float) -> Array:
     """The root-mean-square amplitude, at the frame's unit scale."""
-    blocks = Blocks.covering(frame, cells=0.37, fewest=1)
+    blocks = Blocks.covering(frame, cells=_BLOCK_SIDE, fewest=1)
     margin = Margin(_MARGIN, blocks.wraps)
     count, total, _ = margin.added(blocks.moments(frame))
     typical = blocks.areas.mean()
@@ -38,15 +42,16 @@ def nonlocal_amplitude(frame: Envelope, strength: float) -> Array:
         offsets = spiral((reach, reach), round(_OFFSETS * round(rough, 1)))
         total, support = patch_means(intensity / relief, weight, guide, offsets)
         level = np.where(total > TINY, np.log((relief * total + TINY) / (support + TINY)), level)
-    level = local_mean(level, weight + f32(1e-6), 0.6)  # the sparse offsets leave a fine grain
+    level = local_mean(level, weight + f32(1e-6), _GRAIN)
     level = margin.removed(without_steps(level, intensity, weight, noise))
     return np.exp(blocks.interpolate(level[None] / 2, frame)[0])
 
 
 def _first_guide(intensity: Array, weight: Array, noise: float) -> Array:
     """Log intensity with its speckle flattened, and gaps filled from beside them."""
-    level = np.log(local_mean(intensity, weight, 0.55) + TINY)
+    level = np.log(local_mean(intensity, weight, _GUIDE_BLURS[0]) + TINY)
     if not weight.all():
         level = np.where(weight > 0, level, local_mean(level, weight, 3))
-    flat = total_variation(level, weight + f32(1e-3), np.full_like(level, 1.8 * noise), 40)
-    return np.where(weight > 0, local_mean(flat, weight, 1.5), flat)
+    cost = np.full_like(level, _EDGE_COST * noise)
+    flat = total_variation(level, weight + f32(1e-3), cost, _FLATTENING_STEPS)
+    return np.where(weight > 0, local_mean(flat, weight, _GUIDE_BLURS[1]), flat)

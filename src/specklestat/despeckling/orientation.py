@@ -28,17 +28,13 @@ def _scharr(wide: Array, out: Array) -> None:
     one, two, side, middle = u64(1), u64(2), f32(3 / 32), f32(10 / 32)
     for plane in range(len(wide)):
         for row in range(wide.shape[1]):
-            up, own, down = (
-                wide[plane, max(row - 1, 0)],
-                wide[plane, row],
-                wide[plane, min(row + 1, wide.shape[1] - 1)],
-            )
+            up, own = wide[plane, max(row - 1, 0)], wide[plane, row]
+            down = wide[plane, min(row + 1, wide.shape[1] - 1)]
             for j in range(u64(out.shape[3])):
                 falling, rising = down[two + j] - up[j], down[j] - up[two + j]
-                out[0, plane, row, j] = side * (falling + rising) + middle * (
-                    down[one + j] - up[one + j]
-                )
-                out[1, plane, row, j] = side * (falling - rising) + middle * (own[two + j] - own[j])
+                upright, level = down[one + j] - up[one + j], own[two + j] - own[j]
+                out[0, plane, row, j] = side * (falling + rising) + middle * upright
+                out[1, plane, row, j] = side * (falling - rising) + middle * level
 
 
 def structure(slopes: Array, rho: float, wraps: bool) -> tuple[Array, Array]:

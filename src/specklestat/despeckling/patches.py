@@ -9,6 +9,7 @@ from specklestat.core.arrays import Array
 from specklestat.core.threads import run_spans
 from specklestat.kernels.compiling import f32, fast_exp, inline, kernel, u64
 
+_CROWDING = 0.62  # at 0.5, a spiral's offsets would fill the ellipse evenly
 _BAND = 48  # rows at a time, which stay in the cache through all offsets
 
 
@@ -16,7 +17,7 @@ _BAND = 48  # rows at a time, which stay in the cache through all offsets
 def spiral(radii: tuple[float, float], count: int) -> Array:
     """Up to `count` offsets within an ellipse, denser in its middle, one of each opposite pair."""
     index = np.arange(count) + 0.5
-    distance, angle = (index / count) ** 0.62, index * math.pi * (math.sqrt(5) - 1) / 2
+    distance, angle = (index / count) ** _CROWDING, index * math.pi * (math.sqrt(5) - 1) / 2
     places = np.c_[distance * np.sin(angle), distance * np.cos(angle)]
     offsets = np.rint(places * radii).astype(np.int64)
     offsets[(offsets[:, 0] < 0) | ((offsets[:, 0] == 0) & (offsets[:, 1] < 0))] *= -1
@@ -67,23 +68,20 @@ def _accumulate(
         here, there, distance = source[2, begin:], source[2, begin + shift :], work[0]
         for j in range(length):
             distance[j] = (here[j] - there[j]) ** 2
-        _nine(work, length, stride)
+        _patch_mean(work, length, stride)
         for j in range(length - 2 * reach):
             distance[j] = fast_exp(-min(distance[j], f32(30)))
-        _nine(work, length - 2 * reach, stride)
+        _patch_mean(work, length - 2 * reach, stride)
         ahead, behind = work[0, shift:], work[0]
         for plane in range(2):
-            total, later, earlier = (
-                out[plane, first:],
-                source[plane, first + shift :],
-                source[plane, first - shift :],
-            )
+            total = out[plane, first:]
+            later, earlier = source[plane, first + shift :], source[plane, first - shift :]
             for j in range(count):
                 total[j] += ahead[j] * later[j] + behind[j] * earlier[j]
 
 
 @inline
-def _nine(work: Array, length: int, stride: int) -> None:
+def _patch_mean(work: Array, length: int, stride: int) -> None:
     """Replace the first row of `work` by its 3 x 3 means, each stored at its first corner."""
     a, b = u64(1), u64(2)
     for j in range(u64(length - 2)):

@@ -37,16 +37,11 @@ def posrad(frame: Envelope, steps: int, time: float, maps: Array | None) -> Arra
     """Probability-driven oriented SRAD: free along the borders of classes, slow across them."""
     diffusion = Diffusion(frame)
     for current in _maps(diffusion, maps, 1.0, steps):
-        (down, across), direction = structure(
-            gradients(current, diffusion.wraps), 1.5, diffusion.wraps
-        )
+        slopes = gradients(current, diffusion.wraps)
+        (down, across), direction = structure(slopes, 1.5, diffusion.wraps)
+        cosine, sine = direction
         # Twice the square of the gradient's part along the normal.
-        square = (
-            down**2
-            + across**2
-            + (down**2 - across**2) * direction[0]
-            + 2 * down * across * direction[1]
-        )
+        square = down**2 + across**2 + (down**2 - across**2) * cosine + 2 * down * across * sine
         ease = np.maximum(1 - np.sqrt(np.maximum(square, 0) / 2) / f32(_BORDER), 0)
         diffusion.oriented_step(direction, ease, np.ones_like(ease), time)
     return diffusion.image
@@ -61,9 +56,8 @@ def admss(frame: Envelope, steps: int, time: float, maps: Array | None) -> Array
         edge = np.sqrt(slope[0] ** 2 + slope[1] ** 2) * frame.usable
         ease = 1 - edge / max(edge.max(), f32(1e-12))
         blood = current[0] * (current[0] > 1e-4)
-        wanted = blood * np.where(
-            ease > _FLAT, f32(_FLAT_SPEED), np.array([ease, np.ones_like(ease)])
-        )
+        across_and_along = np.array([ease, np.ones_like(ease)])
+        wanted = blood * np.where(ease > _FLAT, f32(_FLAT_SPEED), across_and_along)
         delay = (1 - blood) / (blood**_MEMORY + f32(1e-12))
         remembered = wanted if remembered is None else (delay * remembered + wanted) / (1 + delay)
         diffusion.oriented_step(direction, remembered[0], remembered[1], time)

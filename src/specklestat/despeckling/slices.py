@@ -1,6 +1,5 @@
 """Averaging the filtered slices of a volume, up to where the tissue changes."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from specklestat.core.arrays import Array, thinned
 from specklestat.engine.frame import Frame
 from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import gate
+from specklestat.kernels.smoothing import weights_up_to_edge
 
 REACH, _SPREAD = 4, 2.5  # slices: to each side, and their Gaussian weight
 _SAME = 0.3  # of the speckle's standard deviation, 1.7 dB: there a neighbour's weight is halved
@@ -41,14 +40,9 @@ def across_slices(frame: Frame) -> Array:
     filtered = own.filtered
     if not own.speckle:
         return filtered
-    total, support = np.zeros_like(own.levels), np.ones_like(own.levels)
-    for side in (-1, 1):
-        same = np.ones_like(support)
-        for lag in (side * n for n in range(1, REACH + 1) if side * n in slices):
-            step = slices[lag].levels - own.levels
-            # Beyond an edge or a gap the weight stays 0, whatever lies there.
-            same = np.minimum(same, np.nan_to_num(1 - gate(step / f32(_SAME * own.speckle))))
-            weight = same * f32(math.exp(-0.5 * (lag / _SPREAD) ** 2))
-            total += weight * np.nan_to_num(step)
-            support += weight
-    return filtered * np.exp(total / support) if own.is_linear else filtered + total / support
+    steps = {lag: each.levels - own.levels for lag, each in slices.items()}
+    apart = {lag: step / f32(_SAME * own.speckle) for lag, step in steps.items()}
+    weights = weights_up_to_edge(apart, _SPREAD, filtered.shape)
+    total = sum(weight * np.nan_to_num(steps[lag]) for lag, weight in weights.items())
+    change = total / sum(weights.values(), np.zeros_like(own.levels))
+    return filtered * np.exp(change) if own.is_linear else filtered + change

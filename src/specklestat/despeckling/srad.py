@@ -6,6 +6,7 @@ from specklestat.core.arrays import Array
 from specklestat.despeckling.diffusion import Diffusion
 from specklestat.despeckling.orientation import filled_blur, gradients, structure
 from specklestat.kernels.compiling import f32, kernel, u64
+from specklestat.kernels.smoothing import TINY
 from specklestat.kernels.sums import fixed_window, local_sums
 from specklestat.signal.samples import Envelope
 
@@ -43,11 +44,8 @@ def _plain_contrast(values: Array, places: Array) -> float:
             total, square = total + values[at], square + float(values[at]) ** 2
         contrasts[tile] = square * places.shape[1] / total**2 - 1
     for tile in range(len(places)):  # few enough to rank directly, which compiles quickly
-        if (
-            4 * (contrasts < contrasts[tile]).sum()
-            <= len(places)
-            <= 4 * (contrasts <= contrasts[tile]).sum()
-        ):
+        under, up_to = (contrasts < contrasts[tile]).sum(), (contrasts <= contrasts[tile]).sum()
+        if under <= len(places) / 4 <= up_to:
             return contrasts[tile]
     return 0.0
 
@@ -55,10 +53,8 @@ def _plain_contrast(values: Array, places: Array) -> float:
 def srad(frame: Envelope, steps: int, time: float, q0: float | None = None) -> Array:
     """The filtered amplitude. `q0` fixes the speckle's scale, which is otherwise measured."""
     diffusion, scale = Diffusion(frame), SpeckleScale(frame)
-    ease, conductances = (
-        np.zeros_like(diffusion.values),
-        np.zeros((2, diffusion.values.size), np.float32),
-    )
+    ease = np.zeros_like(diffusion.values)
+    conductances = np.zeros((2, ease.size), np.float32)
     present, stride = diffusion.present.ravel(), diffusion.values.shape[1]
     for _ in range(steps):
         square = scale.of(diffusion) if q0 is None else q0**2
@@ -70,28 +66,17 @@ def srad(frame: Envelope, steps: int, time: float, q0: float | None = None) -> A
 
 @kernel
 def _coefficients(values: Array, present: Array, stride: int, scale: float, out: Array) -> None:
-    north, west, here, east, south = (
-        u64(1),
-        u64(stride),
-        u64(stride + 1),
-        u64(stride + 2),
-        u64(2 * stride + 1),
-    )
+    north, south = u64(1), u64(2 * stride + 1)
+    west, here, east = u64(stride), u64(stride + 1), u64(stride + 2)
     for j in range(u64(len(values) - 2 * stride - 2)):
         u = values[here + j]
-        a, b = (
-            (values[north + j] - u) * present[north + j],
-            (values[south + j] - u) * present[south + j],
-        )
-        c, d = (
-            (values[west + j] - u) * present[west + j],
-            (values[east + j] - u) * present[east + j],
-        )
-        laplacian = a + b + c + d
+        a = (values[north + j] - u) * present[north + j]
+        b = (values[south + j] - u) * present[south + j]
+        c = (values[west + j] - u) * present[west + j]
+        d = (values[east + j] - u) * present[east + j]
+        laplacian, squares = a + b + c + d, a * a + b * b + c * c + d * d
         mean = u + f32(0.25) * laplacian
-        q = (f32(0.5) * (a * a + b * b + c * c + d * d) - laplacian * laplacian / f32(16)) / (
-            mean * mean
-        )
+        q = (f32(0.5) * squares - laplacian * laplacian / f32(16)) / (mean * mean)
         ease = scale * (f32(1) + scale) / (scale * scale + q)
         out[here + j] = min(ease, f32(1)) if u > 0 and q >= 0 else f32(0)
 
@@ -109,10 +94,9 @@ def oriented_srad(frame: Envelope, steps: int, time: float) -> Array:
     window = fixed_window(np.minimum(5, frame.shape), diffusion.wraps)
     for _ in range(steps):
         image = diffusion.image
-        count, total, square = local_sums(
-            np.stack([present, image, image**2], axis=1), window
-        ).swapaxes(0, 1)
-        contrast = np.maximum(square * count / (total**2 + f32(1e-30)) - 1, f32(1e-8))
+        moments = np.stack([present, image, image**2], axis=1)
+        count, total, square = local_sums(moments, window).swapaxes(0, 1)
+        contrast = np.maximum(square * count / (total**2 + TINY) - 1, f32(1e-8))
         across = np.minimum((1 + 1 / contrast) / f32(1 + 1 / scale.of(diffusion)), 1)
         slopes = gradients(filled_blur(image[None], present, 1.0, diffusion.wraps), diffusion.wraps)
         direction = structure(slopes, 1.0, diffusion.wraps)[1]

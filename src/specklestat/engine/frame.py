@@ -123,11 +123,9 @@ class Frame:
         if kind == "bmode" or not screening:
             return amplitude, None
         repeats = repeats_values(values)
-        if (
-            repeats
-            and Screening.ROUNDING in screening
-            and (step := rounding_step(values)) is not None
-        ):
+        if repeats and Screening.ROUNDING in screening:
+            step = rounding_step(values)
+        if step is not None:
             amplitude = unrounded(amplitude, step, kind)
         if repeats and (at_limit := clipped_samples(values, kind)) is not None:
             values = np.where(at_limit, np.nan, values)  # its distortion would pass for noise

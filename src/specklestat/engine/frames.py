@@ -77,17 +77,14 @@ class Frames:
         values = plain_array(data) if scan is None else scan.variable
         check_layout(values)
         if known.kind is None and not pictures and (scan is None or scan.chunks is None):
-            require_plain_envelope(
-                np.asarray(values[len(values) // 2] if values.ndim == 3 else values)
-            )
-        geometry = (
-            Geometry((values.shape[-2], values.shape[-1])) if scan is None else Geometry.of(scan)
-        )
+            middle = values[len(values) // 2] if values.ndim == 3 else values
+            require_plain_envelope(np.asarray(middle))
+        *_, rows, columns = values.shape
+        geometry = Geometry((rows, columns)) if scan is None else Geometry.of(scan)
         keep = None if mask is None else checked_mask(mask, values.shape) != 0
         band = band_edges(scan, prepared.band) if scan is not None and prepared.band else None
-        return cls(
-            values, scan, Recipe(known, geometry, prepared, detect, keep, screening, band), facts
-        )
+        recipe = Recipe(known, geometry, prepared, detect, keep, screening, band)
+        return cls(values, scan, recipe, facts)
 
     @property
     def shape(self) -> tuple[int, ...]:

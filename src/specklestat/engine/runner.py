@@ -49,15 +49,13 @@ def run(
         outcome.frame.neighbours = ()  # or each frame would keep all before it in memory
 
     waiting, first_reason, any_found = _with_neighbours(frames, reach), "", False
-    while batch := [
-        Outcome[Found](each) for each in islice(waiting, 1 if in_order else thread_count())
-    ]:
+    at_once = 1 if in_order else thread_count()
+    batch: list[Outcome[Found]]
+    while batch := [Outcome(frame) for frame in islice(waiting, at_once)]:
         run_each(attempt, batch)
         for outcome in batch:
-            first_reason, any_found = (
-                first_reason or outcome.reason,
-                any_found or not outcome.reason,
-            )
+            first_reason = first_reason or outcome.reason
+            any_found = any_found or not outcome.reason
             yield outcome
     if not any_found:
         raise NoDataError(first_reason)

@@ -35,10 +35,9 @@ def streamed(frames: Frames, analysis: Analysis, path: Path) -> Iterator[Outcome
 
 def _create(frames: Frames, analysis: Analysis, first: Fields, path: Path) -> None:
     """A file with room for every frame. Those that are never written read as missing."""
-    stacks = {
-        n: np.broadcast_to(field, (len(frames), *np.shape(field))) for n, field in first.items()
-    }
-    whole = frames.dataset(analysis, stacks, np.full(len(frames), ""))
+    count = len(frames)
+    stacks = {name: np.broadcast_to(each, (count, *np.shape(each))) for name, each in first.items()}
+    whole = frames.dataset(analysis, stacks, np.full(count, ""))
     chunks = {
         name: {"chunksizes": (1, *each.shape[1:])} | (_PACKED if each.dtype.kind in "bu" else {})
         for name, each in whole.items()

@@ -123,6 +123,13 @@ def is_usable(amplitude: float) -> bool:
 
 
 @inline
+def table_place(value: float, first: float, last: float, entries: int) -> float:
+    """Where a value lies along an even axis of a table, with an entry on either side."""
+    place = (value - f32(first)) * f32((entries - 1) / (last - first))
+    return min(place, f32(entries - 1.001)) if place > 0 else f32(0)
+
+
+@inline
 def fast_log(x: float) -> float:
     """The natural logarithm of a positive float32, to about 1e-7."""
     bits = f32(x).view(np.int32)

@@ -1,20 +1,21 @@
 """Edge-preserving smoothers for small grids: total variation, and averaging under a guide."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from specklestat.core.arrays import Array
-from specklestat.core.threads import run_spans, thread_count
+from specklestat.core.arrays import Array, rounded_up
+from specklestat.core.threads import even_span, run_spans
 from specklestat.kernels.compiling import contiguous, f32, inline, kernel, pasted, u64
 
 TINY = f32(1e-30)
 _POTTS_ROUNDS = 5
 _POTTS_COUPLING = 4  # the log-likelihood that neighbours who all agree are worth
 _STEPS_A_SWEEP, _STRETCH = 9, 1024  # so many stretches of so many places stay in the cache
+_BLUR_STRETCH, _VECTOR_LOOP = 1500, 64  # places that are blurred together, and in one turn
 _WORTH_A_THREAD = 24_000
 _BINOMIAL = np.array([1, 4, 6, 4, 1], f32) / 16
 
@@ -94,9 +95,8 @@ def _primal_dual(
                 down[j + stride], across[j + one] = a * shrink, b * shrink
             for j in places:
                 flow = down[j + stride] - down[j] + across[j + one] - across[j]
-                new = (result[j] + step * (flow + weight[j] * data[j])) / (
-                    f32(1) + step * weight[j]
-                )
+                pulled = result[j] + step * (flow + weight[j] * data[j])
+                new = pulled / (f32(1) + step * weight[j])
                 ahead[j] = new + inertia * (new - result[j])
                 result[j] = new
 
@@ -105,6 +105,22 @@ def gate(ratio: Array) -> Array:
     """A smooth switch: near 0 for a ratio well under 1, and near 1 well over it."""
     fourth = np.square(np.square(np.minimum(ratio, f32(1e3))))
     return fourth / (1 + fourth)
+
+
+def weights_up_to_edge(
+    apart: Mapping[int, Array], spread: float, shape: tuple[int, ...]
+) -> dict[int, Array]:
+    """Gaussian weights of neighbouring slices, by their lag, given how far each is `apart`.
+
+    A weight is halved where that is 1 and lost where it is NaN, for that slice and all beyond it.
+    """
+    weights = {0: np.ones(shape, f32)}
+    for side in (-1, 1):
+        same = weights[0]
+        for lag in sorted((lag for lag in apart if lag * side > 0), key=abs):
+            same = np.minimum(same, np.nan_to_num(1 - gate(apart[lag])))
+            weights[lag] = same * f32(math.exp(-0.5 * (lag / spread) ** 2))
+    return weights
 
 
 def potts_sides(votes: Array, sides: Array, neighbours: Callable[[Array], Array]) -> Array:
@@ -123,7 +139,7 @@ def blur(planes: Array, sigma: float) -> Array:
     taps, reach = _gaussian(sigma)
     # Rows are laid end to end with zeros between, so that narrow grids get long loops too.
     stride = stack.shape[2] + reach
-    count = -(-max(1, 1500 // stride) * stride // 64) * 64
+    count = rounded_up(max(1, _BLUR_STRETCH // stride) * stride, _VECTOR_LOOP)
     laid = np.zeros((stack.shape[1] + len(taps)) * stride + count, f32)
     down, across, out = np.zeros(count + len(taps), f32), np.empty(count, f32), np.empty_like(stack)
     _blur(stack, taps, reach, laid, down, across, out)
@@ -232,7 +248,7 @@ def guided_sums(values: Array, weights: Array, guides: Array, levels: int) -> It
     sums, wider, padded_guides = np.zeros((3, 2, rows, columns + 2 * margin), f32)
     np.multiply(values, weights, out=sums[0][inner])
     sums[1][inner], padded_guides[inner] = weights, guides
-    span = max(-(-rows // thread_count()), _WORTH_A_THREAD // columns)
+    span = even_span(rows, _WORTH_A_THREAD // columns)
     for level in range(levels):
         run_spans(partial(_guided_level, sums, padded_guides, 2**level, margin, wider), rows, span)
         sums, wider = wider, sums

@@ -10,12 +10,13 @@ estimates while they are still in the cache::
         sums = advance(work, row, start)  # by channel and column
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from specklestat.core.arrays import Array, aligned_empty
+from specklestat.core.arrays import Array, aligned_empty, rounded_up
 from specklestat.core.threads import run_spans, thread_count
 from specklestat.kernels.compiling import contiguous, f32, inline, kernel, pasted, u64
 from specklestat.kernels.terms import PLANES, channel_count, fill_terms
@@ -58,8 +59,8 @@ def sweep(
     """
     rows, threads = len(source), thread_count()
     parts = min(source.size // _SAMPLES_WORTH_A_THREAD, rows // window.samples, 2 * threads)
-    span = rows if threads == 1 else -(-rows // max(parts, 1))
-    width = -(-(source.shape[2] + max(window.lines.tolist()) // 2 * 2) // _VECTOR) * _VECTOR
+    span = rows if threads == 1 else math.ceil(rows / max(parts, 1))
+    width = rounded_up(source.shape[2] + max(window.lines.tolist()) // 2 * 2, _VECTOR)
     shape = window.samples - _ZEROS, channel_count(terms, source.shape[1]), width
     plain = tuple(window)  # Numba types a plain tuple ten times as fast as a named one
 
@@ -150,7 +151,8 @@ def _sum_across(work: Array, length: int, first: int, lines: int) -> None:
         digit = digit % 3 if digit > 3 else digit
         if digit:  # add so many runs to the sums
             a, target = source + first + done, out
-            b, c = a + run if digit > 1 else zeros, a + 2 * run if digit > 2 else zeros
+            b = a + run if digit > 1 else zeros
+            c = a + 2 * run if digit > 2 else zeros
             keep, done = done > 0, done + digit * run
         else:  # make runs three times as long
             a, b, c, keep = source, source + run, source + 2 * run, False

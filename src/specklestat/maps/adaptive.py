@@ -145,14 +145,18 @@ def _sketch(speckle: Detrended) -> Array:
     return 2 * np.log(np.maximum(flat / 2, f32(1e-2)))
 
 
+def pooling_guides(speckle: Detrended, guide: Array) -> Array:
+    """Log gap and brightness, in units of the differences beyond which blocks are not pooled."""
+    return np.array([guide / f32(SAME_GAP), speckle.brightness / f32(SAME_BRIGHTNESS)])
+
+
 def _levels(speckle: Detrended, guide: Array, wanted: list[int]) -> dict[int, _Level]:
     """The gap pooled over ever wider neighbourhoods of similar blocks, at the wanted levels."""
-    guides = np.array([guide / f32(SAME_GAP), speckle.brightness / f32(SAME_BRIGHTNESS)])
+    guides = pooling_guides(speckle, guide)
     one_sample = log_gap_variances(speckle.broad_gap)
     levels = {}
-    for level, (total, weight) in enumerate(
-        guided_sums(speckle.gap, speckle.weight, guides, max(wanted)), 1
-    ):
+    sums = guided_sums(speckle.gap, speckle.weight, guides, max(wanted))
+    for level, (total, weight) in enumerate(sums, 1):
         if level not in wanted:
             continue
         area = f32(4 * math.pi * level_variance(level))
@@ -173,9 +177,7 @@ def _sharpened(speckle: Detrended, log_gap: Array) -> Array:
     tilt = _SIDE_TILT * np.clip(log_gap - local_mean(log_gap, weight, 3), -_MOST_TILT, _MOST_TILT)
     low, high = (local_mean(fields, weight * np.exp(sign * tilt), _SIDE_REACH) for sign in (-1, 1))
     step = np.maximum(high[0] - low[0], f32(1e-6))
-    vote = np.clip(
-        _likelihood(speckle, high) - _likelihood(speckle, low), -_VOTE_LIMIT, _VOTE_LIMIT
-    )
+    vote = (_likelihood(speckle, high) - _likelihood(speckle, low)).clip(-_VOTE_LIMIT, _VOTE_LIMIT)
     before = np.clip(2 * (log_gap - low[0]) / step - 1, -1, 1)
     side = potts_sides(blur(vote, _VOTE_BLUR), before, partial(blur, sigma=_NEIGHBOUR_BLUR))
     return log_gap + gate(step / f32(_SHARP_EDGE)) * (side - before) * step / 2

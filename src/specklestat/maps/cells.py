@@ -36,6 +36,7 @@ _EDGE_COST = (0.5, 2.2, 1.2)  # follows the roughness between the first two, to 
 _BROAD = 3  # blocks: the blur of a plain local mean
 _TREND_LAG, _TREND_ROWS = 4, 31  # blocks: over which a slope is taken, and its median
 _STEEP = 0.1  # in log intensity a block; a loss of half of this does no harm
+_BLOCK_GAP = 0.4  # about the log-moment gap within one block of Rayleigh speckle
 _WRAP_MARGIN = 24
 _FLATTENING_STEPS = 45
 _SMOOTHER_FREEDOM = 2.06  # degrees of freedom in a kernel's area, for smoothing twice
@@ -68,7 +69,7 @@ class Cells:
         if not filled.all():
             mean_log = np.where(filled, mean_log, local_mean(mean_log, count, _BROAD))
             # Speckle's mean lies over its mean logarithm, and a filled block must not look darker.
-            intensity = np.where(filled, intensity, np.exp(mean_log + f32(0.4) * reflectors))
+            intensity = np.where(filled, intensity, np.exp(mean_log + f32(_BLOCK_GAP) * reflectors))
         noise = np.zeros(frame.shape[0]) if frame.noise is None else frame.noise
         per_omega, per_gap, noise = (
             each[blocks.middle_rows, None].astype(f32) for each in (*frame.cell.redundancy(), noise)
@@ -136,9 +137,8 @@ class Detrended:
         cost = np.clip(roughness, *_EDGE_COST[:2]) ** f32(_EDGE_COST[2])
         brightness = cells.flattened(np.log(cells.intensity), cells.count, cells.per_omega, cost)
         off_edge = f32(1.0001) - gate(step_height(brightness, 0.8) / f32(_EDGE))
-        reflectors = cells.intensity > f32(_REFLECTOR) * np.maximum(roughness, 1) ** 2 * np.exp(
-            brightness
-        )
+        brightest = f32(_REFLECTOR) * np.maximum(roughness, 1) ** 2 * np.exp(brightness)
+        reflectors = cells.intensity > brightest
         if reflectors.any():
             off_edge[blur(reflectors, 0.7) > 0.02] = 1e-6
         omega, support = _omega(cells, brightness, cells.count * off_edge)
@@ -168,9 +168,8 @@ def _depth_trend(cells: Cells) -> Array:
     pairs = filled[_TREND_LAG:] & filled[:-_TREND_LAG]
     if len(pairs) < _TREND_ROWS // 2:
         return np.zeros((len(level), 1), f32)
-    rises = ((level[_TREND_LAG:] - level[:-_TREND_LAG]) * pairs).sum(axis=1) / np.maximum(
-        pairs.sum(axis=1), 1
-    )
+    rises = (level[_TREND_LAG:] - level[:-_TREND_LAG]) * pairs
+    rises = rises.sum(axis=1) / np.maximum(pairs.sum(axis=1), 1)
     slopes = ndimage.median_filter(rises / _TREND_LAG, _TREND_ROWS)
     slopes = ndimage.gaussian_filter1d(np.pad(slopes, _TREND_LAG // 2, "edge"), _TREND_ROWS / 5)
     trend = np.cumsum(slopes * np.clip(2 * np.abs(slopes) / _STEEP - 1, 0, 1))
@@ -179,10 +178,8 @@ def _depth_trend(cells: Cells) -> Array:
 
 def _roughness(cells: Cells) -> Array:
     """The gap within about a block, against that of Rayleigh speckle."""
-    log_intensity = np.log(cells.intensity)
-    mean, mean_log = local_mean(
-        np.array([cells.intensity, log_intensity - cells.spread]), cells.count, 1
-    )
+    moments = np.array([cells.intensity, np.log(cells.intensity) - cells.spread])
+    mean, mean_log = local_mean(moments, cells.count, 1)
     rough = np.log(np.maximum(np.log(mean + TINY) - mean_log, f32(1e-3)))
     return np.exp(local_mean(rough, cells.count, 2.5)) / f32(_RAYLEIGH_ROUGHNESS)
 
@@ -195,8 +192,7 @@ def _omega(cells: Cells, brightness: Array, weight: Array) -> tuple[Array, Array
     guides = np.array([brightness / f32(_SAME_BRIGHTNESS), np.zeros_like(brightness)])
     omega = np.ones_like(brightness)
     for _ in range(2):
-        *_, (total, support) = guided_sums(
-            cells.intensity / omega, weight, guides, BRIGHTNESS_LEVEL
-        )
+        missed = cells.intensity / omega
+        *_, (total, support) = guided_sums(missed, weight, guides, BRIGHTNESS_LEVEL)
         omega = np.where(total > TINY, omega * total / (support + TINY), np.exp(brightness))
     return omega, support

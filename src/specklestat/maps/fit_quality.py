@@ -108,8 +108,8 @@ def window_scores(
     amplitude, steps = frame.amplitude, size if tiles else (1, 1)
     if not tiles:
         down, across = ((side // 2, (side - 1) // 2) for side in size)
-        beside = "wrap" if frame.geometry.wraps else "constant"
-        amplitude = np.pad(np.pad(amplitude, [(0, 0), across], beside), [down, (0, 0)])
+        wide = np.pad(amplitude, [(0, 0), across], "wrap" if frame.geometry.wraps else "constant")
+        amplitude = np.pad(wide, [down, (0, 0)])
     strips, count = sliding_window_view(amplitude, size[0], axis=0)[:: steps[0]], math.prod(size)
 
     def score(start: int, stop: int) -> None:

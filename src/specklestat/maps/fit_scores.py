@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy import special
 
-from specklestat.core.arrays import Array
+from specklestat.core.arrays import Array, rounded_up
 from specklestat.kernels.compiling import (
     f32,
     fast_exp,
@@ -26,7 +26,7 @@ from specklestat.statistics.shape import LEAST_PROBABILITY, shape_of_gap
 _LAWS = {"rayleigh": (2, False), "nakagami": (2, True), "gamma": (1, True)}
 SCORED_LAWS = tuple(_LAWS)
 _CLASSES = 8  # equally likely ones, for the chi-square statistic
-_LOOP_BYTES = 256  # what a vectorised loop takes at a time. A remainder would go one by one.
+_SINGLES, _DOUBLES = 64, 32  # that a vectorised loop takes at a time; a remainder goes one by one
 _TERMS_A_PASS = 6
 _SINGLE_DIGITS, _DOUBLE_DIGITS = 13.0, 34.0  # natural ones, to which a CDF is summed
 _KL_DIGITS = 14.0  # a bin's probability is kept to about exp(-14), a millionth
@@ -39,7 +39,7 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
     the chi-square statistic and the shape.
     """
     count = windows.shape[2]
-    padded = np.empty((*windows.shape[:2], _padded(count, 4)), f32)
+    padded = np.empty((*windows.shape[:2], rounded_up(count, _SINGLES)), f32)
     padded[..., :count] = windows
     padded = padded.reshape(-1, padded.shape[2])
     padded[:, :count].sort(axis=1)  # NaN goes last
@@ -47,7 +47,7 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
     whole = (least > 0) & (least < most) & (most < np.inf)
     padded[:, count:] = most[:, None]
     x = padded if whole.all() else padded[whole]
-    edges, moments = np.empty((len(x), _padded(bins + 1, 8))), np.empty((3, len(x)))
+    edges, moments = np.empty((len(x), rounded_up(bins + 1, _DOUBLES))), np.empty((3, len(x)))
     shares = np.zeros(edges.shape, f32)
     _histograms(x, count, bins, np.empty(x.shape[1], np.uint32), edges, shares)
     _moments(x, count, moments)
@@ -69,10 +69,6 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
     for target, found in zip(out, scores, strict=True):
         for measure, values in zip(target, found, strict=False):
             measure[whole] = values
-
-
-def _padded(count: int, item_bytes: int) -> int:
-    return count + -count % (_LOOP_BYTES // item_bytes)
 
 
 @kernel
@@ -101,10 +97,10 @@ def _moments(x: Array, count: int, moments: Array) -> None:
         total = power = total_log = 0.0
         middle = x[i, count // 2]  # logarithms near zero keep their digits
         for k in range(x.shape[1]):
-            counts = np.float64(k < count)  # the padding does not
-            value = counts * x[i, k]
+            weight = np.float64(k < count)  # the padding has none
+            value = weight * x[i, k]
             total, power = total + value, power + value * value
-            total_log += counts * fast_log(x[i, k] / middle)
+            total_log += weight * fast_log(x[i, k] / middle)
         moments[0, i], moments[1, i] = total / count, power / count
         moments[2, i] = total_log / count + math.log(np.float64(middle))
 

@@ -18,6 +18,8 @@ from specklestat.maps.sizes import WindowSize
 from specklestat.maps.windowed import WindowedMap
 from specklestat.signal.samples import Envelope
 
+_RAYLEIGH = 3.136  # the shape that fits Rayleigh speckle: the middle of the colour scale
+
 
 def gamma_map(
     envelope: ArrayLike,
@@ -67,7 +69,13 @@ class Gamma(WindowedMap):
         "shape": Output(
             "Gamma shape",
             Scale(
-                "shape (3.14 = Rayleigh)", 1, 3.136**2, "RdYlBu_r", True, (1, 2, 3, 5, 9), "both"
+                "shape (3.14 = Rayleigh)",
+                1,
+                _RAYLEIGH**2,
+                "RdYlBu_r",
+                True,
+                (1, 2, 3, 5, 9),
+                "both",
             ),
             summarised=True,
         ),

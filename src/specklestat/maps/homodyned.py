@@ -98,9 +98,7 @@ class HomodynedK(PooledMap):
     def block_terms(self, frame: Envelope, speckle: Detrended) -> Array:
         """-U and X, of intensity over omega."""
         cells, logs = speckle.cells, 2 * frame.logs
-        weighted = (
-            cells.blocks.fraction(np.nan_to_num(frame.amplitude**2 * logs)) * cells.blocks.areas
-        )
+        weighted = cells.blocks.sums(np.nan_to_num(frame.amplitude**2 * logs))
         weighted = cells.margin.added(weighted) / np.maximum(cells.count, 1)
         ratio, log_omega = cells.intensity / speckle.omega, np.log(speckle.omega)
         mean_log = np.log(ratio) - cells.spread

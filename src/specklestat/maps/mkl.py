@@ -9,7 +9,7 @@ from scipy import special
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
 from specklestat.core.threads import run_spans
-from specklestat.kernels.compiling import INF, f32, fast_log, inline, kernel, u32, u64
+from specklestat.kernels.compiling import INF, f32, fast_log, inline, kernel, table_place, u32, u64
 from specklestat.kernels.sums import Work, advance, at_row, fixed_window, sweep
 from specklestat.kernels.terms import PLANES
 from specklestat.maps.fixed import estimate_from_sums, estimator_inputs, fewest_samples
@@ -168,20 +168,13 @@ def _keep_better(
 @inline
 def _fitted(table: Array, log_shape: float, log_ratio: float) -> float:
     """The CDF, between the four nearest entries of the table."""
-    down, across = _place(log_shape, *_LOG_SHAPES), _place(log_ratio, *_LOG_RATIOS)
+    down, across = table_place(log_shape, *_LOG_SHAPES), table_place(log_ratio, *_LOG_RATIOS)
     lower = u32(u32(down) * u32(_LOG_RATIOS[2]) + u32(across))
     upper, blend = u32(lower + u32(_LOG_RATIOS[2])), down - np.floor(down)
     left = table[lower] + blend * (table[upper] - table[lower])
     lower, upper = u32(lower + u32(1)), u32(upper + u32(1))
     right = table[lower] + blend * (table[upper] - table[lower])
     return left + (across - np.floor(across)) * (right - left)
-
-
-@inline
-def _place(value: float, first: float, last: float, entries: int) -> float:
-    """Where a value lies along an axis of the table, with an entry on either side."""
-    place = (value - f32(first)) * f32((entries - 1) / (last - first))
-    return min(place, f32(entries - 1.001)) if place > 0 else f32(0)
 
 
 @kernel

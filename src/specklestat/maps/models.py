@@ -1,6 +1,6 @@
 """The table of maps. Python, the commands, `batch` and the viewer offer whatever is in it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import xarray as xr
@@ -90,10 +90,19 @@ def map_options() -> dict[str, Option]:
         having = {
             key: model.options()[name] for key, model in MODELS.items() if name in model.options()
         }
-        users = (f"{key} ({each.default})" if each.default else key for key, each in having.items())
         first = next(iter(having.values()))
-        options[name] = replace(first, help=f"{first.help} For {', '.join(users)}.", default=None)
+        text = f"{first.help} With the model {_either(having)}."
+        if defaults := [
+            f"{each.default} for {key}" for key, each in having.items() if each.default
+        ]:
+            text += f" Default: {', '.join(defaults)}."
+        options[name] = replace(first, help=text, default=None)
     return options
+
+
+def _either(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} or {last}" if others else last
 
 
 def map_outputs() -> dict[str, Output]:

@@ -22,7 +22,7 @@ from specklestat.kernels.smoothing import (
     level_variance,
     local_mean,
 )
-from specklestat.maps.adaptive import SAME_BRIGHTNESS, SAME_GAP, edge_guide
+from specklestat.maps.adaptive import edge_guide, pooling_guides
 from specklestat.maps.cells import Detrended
 from specklestat.maps.reflectors import REFLECTOR
 from specklestat.maps.sizes import WindowSize
@@ -56,9 +56,8 @@ class PooledMap(WindowedMap):
     def recorded(self) -> dict[str, object]:
         if self.window is not None:
             return super().recorded
-        return {"model": self.name, "method": "adaptive"} | {
-            name: getattr(self, name) for name in self.options()
-        }
+        options = {name: getattr(self, name) for name in self.options()}
+        return {"model": self.name, "method": "adaptive", **options}
 
     def block_terms(self, frame: Envelope, speckle: Detrended) -> Array:
         """Each block's means of some functions of intensity over omega, as planes."""
@@ -78,25 +77,21 @@ class PooledMap(WindowedMap):
         maps = dict(zip(found, speckle.cells.on_samples(planes, envelope), strict=True))
         maps |= {name: maps[name] > 0.5 for name in found if self.OUTPUTS[name].dtype is bool}
         if "omega" in self.OUTPUTS:
-            maps["omega"] = envelope.rescaled(
-                speckle.cells.on_samples([speckle.omega], envelope)[0], 2
-            )
+            [omega] = speckle.cells.on_samples([speckle.omega], envelope)
+            maps["omega"] = envelope.rescaled(omega, 2)
         return maps | {"reflector": speckle.cells.reflector_samples(envelope)}
 
     def region_measures(self, region: Envelope) -> Row:
         """Each summarised output with its 95% interval, from the scatter of the region's tiles."""
         speckle = Detrended.of_frame(region)
-        terms, weight = map(
-            speckle.cells.margin.removed, (self.block_terms(region, speckle), speckle.weight)
-        )
+        terms = speckle.cells.margin.removed(self.block_terms(region, speckle))
+        weight = speckle.cells.margin.removed(speckle.weight)
         share = weight / weight.sum(dtype=float)
         mean = (terms * share).sum(axis=(1, 2))
         tiles = tile_sums((terms - mean[:, None, None]) * share).reshape(len(terms), -1)
         rng = np.random.default_rng(0)
-        errors = rng.multivariate_normal(
-            np.zeros(len(mean)), tiles @ tiles.T, _DRAWS, check_valid="ignore"
-        )
-        drawn = self.of_terms(np.vstack([mean, mean + errors]).T[:, None].astype(f32))
+        draws = rng.multivariate_normal(mean, tiles @ tiles.T, _DRAWS, check_valid="ignore")
+        drawn = self.of_terms(np.vstack([mean, draws]).T[:, None].astype(f32))
         row: Row = {}
         for name, values in drawn.items():
             if self.OUTPUTS[name].summarised:
@@ -118,9 +113,7 @@ def tile_sums(values: Array) -> Array:
 
 def _pooled(terms: Array, speckle: Detrended) -> Array:
     """The terms pooled within edges, on squares of 2 x 2 blocks."""
-    guides = np.array(
-        [edge_guide(speckle) / f32(SAME_GAP), speckle.brightness / f32(SAME_BRIGHTNESS)]
-    )
+    guides = pooling_guides(speckle, edge_guide(speckle))
     guides, weight = halved(guides) / halved(np.ones_like(speckle.gap)), halved(speckle.weight)
     means = halved(terms * speckle.weight) / (weight + TINY)
     prior = f32(_PRIOR_SAMPLES / (4 * math.pi * level_variance(_LEVELS)))

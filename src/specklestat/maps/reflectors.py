@@ -27,9 +27,8 @@ _IN_PLANE = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
 def lone_reflectors(level: Array, present: Array) -> Array:
     """The blocks that lone reflectors cover, given each block's log intensity."""
     found = np.zeros(np.add(level.shape, 2 * _REACH), bool)
-    rows, columns = np.nonzero(
-        present & (level > local_mean(level, present, 4) + 0.8 * _LEAST_RISE)
-    )
+    may_be_one = level > local_mean(level, present, 4) + 0.8 * _LEAST_RISE
+    rows, columns = np.nonzero(present & may_be_one)
     padded = np.pad(np.where(present, level, np.nan), _REACH, constant_values=np.nan)
     windows = np.lib.stride_tricks.sliding_window_view(padded, _DISTANCE.shape)
     near = windows[rows, columns, _REACH - 1 : _REACH + 2, _REACH - 1 : _REACH + 2]
@@ -42,9 +41,8 @@ def lone_reflectors(level: Array, present: Array) -> Array:
     lone = (counts >= _FEWEST_AROUND) & (level[rows, columns] > median + needed)
     if lone.any():
         rows, columns = rows[lone], columns[lone]
-        parts = ndimage.label(
-            windows[rows, columns] > median[lone, None, None] + _SKIRT, _IN_PLANE
-        )[0]
+        raised = windows[rows, columns] > median[lone, None, None] + _SKIRT
+        parts = ndimage.label(raised, _IN_PLANE)[0]
         which, down, across = np.nonzero(parts == parts[:, _REACH, _REACH, None, None])
         found[rows[which] + down, columns[which] + across] = True
         found = ndimage.binary_dilation(found)  # the faint skirt, which cannot be told by its level

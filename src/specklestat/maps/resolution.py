@@ -47,6 +47,5 @@ def resolution_cell(
     >>> round(float(cell.cell_samples)), round(float(cell.cell_lines))
     (8, 3)
     """
-    return Frames.of(envelope, mask, exclude=exclude, screening=Screening.NONE).analysed(
-        _Resolution()
-    )[list(CELL)]
+    frames = Frames.of(envelope, mask, exclude=exclude, screening=Screening.NONE)
+    return frames.analysed(_Resolution())[list(CELL)]

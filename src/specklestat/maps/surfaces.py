@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
@@ -47,14 +48,11 @@ class CrossSection:
     @classmethod
     def of(cls, speckle: Detrended, guide: Array) -> "CrossSection":
         """From a slice's own speckle, and a first guide."""
-        weight, total, level = halved(
-            np.array([speckle.weight, speckle.weight * speckle.gap, guide])
-        )
+        planes = np.array([speckle.weight, speckle.weight * speckle.gap, guide])
+        weight, total, level = halved(planes)
         level, side = level / halved(np.ones_like(guide)), 2 * _REACH + 1
         filled = np.where(weight > 0, level, local_mean(level, weight, _REACH))
-        windows = np.lib.stride_tricks.sliding_window_view(
-            np.pad(filled, _REACH, "edge"), (side, side)
-        )
+        windows = sliding_window_view(np.pad(filled, _REACH, "edge"), (side, side))
         spread = np.sort(windows[..., ::3, ::3].reshape(*level.shape, -1))
         around = (
             ndimage.minimum_filter(filled, side),
@@ -73,15 +71,13 @@ def surface_guides(sections: Sequence[CrossSection], redundancy: float) -> Array
         np.array([getattr(each, name) for each in sections])
         for name in ("weight", "total", "level", "around", "guide")
     )
-    usual = np.sort(around[:, 1], axis=0)[len(around) // 2]
-    low, usual, high = smooth(
-        np.array([around[:, 0].min(axis=0), usual, around[:, 2].max(axis=0)]), 1.5
-    )
+    lows, medians, highs = around.swapaxes(0, 1)
+    usual = np.sort(medians, axis=0)[len(around) // 2]
+    low, usual, high = smooth(np.array([lows.min(axis=0), usual, highs.max(axis=0)]), 1.5)
     step = np.maximum(high - low, f32(1e-3))
     # At an edge the usual level is that of one side. On a slope, or among three tissues, it is not.
-    is_edge = gate(step / f32(_LEAST_STEP)) * gate(
-        smooth(np.abs(high + low - 2 * usual) / step, 2) / f32(_LOPSIDED)
-    )
+    off_middle = smooth(np.abs(high + low - 2 * usual) / step, 2)
+    is_edge = gate(step / f32(_LEAST_STEP)) * gate(off_middle / f32(_LOPSIDED))
     m_low, m_high = quick_shapes(np.exp(low)), quick_shapes(np.exp(high))
     votes = weight * (shape_likelihood(m_high) - shape_likelihood(m_low)) - total * (m_high - m_low)
     votes = blur(np.clip(votes / f32(redundancy), -_VOTE_LIMIT, _VOTE_LIMIT), _VOTE_BLUR)

@@ -19,7 +19,7 @@ from specklestat.engine.analysis import Fields, Pass
 from specklestat.engine.frame import Frame
 from specklestat.engine.runner import run
 from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import TINY, blur, gate, local_mean, smooth
+from specklestat.kernels.smoothing import TINY, blur, local_mean, smooth, weights_up_to_edge
 from specklestat.maps.adaptive import SAME_BRIGHTNESS, Pooled, edge_guide, pooled_gap
 from specklestat.maps.cells import Cells, Detrended
 from specklestat.maps.surfaces import CrossSection, surface_guides
@@ -98,18 +98,13 @@ def _relate(frame: Frame) -> None:
     own, others = Slice.of(frame), neighbours_of(frame, LONG_LAG)
 
     def correlation(lag: int) -> Array | None:
-        found = [
-            own.fingerprint.correlation(others[at].fingerprint)
-            for at in (-lag, lag)
-            if at in others
-        ]
+        sides = [others[at].fingerprint for at in (-lag, lag) if at in others]
+        found = [own.fingerprint.correlation(side) for side in sides]
         return np.mean(found, axis=0) if found else None
 
     # Beside blank frames, a further one stands in for the nearest.
-    nearest = next(
-        (found for lag in range(1, LONG_LAG + 1) if (found := correlation(lag)) is not None),
-        np.ones(1),
-    )
+    by_distance = map(correlation, range(1, LONG_LAG + 1))
+    nearest = next((found for found in by_distance if found is not None), np.ones(1))
     own.decorrelation = Decorrelation.of(nearest, correlation(LONG_LAG))
     near = neighbours_of(frame, _EDGE_REACH)
     guide = edge_guide(_pooled(own, near, slice_weights(own, near, _EDGE_SPREAD)))
@@ -124,22 +119,17 @@ def slice_weights(
     guides: dict[int, Array] | None = None,
 ) -> dict[int, Array]:
     """Each neighbour's weight in each block. It falls to 0 across an edge, and stays so beyond."""
-    weights = {0: np.ones_like(own.broad)}
-    for side in (-1, 1):
-        same = weights[0]
-        for lag in sorted((lag for lag in others if lag * side > 0), key=abs):
-            other = others[lag]
-            errors = np.abs(other.broad - own.broad) / np.sqrt(
-                other.broad_variance + own.broad_variance
-            )
-            apart = np.maximum(
-                errors / f32(_DIFFERENT), np.abs(other.level - own.level) / f32(SAME_BRIGHTNESS)
-            )
-            if guides:
-                apart = np.maximum(apart / 2, np.abs(guides[lag] - guides[0]) / f32(_SAME_GAP))
-            same = np.minimum(same, 1 - gate(apart))
-            weights[lag] = same * f32(math.exp(-0.5 * (lag / spread) ** 2))
-    return weights
+
+    def apart(lag: int, other: Slice) -> Array:
+        error = np.sqrt(other.broad_variance + own.broad_variance)
+        in_gap = np.abs(other.broad - own.broad) / error / f32(_DIFFERENT)
+        found = np.maximum(in_gap, np.abs(other.level - own.level) / f32(SAME_BRIGHTNESS))
+        if guides:
+            return np.maximum(found / 2, np.abs(guides[lag] - guides[0]) / f32(_SAME_GAP))
+        return found
+
+    by_lag = {lag: apart(lag, other) for lag, other in others.items() if lag}
+    return weights_up_to_edge(by_lag, spread, own.broad.shape)
 
 
 def _pooled(own: Slice, others: dict[int, Slice], weights: dict[int, Array]) -> Detrended:
@@ -152,12 +142,8 @@ def _pooled(own: Slice, others: dict[int, Slice], weights: dict[int, Array]) -> 
     gap = (shares * samples * [others[lag].speckle.gap for lag in lags]).sum(axis=0) / total
     # The variance of that mean, since slices share speckle.
     shared = gap_correlation(own.decorrelation.at((lags[:, None] - lags).ravel()))
-    rows = (
-        np.linspace(-0.5, shared.shape[1] - 0.5, len(gap))
-        .round()
-        .astype(int)
-        .clip(0, shared.shape[1] - 1)
-    )
+    bands = shared.shape[1]
+    rows = np.rint(np.linspace(-0.5, bands - 0.5, len(gap))).astype(int).clip(0, bands - 1)
     roots = (shares * np.sqrt(samples)).swapaxes(0, 1)
     by_row = shared.T[rows].reshape(len(gap), len(lags), len(lags)).astype(f32)
     weight = total**2 / (((by_row @ roots) * roots).sum(axis=1) + TINY)
@@ -218,7 +204,6 @@ def compounded(frame: Frame, names: Sequence[str]) -> Fields:
         values = np.array([each[name] for each in maps.values()])
         counted = np.where(np.isfinite(values) & np.isfinite(fields[name]), shares, 0)
         total = counted.sum(axis=0)
-        fields[name] = (np.nan_to_num(values) * counted).sum(axis=0) / np.where(
-            total > 0, total, np.nan
-        )
+        total[total <= 0] = np.nan
+        fields[name] = (np.nan_to_num(values) * counted).sum(axis=0) / total
     return fields

@@ -40,17 +40,12 @@ def estimates(frame: Envelope) -> Row:
         error *= np.ptp(shape_of_gap(gaps)) / max(np.ptp(seen), 1e-9)
     expected = np.sum(count * cells.per_omega * local**2) / m
     omega = np.average(intensity - share * local, weights=count)
-    spread = math.exp(
-        Z_95 * _error_of_sum(count * (intensity - local), expected) / count.sum() / omega
-    )
+    omega_error = _error_of_sum(count * (intensity - local), expected) / count.sum()
+    spread = math.exp(Z_95 * omega_error / omega)
     omega *= frame.scale**2
     values = *shape_of_gap(gaps), error, omega, omega / spread, omega * spread
-    counts = {
-        "independent_samples": independent,
-        "reflector_fraction": float(
-            cells.reflectors.sum() / (cells.reflectors | (cells.count > 0)).sum()
-        ),
-    }
+    reflectors = cells.reflectors.sum() / (cells.reflectors | (cells.count > 0)).sum()
+    counts = {"independent_samples": independent, "reflector_fraction": float(reflectors)}
     return dict(zip(ESTIMATES, map(float, values), strict=True)) | counts
 
 

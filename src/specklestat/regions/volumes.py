@@ -45,9 +45,8 @@ class VolumeRegions:
         scan, thickness = self.frames.scan, np.full(len(self.frames), np.nan)
         if scan is not None and self.frames.stacked:
             thickness = frame_thickness(scan)
-        slabs = table["area_mm2"] * table["frame"].map(
-            dict(zip(self.frames.numbers, thickness, strict=True))
-        )
+        by_frame = dict(zip(self.frames.numbers, thickness, strict=True))
+        slabs = table["area_mm2"] * table["frame"].map(by_frame)
         rows = [
             {
                 "region": region,
@@ -82,9 +81,8 @@ class VolumeRegions:
             return row
         counts = table["independent_samples"].to_numpy(float)
         share, shared = counts / counts.sum(), self._correlations(table["frame"].tolist())
-        numbers = table.select_dtypes("number").drop(
-            columns=["frame", "region", *row], errors="ignore"
-        )
+        others = table.drop(columns=["frame", "region", *row], errors="ignore")
+        numbers = others.select_dtypes("number")
         row |= {name: _mean(values.to_numpy(float), share) for name, values in numbers.items()}
 
         def error(errors: Array, correlations: Array) -> float:
@@ -96,16 +94,11 @@ class VolumeRegions:
         spread = math.exp(error((gaps[1] - gaps[2]) / 2, of_gap) / gap)
         m, low, high = map(float, shape_of_gap([gap, gap * spread, gap / spread]))
         row |= {"m": m, "m_low": low, "m_high": high, "m_se": (high - low) / (2 * Z_95)}
-        for name in (
-            each.removesuffix("_low")
-            for each in numbers
-            if each.endswith("_low") and each != "m_low"
-        ):
-            narrowing = error(np.ones(len(share)), shared)
-            row |= {
-                end: row[name] + narrowing * (row[end] - row[name])
-                for end in (f"{name}_low", f"{name}_high")
-            }
+        narrowing = error(np.ones(len(share)), shared)
+        for name in numbers.columns.drop("m"):
+            if f"{name}_low" in numbers:
+                for end in (f"{name}_low", f"{name}_high"):
+                    row[end] = row[name] + narrowing * (row[end] - row[name])
         roots = np.sqrt(counts)
         row["independent_samples"] = counts.sum() ** 2 / (roots @ of_gap @ roots)
         return row | {"slices": len(table), "reason": ""}

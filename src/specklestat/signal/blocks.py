@@ -9,9 +9,12 @@ import numpy as np
 
 from specklestat.core.arrays import Array, aligned_empty
 from specklestat.core.caching import lazy
-from specklestat.core.threads import run_spans, thread_count
+from specklestat.core.threads import even_span, run_spans
 from specklestat.kernels.compiling import NAN, f32, is_usable, kernel, pasted, u64
 from specklestat.signal.samples import Envelope
+
+_ROWS_WORTH_A_THREAD = 32
+_HEIGHTS = 0.6, 2  # the least and the greatest of a block, over that at the median cell
 
 
 @dataclass(frozen=True)
@@ -30,15 +33,14 @@ class Blocks:
         """
         sides = np.maximum(np.multiply(frame.cell.size, cells), 1.0)
         sides *= max(1.0, math.sqrt(fewest / sides.prod()))
-        heights = np.clip(frame.cell.axial / frame.cell.size[0], 0.6, 2) * sides[0]
+        heights = np.clip(frame.cell.axial / frame.cell.size[0], *_HEIGHTS) * sides[0]
         reached = np.r_[0, np.cumsum(1 / np.maximum(heights, 1))]
         marks = np.linspace(0, reached[-1], max(1, round(reached[-1])) + 1)
         rows = np.interp(marks, reached, np.arange(len(reached)))
-        columns = np.linspace(
-            0, frame.shape[1], max(1, round(frame.shape[1] / round(sides[1]))) + 1
-        )
-        edges = (np.unique(np.rint(at).astype(np.int64)) for at in (rows, columns))
-        return cls(next(edges), next(edges), frame.geometry.wraps)
+        lines = frame.shape[1]
+        columns = np.linspace(0, lines, max(1, round(lines / round(sides[1]))) + 1)
+        down, across = (np.unique(np.rint(at).astype(np.int64)) for at in (rows, columns))
+        return cls(down, across, frame.geometry.wraps)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,10 +72,14 @@ class Blocks:
         """The samples in each block."""
         return np.outer(np.diff(self.row_edges), np.diff(self.column_edges)).astype(np.float32)
 
+    def sums(self, values: Array) -> Array:
+        """Over each block's samples."""
+        down = np.add.reduceat(values, self.row_edges[:-1], axis=0, dtype=np.float32)
+        return np.add.reduceat(down, self.column_edges[:-1], axis=1)
+
     def fraction(self, marked: Array) -> Array:
         """The share of each block's samples that are marked."""
-        down = np.add.reduceat(marked, self.row_edges[:-1], axis=0, dtype=np.float32)
-        return np.add.reduceat(down, self.column_edges[:-1], axis=1) / self.areas
+        return self.sums(marked) / self.areas
 
     def moments(self, frame: Envelope) -> Array:
         """For each block: its usable samples, their summed intensity and summed log intensity."""
@@ -107,7 +113,7 @@ class Blocks:
 
 def _shared_out(task: Callable[[Array, int, int], object], rows: int, lines: int) -> None:
     """Run ``task(scratch, start, stop)`` over the rows, with three rows of zeros as scratch."""
-    span = max(-(-rows // thread_count()), 32)
+    span = even_span(rows, _ROWS_WORTH_A_THREAD)
     run_spans(lambda *ends: task(np.zeros((3, lines), np.float32), *ends), rows, span)
 
 
@@ -163,10 +169,8 @@ def _bilinear(
                 for side in range(2):
                     block = rows[side, row]
                     for j in range(out.shape[2]):
-                        left, right = (
-                            planes[plane, block, columns[0, j]],
-                            planes[plane, block, columns[1, j]],
-                        )
+                        left = planes[plane, block, columns[0, j]]
+                        right = planes[plane, block, columns[1, j]]
                         widened[side, j] = left + right_weight[j] * (right - left)
             weight = lower_weight[row]
             for j in range(out.shape[2]):

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
 from specklestat.core.arrays import Array, aligned_empty, median
 from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
-from specklestat.core.threads import run_spans, thread_count
+from specklestat.core.threads import even_span, run_spans
 from specklestat.kernels.compiling import NAN, f32, fast_log, is_usable, kernel, pasted
 from specklestat.signal.redundancy import fill_redundancy
 
@@ -69,7 +69,7 @@ def log_amplitude(amplitude: Array) -> Array:
     """The logarithm of a float32 frame, NaN where it is missing."""
     logs = aligned_empty(amplitude.shape)
     source, target = amplitude.ravel(), logs.ravel()
-    span = max(-(-len(source) // thread_count()), _WORTH_A_THREAD)
+    span = even_span(len(source), _WORTH_A_THREAD)
     run_spans(lambda start, stop: _logs(source[start:stop], target[start:stop]), len(source), span)
     return logs
 
@@ -95,9 +95,9 @@ def measure_cell(logs: Array, noise: Array | None = None) -> Cell:
     level = np.maximum(min((mean[-1] for mean in differences), key=np.ndarray.sum), 1e-9)
     widths = (_widths(speckle_correlation(mean, level) / coherence) for mean in differences)
     centres = (np.arange(bands) + 0.5) * (len(logs) / bands)
-    by_row = partial(np.interp, np.arange(len(logs), dtype=float), centres)
-    axial, lateral = map(by_row, widths)
-    return Cell(axial, lateral, by_row(coherence), median(level) / RAYLEIGH_DIFFERENCE)
+    rows = np.arange(len(logs), dtype=float)
+    axial, lateral, coherence = (np.interp(rows, centres, each) for each in (*widths, coherence))
+    return Cell(axial, lateral, coherence, median(level) / RAYLEIGH_DIFFERENCE)
 
 
 def _coherence(logs: Array, noise: Array, bands: int) -> Array:

@@ -14,13 +14,19 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import filled_frames
-from specklestat.signal.usable import repeats_values
+from specklestat.signal.usable import (
+    LEVEL_WINDOW,
+    MOST_SPOILT,
+    repeats_values,
+    tried_rows,
+    window_mean,
+)
 
 NOTABLY_CLIPPED = 0.01
 # A true extreme occurs once or twice; an amplifier's limit occurs again and again.
 _CLIPPED_REPEATS = 6
-# Samples by lines: over which saturation is judged, and over which the speckle's level is.
-_NEAR, _WIDE = (49, 9), (129, 25)
+# Samples by lines: the window in which saturation is judged, and runs too long for speckle.
+_NEAR = 49, 9
 _RUNS = (65, 1), (1, 25)
 _SATURATED = 0.45  # the share of a window's samples
 _HEAVY = 0.12  # of a wide window. With this share restored, a simulated m of 0.5 read 5% high.
@@ -62,24 +68,21 @@ def clipped_by_row(frame: Array) -> bool:
     """Whether rows repeat their greatest value far more than the next, and differ in it."""
     if not repeats_values(frame):
         return False
-    probe = frame[:: 1 + len(frame) // 48]
+    probe = tried_rows(frame)
     at_peak, peaks = _row_peaks(probe)
     repeats = np.count_nonzero(at_peak) - np.count_nonzero(at_peak.any(axis=1))
     if repeats < _CLIPPED_REPEATS or np.mean(peaks[at_peak.any(axis=1)] == np.nanmax(peaks)) > 0.5:
         return False
-    return bool(
-        np.count_nonzero(at_peak)
-        > 2 * np.count_nonzero(_row_peaks(np.where(probe < peaks, probe, np.nan))[0])
-    )
+    at_next = _row_peaks(np.where(probe < peaks, probe, np.nan))[0]
+    return bool(np.count_nonzero(at_peak) > 2 * np.count_nonzero(at_next))
 
 
 def _row_peaks(frame: Array) -> tuple[Array, Array]:
     """Where rows that vary repeat their greatest value, and those values."""
     peaks = np.fmax.reduce(frame, axis=1, keepdims=True)
     at_peak = frame == peaks
-    return at_peak & (at_peak.sum(axis=1, keepdims=True) > 1) & (frame < peaks).any(
-        axis=1, keepdims=True
-    ), peaks
+    repeats, varies = at_peak.sum(axis=1) > 1, (frame < peaks).any(axis=1)
+    return at_peak & (repeats & varies)[:, None], peaks
 
 
 def clipped_samples(frame: Array, kind: str | None) -> Array | None:
@@ -102,9 +105,9 @@ def first_clipped_share(scan: xr.DataArray) -> float:
 def without_heavy_clipping(amplitude: Array, at_limit: Array, kind: str) -> Array:
     """The envelope, missing where so much is clipped that m would stay too high."""
     # Saturated areas are missing anyway, and must not take the tissue round them along.
-    saturated = ndimage.maximum_filter(_local_mean(at_limit, _NEAR) > 2 * _SATURATED, _NEAR)
-    heavy = _local_mean(at_limit & ~saturated, _WIDE) > _HEAVY * (2 if kind == "iq" else 1)
-    if np.mean(heavy | saturated) > 0.7:
+    saturated = ndimage.maximum_filter(window_mean(at_limit, _NEAR) > 2 * _SATURATED, _NEAR)
+    heavy = window_mean(at_limit & ~saturated, LEVEL_WINDOW) > _HEAVY * (2 if kind == "iq" else 1)
+    if np.mean(heavy | saturated) > MOST_SPOILT:
         raise NoDataError(
             f"{at_limit.mean():.0%} of the samples are clipped at the amplifier's limit, which "
             "leaves no estimate of m. Record them with less gain."
@@ -122,7 +125,7 @@ def restore_signal(signal: Array, sides: list[Array]) -> Array:
     """
     saturated = _saturated(np.any(sides, axis=0))
     for at_limit in sides:
-        share = np.clip(_local_mean(at_limit, _WIDE)[at_limit], 1e-6, _SATURATED / 2)
+        share = np.clip(window_mean(at_limit, LEVEL_WINDOW)[at_limit], 1e-6, _SATURATED / 2)
         z = -special.ndtri(share)
         excess = (1 + z * np.sqrt(2 / np.pi) / special.erfcx(z / np.sqrt(2))) / z**2 - 1
         expected = special.ndtr(-z * np.sqrt(_SHOULDER)) / share - 1
@@ -159,7 +162,9 @@ def restored_envelope(amplitude: Array, peak: float) -> Array:
     saturated = _saturated(at_limit)
     limit = amplitude[at_limit] / np.float32(peak)
     power = np.where(present, amplitude / np.float32(peak), 0) ** 2
-    mean, unclipped = (_local_mean(each, _WIDE)[at_limit] for each in (power, present & ~at_limit))
+    mean, unclipped = (
+        window_mean(each, LEVEL_WINDOW)[at_limit] for each in (power, present & ~at_limit)
+    )
     excess = np.maximum(mean / np.maximum(unclipped, 1e-3) / limit**2, 0.05)
     expected = np.expm1((1 - _SHOULDER) / excess)
     restored = amplitude.copy()
@@ -170,12 +175,8 @@ def restored_envelope(amplitude: Array, peak: float) -> Array:
 
 def _saturated(at_limit: Array) -> Array:
     """Areas that are largely clipped, with their clipped fringe, and runs too long for speckle."""
-    areas = _local_mean(at_limit, _NEAR) > _SATURATED
+    areas = window_mean(at_limit, _NEAR) > _SATURATED
     reached = ndimage.maximum_filter(areas, _NEAR)
     for run in _RUNS:
         reached |= ndimage.maximum_filter(ndimage.minimum_filter(at_limit, run), run)
     return areas | (at_limit & reached)
-
-
-def _local_mean(values: Array, window: tuple[int, int]) -> Array:
-    return ndimage.uniform_filter(values.astype(np.float32), window)

@@ -16,6 +16,9 @@ from specklestat.signal.samples import Envelope
 
 _BANDS = 3  # of depth: a probe that is tilted moves its far field most
 _PATCH_CELLS = 32  # a side
+_SAMPLES_A_CELL = 2.2  # to which a patch is thinned
+_TREND = 5  # of those samples: the blur that leaves anatomy and gain
+_BRIGHTEST = 2.5  # in log intensity over that; a reflector counts for no more
 _BEYOND_CHANCE = 5.0  # standard deviations, for the best of many shifts
 _UNRELATED = 0.1  # an intensity correlation under which nothing is shared that matters to m
 _STILL = 0.94  # of the correlation at one frame, left at `LONG_LAG`: what is lost is only noise
@@ -33,7 +36,7 @@ class Fingerprint:
     @classmethod
     def of(cls, frame: Envelope, cell: tuple[float, float]) -> "Fingerprint":
         """`cell` must be the same for all frames that are compared."""
-        steps = np.maximum(np.array(cell) / 2.2, 1).astype(int)
+        steps = np.maximum(np.array(cell) / _SAMPLES_A_CELL, 1).astype(int)
         sides = np.minimum(_PATCH_CELLS * np.maximum(cell, 1), np.divide(frame.shape, (_BANDS, 1)))
         rows, columns = (np.maximum(sides // steps // 2 * 2, 2) * steps).astype(int)
         tops = (np.arange(_BANDS) + 0.5) * frame.shape[0] // _BANDS - rows // 2
@@ -47,8 +50,9 @@ class Fingerprint:
         present = np.isfinite(logs)
         logs = np.where(present, logs, f32(0))
         # Intensity over its own surroundings, so that anatomy and gain do not count.
-        relative = np.exp(np.minimum(2 * (logs - local_mean(logs, present, 5)), 2.5)) * present
-        relative = (relative - local_mean(relative, present, 5)) * present
+        relative = 2 * (logs - local_mean(logs, present, _TREND))
+        relative = np.exp(np.minimum(relative, _BRIGHTEST)) * present
+        relative = (relative - local_mean(relative, present, _TREND)) * present
         relative /= np.sqrt((relative**2).sum(axis=(1, 2), keepdims=True)) + TINY
         cells = relative[0].size * steps.prod() / np.maximum(cell, 1).prod()
         return cls(fft.rfft2(relative), relative.shape[1:], cells**-0.5)

@@ -30,6 +30,16 @@ _OVER_NOISE = 3.0  # intensity over the noise's, under which too little of m is 
 _BLOCKS_BEHIND = 5
 _NOISE_ROWS = 0.15  # the share of the depth over which noise must show, to be measured
 _EVEN_NOISE = 0.25  # in log intensity: the standard deviation of noise along a row
+_FEWEST_BLOCKS = 36  # that can hold a reference of good echo
+_MOSTLY = 0.7  # the share of a depth that is drowned, from which the rest is there by chance
+
+# The limits by which `_Signs` are read.
+_SIDE_EDGE = 1.2  # the difference between distant lines, over that between distant depths
+_REPEATS, _RINGS = 0.6, 0.75  # of `line_change`: anywhere, and on a line that has lost contact
+_NARROWER, _UNRELATED = 0.7, 0.25  # shares of the echo's lateral correlation
+_WIDE_BEAM, _LONG_PULSE = 0.8, 0.65  # the echo's lateral and axial correlation
+# Of `contrast`: no speckle at all; none if beside a void; none if its correlation is as far down.
+_CONSTANT, _FLAT, _STEADY = 0.15, 0.5, 0.75
 
 
 @dataclass(frozen=True)
@@ -53,24 +63,23 @@ class _Signs:
         )
         level = blur(moments[2], sigma) / (blur(moments[0], sigma) + TINY)
         line_change = far_x / np.minimum(far_z, RAYLEIGH_DIFFERENCE)
-        return cls(
-            axial, lateral, far / RAYLEIGH_DIFFERENCE, line_change, far_x > 1.2 * far_z, level
-        )
+        side_edge = far_x > _SIDE_EDGE * far_z
+        return cls(axial, lateral, far / RAYLEIGH_DIFFERENCE, line_change, side_edge, level)
 
     @property
     def repeats(self) -> Array:
         """Where distant lines are alike."""
-        return self.line_change < 0.6
+        return self.line_change < _REPEATS
 
     def noise(self, axial: float, lateral: float, level: float) -> Array:
         """Where the correlation is far under that of the frame's echo."""
         found = np.zeros(self.level.shape, bool)
         if axial > _INFORMATIVE:
-            narrow_too = self.lateral < 0.7 * lateral if lateral > _INFORMATIVE else True
+            narrow_too = self.lateral < _NARROWER * lateral if lateral > _INFORMATIVE else True
             found |= (self.axial < _ECHO_SHARE * axial) & narrow_too
         if lateral > _INFORMATIVE:
             # Filtered noise is correlated along the beam, and only lines tell it from echo.
-            unrelated = ~self.side_edge & (self.lateral < 0.25 * lateral)
+            unrelated = ~self.side_edge & (self.lateral < _UNRELATED * lateral)
             found |= unrelated & ~self._in_focus(unrelated | found, lateral, level)
         return found
 
@@ -79,34 +88,36 @@ class _Signs:
 
         A focus is as bright as the echo behind it. With none behind, it is brighter than most.
         """
-        echo = ~unrelated & ~self.repeats & (smooth(self.lateral, _WIDE) > 0.25 * lateral)
+        echo = ~unrelated & ~self.repeats & (smooth(self.lateral, _WIDE) > _UNRELATED * lateral)
         count = np.cumsum(echo[::-1], axis=0)[::-1]
         behind = np.cumsum((echo * self.level)[::-1], axis=0)[::-1] / np.maximum(count, 1)
-        usual = (
-            level + _DIM / 10 if lateral > 0.8 else level - _DIM
-        )  # only a wide beam makes the sign sure
+        # Only a wide beam makes the sign sure.
+        usual = level + _DIM / 10 if lateral > _WIDE_BEAM else level - _DIM
         return np.where(count >= _BLOCKS_BEHIND, self.level > behind - _DIM / 2, self.level > usual)
 
     def interference(self, axial: float) -> Array:
         """Where the signal is too steady for speckle."""
-        steady_under_noise = (self.contrast < 0.75) & (self.axial < 0.75 * axial) & (axial > 0.65)
-        return self.repeats | steady_under_noise | (self.contrast < 0.15)
+        steady_under_noise = (self.contrast < _STEADY) & (self.axial < _STEADY * axial)
+        steady_under_noise &= axial > _LONG_PULSE
+        return self.repeats | steady_under_noise | (self.contrast < _CONSTANT)
 
 
 def with_echo_only(frame: Envelope) -> Envelope:
     """The frame without its echo-free regions, which it remembers as `no_echo`."""
     # Echo is told by the correlation as it is, with whatever noise is in it.
-    measured, frame = frame.noise, frame if frame.noise is None else replace(frame, noise=None)
+    measured, is_ivus = frame.noise, frame.geometry.name == "ivus"
+    if measured is not None:
+        frame = replace(frame, noise=None)
     blocks = Blocks.covering(frame, cells=2, fewest=48)
     moments = blocks.moments(frame)
     present = moments[0] > 0.25 * blocks.areas
     untouched = copy.copy(frame) if measured is None else replace(frame, noise=measured)
     untouched.no_echo = np.zeros(frame.shape, bool)
-    if present.sum() < 36:
-        return untouched  # too small to hold a reference
+    if present.sum() < _FEWEST_BLOCKS:
+        return untouched
     void, noise = _void_blocks(frame, blocks, moments, present)
-    rings = ring_down(frame) if frame.geometry.name == "ivus" else 0
-    if measured is not None and frame.geometry.name != "ivus":
+    rings = ring_down(frame) if is_ivus else 0
+    if measured is not None and not is_ivus:
         void |= _drowned(measured[blocks.middle_rows, None], moments, present)
     if not void.any() and not rings:
         return untouched
@@ -118,30 +129,25 @@ def with_echo_only(frame: Envelope) -> Envelope:
             "The frame holds no usable echo, only noise or interference. To map it anyway, give "
             "`exclude=False`."
         )
-    by_row = (
-        None if frame.geometry.name == "ivus" else _noise_by_row(moments, noise, present & ~void)
-    )
+    by_row = None if is_ivus else _noise_by_row(moments, noise, present & ~void)
     if by_row is None:
         return replace(kept, no_echo=no_echo, noise=measured)
     # The spectrum shows only the noise that is white, so it can only read too low.
     by_row = np.interp(np.arange(frame.shape[0]), blocks.middle_rows, by_row)
-    return replace(
-        kept, no_echo=no_echo, noise=np.maximum(by_row, 0 if measured is None else measured)
-    )
+    by_row = by_row if measured is None else np.maximum(by_row, measured)
+    return replace(kept, no_echo=no_echo, noise=by_row)
 
 
 def _drowned(noise: Array, moments: Array, present: Array) -> Array:
     """The blocks round which the echo is too little over the measured noise."""
-    drowned = present & (
-        blur(moments[1], 2 * _WIDE) < _OVER_NOISE * blur(moments[0] * noise, 2 * _WIDE)
-    )
-    # Where nearly all of a depth is drowned, the rest is there by chance.
-    lost = blur(drowned, _WIDE).sum(axis=1) > 0.7 * blur(present, _WIDE).sum(axis=1)
-    return drowned | (
-        present
-        & lost[:, None]
-        & (blur(moments[1], _WIDE) < 2 * _OVER_NOISE * blur(moments[0] * noise, _WIDE))
-    )
+    count, intensity, _ = moments
+
+    def under(ratio: float, sigma: float) -> Array:
+        return present & (blur(intensity, sigma) < ratio * blur(count * noise, sigma))
+
+    drowned = under(_OVER_NOISE, 2 * _WIDE)
+    lost = blur(drowned, _WIDE).sum(axis=1) > _MOSTLY * blur(present, _WIDE).sum(axis=1)
+    return drowned | (lost[:, None] & under(2 * _OVER_NOISE, _WIDE))
 
 
 def _void_blocks(
@@ -162,9 +168,9 @@ def _void_blocks(
     interference = narrow.interference(echo[0]) & present
     seeds = (wide.noise(*echo) | wide.interference(echo[0])) & present
     seeds[0] |= interference[0]  # the transmit pulse rings on in a thin layer
-    void = _grown(seeds, noise | interference | (present & (narrow.contrast < 0.5)))
+    void = _grown(seeds, noise | interference | (present & (narrow.contrast < _FLAT)))
     if void.any():
-        void |= _out_of_contact(void, present, narrow.line_change < 0.75)
+        void |= _out_of_contact(void, present, narrow.line_change < _RINGS)
         void |= present & ~_grown(blur(present & ~void, _WIDE) > 0.4, present & ~void)
     return void, void & noise
 
@@ -223,15 +229,15 @@ def _noise_by_row(moments: Array, noise: Array, echo: Array) -> Array | None:
     core = ndimage.binary_erosion(noise, border_value=1)
     if core.any(axis=1).mean() < _NOISE_ROWS:
         return None
-    level = np.log(local_mean(moments[1] / np.maximum(moments[0], 1), core, _NARROW) + TINY)
+    intensity = moments[1] / np.maximum(moments[0], 1)
+    level = np.log(local_mean(intensity, core, _NARROW) + TINY)
     count = np.maximum(ndimage.gaussian_filter1d(core.sum(axis=1) * 1.0, _WIDE), 1e-9)
     mean, square = (
         ndimage.gaussian_filter1d((core * level**n).sum(axis=1), _WIDE) / count for n in (1, 2)
     )
-    echo_level = local_mean(moments[1] / np.maximum(moments[0], 1), echo, _WIDE)
+    echo_level = local_mean(intensity, echo, _WIDE)
     too_faint = (echo & (echo_level < _OVER_NOISE * np.exp(mean)[:, None])).sum(axis=1)
-    trusted = (
-        (count > 1) & (square - mean**2 < _EVEN_NOISE**2) & (too_faint <= 0.05 * echo.sum(axis=1))
-    )
+    is_even = (count > 1) & (square - mean**2 < _EVEN_NOISE**2)
+    trusted = is_even & (too_faint <= 0.05 * echo.sum(axis=1))
     trusted = ndimage.binary_opening(trusted, np.ones(1 + int(_NOISE_ROWS * len(trusted))))
     return np.exp(mean) * trusted if trusted.any() else None

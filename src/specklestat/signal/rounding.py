@@ -13,14 +13,14 @@ from scipy import ndimage, special
 from specklestat.core.arrays import Array, thinned
 from specklestat.core.errors import NoDataError
 from specklestat.scan.signs import some_rows
-from specklestat.signal.usable import padding
+from specklestat.signal.usable import LEVEL_WINDOW, MOST_SPOILT, padding, window_mean
 
 # The least local mean amplitude, in steps, at which m came out within 8% on simulated speckle.
 _FEWEST_STEPS = {"envelope": 4.0, "iq": 5.0, "rf": 3.0}
 _FEWEST_IF_UNSURE = 20.0  # where it is unknown which way an envelope was rounded
 _FEWEST_WITHOUT_ZEROS = 300  # samples at level 1, beside which no zero means rounding up
 _FINE = 4  # steps. Rounding does nothing to m in a frame with hardly a sample under this.
-_WIDE, _NEAR = (129, 25), (33, 9)  # samples by lines
+_NEAR, _MOSTLY_ZERO = (33, 9), 0.6  # zeros that fill this share of such a window are no echo
 _LOW_LEVELS = 8
 _OFFSETS = (0.0, 0.5, -0.5)  # of a level's middle: rounded to nearest, down and up
 _SHAPES, _POWERS = np.geomspace(0.2, 4, 40), np.geomspace(4, 1e5, 40)
@@ -44,7 +44,8 @@ def rounding_step(values: Array) -> Array | None:
         return None
     # In a row of few samples the least difference may be several steps.
     least = ndimage.minimum_filter1d(least, 5) if np.ptp(least[least < np.inf]) else least
-    on_levels = np.abs(steps / least[:, None] - np.rint(steps / least[:, None])) < 0.01
+    multiples = steps / least[:, None]
+    on_levels = np.abs(multiples - np.rint(multiples)) < 0.01
     if np.mean(on_levels, where=steps > 0) < 0.5:
         return None
     return np.where(least < np.inf, least, np.median(least[least < np.inf]))[:, None]
@@ -52,27 +53,24 @@ def rounding_step(values: Array) -> Array | None:
 
 def unrounded(amplitude: Array, step: Array, kind: str) -> Array:
     """The envelope of rounded data with its lowest levels restored, and NaN where too coarse."""
-    levels = (amplitude / step).astype(np.float32)
+    levels = np.divide(amplitude, step, out=np.empty(amplitude.shape, np.float32))
     probe = thinned(levels, 4096)
     if not np.any((probe > 0) & (probe < _FINE)):
         return amplitude
     zero, present, fewest = levels == 0, ~padding(levels), _FEWEST_STEPS[kind]
     if zero.any():
-        present &= ~zero | (_mean(zero, _NEAR) < 0.6)
+        present &= ~zero | (window_mean(zero, _NEAR) < _MOSTLY_ZERO)
     if kind == "envelope":
         restored, is_sure = _restored(levels, present)
         fewest = fewest if is_sure else _FEWEST_IF_UNSURE
         restored = (restored * step).astype(np.result_type(amplitude, np.float32))
     else:
-        restored = np.where(zero, (_IQ_ZERO * step).astype(amplitude.dtype), amplitude)
-    coarse = _mean(np.where(present, levels - fewest, 0), _WIDE) < 0
-    if np.count_nonzero(coarse & present) > 0.7 * np.count_nonzero(present):
+        restored = amplitude.copy()
+        np.copyto(restored, _IQ_ZERO * step, where=zero)
+    coarse = window_mean(np.where(present, levels - fewest, 0), LEVEL_WINDOW) < 0
+    if np.count_nonzero(coarse & present) > MOST_SPOILT * np.count_nonzero(present):
         raise NoDataError(_TOO_COARSE)
     return np.where(present & ~coarse, restored, np.nan)
-
-
-def _mean(values: Array, window: tuple[int, int]) -> Array:
-    return ndimage.uniform_filter(values.astype(np.float32), window)
 
 
 def _restored(levels: Array, present: Array) -> tuple[Array, bool]:

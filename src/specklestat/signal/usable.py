@@ -1,6 +1,7 @@
-"""Which samples are padding, and whether an envelope is rounded too coarsely."""
+"""Which samples are padding, and what the searches for rounding and for clipping share."""
 
 import numpy as np
+from scipy import ndimage
 
 from specklestat.core.arrays import Array, thinned
 from specklestat.kernels.compiling import INFINITY_BITS, i32, kernel
@@ -8,6 +9,9 @@ from specklestat.kernels.compiling import INFINITY_BITS, i32, kernel
 # Echo never holds one value for this many samples in a row.
 _PADDING_RUN = 16
 _FEWEST_STEPS = 8
+_TRIED_ROWS = 48
+LEVEL_WINDOW = 129, 25  # samples by lines, over which the speckle's level is judged
+MOST_SPOILT = 0.7  # the share of a frame that is clipped or coarse, beyond which it is refused
 
 
 def padding(frame: Array) -> Array:
@@ -44,9 +48,14 @@ def _mark_runs(frame: Array, found: Array, run: Array) -> None:
                         found[row - back, j] = True
 
 
+def tried_rows(frame: Array) -> Array:
+    """Enough rows to show rounding or clipping."""
+    return frame[:: 1 + len(frame) // _TRIED_ROWS]
+
+
 def repeats_values(frame: Array) -> bool:
     """A quick look for rounding and clipping: whether some rows hold a value more than once."""
-    rows = np.abs(frame.real[:: 1 + len(frame) // 48].astype(np.float32, order="C"))
+    rows = np.abs(tried_rows(frame.real).astype(np.float32, order="C"))
     return _repeats(rows.view(np.int32))
 
 
@@ -71,6 +80,11 @@ def is_coarse(amplitude: Array) -> bool:
     sample = thinned(amplitude, 8192)
     sample = sample[(sample > 0) & (sample < np.inf)]
     return bool(sample.size and not np.any(sample % 1) and np.median(sample) < _FEWEST_STEPS)
+
+
+def window_mean(values: Array, window: tuple[int, int]) -> Array:
+    """In single precision, mirrored at the borders."""
+    return ndimage.uniform_filter(values.astype(np.float32, copy=False), window)
 
 
 def widened(marked: Array, reach: int) -> Array:

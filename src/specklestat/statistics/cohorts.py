@@ -1,4 +1,4 @@
-"""Repeatability and discrimination."""
+"""Intervals, and the statistics that several analyses of a study share."""
 
 from typing import NamedTuple
 
@@ -56,14 +56,10 @@ def roc_area(negative: Array, positive: Array) -> Interval:
 
     Unlike a bootstrap's, that interval does not vanish when two small groups happen not to overlap.
     """
-    area = stats.mannwhitneyu(positive, negative).statistic / (len(negative) * len(positive))
+    pairs = len(negative) * len(positive)
+    area = stats.mannwhitneyu(positive, negative).statistic / pairs
     a, others = np.linspace(0, 1, 10_001), (len(negative) + len(positive)) / 2 - 1
-    variance = (
-        a
-        * (1 - a)
-        * (1 + others * ((1 - a) / (2 - a) + a / (1 + a)))
-        / (len(negative) * len(positive))
-    )
+    variance = a * (1 - a) * (1 + others * ((1 - a) / (2 - a) + a / (1 + a))) / pairs
     plausible = a[(a - area) ** 2 <= 1.96**2 * variance]
     return Interval(float(area), float(plausible.min()), float(plausible.max()))
 

@@ -36,10 +36,8 @@ class Cutoff(NamedTuple):
 def area(negative: Array, positive: Array) -> float:
     """The area under the ROC curve alone, for loops that need many."""
     ordered = np.sort(negative)
-    beaten = np.searchsorted(ordered, positive, "left") + np.searchsorted(
-        ordered, positive, "right"
-    )
-    return float(beaten.mean() / (2 * len(negative)))
+    under, up_to = ordered.searchsorted(positive, "left"), ordered.searchsorted(positive, "right")
+    return float((under + up_to).mean() / (2 * len(negative)))  # a tie counts half
 
 
 def direction(negative: Array, positive: Array) -> int:

@@ -15,6 +15,7 @@ from specklestat.statistics.shape import MAX_SHAPE, exact_shape
 
 SAMPLES_PER_COMPONENT = 10
 MOST_COMPONENTS = 8
+_STRETCH = 1024  # samples, whose posteriors stay in the cache until they are normalised
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,8 @@ class Mixture:
 
     def cdf(self, x: Array) -> Array:
         """The probability of an amplitude up to x."""
-        return (
-            special.gammainc(self.shapes, x[..., None] ** self.family.power / self.scales)
-            @ self.weights
-        )
+        scaled = x[..., None] ** self.family.power / self.scales
+        return special.gammainc(self.shapes, scaled) @ self.weights
 
     def probability_maps(self, amplitude: Array) -> Array:
         """Each component's posterior, along a first axis, in single precision. NaN stays NaN."""
@@ -226,9 +225,9 @@ def _maximise(sums: Array, fixed_shape: float, state: Array) -> None:
 
 @kernel
 def _posteriors(y: Array, parameters: Array, out: Array) -> None:
-    logs, peak, total = np.empty((3, 1024), np.float32)
-    for start in range(0, len(y), 1024):
-        part = y[start : start + 1024]
+    logs, peak, total = np.empty((3, _STRETCH), np.float32)
+    for start in range(0, len(y), _STRETCH):
+        part = y[start : start + _STRETCH]
         for j in range(len(part)):
             logs[j], peak[j], total[j] = fast_log(part[j]), -np.inf, f32(0) * part[j]
         for k in range(len(out)):

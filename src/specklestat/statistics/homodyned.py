@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.compiling import f32, fast_exp, fast_log, inline, kernel
+from specklestat.kernels.compiling import f32, fast_exp, fast_log, inline, kernel, table_place
 from specklestat.statistics.shape import gap_of_shape
 
 MAX_ALPHA = 80.0
@@ -71,10 +71,7 @@ def inverse_table() -> tuple[Array, Array]:
 @inline
 def look_up(u: float, x: float, least: Array, table: Array) -> tuple[float, float, bool]:
     """alpha, kappa, and whether U lies beyond any homodyned-K law's, so alpha is at its bound."""
-    at = (fast_log(max(x, f32(1e-6))) - f32(_LOG_X[0])) * f32(
-        (_LOG_X[2] - 1) / (_LOG_X[1] - _LOG_X[0])
-    )
-    at = min(max(at, f32(0)), f32(_LOG_X[2] - 1.001))
+    at = table_place(fast_log(max(x, f32(1e-6))), *_LOG_X)
     row = np.uint32(at)
     down = at - f32(row)
     inside = f32(1) - u / (least[row] + down * (least[row + 1] - least[row]))
@@ -87,10 +84,9 @@ def look_up(u: float, x: float, least: Array, table: Array) -> tuple[float, floa
 
 @inline
 def _bilinear(table: Array, row: int, column: int, part: int, down: float, across: float) -> float:
-    above = table[row, column, part] * (f32(1) - across) + table[row, column + 1, part] * across
-    below = (
-        table[row + 1, column, part] * (f32(1) - across) + table[row + 1, column + 1, part] * across
-    )
+    rest = f32(1) - across
+    above = table[row, column, part] * rest + table[row, column + 1, part] * across
+    below = table[row + 1, column, part] * rest + table[row + 1, column + 1, part] * across
     return above + down * (below - above)
 
 

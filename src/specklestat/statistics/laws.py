@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,8 @@ from specklestat.signal.usable import is_coarse
 from specklestat.statistics import homodyned
 from specklestat.statistics.shape import shape_of_gap
 
-_GRID = 1500
+_GRID = 1500  # points at which the homodyned-K density is tabulated
+_LOG_BINS = 600  # to which a sample is condensed for a fit
 
 
 class Law(Protocol):
@@ -88,13 +89,9 @@ def _fit_rice(x: Array) -> dict[str, float]:
         return weights @ (points * special.i1e(ratio) / special.i0e(ratio)) / eps - 1
 
     low, high = 0.02, 0.99999
-    eps = (
-        0
-        if surplus(low) <= 0
-        else high
-        if surplus(high) >= 0
-        else optimize.brentq(surplus, low, high)
-    )
+    if surplus(low) <= 0:
+        return {"kappa": 0.0}
+    eps = high if surplus(high) >= 0 else optimize.brentq(surplus, low, high)
     return {"kappa": eps**2 / (1 - eps**2)}
 
 
@@ -127,37 +124,41 @@ def _xu(x: Array) -> tuple[float, float]:
 
 
 def _condensed(x: Array) -> tuple[Array, Array]:
-    """The root-mean-square amplitude in each of 600 logarithmic bins, and its share."""
+    """The root-mean-square amplitude in each logarithmic bin, and its share."""
     logs = np.log(x)
-    bins = ((logs - logs.min()) * 600 / np.ptp(logs)).astype(int)
+    bins = ((logs - logs.min()) * _LOG_BINS / np.ptp(logs)).astype(int)
     counts = np.bincount(bins)
-    return np.sqrt(np.bincount(bins, x**2)[counts > 0] / counts[counts > 0]), counts[
-        counts > 0
-    ] / len(x)
+    filled = counts > 0
+    return np.sqrt(np.bincount(bins, x**2)[filled] / counts[filled]), counts[filled] / len(x)
 
 
 def _rice(kappa: float, omega: float) -> Any:
     return stats.rice(math.sqrt(2 * kappa), scale=math.sqrt(omega / (2 + 2 * kappa)))
 
 
-# Each law's parameters, its fit to amplitudes of unit mean square, and its SciPy-like form.
-_LAWS: dict[
-    str, tuple[tuple[str, ...], Callable[[Array], dict[str, float]], Callable[..., Any]]
-] = {
-    "rayleigh": (
+class _Form(NamedTuple):
+    parameters: tuple[str, ...]  # the last is the scale
+    fit: Callable[[Array], dict[str, float]]  # to amplitudes of unit mean square
+    frozen: Callable[..., Any]  # from the parameters to an object like SciPy's
+
+
+_LAWS = {
+    "rayleigh": _Form(
         ("omega",),
         lambda x: {},
         lambda omega: stats.rayleigh(scale=math.sqrt(omega / 2)),
     ),
-    "rice": (("kappa", "omega"), _fit_rice, _rice),
-    "k": (("alpha", "omega"), _fit_k, lambda alpha, omega: _HomodynedK(alpha, 0, omega)),
-    "homodyned-k": (("alpha", "kappa", "omega"), _fit_homodyned_k, _HomodynedK),
-    "nakagami": (
+    "rice": _Form(("kappa", "omega"), _fit_rice, _rice),
+    "k": _Form(("alpha", "omega"), _fit_k, lambda alpha, omega: _HomodynedK(alpha, 0, omega)),
+    "homodyned-k": _Form(("alpha", "kappa", "omega"), _fit_homodyned_k, _HomodynedK),
+    "nakagami": _Form(
         ("m", "omega"),
         lambda x: {"m": _fit_gamma(x**2)["shape"]},
         lambda m, omega: stats.nakagami(m, scale=math.sqrt(omega)),
     ),
-    "gamma": (("shape", "scale"), _fit_gamma, lambda shape, scale: stats.gamma(shape, scale=scale)),
+    "gamma": _Form(
+        ("shape", "scale"), _fit_gamma, lambda shape, scale: stats.gamma(shape, scale=scale)
+    ),
 }
 LAWS = tuple(_LAWS)
 
@@ -171,7 +172,7 @@ class Distribution:
 
     @cached_property
     def _frozen(self) -> Any:
-        return _LAWS[self.name][2](**self.parameters)
+        return _LAWS[self.name].frozen(**self.parameters)
 
     @property
     def parameter_count(self) -> int:
@@ -233,16 +234,13 @@ def distribution(name: str, **parameters: float) -> Distribution:
     0.6321
     """
     check_option("model", name, LAWS)
-    wanted = _LAWS[name][0]
+    wanted = _LAWS[name].parameters
     parameters = {wanted[-1]: 1.0} | parameters
     positive = all(
         0 < value < np.inf or (key, value) == ("kappa", 0) for key, value in parameters.items()
     )
-    if (
-        set(parameters) != set(wanted)
-        or not positive
-        or parameters.get("alpha", 0) > 1.001 * homodyned.MAX_ALPHA
-    ):
+    beyond_bound = parameters.get("alpha", 0) > 1.001 * homodyned.MAX_ALPHA
+    if set(parameters) != set(wanted) or not positive or beyond_bound:
         raise InputError(
             f"The {name} law takes positive {', '.join(wanted)} (alpha up to 80); got {parameters}."
         )
@@ -282,7 +280,7 @@ def fit_distribution(amplitudes: ArrayLike, name: str) -> Distribution:
             "mixture of one component, such as NakagamiMixture(1), allows for that."
         )
     rms = x.max() * math.sqrt(np.mean((x / x.max()) ** 2))
-    fit = _LAWS[name][1](x / rms)
+    fit = _LAWS[name].fit(x / rms)
     key, power = ("scale", 1) if name == "gamma" else ("omega", 2)
     return distribution(name, **fit | {key: fit.get(key, 1) * rms**power})
 

@@ -119,9 +119,8 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.one_d_array = tags.input_tags.positive_only = (
-            True
-        )
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.one_d_array = inputs.positive_only = True
         return tags
 
 

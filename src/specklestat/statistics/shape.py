@@ -17,6 +17,7 @@ BINS = 30  # of a histogram, unless others are asked for
 LEAST_PROBABILITY = 1e-12  # of a bin; a difference of CDFs under this is rounding error
 MAX_SHAPE = 1000.0  # a flat patch has no finite shape
 MIN_GAP = 0.5 / MAX_SHAPE
+_LOG_STEP = 0.1  # of the gap, over which a slope is taken
 
 
 def checked_bins(bins: int) -> int:
@@ -102,9 +103,8 @@ def _quick_in_place(gaps: Array) -> None:
 def shape_slopes(gaps: Array) -> Array:
     """How fast the shape falls with the log of the gap, for a float32 grid."""
     gaps = np.maximum(gaps, f32(2 * MIN_GAP))
-    return (
-        quick_shapes(gaps * f32(math.exp(-0.05))) - quick_shapes(gaps * f32(math.exp(0.05)))
-    ) * 10
+    before, after = (quick_shapes(gaps * f32(math.exp(side * _LOG_STEP / 2))) for side in (-1, 1))
+    return (before - after) * f32(1 / _LOG_STEP)
 
 
 def log_gap_variances(gaps: Array) -> Array:
