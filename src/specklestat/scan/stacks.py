@@ -1,5 +1,6 @@
 """Stacks of frames that are read or computed one frame at a time."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,13 +11,14 @@ from xarray.backends import BackendArray
 from xarray.core import indexing  # as xarray's guide to writing a backend has it
 
 from specklestat.core.arrays import Array
-from specklestat.core.threads import run_each
+from specklestat.core.threads import run_each, run_spans
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DEPTH, DIMS, frame_count
 
 Layout = Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]  # each field's shape and type
 # Marked in the encoding, since slicing keeps that and arithmetic does not.
 _LAZY = {"source": "frame by frame"}
+_FILLED_AT_ONCE = 2**22  # values
 
 
 class _Frames(BackendArray):
@@ -117,4 +119,7 @@ def dask_fields(
 
 def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """An array of missing values: NaN, or zero where the type has none."""
-    return np.full(shape, np.nan if dtype.kind == "f" else 0, dtype)
+    flat, missing = np.empty(math.prod(shape), dtype), np.nan if dtype.kind == "f" else 0
+    # The first touch of a long recording's pages can take a third of its analysis.
+    run_spans(lambda start, stop: flat[start:stop].fill(missing), flat.size, _FILLED_AT_ONCE)
+    return flat.reshape(shape)
