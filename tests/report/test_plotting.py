@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 import scenes
+import xarray as xr
 from matplotlib.figure import Figure
+from PIL import Image
 
 import specklestat as sst
 
@@ -68,3 +70,29 @@ def test_the_scan_underneath_is_the_results_own_frame(ax):
 def test_bad_options_are_named(scan, ax, options, message):
     with pytest.raises(sst.InputError, match=message):
         sst.plot(scan, ax=ax, **options)
+
+
+def test_a_scan_converted_picture_lies_where_its_scan_does(scan):
+    direct, echo, m = Figure().subplots(3)
+    sst.plot(scan, ax=direct)
+    sst.plot(sst.scan_convert(scan), ax=echo)
+    sst.plot(sst.scan_convert(sst.nakagami(scan).m), over=sst.scan_convert(scan), ax=m)
+    for axes in (echo, m):
+        assert axes.axis() == pytest.approx(direct.axis(), abs=0.1)
+        assert axes.images[0].get_clim() == (-60, 0) and axes.get_xlabel() == "x (mm)"
+    assert m.images[1].get_clim() == (0.4, 1.2) and m.get_title() == "Nakagami m"
+
+
+def test_a_pictures_axes_count_its_pixels_as_a_seed_does(ax, tmp_path):
+    grey = np.random.default_rng(0).integers(255, size=(80, 120), dtype=np.uint8)
+    Image.fromarray(grey).save(tmp_path / "picture.png")
+    sst.plot(sst.read(tmp_path / "picture.png"), ax=ax)
+    assert ax.axis() == pytest.approx((-0.5, 119.5, 79.5, -0.5), abs=0.1)
+
+
+@pytest.mark.parametrize(("low", "high"), [(2e-3, 3e-3), (2e-3, 9e-3), (2e-3, 0.1), (2e-3, 50)])
+def test_a_logarithmic_colour_bar_has_a_few_ticks_however_narrow(ax, low, high):
+    values = np.geomspace(low, high, 400).reshape(20, 20)
+    sst.plot(xr.DataArray(values, dims=("depth", "line"), name="backscatter_coefficient"), ax=ax)
+    ticks = ax.images[-1].colorbar.get_ticks()
+    assert 2 <= np.count_nonzero((ticks >= low) & (ticks <= high)) <= 9

@@ -44,7 +44,7 @@ def test_a_command_writes_its_figures_as_asked_and_replaces_only_its_own(run, st
     out = tmp_path / "out"
     run("map", stack, "-o", out, "--figure-format", "svg", "--dpi", 60, "--clim", "0.25,1.75")
     width = Image.open(out / "maps.png").width
-    assert re.search(">1.75<|>1.6<", (out / "figures/maps.svg").read_text())
+    assert re.search(">0.5<.*>1.0<.*>1.5<", (out / "figures/maps.svg").read_text(), re.DOTALL)
     course = pd.read_csv(out / "figures/regions.csv").query("series == 'region all'")
     course = course[course["y_label"] == "Nakagami m"]
     assert course["y"].tolist() == pytest.approx(pd.read_csv(out / "regions.csv")["m"].tolist())
@@ -106,3 +106,22 @@ def test_fit_prints_its_parameters_and_gives_each_a_column(run, tmp_path):
     printed = run("fit", tmp_path / "scan.npy", "-o", tmp_path)
     m = pd.read_csv(tmp_path / "models.csv").set_index("model").loc["nakagami", "m"]
     assert m == pytest.approx(2, rel=0.15) and f"m {m:.4g}," in printed
+
+
+def test_locating_in_a_picture_takes_the_colours_asked_for(run, tmp_path):
+    grey = (100 + 40 * np.log10(scenes.speckle(shape=(200, 200)))).clip(0, 255)
+    Image.fromarray(grey.astype(np.uint8)).save(tmp_path / "scan.png")
+    options = "--seed", "100,100", "--cmap", "winter_r"
+    run("locate", tmp_path / "scan.png", "-o", tmp_path / "out", *options)
+    drawn = np.array(Image.open(tmp_path / "out/candidates.png").convert("RGB"), int)
+    is_green = (drawn[..., 0] < 10) & (drawn[..., 1] > 240)  # as a probability near 0 then is
+    assert is_green.mean() > 0.05
+
+
+def test_a_recording_whose_gain_rises_is_not_shown_white():
+    from specklestat.report.greys import grey_levels
+
+    stack = scenes.speckle() * np.array([1, 10, 100])[:, None, None]
+    grey = grey_levels(sst.as_scan(stack, kind="envelope")).values
+    assert np.mean(grey[-1] == 255) < 0.01
+    assert np.diff(np.median(grey, axis=(1, 2))) == pytest.approx([85, 85], abs=1)

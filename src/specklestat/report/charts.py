@@ -1,5 +1,6 @@
 """Plots of numbers."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -14,12 +15,17 @@ from specklestat.core.arrays import Array
 if TYPE_CHECKING:  # scipy.stats would add a fifth to a short run
     from specklestat.statistics.laws import Law
 
+_DPI = 110
+_PADDING = 0.08  # inches round each panel
+_MOST_MARKED = 60  # frames; more get a plain line
+
 
 def chart(
     columns: int = 1, rows: int = 1, size: tuple[float, float] = (4.2, 3.2)
 ) -> tuple[Figure, list[Axes]]:
     """A figure and the flat array of its axes."""
-    figure = Figure((size[0] * columns, size[1] * rows), 110, layout="constrained")
+    figure = Figure((size[0] * columns, size[1] * rows), _DPI)
+    figure.set_layout_engine("constrained", w_pad=_PADDING, h_pad=_PADDING)
     axes = figure.subplots(rows, columns, squeeze=False).ravel()
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
@@ -38,12 +44,14 @@ def law_title(name: str) -> str:
 
 def time_courses(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
     """Each of these columns along a recording, for each region, with its interval if it has one."""
+    labels = {name: text for name, text in labels.items() if table[name].notna().any()} or labels
     columns = min(len(labels), 2)
-    figure, panels = chart(columns, -(-len(labels) // columns), (8 / columns**0.6, 2.8))
+    figure, panels = chart(columns, math.ceil(len(labels) / columns), (8 / columns**0.6, 2.8))
     timed = table["time_s"].notna().any()
     for axes, (name, label) in zip(panels, labels.items(), strict=False):
         for region, rows in table.groupby("region") if "region" in table else [("", table)]:
-            at, marker = rows["time_s" if timed else "frame"], "." if len(rows) < 60 else ""
+            at = rows["time_s" if timed else "frame"]
+            marker = "." if len(rows) < _MOST_MARKED else ""
             axes.plot(
                 at, rows[name].astype(float), marker=marker, label=literal(f"region {region}")
             )
@@ -51,11 +59,13 @@ def time_courses(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
                 ends = rows[[f"{name}_low", f"{name}_high"]].to_numpy(float).T
                 axes.fill_between(at, *ends, alpha=0.2, gid=f"region {region}, 95% interval")
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=not timed))
+        if (table[name] == 0).all():
+            axes.set_ylim(-0.02, 1)  # or an area's axis would run below zero
         axes.sharex(panels[0])
         axes.set(xlabel="time (s)" if timed else "frame", ylabel=label)
     for unused in panels[len(labels) :]:
         unused.remove()
-    if "region" in table:
+    if "region" in table and (table["region"] != "all").any():
         panels[0].legend(frameon=False, fontsize=9)
     return figure
 

@@ -1,40 +1,48 @@
 """Drawing one frame's maps and outlines on any axes, in true proportions where those are known."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from matplotlib import colors, patheffects
+from matplotlib import colors, patheffects, ticker
 from matplotlib.axes import Axes
+from matplotlib.colorbar import Colorbar
 from matplotlib.image import AxesImage
 
 from specklestat.core.arrays import Array
+from specklestat.engine.analysis import Scale
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.conversion import Raster
 
 OUTLINE = "#19e65a"
 # A dark edge, so that an outline shows on a map of its own colour.
 _EDGED: Any = [patheffects.withStroke(linewidth=2.3, foreground="black", alpha=0.6)]
+_MOST_TICK_GAPS = 6
 
 
 class Drawing:
     """How a frame of this geometry is drawn, with `size` pixels along its longer side."""
 
     def __init__(self, geometry: Geometry, size: int) -> None:
+        if geometry.square:  # its pixels are counted from the corner, as `seed=` takes them
+            geometry = replace(geometry, start=0.0, first_line=0.0)
         self.geometry, self.size = geometry, size
         self.raster = Raster(geometry, size) if geometry.proportioned else None
 
     def axis_labels(self) -> tuple[str, str]:
         """Across and down."""
-        geometry = self.geometry
+        geometry, is_ivus = self.geometry, self.geometry.name == "ivus"
         if self.raster is None:
-            across = "angle (line)" if geometry.name == "ivus" else "line (not to scale)"
-            return across, "depth (mm)" if geometry.spacing else "depth (sample)"
-        unit = "mm" if geometry.calibrated else "samples"
-        return (
-            (f"x ({unit})", f"y ({unit})")
-            if geometry.name == "ivus" or geometry.square
-            else ("lateral (mm)", "depth (mm)")
-        )
+            down = "(mm)" if geometry.spacing else "(sample)"
+            if is_ivus:
+                return "angle (line)", f"radius {down}"
+            return "line (not to scale)", f"depth {down}"
+        if geometry.square:
+            return "x (pixels)", "y (pixels)"
+        if is_ivus:
+            unit = "mm" if geometry.calibrated else "samples"
+            return f"x ({unit})", f"y ({unit})"
+        return "lateral (mm)", "depth (mm)"
 
     def _picture(self, values: Array, nearest: bool = False) -> tuple[Array, Any]:
         if self.raster:
@@ -90,3 +98,19 @@ class Drawing:
                 clip_on=True,
                 path_effects=_EDGED,
             )
+
+
+def add_colour_bar(image: AxesImage, scale: Scale, **place: Any) -> Colorbar:
+    """The key to an image's colours, in a `place` of matplotlib's colorbar."""
+    assert image.figure is not None
+    bar = image.figure.colorbar(image, label=scale.label, extend=scale.extend, **place)
+    bar.minorticks_off()
+    low, high = image.get_clim()
+    if scale.ticks:
+        bar.set_ticks(scale.ticks, labels=[f"{tick:g}" for tick in scale.ticks])
+    elif not scale.log:
+        bar.locator = ticker.MaxNLocator(_MOST_TICK_GAPS, steps=[1, 2, 5, 10])
+    elif high < 100 * low:  # fewer than two powers of ten may lie within it
+        bar.locator = ticker.LogLocator(subs=(1, 2, 5), numticks=_MOST_TICK_GAPS)
+        bar.formatter = ticker.StrMethodFormatter("{x:g}")
+    return bar

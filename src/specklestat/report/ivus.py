@@ -56,7 +56,8 @@ def probabilities(result: xr.Dataset) -> Figure:
             title = name.replace("_", " ").capitalize() + {"component_1": " (darkest)"}.get(
                 name, ""
             )
-            panels.map(title, result[name].values, PROBABILITY)
+            has_bar = not polar and name == names[0]  # one serves them all
+            panels.map(title, result[name].values, PROBABILITY, bar=has_bar)
     return panels.figure
 
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from specklestat.core.arrays import Array
-from specklestat.engine.analysis import PROBABILITY
+from specklestat.engine.analysis import PROBABILITY, Scale
 from specklestat.engine.frame import Frame
 from specklestat.lesions.findings import Reason
 from specklestat.report import maps
@@ -30,7 +30,8 @@ _UNCALIBRATED = "Scores rank the regions. They are not calibrated on real lesion
 def figure(title: str, frame: Frame, result: xr.Dataset, reference: Array | None) -> Figure:
     """Panels of one frame's result."""
     panels = Panels(frame.geometry, 2, 2) if "m" in result else Panels(frame.geometry, 3)
-    axes, key = _echo(panels, title, frame), {"candidate": OUTLINE}
+    axes = _echo(panels, title, frame)
+    key = {"candidate": OUTLINE} if result["labels"].any() else {}
     if "liver" in result and result["liver"].any():
         panels.outline(axes, result["liver"].values, _LIVER)
         key["liver"] = _LIVER
@@ -39,16 +40,23 @@ def figure(title: str, frame: Frame, result: xr.Dataset, reference: Array | None
         panels.outline(axes, reference > 0, _REFERENCE, linestyles="dashed")
         key["reference"] = _REFERENCE
     panels.key(key | maps.left_out(panels, axes, result))
-    axes, set_aside = _echo(panels, "Set aside", frame), result["set_aside"].values
+    set_aside = result["set_aside"].values
     drawn = {reason: colour for reason, colour in _SET_ASIDE.items() if (set_aside == reason).any()}
+    axes = _echo(panels, "Set aside" if drawn else "Nothing was set aside", frame)
     for reason, colour in drawn.items():
         panels.shade(axes, set_aside == reason, colour, alpha=0.45)
     panels.key({reason.text: colour for reason, colour in drawn.items()})
     if "m" in result:
         maps.main_map(panels, result)
-    axes = panels.map("Probability", result["probability"].values, PROBABILITY)
+    scale = probability_scale(has_m="m" in result)
+    axes = panels.map("Probability", result["probability"].values, scale)
     maps.left_out(panels, axes, result)
     return panels.figure
+
+
+def probability_scale(*, has_m: bool) -> Scale:
+    """A picture has no m, so there the user's colours are for the probability."""
+    return PROBABILITY if has_m else maps.chief_scale("probability")
 
 
 def _echo(panels: Panels, title: str, frame: Frame) -> Axes:

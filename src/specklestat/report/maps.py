@@ -18,7 +18,8 @@ from specklestat.regions.summaries import is_percentile
 from specklestat.regions.table import median_columns
 from specklestat.report.document import cell_text
 from specklestat.report.drawing import Drawing
-from specklestat.report.panels import DYNAMIC_RANGE, NO_ECHO, REFLECTOR, Panels, fitted, norm_of
+from specklestat.report.greys import DYNAMIC_RANGE
+from specklestat.report.panels import NO_ECHO, REFLECTOR, Panels, fitted, norm_of
 from specklestat.report.style import current_style
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
@@ -34,6 +35,10 @@ METHOD_NAMES = {
     "gkf": "GKF",
 }
 _LEFT_OUT = {"no_echo": ("no usable echo", NO_ECHO), "reflector": ("reflector", REFLECTOR)}
+_LEFT_OUT_NOTES = {
+    "no_echo": "Purple holds no usable echo, and was left out.",
+    "reflector": "Pink is a lone reflector, and was left out.",
+}
 REGION_NOTE = (
     "Intervals are 95% and allow for correlated speckle. m is not lowered by smooth gain or by "
     "brightness edges; the conventional moment m in windows of 3 pulse lengths is. Where an SNR "
@@ -62,6 +67,11 @@ def scale_of(name: str) -> Scale:
     return _scales().get(name, PROBABILITY)
 
 
+def chief_scale(name: str) -> Scale:
+    """The same for a result's chief map, with the colours and limits that the user chose."""
+    return current_style().applied_to(scale_of(name))
+
+
 def coloured(result: xr.Dataset, name: str) -> tuple[Array, Scale]:
     """A map's values as they are drawn, and the scale that fits them or that the user chose."""
     values, scale = result[name].values * 1.0, _scales().get(name, Scale(name))
@@ -83,7 +93,7 @@ def _panel(panels: Panels, result: xr.Dataset, name: str, title: str | None = No
 def main_map(panels: Panels, result: xr.Dataset, title: str | None = None) -> Axes:
     """A panel with the result's chief variable."""
     name, method = drawable(result)[0], recorded_settings(result).get("method")
-    how = f" ({METHOD_NAMES[method]})".replace("Adaptive", "adaptive") if method else ""
+    how = f" ({method if method == 'adaptive' else METHOD_NAMES[method]})" if method else ""
     return _panel(panels, result, name, title or result[name].long_name + how)
 
 
@@ -111,7 +121,7 @@ def details(result: xr.Dataset, geometry: Geometry) -> Figure | None:
     names = drawable(result)[1:]
     if not names:
         return None
-    panels = Panels(geometry, len(names))
+    panels = Panels.in_rows(geometry, len(names))
     for name in names:
         _panel(panels, result, name)
     return panels.figure
@@ -133,17 +143,29 @@ def methods_figure(amplitude: xr.DataArray, results: dict[str, xr.Dataset]) -> F
 def caption(result: xr.Dataset) -> str:
     """How to read the main figure."""
     scale = "An m under 1 is pre-Rayleigh, and one over 1 post-Rayleigh. " if "m" in result else ""
-    return scale + (
-        "Light grey is missing. Purple holds no usable echo, and pink is a lone reflector: both "
-        "were left out."
-    )
+    return (scale + colours_note(result)).strip() or "The map, beside the B-mode and over it."
+
+
+def colours_note(result: xr.Dataset, missing: str = "has no estimate") -> str:
+    """What those colours of a result's maps mean that are on no colour bar."""
+    notes, unexplained = [], result[drawable(result)[0]].isnull()
+    for name, note in _LEFT_OUT_NOTES.items():
+        if name in result and result[name].any():
+            notes.append(note)
+            unexplained &= ~result[name]
+    if unexplained.any():
+        notes.append(f"Light grey {missing}.")
+    return " ".join(notes)
 
 
 def with_interval(table: pd.DataFrame, name: str) -> list[str]:
     """A column as 'value (low to high)'."""
     triples = table[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
     return [
-        "{} ({} to {})".format(*map(cell_text, t)) if t[0] == t[0] else "\u2013" for t in triples
+        cell_text(value)
+        if np.isnan(value)
+        else f"{cell_text(value)} ({cell_text(low)} to {cell_text(high)})"
+        for value, low, high in triples
     ]
 
 

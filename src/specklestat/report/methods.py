@@ -158,7 +158,7 @@ def _of_nakagami(settings: Recorded, window: str, where: str, by: str) -> str:
     how = {
         "adaptive": _ADAPTIVE,
         "window": where + by,
-        "mkl": f"by multiscale kernel localisation [@alkadi2019], with estimates{by[1:]}",
+        "mkl": f"by multiscale kernel localisation [@alkadi2019], with estimates{by.lstrip(',')}",
         "gkf": f"by the gamma-kernel estimator [@larrue2011] {where}, with a bandwidth of "
         f"{settings.get('bandwidth')} of the root-mean-square amplitude",
     }.get(settings["method"], f"by compounding [@tsui2014] windows of {window}{by}")
@@ -254,7 +254,10 @@ def of_despeckling(settings: Recorded) -> str:
         for name in ("strength", "steps", "time_step")
         if name in settings
     )
-    return f"Speckle was reduced by {_FILTERS[settings['method']]}, with {values}."
+    said = f"Speckle was reduced by {_FILTERS[settings['method']]}, with {values}."
+    if settings.get("volume"):
+        return f"{said} Each slice's result was then averaged with those of its neighbours."
+    return said
 
 
 def of_spectra(settings: Recorded) -> list[str]:

@@ -1,11 +1,10 @@
 """Drawing frames and maps side by side, in true proportions where those are known."""
 
+import math
 import textwrap
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import xarray as xr
 from matplotlib import colors
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,21 +13,16 @@ from matplotlib.patches import Patch
 
 from specklestat.core.arrays import Array
 from specklestat.engine.analysis import Scale
-from specklestat.report.drawing import OUTLINE as OUTLINE
-from specklestat.report.drawing import Drawing
+from specklestat.report.drawing import Drawing, add_colour_bar
+from specklestat.report.greys import ECHO, decibels
 from specklestat.report.style import current_style
-from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.model import filled_frames
-from specklestat.scan.stacks import transform_frames
-from specklestat.signal import detection
-from specklestat.signal.clipping import limits_of
 
-DYNAMIC_RANGE = 60.0  # dB
 MISSING = "#b4b4b4"
 NO_ECHO = "#7d6b91"
 REFLECTOR = "#ff3dd1"
 _DPI = 120
+_MOST_ACROSS = 3
 _LETTERS_AN_INCH = 13  # of a title
 _MOST_BEYOND = 1 / 3  # of a map may lie beyond its colour limits, as an abdominal wall can
 
@@ -57,6 +51,12 @@ class Panels(Drawing):
         ]
         self._columns, self._used, self._inches = columns, 0, np.tile(size, 2)
 
+    @classmethod
+    def in_rows(cls, geometry: Geometry, count: int) -> "Panels":
+        """Room for so many panels, in rows that fit a page."""
+        rows = math.ceil(count / _MOST_ACROSS)
+        return cls(geometry, math.ceil(count / rows), rows)
+
     def use_polar(self, polar: bool) -> None:
         """Draw the next panels as samples and lines, or in true proportions."""
         self.raster = None if polar else self._converted
@@ -83,17 +83,18 @@ class Panels(Drawing):
         """A panel with a linear envelope in decibels."""
         levels = decibels(envelope, peak)
         axes = self.next(title)
-        image = self.draw(axes, levels, cmap="gray", vmin=-DYNAMIC_RANGE, vmax=0)
+        image = self.draw(axes, levels, cmap=ECHO.colours, norm=norm_of(ECHO))
         if bar:
-            self.colour_bar(image, "echo (dB)")
+            self._colour_bar(image, ECHO)
         return axes
 
-    def map(self, title: str, values: Array, scale: Scale) -> Axes:
+    def map(self, title: str, values: Array, scale: Scale, bar: bool = True) -> Axes:
         """A panel with any map, grey where it is missing."""
         axes = self.next(title)
         self.shade(axes, ~np.isfinite(values), MISSING)
         image = self.draw(axes, values, scale.nearest, cmap=scale.colours, norm=norm_of(scale))
-        self.colour_bar(image, scale.label, scale.ticks, scale.extend)
+        if bar:
+            self._colour_bar(image, scale)
         return axes
 
     def _under_last(self) -> Axes:
@@ -101,22 +102,10 @@ class Panels(Drawing):
         box = np.array([left + 0.05 * width, bottom - _BELOW - 0.1, 0.9 * width, 0.11])
         return self.figure.add_axes(tuple(box / self._inches))
 
-    def colour_bar(
-        self,
-        image: AxesImage,
-        label: str,
-        ticks: Sequence[float] | None = None,
-        extend: str = "neither",
-    ) -> None:
-        """A scale under the latest panel."""
-        bar = self.figure.colorbar(
-            image, self._under_last(), orientation="horizontal", extend=extend
-        )
-        bar.minorticks_off()
-        if ticks is not None:
-            bar.set_ticks(ticks, labels=[f"{tick:g}" for tick in ticks])
+    def _colour_bar(self, image: AxesImage, scale: Scale) -> None:
+        bar = add_colour_bar(image, scale, cax=self._under_last(), orientation="horizontal")
         bar.ax.tick_params(labelsize=8.5)
-        bar.set_label(label, fontsize=9)
+        bar.set_label(scale.label, fontsize=9)
 
     def key(self, entries: dict[str, str]) -> None:
         """Named colours under the latest panel."""
@@ -151,36 +140,3 @@ def fitted(scale: Scale, values: Array) -> Scale:
 def norm_of(scale: Scale) -> colors.Normalize:
     """A colour scale's limits, as matplotlib takes them."""
     return (colors.LogNorm if scale.log else colors.Normalize)(scale.low, scale.high)
-
-
-def brightest(envelope: Array) -> float:
-    """The amplitude that is drawn white."""
-    sample = envelope[:: max(1, len(envelope) // 256)]
-    sample = sample[np.isfinite(sample) & (sample > 0)]
-    return float(np.quantile(sample, 0.999)) if sample.size else 1.0
-
-
-def decibels(envelope: Array, peak: float | None = None) -> Array:
-    """Decibels below the brightest echo, with missing samples black."""
-    return 20 * np.log10(np.fmax(envelope / (peak or brightest(envelope)), 1e-6))
-
-
-def grey_levels(scan: xr.DataArray, like: xr.DataArray | None = None) -> xr.DataArray:
-    """Any scan as an 8-bit B-mode, on the scale of its first frame or of that of `like`."""
-    like = scan if like is None else like
-    if Acquisition.of(scan).kind == "bmode":
-        low, high = map(float, limits_of(filled_frames(like, 1)[0]))
-        shares = transform_frames(
-            scan, lambda frame: (frame.astype(np.float32) - low) / (high - low or 1)
-        )
-    else:
-        amplitude = detection.envelope(scan)
-        peak = brightest(
-            filled_frames(amplitude if like is scan else detection.envelope(like), 1)[0]
-        )
-        shares = transform_frames(
-            amplitude, lambda frame: 1 + decibels(frame, peak) / DYNAMIC_RANGE
-        )
-    return transform_frames(
-        shares, lambda frame: np.rint(255 * np.fmax(frame, 0).clip(max=1)).astype(np.uint8)
-    )

@@ -1,7 +1,7 @@
 """One picture of any scan or result, on a user's own matplotlib axes."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import xarray as xr
@@ -15,9 +15,10 @@ from specklestat.core.errors import InputError, check_option, shape_text
 from specklestat.engine.analysis import PROBABILITY, Scale
 from specklestat.ivus.polar import TISSUES
 from specklestat.report import maps
-from specklestat.report.drawing import OUTLINE, Drawing
-from specklestat.report.ivus import TISSUE_COLOURS, add_key
-from specklestat.report.panels import DYNAMIC_RANGE, MISSING, decibels, norm_of
+from specklestat.report.drawing import OUTLINE, Drawing, add_colour_bar
+from specklestat.report.greys import ECHO, decibels
+from specklestat.report.ivus import TISSUE_COLOURS, add_key, is_probability
+from specklestat.report.panels import MISSING, norm_of
 from specklestat.report.pullbacks import CONTOUR_COLOURS
 from specklestat.report.style import FigureStyle
 from specklestat.scan.acquisition import Acquisition
@@ -49,8 +50,9 @@ def plot(
     Parameters
     ----------
     data : xarray.Dataset, xarray.DataArray or array_like
-        A result, one of its maps, or a scan. RF, IQ and envelopes are drawn in dB below their
-        brightest echo. A plain array is a scan, unless it lies `over` one.
+        A result, one of its maps, a scan, or a picture from `scan_convert`. RF, IQ and envelopes
+        are drawn in dB below their brightest echo. A plain array is a scan, unless it lies `over`
+        one.
     variable : str, optional
         Which of a result's maps. By default its chief one; but over a scan, a result that has
         lesions or contours shows only their outlines.
@@ -96,7 +98,7 @@ def plot(
         from matplotlib import pyplot
 
         ax = pyplot.subplots(layout="constrained")[1]
-    drawing = Drawing(geometry, _PIXELS)
+    drawing = _ConvertedDrawing(data) if _is_converted(data) else Drawing(geometry, _PIXELS)
     if scan is not None:
         under = style if name is None else FigureStyle()
         image, scale = _draw_echo(drawing, ax, scan[_chosen(scan, None)], under)
@@ -113,14 +115,42 @@ def plot(
     across, down = drawing.axis_labels()
     ax.set(xlabel=across, ylabel=down)
     if colorbar:
-        _add_colour_bar(ax, image, scale)
+        add_colour_bar(image, scale, ax=ax, shrink=0.8)
     return ax
+
+
+class _ConvertedDrawing(Drawing):
+    """Of a picture from `scan_convert`, whose coordinates place its pixels."""
+
+    def __init__(self, picture: xr.DataArray) -> None:
+        z, x = picture["z"].values, picture["x"].values
+        pixel = max(np.ptp(each) / max(len(each) - 1, 1) for each in (z, x)) or 1.0
+        geometry = Geometry(
+            (len(z), len(x)),
+            spacing=pixel,
+            start=z[0],
+            line_step=pixel,
+            first_line=x[0] / pixel,
+            radius=0.0,
+        )
+        super().__init__(geometry, _PIXELS)
+        self.unit = picture["x"].attrs.get("units")
+
+    def axis_labels(self) -> tuple[str, str]:
+        return (f"x ({self.unit})", f"z ({self.unit})") if self.unit else ("x", "z")
+
+    def shade(self, axes: Axes, where: Array, colour: str, alpha: float = 1.0) -> None:
+        """What is missing cannot be told from what lies outside the scan, and stays blank."""
+
+
+def _is_converted(data: object) -> TypeGuard[xr.DataArray]:
+    return isinstance(data, xr.DataArray) and data.dims[-2:] == ("z", "x")
 
 
 def _as_result(data: ArrayLike, *, is_map: bool) -> xr.Dataset:
     """One array as a result whose only variable it is. A scan is called "scan"."""
-    if isinstance(data, xr.DataArray) and "x" in data.dims and "z" in data.dims:
-        raise InputError("This picture is scan-converted already. Plot what it was made from.")
+    if _is_converted(data):
+        data = data.drop_vars(["z", "x"]).rename(z=DEPTH, x=LINE)
     array = labelled(data)
     known, name = Acquisition.of(array), str(array.name or "map")
     is_named_map = array.name is not None and name not in _ECHOES
@@ -162,7 +192,7 @@ def _chosen(result: xr.Dataset, variable: str | None, *, over_scan: bool = False
         return "labels"
     if over_scan and ("labels" in names or "vessel" in names):
         return None
-    return next(iter([*maps.drawable(result), *names]))
+    return (maps.drawable(result) or names)[0]
 
 
 def _has_tissues(result: xr.Dataset) -> bool:
@@ -175,10 +205,8 @@ def _shared_geometry(
     """The result's own, or else the scan's."""
     geometry = Geometry.of(result)
     for name, other in (("over", scan), ("outlines", yours)):
-        if (
-            other is not None
-            and (shape := (other.sizes[DEPTH], other.sizes[LINE])) != geometry.shape
-        ):
+        shape = geometry.shape if other is None else (other.sizes[DEPTH], other.sizes[LINE])
+        if shape != geometry.shape:
             raise InputError(
                 f"`{name}=` has {shape_text(shape)} samples, but what is drawn has "
                 f"{shape_text(geometry.shape)}. Give both on one grid."
@@ -194,7 +222,7 @@ def _draw_echo(
         scale = Scale("grey level", colours="gray")
     else:
         values = decibels(envelope(scan).values if kind in ("rf", "iq") else values)
-        scale = Scale("echo (dB)", -DYNAMIC_RANGE, 0, "gray")
+        scale = ECHO
     scale = style.applied_to(scale)
     return drawing.draw(axes, values, cmap=scale.colours, norm=norm_of(scale)), scale
 
@@ -210,11 +238,9 @@ def _draw_map(
     """With an `alpha` the map lies over a scan, which shows where it is missing or empty."""
     values, scale = maps.coloured(result.transpose(..., DEPTH, LINE), name)
     if result[name].dtype.kind in "biu":
-        scale, values = (
-            replace(scale, nearest=True),
-            np.where(values, values, np.nan if alpha else 0),
-        )
-    elif name.startswith(("component_", "probability")) or name in TISSUES.values():
+        scale = replace(scale, nearest=True)
+        values = np.where(values, values, np.nan if alpha else 0)
+    elif is_probability(name):
         scale = PROBABILITY
     if alpha is None:
         drawing.shade(axes, ~np.isfinite(values), MISSING)
@@ -234,20 +260,19 @@ def _draw_tissues(drawing: Drawing, axes: Axes, labels: Array, alpha: float) -> 
     add_key(axes, TISSUE_COLOURS)
 
 
+def _outline_colours(result: xr.Dataset) -> dict[str, str]:
+    if "vessel" in result:
+        return CONTOUR_COLOURS
+    return {} if _has_tissues(result) else _MASKS
+
+
 def _draw_outlines(
     drawing: Drawing, axes: Axes, result: xr.Dataset, yours: xr.DataArray | None
 ) -> None:
-    colours = CONTOUR_COLOURS if "vessel" in result else {} if _has_tissues(result) else _MASKS
+    colours = _outline_colours(result)
     masks = [(result[name].values, colour) for name, colour in colours.items() if name in result]
     if yours is not None:
         masks.append((np.nan_to_num(yours.values), _YOURS))
     for labels, colour in masks:
         for label in np.unique(labels[labels != 0]):
             drawing.outline(axes, labels == label, colour)
-
-
-def _add_colour_bar(axes: Axes, image: AxesImage, scale: Scale) -> None:
-    bar = axes.figure.colorbar(image, ax=axes, label=scale.label, extend=scale.extend, shrink=0.8)
-    bar.minorticks_off()
-    if scale.ticks:
-        bar.set_ticks(scale.ticks, labels=[f"{tick:g}" for tick in scale.ticks])

@@ -67,8 +67,7 @@ def section(
     """One frame as it is, with its contours, and with its tissues if they are classified."""
     view, viewport = outlines.view, Viewport(outlines.view, 480)
     titles = [title, "Contours (dotted where inferred)", "Tissues"][: 2 if labels is None else 3]
-    figure, panels = chart(len(titles), size=(4.0, 5.0))
-    figure.set_layout_engine("compressed")
+    figure, panels = chart(len(titles), size=(4.0, 4.8))
     picture = np.nan_to_num(viewport.shown(grey))
     for axes, name in zip(panels, titles, strict=True):
         axes.imshow(picture, "gray", vmin=0, vmax=1, extent=viewport.extent)
@@ -123,9 +122,9 @@ def draw_areas(axes: Axes, table: pd.DataFrame, results: Mapping[str, Any], unit
         areas = table[f"{name}_area"].to_numpy(float)
         axes.plot(along, areas, color=colour, label=name, alpha=0.4 if beats.any() else 1)
         axes.plot(along[beats], areas[beats], ".-", color=colour)
-    for name, label_, marker in (("mla_frame", "MLA", "v"), ("reference_frame", "reference", "^")):
+    for name, text, marker in (("mla_frame", "MLA", "v"), ("reference_frame", "reference", "^")):
         at = (table["frame"] == results[name]).to_numpy()
-        axes.plot(along[at], table["lumen_area"][at], marker, color="black", label=label_)
+        axes.plot(along[at], table["lumen_area"][at], marker, color="black", label=text)
     if results["lesion_first_frame"] in place:
         ends = place[results["lesion_first_frame"]], place[results["lesion_last_frame"]]
         axes.axvspan(*ends, color="grey", alpha=0.15, label="lesion")
@@ -142,7 +141,7 @@ def longitudinal(
     views[0].set_title("Longitudinal views")
     areas.sharex(views[0])
     draw_areas(areas, table, results.to_dict(), outlines.view.unit)
-    areas.legend(frameon=False, ncols=5, fontsize=9)
+    areas.legend(frameon=False, ncols=5, fontsize=9, loc="lower center", bbox_to_anchor=(0.5, 1))
     return figure
 
 

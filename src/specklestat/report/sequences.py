@@ -3,9 +3,8 @@
 import base64
 import io
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -21,16 +20,14 @@ from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.report.charts import chart
 from specklestat.report.document import Report
-from specklestat.report.drawing import OUTLINE
-from specklestat.report.panels import DYNAMIC_RANGE, MISSING, brightest, decibels, fitted, norm_of
-from specklestat.report.style import current_style
-from specklestat.signal.clipping import limits_of
+from specklestat.report.drawing import OUTLINE, add_colour_bar
+from specklestat.report.greys import DYNAMIC_RANGE, ECHO, GreyScale, grey_scale
+from specklestat.report.panels import MISSING, fitted, norm_of
 from specklestat.signal.conversion import Raster
 
 _MOST_PAGES = 300  # of about 25 kB each
 _SIDE = 380  # pixels
 _QUALITY = 75
-_GREYS = Scale("echo (dB)", -DYNAMIC_RANGE, 0, "gray")
 
 
 class _Axis(NamedTuple):
@@ -53,17 +50,22 @@ class Overview:
 
     def __init__(self, frames: Frames, scale: Scale | None, *, volume: bool = False) -> None:
         self.frames, self.is_echo = frames, scale is None
-        self.stepper = _Stepper(frames, scale or _GREYS)
-        self.views = _OrthogonalViews(frames, scale or _GREYS) if volume else None
-        self._levels: Callable[[Array], Array] | None = None
+        self.stepper = _Stepper(frames, scale or ECHO)
+        self.views = _OrthogonalViews(frames, scale or ECHO) if volume else None
+
+    @cached_property
+    def _grey_scale(self) -> GreyScale:
+        return grey_scale(self.frames)
+
+    def _levels(self, echo: Array) -> Array:
+        """An envelope or a picture in the range of `ECHO`."""
+        return DYNAMIC_RANGE * (self._grey_scale(echo) - 1)
 
     def add(self, frame: Frame, values: Array, zone: Array | None = None) -> None:
         """Keep what is needed of this frame, with the outline of any zone."""
         if not self.frames.stacked or (frame.position % self.stepper.stride and not self.views):
             return
-        is_picture = self.frames.facts.kind == "bmode"
-        echo = frame.values if is_picture else frame.amplitude
-        self._levels = self._levels or _levels_like(echo, is_picture=is_picture)
+        echo = frame.values if self.frames.facts.kind == "bmode" else frame.amplitude
         both = np.array([self._levels(echo), self._levels(values) if self.is_echo else values])
         self.stepper.add(frame, both, zone)
         if self.views:
@@ -77,19 +79,11 @@ class Overview:
         self.stepper.describe(report)
 
 
-def _levels_like(first: Array, *, is_picture: bool) -> Callable[[Array], Array]:
-    """From echoes or grey levels to the range of `_GREYS`, on the scale of the first frame."""
-    if not is_picture:
-        return partial(decibels, peak=brightest(first))
-    low, high = map(float, limits_of(first))
-    return lambda grey: DYNAMIC_RANGE * (grey.astype(np.float32) - high) / (high - low or 1)
-
-
 class _Stepper:
-    """Each frame's B-mode beside its map, on the scales of the first, under a slider."""
+    """Each frame's B-mode beside its map, on scales that all share, under a slider."""
 
     def __init__(self, frames: Frames, scale: Scale) -> None:
-        self.frames, self.scale = frames, scale
+        self.frames, self.scale, self.is_echo = frames, scale, scale is ECHO
         self.stride = math.ceil(len(frames) / _MOST_PAGES)
         self.raster = Raster(frames.geometry, _SIDE) if frames.geometry.proportioned else None
         self.pages: list[dict[str, Any]] = []
@@ -99,13 +93,12 @@ class _Stepper:
             return
         self.scale = _with_limits(self.scale, both[1])
         levels, values = map(self._small, both)
-        panels = [_coloured(levels, _GREYS), _coloured(values, self.scale)]
+        panels = [_coloured(levels, ECHO), _coloured(values, self.scale)]
         if zone is not None:
             inside = self._small(zone.astype(np.float32)) > 0.5
+            border = inside & ~ndimage.binary_erosion(inside, iterations=2)
             for panel in panels:
-                panel[inside & ~ndimage.binary_erosion(inside, iterations=2)] = colors.to_rgb(
-                    OUTLINE
-                )
+                panel[border] = colors.to_rgb(OUTLINE)
         rate = self.frames.facts.frame_rate
         caption = f"Frame {frame.number}" + (f", at {frame.number / rate:.2f} s" if rate else "")
         self.pages.append({"picture": jpeg(255 * np.hstack(panels)), "caption": caption})
@@ -122,8 +115,11 @@ class _Stepper:
         report.heading("Frame by frame")
         some = f" One frame in {self.stride} is shown." if self.stride > 1 else ""
         limits = f": {self.scale.label}, from {self.scale.low:.3g} to {self.scale.high:.3g}"
+        if self.is_echo:
+            limits = ""
         report.text(
-            f"Each frame's B-mode, beside its result{'' if self.scale is _GREYS else limits}.{some}"
+            f"Each frame's B-mode, beside its result{limits}. All frames share these scales, and "
+            f"light grey has no result.{some}"
         )
         report.flipbook(self.pages, 0)
 
@@ -133,8 +129,8 @@ class _OrthogonalViews:
 
     def __init__(self, frames: Frames, scale: Scale) -> None:
         self.frames, self.scale = frames, scale
-        self.row, self.column = (n // 2 for n in frames.geometry.shape)
         rows, columns = frames.geometry.shape
+        self.row, self.column = rows // 2, columns // 2
         # The B-mode and the map, in each view.
         self.slice = np.full((2, rows, columns), np.nan, np.float32)
         self.along_line = np.full((2, rows, len(frames)), np.nan, np.float32)
@@ -168,7 +164,7 @@ class _OrthogonalViews:
         )
         figure, axes = chart(3, 2, (4.0, 3.6))
         scale = _with_limits(self.scale, self.slice[1])
-        for row, own in enumerate((_GREYS, scale)):
+        for row, own in enumerate((ECHO, scale)):
             for each, (title, both, x, y) in zip(axes[3 * row :], views, strict=False):
                 image = each.imshow(
                     both[row],
@@ -178,16 +174,13 @@ class _OrthogonalViews:
                     extent=(x.first, x.last, y.last, y.first),
                 )
                 each.set(title="" if row else title, xlabel=x.label, ylabel=y.label)
-            bar = figure.colorbar(image, ax=axes[3 * row + 2], label=own.label, format="%g")
-            bar.minorticks_off()
-            if own.ticks:
-                bar.set_ticks(own.ticks)
+            add_colour_bar(image, own, ax=axes[3 * row + 2])
         return figure
 
 
 def _with_limits(scale: Scale, values: Array) -> Scale:
-    """The chief map's scale as the user wants it, with open limits those of these values."""
-    scale = current_style().applied_to(fitted(scale, values))
+    """A scale that fits these values, and has no open limit."""
+    scale = fitted(scale, values)
     if None not in (scale.low, scale.high):
         return scale
     known = values[np.isfinite(values) & (values > 0 if scale.log else True)]

@@ -1,6 +1,5 @@
 """How spectral results are drawn and summarised."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +10,11 @@ from matplotlib.figure import Figure
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import as_flags
-from specklestat.report.maps import coloured, drawable, left_out, with_interval
+from specklestat.report.maps import coloured, colours_note, drawable, left_out, with_interval
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 
-CAPTION = (
-    "Light grey is missing: too little echo above the noise, a vessel or a lone reflector. Purple "
-    "holds no usable echo."
-)
+_MISSING = "has too little echo above the noise, or a vessel or a lone reflector"
 NO_PHANTOM = (
     "There is no phantom, so these measures depend on the scanner, its focus and the depth. "
     "Compare them only at the same settings and depths. Attenuation and backscatter need "
@@ -39,7 +35,6 @@ _HEADINGS = {
     "mean_frequency_scanner": "mean frequency (MHz)",
     "hscan_scanner": "H-scan",
 }
-_ACROSS = 3
 _LEAST_SPAN = 1.0  # of a colour bar, in its unit, so that a flat map looks flat
 
 
@@ -47,11 +42,12 @@ def main_figure(
     result: xr.Dataset, geometry: Geometry, envelope: Array, title: str, regions: Array | None
 ) -> Figure:
     """The B-mode beside the two chief maps."""
-    panels = Panels(geometry, _ACROSS)
+    panels = Panels(geometry, 3)
     drawn = [panels.bmode(title, envelope)]
     drawn += [_panel(panels, result, name) for name in _chief(result)]
-    for axes in drawn if regions is not None else ():
-        panels.regions(axes, np.asarray(regions))
+    if regions is not None:
+        for axes in drawn:
+            panels.regions(axes, regions)
     return panels.figure
 
 
@@ -60,10 +56,15 @@ def details(result: xr.Dataset, geometry: Geometry) -> Figure | None:
     names = [name for name in drawable(result) if name not in _chief(result)]
     if not names:
         return None
-    panels = Panels(geometry, _ACROSS, math.ceil(len(names) / _ACROSS))
+    panels = Panels.in_rows(geometry, len(names))
     for name in names:
         _panel(panels, result, name)
     return panels.figure
+
+
+def caption(subject: str, result: xr.Dataset) -> str:
+    """A figure's subject, and how to read it."""
+    return f"{subject} {colours_note(result, _MISSING)}".strip()
 
 
 def _chief(result: xr.Dataset) -> list[str]:

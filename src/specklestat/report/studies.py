@@ -1,5 +1,6 @@
 """A study's plots. Each draws one measure on one axes, and returns the numbers that it drew."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -19,7 +20,7 @@ _LEGEND = {"frameon": False, "fontsize": 7}
 def panels(count: int) -> tuple[Figure, list[Axes]]:
     """So many axes, in rows."""
     across = min(count, _ACROSS)
-    figure, axes = charts.chart(across, -(-count // across), _SIZE)
+    figure, axes = charts.chart(across, math.ceil(count / across), _SIZE)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]

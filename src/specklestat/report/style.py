@@ -60,7 +60,8 @@ class FigureStyle(FileStyle):
         if self.limits:
             low, high = self.limits
             scale = replace(scale, low=low, high=high, log=False, ticks=None, extend="both")
-        return replace(scale, colours=self.cmap or scale.colours)
+        wider = None if self.limits or scale.wider is None else self.applied_to(scale.wider)
+        return replace(scale, colours=self.cmap or scale.colours, wider=wider)
 
 
 _style: ContextVar[FigureStyle] = ContextVar("style")

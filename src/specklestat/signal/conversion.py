@@ -141,4 +141,11 @@ def scan_convert(data: ArrayLike, *, size: int = 600, nearest: bool = False) -> 
         vectorize=True,
         keep_attrs=False,
     )
-    return amended(picture.assign_coords(z=raster.z, x=raster.x), processed="scan-converted")
+    known, unit = Acquisition.of(scan), {"units": "mm" if raster.geometry.calibrated else "samples"}
+    picture = picture.assign_coords(z=("z", raster.z, unit), x=("x", raster.x, unit))
+    picture.attrs = {
+        name: scan.attrs[name] for name in ("long_name", "units") if name in scan.attrs
+    }
+    return amended(
+        picture, kind=known.kind, approximate=known.approximate, processed="scan-converted"
+    )

@@ -20,6 +20,11 @@ WALL_DEPTH = 18.0  # mm
 _ATTENUATION = 0.5 * 2 * CARRIER / 1e7  # dB/mm there and back, from 0.5 dB/cm/MHz
 _COMPENSATED = 0.7  # the share of that which the time-gain control restores
 _NOISE_DB = -52.0  # against parenchyma at the skin
+_CLUTTER_DB = -30.0  # against parenchyma at the same depth
+_PEAK = 30_000  # of the 16-bit samples
+# Each vessel's x, z and radius in mm, and its length over its width.
+_VESSELS = ((-24, 52, 5, 1.0), (-8, 86, 2.5, 5.0))
+_VESSEL_WALL_DB, _BLOOD_DB, _SPECULAR_DB = 7, -40, 15
 
 
 @dataclass(frozen=True)
@@ -86,17 +91,17 @@ def liver(
     # The clutter is the same everywhere, so it raises the m of dark tissue more.
     for level in np.unique(decibels):
         own = decibels == level
-        m[own] = true_m(density[own], CELL, noise=10 ** (-(30 + level) / 10))
-    shadow = rib_shadow(depth, columns / SHAPE[1]) * anatomy
+        m[own] = true_m(density[own], CELL, noise=10 ** ((_CLUTTER_DB - level) / 10))
+    shadow = rib_shadow(depth, columns / SHAPE[1]) if anatomy else np.zeros(SHAPE)
     if anatomy:
         m[add_anatomy(density, decibels, x, z, depth, rng) | (shadow > 0.5)] = np.nan
     loss = _ATTENUATION * depth + shadow
     echo = backscatter(density, 10 ** ((decibels - loss) / 10), CELL, rng=rng)
     # Side lobes leave a floor of clutter between sparse scatterers, and inside vessels.
-    echo += blurred(white_noise(SHAPE, rng), CELL) * 10 ** (-(30 + loss) / 20)
+    echo += blurred(white_noise(SHAPE, rng), CELL) * 10 ** ((_CLUTTER_DB - loss) / 20)
     rf = modulated(echo, CARRIER / FS) + 10 ** (_NOISE_DB / 20) * rng.standard_normal(SHAPE) / 2
     rf *= 10 ** (_COMPENSATED * _ATTENUATION * depth / 20)
-    scan.values[:] = np.rint(rf * 30_000 / np.abs(rf).max())
+    scan.values[:] = np.rint(rf * _PEAK / np.abs(rf).max())
     truth = {"labels": ((DEPTH, LINE), labels), "m": ((DEPTH, LINE), m)}
     return amended(scan, simulated=True), xr.Dataset(truth, scan.coords, scan.attrs)
 
@@ -122,12 +127,13 @@ def add_anatomy(
     wall = layered < WALL_DEPTH
     density[wall] = 2.0
     decibels[wall] = (-4 + 14 * np.cos(np.pi * layered / 6) ** 8)[wall]
-    for centre_x, centre_z, radius, stretch in ((-24, 52, 5, 1.0), (-8, 86, 2.5, 5.0)):
+    for centre_x, centre_z, radius, stretch in _VESSELS:
         across, down = x - centre_x - rng.uniform(-2, 2), z - centre_z - rng.uniform(-2, 2)
         distance = np.hypot(across / stretch, down - 0.3 * across * (stretch > 1))
-        decibels[distance < radius + 0.6] = 7
-        decibels[distance < radius] = -40
-    decibels[(np.abs(z - 92 + 0.45 * (x - 38)) < 0.4) & (np.abs(x - 38) < 14)] = 15
+        decibels[distance < radius + 0.6] = _VESSEL_WALL_DB
+        decibels[distance < radius] = _BLOOD_DB
+    slanting_line = (np.abs(z - 92 + 0.45 * (x - 38)) < 0.4) & (np.abs(x - 38) < 14)
+    decibels[slanting_line] = _SPECULAR_DB
     return wall | (decibels != before)
 
 

@@ -5,10 +5,12 @@ from numpy.typing import ArrayLike
 from scipy import ndimage, special
 
 from specklestat.core.arrays import Array, Seed
+from specklestat.core.errors import InputError
 from specklestat.signal.redundancy import FWHM
 from specklestat.statistics.shape import shape_of_gap
 
 CellSize = tuple[float, float]
+_PULSE_REACH = 1.7  # widths at half maximum, which is four standard deviations
 
 
 def backscatter(density: ArrayLike, power: ArrayLike, cell: CellSize, *, rng: Seed = None) -> Array:
@@ -43,8 +45,24 @@ def backscatter(density: ArrayLike, power: ArrayLike, cell: CellSize, *, rng: Se
     """
     rng = np.random.default_rng(rng)
     density, power = np.broadcast_arrays(density, power)
+    if np.any(density <= 0) or np.any(power < 0):
+        raise InputError(
+            "`density=` is above 0, and `power=` not below. For no echo, give power 0."
+        )
+    strength = np.sqrt(scatterer_shares(density, cell, rng) * power)
+    return blurred(strength * white_noise(density.shape, rng), cell)
+
+
+def scatterer_shares(density: Array, cell: CellSize, rng: np.random.Generator) -> Array:
+    """How many scatterers chance puts in each sample, over how many it holds on average."""
     rate = density / (cell[0] * cell[1])
-    return blurred(np.sqrt(rng.poisson(rate) / rate * power) * white_noise(rate.shape, rng), cell)
+    return rng.poisson(rate) / rate
+
+
+def require_frames(frames: int) -> None:
+    """Refuse a stack without any."""
+    if frames < 1:
+        raise InputError(f"`frames=` must be at least 1; got {frames}.")
 
 
 def white_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -62,7 +80,7 @@ def blurred(field: Array, cell: CellSize) -> Array:
 
 
 def _pulse(width: float) -> Array:
-    reach = int(1.7 * width + 0.5)
+    reach = int(_PULSE_REACH * width + 0.5)
     pulse = np.exp(-0.5 * (np.arange(-reach, reach + 1) * FWHM / width) ** 2)
     return pulse / np.linalg.norm(pulse)
 
@@ -103,12 +121,10 @@ def true_m(density: ArrayLike, cell: CellSize, noise: float = 0.0, kappa: float 
     log_t, step = np.linspace(-16, 30, 921 if kappa else 185, retstep=True)
     t = np.exp(log_t)
     exponent = rate * -np.expm1(-(t / rate)[..., None] * energy).sum(axis=-1) + t * noise
-    mean_log = step * (np.exp(-t) - special.j0(2 * np.sqrt(kappa * t)) * np.exp(-exponent)).sum(
-        axis=1
-    )
-    return shape_of_gap(np.euler_gamma + np.log1p(noise + kappa) - mean_log)[index].reshape(
-        np.shape(density)
-    )
+    transform = special.j0(2 * np.sqrt(kappa * t)) * np.exp(-exponent)
+    mean_log = step * (np.exp(-t) - transform).sum(axis=1)
+    m = shape_of_gap(np.euler_gamma + np.log1p(noise + kappa) - mean_log)
+    return m[index].reshape(np.shape(density))
 
 
 def nakagami_speckle(m: ArrayLike, omega: ArrayLike, cell: CellSize, *, rng: Seed = None) -> Array:
@@ -136,6 +152,8 @@ def nakagami_speckle(m: ArrayLike, omega: ArrayLike, cell: CellSize, *, rng: See
     0.6
     """
     m, omega = np.broadcast_arrays(m, omega)
+    if np.any(m <= 0) or np.any(omega < 0):
+        raise InputError("`m=` is above 0, and `omega=` not below.")
     speckle = blurred(white_noise(m.shape, np.random.default_rng(rng)), cell)
     intensity = special.gammainccinv(m, np.exp(-(np.abs(speckle) ** 2))) / m * omega
     return np.sqrt(intensity).astype(np.float32)

@@ -20,7 +20,9 @@ from specklestat.simulate.abdomen import (
     rib_shadow,
 )
 from specklestat.simulate.propagation import Beam, pulse_echo
+from specklestat.simulate.speckle import require_frames, scatterer_shares
 
+REFERENCE_FRAMES = 4
 # Attenuation in dB/cm/MHz, backscatter in 1/(cm sr) at the carrier, and its exponent.
 _PHANTOM = {"attenuation": 0.5, "backscatter_coefficient": 1e-3, "backscatter_exponent": 3.5}
 _WALL_ATTENUATION, _WALL_BACKSCATTER, _WALL_EXPONENT = 1.0, 2e-3, 1.5
@@ -94,7 +96,9 @@ def fatty_liver(
     return scan, xr.Dataset(truth, scan.coords, scan.attrs)
 
 
-def reference_phantom(frames: int = 4, *, focus: float = 60.0, rng: Seed = None) -> xr.DataArray:
+def reference_phantom(
+    frames: int = REFERENCE_FRAMES, *, focus: float = 60.0, rng: Seed = None
+) -> xr.DataArray:
     """Simulate a uniform phantom at the settings of `fatty_liver`.
 
     Its attenuation is 0.5 dB/cm/MHz. Its backscatter coefficient is 0.001 /(cm sr) at 3 MHz, and
@@ -118,6 +122,7 @@ def reference_phantom(frames: int = 4, *, focus: float = 60.0, rng: Seed = None)
     >>> reference_phantom(2, rng=0).shape
     (2, 1700, 256)
     """
+    require_frames(frames)
     rng = np.random.default_rng(rng)
     loss, strength, exponent, density = (
         np.full(SHAPE, value) for value in (*_PHANTOM.values(), _PHANTOM_DENSITY)
@@ -140,8 +145,7 @@ def _recorded(
     rng: np.random.Generator,
 ) -> Array:
     """One frame, with noise and a time gain that is the same for every medium."""
-    rate = density / (CELL[0] * CELL[1])
-    power = rng.poisson(rate) / rate * strength / _PHANTOM["backscatter_coefficient"]
+    power = scatterer_shares(density, CELL, rng) * strength / _PHANTOM["backscatter_coefficient"]
     beam = Beam(fs=FS, frequency=CARRIER, focus=focus, width=CELL[1])
     rf = pulse_echo(np.sqrt(power) * rng.standard_normal(SHAPE), loss, exponent, beam)
     rf += 10 ** (_NOISE_DB / 20) * rng.standard_normal(SHAPE)

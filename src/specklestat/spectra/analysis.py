@@ -13,6 +13,7 @@ from specklestat.spectra.settings import SpectralSettings
 
 REASON = "spectral_reason"
 TOO_LITTLE = "The region holds too little usable echo for a spectrum."
+# A value and the ends of its interval: their columns' endings, and their half-widths from it.
 INTERVAL, SIGNS = ("", "_low", "_high"), np.array([0, -1, 1])
 
 
@@ -41,8 +42,9 @@ class SpectralAnalysis(Analysis):
         missing = ~(self.gates.nearest(used) & frame.envelope.usable)
         nearest = nearest_kept(used)
         maps = {name: self.gates.enlarged(values[nearest]) for name, values in blocks.items()}
-        for values in maps.values() if missing.any() else ():
-            values[missing] = np.nan
+        if missing.any():
+            for values in maps.values():
+                values[missing] = np.nan
         return maps
 
 

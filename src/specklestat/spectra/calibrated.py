@@ -28,10 +28,11 @@ from specklestat.spectra.settings import JOINT, SpectralSettings
 
 ATTENUATION = "attenuation"
 _ERROR = Output("Standard error of attenuation", units=ATTENUATION_UNIT)
-_T = special.stdtrit(DRAWS, 0.975)
+_T_95 = special.stdtrit(DRAWS, 0.975)
 _MOST_UNSEEN_ROWS = 4  # 16 wavelengths, over which the first echo's attenuation may be assumed
 # Exponents lie between 0 and 4, so no two media differ by this much, and two pulses do.
 _MOST_EXPONENT = 7
+_FIRST_ROW_SHARE = 0.25  # of the fullest row's blocks; a row with as many has echo
 _SHORT_PATH = 5.0  # cm MHz
 UNSEEN = (
     "No echo was measured in the first {:.0f} mm, so the loss there is unknown, and with it the "
@@ -91,8 +92,9 @@ class Calibrated(SpectralAnalysis):
         }
         blocks["attenuation_se"] = np.sqrt(np.mean(fit.errors[0] ** 2, axis=-1) + fit.edge_error**2)
         maps = self.enlarged(blocks, fit.used, frame)
-        for name in maps.keys() - {ATTENUATION, "attenuation_se"} if unseen else ():
-            maps[name][:] = np.nan
+        if unseen:
+            for name in maps.keys() - {ATTENUATION, "attenuation_se"}:
+                maps[name][:] = np.nan
         return maps
 
     @single_threaded()
@@ -117,13 +119,11 @@ class Calibrated(SpectralAnalysis):
                 "draw it deeper."
             )
         shares /= shares.sum()
-        means, errors = (
-            np.tensordot(fit.maps, shares),
-            np.tensordot(fit.errors, shares, ([1, 2], [0, 1])),
-        )
+        means = np.tensordot(fit.maps, shares)
+        errors = np.tensordot(fit.errors, shares, ([1, 2], [0, 1]))
         for name in names:
             measure = self.measures[name]
-            half = _T * np.sqrt(np.mean(measure.change(errors) ** 2))
+            half = _T_95 * np.sqrt(np.mean(measure.change(errors) ** 2))
             row |= interval(name, measure.finish(measure.linear(means, fit.bend) + half * SIGNS))
         return row
 
@@ -142,7 +142,7 @@ class Calibrated(SpectralAnalysis):
                 ratio, grid, settings.attenuation_method, settings.attenuation_window
             )
         seen = fit.used.sum(axis=1)
-        first = int(np.argmax(seen >= seen.max() / 4))
+        first = int(np.argmax(seen >= _FIRST_ROW_SHARE * seen.max()))
         gap = grid.top + first * grid.step
         if settings.attenuation_above is not None:
             stated = (settings.attenuation_above - (settings.reference_attenuation or 0)) * gap
@@ -154,10 +154,8 @@ class Calibrated(SpectralAnalysis):
 
 def reporting_frequency(phantom: PhantomSpectra, settings: SpectralSettings) -> float:
     """In MHz: the stated one, or the centre of the phantom's echo to two digits."""
-    frequency, (low, high) = (
-        settings.megahertz or float(f"{phantom.centre:.2g}"),
-        phantom.usual_band,
-    )
+    frequency = settings.megahertz or float(f"{phantom.centre:.2g}")
+    low, high = phantom.usual_band
     if not low <= frequency <= high:
         raise InputError(
             f"The phantom's echo is usable from {low:.3g} to {high:.3g} MHz, and not at "
@@ -173,10 +171,8 @@ def reporting_frequency(phantom: PhantomSpectra, settings: SpectralSettings) -> 
 def _require_same_pulse(lines: Lines, paths: Array) -> None:
     """Judged near the probe, where little is yet lost. `paths` are the rows' depths in cm MHz."""
     shallow = (lines.tilt_weight > 0) & (paths < _SHORT_PATH)[:, None]
-    if (
-        shallow.any()
-        and abs(np.median(lines.tilt[shallow] / lines.g_tilt[shallow])) > _MOST_EXPONENT
-    ):
+    exponents = lines.tilt[shallow] / lines.g_tilt[shallow]
+    if exponents.size and abs(np.median(exponents)) > _MOST_EXPONENT:
         raise NoDataError(
             "The scan's echo lies at other frequencies than the phantom's, by more than tissue "
             "can cause. Scan the phantom with the same probe and transmit frequency."

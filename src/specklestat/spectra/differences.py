@@ -16,6 +16,7 @@ from specklestat.spectra.settings import LOG, REGULARISED, SPECTRAL
 _ROWS = {SPECTRAL: 13, LOG: 13, REGULARISED: 7}
 _TV_COST, _TV_STEPS = 0.6, 200  # dB/cm/MHz for each block of an edge's length
 _SLIGHT = 1e-9
+_LEAST_SPREAD = 1e-6  # a window whose blocks all lie in one row has only rounding error
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def difference_fit(ratio: Ratio, grid: Grid, method: str, window: float | None) 
     local = [box.mean(*each) for each in zip(observed, weights[..., None], strict=True)]
     scatter = dispersion((observed - local)[..., 0], weights)
     errors = estimate(observed + noise_draws(weights / scatter, ratio.phantom_share)) - maps
-    sloped = box.slope(observed[0], weights[0, ..., None])[1][..., 0] > 1e3 * _SLIGHT
+    sloped = box.slope(observed[0], weights[0, ..., None])[1][..., 0] > _LEAST_SPREAD
     return Fit(maps[..., 0], errors, (weights[0] > 0) & sloped, lines.bend)
 
 

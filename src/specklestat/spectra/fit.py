@@ -24,7 +24,7 @@ _USUAL_ASPECT, _ASPECTS = 1.5, (0.7, 2.5)
 _ODD_DB, _ODD_DEVIATIONS = 5.0, 3.5
 _LAYER_DB = 15.0  # up to this, a thin layer that runs along the row is tissue, as in the wall
 _SHADOW_DB = 25.0  # this far under its row, a block holds mostly what the beam picks up beside it
-_NORMAL_MEDIAN_SQUARE = 0.455
+_NORMAL_MEDIAN_SQUARE = 0.455  # the median of chi-square with one degree of freedom
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Fit:
     bend: float
     edge_error: Array | float = 0.0  # of attenuation, where an edge or a slope may be misplaced
     # Further draws, of what smoothing may hide. Only regions need them.
-    smoothing_errors: Callable[[], Array | float] = float
+    smoothing_errors: Callable[[], Array | float] = lambda: 0.0
 
 
 def is_speckle(lines: Lines) -> Array:

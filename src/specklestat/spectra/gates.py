@@ -17,6 +17,7 @@ from specklestat.spectra.sampling import Sampling
 
 GATE_PERIODS = 16  # 8 wavelengths of depth; gates overlap by half
 FEWEST_ROWS = 6  # of blocks, for a slope with depth
+_SHORTEST_HOP = 4  # samples from one gate to the next
 _BINS = (4, 36)  # from a quarter of the centre frequency to over twice it
 _MOST_ROWS, _MOST_COLUMNS, _FEWEST_LINES = 64, 24, 6  # the fit's time grows as columns cubed
 # Of Hann gates that overlap by half: how many bins hold one independent sample.
@@ -44,10 +45,9 @@ class Gates:
     @classmethod
     def of(cls, sampling: Sampling, centre: float) -> Self:
         """For echo that is centred on a frequency in MHz."""
-        hop = max(round(GATE_PERIODS / 2 * sampling.rate / centre), 4)
-        gates = cls(
-            sampling, 2 * hop, max(math.ceil((sampling.shape[0] // hop - 1) / _MOST_ROWS), 1)
-        )
+        hop = max(round(GATE_PERIODS / 2 * sampling.rate / centre), _SHORTEST_HOP)
+        count = sampling.shape[0] // hop - 1
+        gates = cls(sampling, length=2 * hop, pooled=max(math.ceil(count / _MOST_ROWS), 1))
         gates.require_slope()
         return gates
 
@@ -136,9 +136,8 @@ class Gates:
         """Only the wanted bins, as a product of matrices, which is quicker than an FFT."""
         time = np.arange(self.length) + 0.5
         cycles = (self.frequencies - self.sampling.demodulation) / self.sampling.rate
-        basis = np.sin(np.pi * time / self.length) ** 2 * np.exp(
-            -2j * np.pi * np.outer(cycles, time)
-        )
+        hann = np.sin(np.pi * time / self.length) ** 2
+        basis = hann * np.exp(-2j * np.pi * np.outer(cycles, time))
         basis /= scale
         if gated.dtype.kind == "c":
             spectrum = basis.astype(np.complex64) @ gated

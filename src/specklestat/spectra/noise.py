@@ -15,6 +15,7 @@ _UNDER_PEAK = 10 ** (-22 / 10)  # further down, harmonics and leakage rival the 
 _FLAT_BINS, _FLAT_WITHIN = 4, 10 ** (2 / 10)  # a floor is level over several bins; a skirt is not
 _COHERENT = 0.3  # under this, lines share too little to tell echo from noise by
 _COHERENCE_KEPT = 0.9  # noise that takes a tenth of the coherence adds 0.5 dB
+_FADED = 0.6  # of the best coherence that the phantom has at that frequency
 _MOSTLY, _FEWEST_DROWNED = 0.8, 2  # of the rows below
 _MARGIN = 2  # rows and bins beside drowned echo, in which noise still adds a little
 
@@ -70,7 +71,7 @@ def drowned(own: Array, phantom: Array, band: Array) -> Array:
     shallow = kept[: len(kept) // 2][telling[: len(kept) // 2]]
     usual = min(np.median(shallow), 1) if shallow.size else 1  # tissue blurs the beam
     unequal = (kept < _COHERENCE_KEPT * usual) | (kept > 1 / _COHERENCE_KEPT)
-    faded = (best > 2 * _COHERENT) & (phantom < 0.6 * best)
+    faded = (best > 2 * _COHERENT) & (phantom < _FADED * best)
     suspect = band & ((telling & unequal) | faded)
     below, suspect_below = (np.cumsum(each[::-1], axis=0)[::-1] for each in (band, suspect))
     found = suspect & (suspect_below >= _MOSTLY * below) & (suspect_below >= _FEWEST_DROWNED)

@@ -18,6 +18,8 @@ from specklestat.spectra.noise import TINY, Background, drowned, in_band, lines_
 from specklestat.spectra.phantom import FEWEST_BINS, PhantomSpectra
 
 DB = 10 / np.log(10)  # decibels in a neper of power
+_DEEPEST_NULL = 30  # under its neighbours' power; subtracting the noise can leave a bin with none
+_WIDEST_DB = 500  # keeps a model finite in blocks without data
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class Ratio:
         """By least squares on logarithms, which needs no first guess but is a little biased."""
         smooth = np.maximum(ndimage.uniform_filter(self.echo, (1, 3, 3)), TINY)
         fit = _Regression(self.weights(smooth), self.frequencies)
-        decibels = DB * np.log(np.maximum(self.echo, smooth / 30) / self.system)
+        decibels = DB * np.log(np.maximum(self.echo, smooth / _DEEPEST_NULL) / self.system)
         return self._lines(fit, *fit.line(decibels), 0.0)
 
     def lines(self, level: Array, exponent: Array, loss: Array, bend: float) -> Lines:
@@ -116,7 +118,7 @@ class Ratio:
         model = level[..., None] + exponent[..., None] * self.g
         model -= 2 * loss[..., None] * self.frequencies
         curve = self.g**2
-        expected = self.system * np.exp(np.clip(model + bend * curve, -500, 500) / DB)
+        expected = self.system * np.exp(np.clip(model + bend * curve, -_WIDEST_DB, _WIDEST_DB) / DB)
         fit = _Regression(self.weights(expected), self.frequencies)
         excess = np.divide(self.echo, expected, out=np.ones_like(model), where=fit.weight > 0)
         scale = np.maximum(fit.mean(excess), 1e-3)

@@ -4,12 +4,13 @@ from specklestat.engine.analysis import Scale
 
 ATTENUATION_UNIT = "dB/cm/MHz"
 RELATIVE = "_relative"  # ends the name of what is against a phantom of unknown backscatter
+_HSCAN = "(blue \u2212 red) / (blue + red)"
 _OF_SPECTRUM = {
     "backscatter_exponent": Scale("power of frequency", colours="cividis"),
     "spectral_slope": Scale("dB/MHz", colours="cividis"),
     "spectral_intercept": Scale("dB", colours="magma"),
     "midband_fit": Scale("dB", colours="magma"),
-    "hscan": Scale("red to blue", -0.3, 0.3, "RdBu", extend="both"),
+    "hscan": Scale(_HSCAN, -0.3, 0.3, "RdBu", extend="both"),
 }
 SCALES = {
     "attenuation": Scale(ATTENUATION_UNIT, 0.2, 1.4, extend="both"),
@@ -20,5 +21,5 @@ SCALES = {
     **_OF_SPECTRUM,
     **{name + RELATIVE: scale for name, scale in _OF_SPECTRUM.items()},
     "mean_frequency_scanner": Scale("MHz", colours="cividis"),
-    "hscan_scanner": Scale("red to blue", -0.6, 0.6, "RdBu", extend="both"),
+    "hscan_scanner": Scale(_HSCAN, -0.6, 0.6, "RdBu", extend="both"),
 }

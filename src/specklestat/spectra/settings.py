@@ -18,6 +18,7 @@ JOINT, SPECTRAL, LOG, REGULARISED = "joint", "spectral-difference", "log-differe
 METHODS = (JOINT, SPECTRAL, LOG, REGULARISED)
 _MOST_ATTENUATION = 5.0  # dB/cm/MHz; more than any soft tissue or phantom
 _MOST_BACKSCATTER = 10.0  # 1/(cm sr); likewise
+_MOST_EXPONENT = 6  # Rayleigh scattering, the steepest, has 4
 _ANY_FREQUENCY = np.array([0.1, 1000.0])  # MHz
 
 
@@ -86,7 +87,7 @@ class SpectralSettings(Settings):
                 "The phantom's backscatter takes three numbers: `reference_backscatter=`, the "
                 "`frequency=` at which it holds, and `reference_exponent=`."
             )
-        if not (value <= _MOST_BACKSCATTER and abs(exponent) <= 6):
+        if not (value <= _MOST_BACKSCATTER and abs(exponent) <= _MOST_EXPONENT):
             raise InputError(
                 "`reference_backscatter=` is in 1/(cm sr), such as 0.001, and "
                 f"`reference_exponent=` is at most about 4; got {value:g} and {exponent:g}."

@@ -15,7 +15,8 @@ from napari.utils.colormaps import CyclicLabelColormap
 from specklestat.core.arrays import Array, thinned
 from specklestat.ivus.polar import TISSUES
 from specklestat.report import ivus, maps
-from specklestat.report.panels import REFLECTOR, fitted, grey_levels, norm_of
+from specklestat.report.greys import grey_levels
+from specklestat.report.panels import REFLECTOR, fitted, norm_of
 from specklestat.scan.model import DEPTH, FRAME, LINE, frame_at
 from specklestat.viewer.opened import OpenScan
 

@@ -25,7 +25,7 @@ from specklestat.lesions.picture import picture_frames
 from specklestat.maps.models import map_analysis
 from specklestat.regions.ranking import without_brightness
 from specklestat.regions.table import region_rows
-from specklestat.report.panels import grey_levels
+from specklestat.report.greys import grey_levels
 from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.scan.geometry import Geometry, frame_thickness
 from specklestat.scan.labels import mask_at

@@ -8,12 +8,14 @@ from specklestat.changes.comparing import Comparing
 from specklestat.core.arrays import Row
 from specklestat.io.tables import write_table
 from specklestat.report import charts, maps
-from specklestat.report.panels import Panels, brightest
+from specklestat.report.greys import brightest
+from specklestat.report.panels import Panels
 from specklestat.report.sequences import Overview
 from specklestat.scan.geometry import frame_thickness
 from specklestat.workflows.recording import REPORT, Recording
 
-FILES = ("change.nc", "change.png", "change.csv", REPORT)
+_MAPS, _FIGURE, _TABLE = "change.nc", "change.png", "change.csv"
+FILES = (_MAPS, _FIGURE, _TABLE, REPORT)
 _NUMBERS = [name for name, each in Comparing.OUTPUTS.items() if not each.dims]
 _NOTE = (
     "The zone is where m or brightness changed by more than chance allows, once the slide of the "
@@ -25,8 +27,8 @@ _NOTE = (
 def compare_recording(recording: Recording, analysis: Comparing) -> pd.DataFrame:
     """Write `FILES`, and return the table: a row for each frame of the later scan."""
     frames, rows = recording.frames, []
-    overview = Overview(frames, maps.scale_of("m_ratio"))
-    for outcome in recording.stream(analysis, FILES[0]):
+    overview = Overview(frames, maps.chief_scale("m_ratio"))
+    for outcome in recording.stream(analysis, _MAPS):
         row: Row = {"frame": outcome.frame.number, "reason": outcome.reason}
         if (fields := outcome.found) is not None:
             row |= {name: fields[name] for name in _NUMBERS}
@@ -39,13 +41,15 @@ def compare_recording(recording: Recording, analysis: Comparing) -> pd.DataFrame
     if analysis.by_slice:
         table["zone_volume_mm3"] = table["zone_area_mm2"] * frame_thickness(recording.scan)
     table = frames.marked(table)
-    write_table(table, recording.folder / FILES[2])
+    write_table(table, recording.folder / _TABLE)
 
     report = recording.report("Change")
+    has_zone = recording.result["changed"].any()
+    zone = "The zone that changed is outlined." if has_zone else "No zone changed beyond chance."
     report.figure(
         _figure(recording, analysis),
-        "The zone that changed is outlined. Grey was not seen in both scans.",
-        recording.folder / FILES[1],
+        f"{zone} Light grey was not seen in both scans.",
+        recording.folder / _FIGURE,
     )
     overview.describe(report)
     report.heading("The zone")

@@ -18,17 +18,17 @@ from specklestat.despeckling.quality import anatomy_lost, measuring_regions, qua
 from specklestat.engine.analysis import Fields, Scale
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.report.panels import DYNAMIC_RANGE, Panels, brightest, decibels
+from specklestat.report.greys import as_bytes, brightest, grey_scale
+from specklestat.report.panels import Panels
 from specklestat.report.sequences import Overview
-from specklestat.scan.geometry import Geometry
 from specklestat.scan.labels import mask_at
-from specklestat.scan.model import filled_frames
-from specklestat.signal.clipping import limits_of
 from specklestat.signal.conversion import DRAWING_SIZE, Raster
 from specklestat.signal.echo import with_echo_only
 from specklestat.workflows.recording import REPORT, Recording
 
-FILES = ("despeckled.nc", "despeckled.png", "result.png", "result.tif", REPORT)
+_NUMBERS, _FIGURE = "despeckled.nc", "despeckled.png"
+_PICTURE, _PICTURES = "result.png", "result.tif"
+FILES = (_NUMBERS, _FIGURE, _PICTURE, _PICTURES, REPORT)
 
 
 def despeckle_recording(
@@ -50,11 +50,10 @@ def despeckle_recording(
     scores["before"][lost], scores["after"][lost] = 0.0, anatomy_lost(levels, filtered)
     table = pd.DataFrame(scores).rename_axis("score").reset_index()
     report = recording.report("Despeckling")
-    figure = _figure(shown.geometry, before, after, regions, linear)
     report.figure(
-        figure,
+        _figure(recording, regions, linear),
         "What was removed should show speckle alone, and no structure.",
-        recording.folder / FILES[1],
+        recording.folder / _FIGURE,
     )
     tiles = "two even tiles of speckle, chosen before filtering and so the same for every method"
     if regions.any():
@@ -80,33 +79,27 @@ def _write_results(recording: Recording, analysis: Despeckling, overview: Overvi
 
     pages = (
         blank if outcome.found is None else page(outcome.frame, outcome.found)
-        for outcome in recording.stream(analysis, FILES[0])
+        for outcome in recording.stream(analysis, _NUMBERS)
     )
     if frames.stacked:
         shape = len(frames), *blank.shape
         tifffile.imwrite(
-            folder / FILES[3], pages, shape=shape, dtype="u1", photometric="minisblack"
+            folder / _PICTURES, pages, shape=shape, dtype="u1", photometric="minisblack"
         )
     deque(pages, maxlen=0)  # the stream ends its file only when it is run out
-    Image.fromarray(as_picture(recording.result[DESPECKLED].values)).save(folder / FILES[2])
+    Image.fromarray(as_picture(recording.result[DESPECKLED].values)).save(folder / _PICTURE)
 
 
 def _picture_maker(frames: Frames) -> Callable[[Array], Array]:
     """8-bit grey on the scale of the input, and in true proportions if those are known."""
-    assert frames.scan is not None
-    first, geometry = frames.recipe.detect(filled_frames(frames.scan, 1)[0]), frames.geometry
-    linear = frames.facts.kind != "bmode"
-    low, high = (-DYNAMIC_RANGE, 0.0) if linear else map(float, limits_of(first))
-    if not linear and first.dtype == np.uint8:
-        low, high = 0, 255
-    peak = brightest(first) if linear else None
+    geometry, shares_of = frames.geometry, grey_scale(frames)
+    is_8_bit = frames.facts.kind == "bmode" and frames.values.dtype == np.uint8
     is_picture = frames.facts.converted or not geometry.proportioned
     raster = None if is_picture else Raster(geometry, DRAWING_SIZE)
 
     def as_picture(values: Array) -> Array:
-        shares = ((decibels(values, peak) if linear else values) - low) / (high - low or 1)
-        shares = raster.convert(shares) if raster else shares
-        return np.rint(255 * np.nan_to_num(shares).clip(0, 1)).astype(np.uint8)
+        shares = values / 255 if is_8_bit else shares_of(values)
+        return as_bytes(raster.convert(shares) if raster else shares)
 
     return as_picture
 
@@ -118,31 +111,26 @@ def _decibels(amplitude: Array) -> Array:
 def _echo_levels(frame: Frame, linear: bool) -> Array:
     """Decibels or grey levels, NaN outside the mask and, where that can be told, the echo."""
     given = frame.amplitude
-    levels = _decibels(given) if linear else np.where(surround(given * 1.0), np.nan, given)
+    levels = _decibels(given) if linear else np.where(surround(given.astype(float)), np.nan, given)
     if linear:
         with suppress(InputError):
             levels = np.where(with_echo_only(frame.envelope).usable, levels, np.nan)
     return levels if frame.mask is None else np.where(frame.mask, levels, np.nan)
 
 
-def _figure(
-    geometry: Geometry, before: Array, after: Array, regions: Array, linear: bool
-) -> Figure:
-    panels = Panels(geometry, 3)
-    grey = Scale("grey level", np.nanmin(before), np.nanmax(before), "gray")
-    for title, image in (("Before", before), ("After", after)):
-        axes = (
-            panels.bmode(title, image, brightest(before))
-            if linear
-            else panels.map(title, image, grey)
-        )
-    panels.regions(axes, regions)
+def _figure(recording: Recording, regions: Array, linear: bool) -> Figure:
+    before, after = recording.shown.amplitude, recording.result[DESPECKLED].values
+    panels, title = Panels(recording.frames.geometry, 3), recording.titled("Before")
     if linear:
+        panels.bmode(title, before)
+        panels.regions(panels.bmode("After", after, brightest(before)), regions)
         ratio = before / np.where(after > 0, after, np.nan)
         panels.map("Ratio", ratio, Scale("before / after", 0, 2.5, "gray", extend="max"))
     else:
+        grey = Scale("grey level", np.nanmin(before), np.nanmax(before), "gray")
+        panels.map(title, before, grey)
+        panels.regions(panels.map("After", after, grey), regions)
         reach = 3 * np.nanstd(before - after)
-        panels.map(
-            "Ratio", before - after, Scale("before - after (grey levels)", -reach, reach, "gray")
-        )
+        scale = Scale("before \u2212 after (grey levels)", -reach, reach, "gray", extend="both")
+        panels.map("Difference", before - after, scale)
     return panels.figure

@@ -8,13 +8,14 @@ from PIL import Image
 
 from specklestat.io.masks import write_volume
 from specklestat.io.masks.alignment import EXPORTED_PICTURE
-from specklestat.report.panels import grey_levels
+from specklestat.report.greys import grey_levels
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import frame_at
 from specklestat.signal.conversion import DRAWING_SIZE, Raster
 
-FILES = (EXPORTED_PICTURE, "bmode.nrrd")
+_VOLUME = "bmode.nrrd"
+FILES = (EXPORTED_PICTURE, _VOLUME)
 
 
 def export_bmode(scan: xr.DataArray, folder: Path) -> None:
@@ -24,5 +25,5 @@ def export_bmode(scan: xr.DataArray, folder: Path) -> None:
     if geometry.proportioned and not Acquisition.of(scan).converted:
         converted = Raster(geometry, DRAWING_SIZE).convert(picture)
         picture = np.nan_to_num(converted).round().astype(np.uint8)
-    Image.fromarray(picture).save(folder / FILES[0])
-    write_volume(grey, folder / FILES[1])
+    Image.fromarray(picture).save(folder / EXPORTED_PICTURE)
+    write_volume(grey, folder / _VOLUME)

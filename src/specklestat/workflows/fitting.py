@@ -23,7 +23,7 @@ _WINDOW_NOTE = (
     "Maximum-likelihood fits in disjoint windows. A window passes the chi-square test if it scores "
     "within 95% of simulated windows of that law and of this speckle's correlation."
 )
-_DRAWN = 4
+_BEST_SINGLE_LAWS = 2  # that are drawn, beside the best of all and the two usual ones
 RANKING_COLUMNS = ["model", "bic_over_best", "log_likelihood", "ks", "kl", "parameters"]
 
 
@@ -42,17 +42,8 @@ def fit_scan(recording: Recording, roi: Array | None, scoring: FitQuality) -> Ra
             "The region, in the first frame that has it.",
             name="region",
         )
-    single = [name for name in ranking.table["model"] if "mixture" not in name]
-    drawn = dict.fromkeys(
-        [ranking.table["model"][0], *single[: _DRAWN - 2], "nakagami", "rayleigh"]
-    )
-    laws = {name: ranking.laws[name] for name in drawn}
-    figure, (left, right) = charts.chart(2, size=(5.2, 3.8))
-    charts.histogram(left, ranking.amplitudes, laws)
-    charts.quantiles(right, ranking.amplitudes, laws)
-    report.figure(
-        figure, "The region's histogram and Q-Q plot, with the best laws.", folder / "fit.png"
-    )
+    caption = "The region's histogram and Q-Q plot, with the best laws."
+    report.figure(_laws_figure(ranking), caption, folder / "fit.png")
     report.heading("The region as a whole")
     report.text(
         "Ranked by BIC for its independent samples, with brightness taken out as it is for m."
@@ -77,6 +68,17 @@ def fit_scan(recording: Recording, roi: Array | None, scoring: FitQuality) -> Ra
     return ranking
 
 
+def _laws_figure(ranking: Ranking) -> Figure:
+    ranked = list(ranking.table["model"])
+    single = [name for name in ranked if "mixture" not in name]
+    drawn = ranked[0], *single[:_BEST_SINGLE_LAWS], "nakagami", "rayleigh"
+    laws = {name: ranking.laws[name] for name in drawn}
+    figure, (left, right) = charts.chart(2, size=(5.2, 3.8))
+    charts.histogram(left, ranking.amplitudes, laws)
+    charts.quantiles(right, ranking.amplitudes, laws)
+    return figure
+
+
 def _region_figure(frames: Frames, roi: Array) -> Figure:
     position = next(n for n in range(len(frames)) if mask_at(roi, n).any())
     panels = Panels(frames.geometry, 1)
@@ -98,7 +100,6 @@ def fit_scans(
     scans: Iterable[tuple[Frames, Array | None]], folder: Path, scoring: FitQuality
 ) -> pd.DataFrame:
     """Write the chapter's study of many scans, each one image however many frames it has."""
-
     said: list[str] = []
 
     def summary(frames: Frames, roi: Array | None) -> pd.DataFrame:

@@ -8,7 +8,6 @@ import xarray as xr
 
 from specklestat.core.arrays import Array, Row
 from specklestat.core.settings import Given
-from specklestat.engine.analysis import PROBABILITY
 from specklestat.io.masks import write_volume
 from specklestat.io.tables import write_table
 from specklestat.lesions.locating import NO_LIVER, Locating
@@ -26,7 +25,7 @@ from specklestat.workflows.recording import MAPS, REPORT, Recording
 
 VOLUMES = ("labels.nrrd", "labels.nii.gz")
 FILES = (
-    "maps.nc",
+    MAPS,
     "candidates.png",
     "candidates.csv",
     "set-aside.csv",
@@ -47,12 +46,13 @@ def locate_recording(
     frames, folder = recording.frames, recording.folder
     reference = None if reference is None else checked_mask(reference, frames.shape)
     analysis = Locating(frames=frames, search=search, **how)
-    overview = Overview(frames, PROBABILITY, volume=analysis.pools_slices)
+    scale = lesions.probability_scale(has_m="m" in analysis.outputs)
+    overview = Overview(frames, scale, volume=analysis.pools_slices)
     rows: list[Row] = []
-    aside, scores, most, without_liver = [], [], (0, 0), 0
-    for outcome in (
-        recording.maps(analysis) if analysis.uses_cell else recording.stream(analysis, MAPS)
-    ):
+    aside, scores, without_liver = [], [], 0
+    most = 0, 0  # samples of candidates, and then of liver: the frame with most is shown
+    outcomes = recording.maps(analysis) if analysis.uses_cell else recording.stream(analysis, MAPS)
+    for outcome in outcomes:
         frame, fields = outcome.frame, outcome.found
         if fields is None:
             continue  # it has no candidates; maps.nc and the report give its reason
@@ -60,7 +60,8 @@ def locate_recording(
         rows += lesion_rows(frame, labels, fields["score"])
         overview.add(frame, fields["probability"], labels > 0)
         aside += set_aside_rows(frame, fields["set_aside"])
-        without_liver += not (analysis.hints or np.any(liver))
+        if not (analysis.hints or np.any(liver)):
+            without_liver += 1
         if reference is not None:
             scores.append(
                 {"frame": frame.number} | agreement(labels, mask_at(reference, frame.position))
@@ -101,7 +102,8 @@ def without_liver_text(count: int, frames: int) -> str:
 
 def _export_volumes(folder: Path) -> bool:
     with xr.open_dataset(folder / MAPS, engine="h5netcdf") as result:
-        fits = result["labels"].nbytes <= _LARGEST_VOLUME
-        for name in VOLUMES if fits else ():
+        if result["labels"].nbytes > _LARGEST_VOLUME:
+            return False
+        for name in VOLUMES:
             write_volume(result["labels"], folder / name)
-    return fits
+    return True

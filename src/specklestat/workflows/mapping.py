@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -32,9 +31,8 @@ def map_recording(
     """Write `FILES`, and return the region statistics. `more` adds to the report."""
     frames = recording.frames
     labels = None if roi is None else checked_labels(roi, frames.shape)
-
     chief = next(iter(analysis.outputs))
-    overview = Overview(frames, maps.scale_of(chief), volume=analysis.pools_slices)
+    overview = Overview(frames, maps.chief_scale(chief), volume=analysis.pools_slices)
 
     def measure(frame: Frame, fields: Fields) -> list[Row]:
         overview.add(frame, fields[chief])
@@ -52,7 +50,8 @@ def map_recording(
         recording.folder / "maps.png",
     )
     if details := maps.details(recording.result, frames.geometry):
-        report.figure(details, "The other maps in maps.nc.", name="other-maps")
+        caption = f"The other maps in maps.nc. {maps.colours_note(recording.result)}"
+        report.figure(details, caption.strip(), name="other-maps")
     overview.describe(report)
     report.heading("Regions")
     report.text(maps.REGION_NOTE)
@@ -73,6 +72,7 @@ def _main_figure(recording: Recording, regions: Array | None) -> Figure:
     bmode = panels.bmode(recording.titled("B-mode"), envelope)
     maps.main_map(panels, result)
     overlay = maps.overlay(panels, result, envelope)
-    for axes in (bmode, overlay):
-        panels.regions(axes, np.zeros(0) if regions is None else regions)
+    if regions is not None:
+        for axes in (bmode, overlay):
+            panels.regions(axes, regions)
     return panels.figure

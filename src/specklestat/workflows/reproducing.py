@@ -31,7 +31,8 @@ from specklestat.workflows.recording import REPORT, Progress
 
 FILES = ("results.json", REPORT)
 FORMAT_VERSION = 2  # in 1, no claim is inconclusive
-_SMALLEST_PLAQUE = 200
+_SMALLEST_PLAQUE = 200  # samples
+_LONGEST_TABLE = 24  # rows in the report; results.json has them all
 _RULE = (
     "Differences are paired, with 95% intervals in brackets. A claim is inconclusive where an "
     "interval holds zero, where there is none, or where the test has no power."
@@ -86,10 +87,8 @@ def _simulated(count: int, rng: np.random.Generator) -> Iterator[tuple[str, xr.D
 
 def _own(source: Path, hints: Given) -> Iterator[tuple[str, xr.DataArray, Array | None]]:
     for number, entry in enumerate(read_manifest(source)):
-        scan, labels = (
-            as_ivus(read(entry.required_path("file"), **hints | entry.hints)),
-            entry.path("labels"),
-        )
+        scan = as_ivus(read(entry.required_path("file"), **hints | entry.hints))
+        labels = entry.path("labels")
         yield str(number), scan, None if labels is None else read_mask(labels, scan)
 
 
@@ -115,10 +114,8 @@ def _ivus_studies(
                         {"tissue": tissue, **row}
                         for row in goodness.mixture_scores(frame.amplitude[inside])
                     ]
-    source, images = (
-        "simulated frames" if simulated else "frames of your own",
-        goodness.per_image(everywhere),
-    )
+    source = "simulated frames" if simulated else "frames of your own"
+    images = goodness.per_image(everywhere)
     blood = goodness.per_image(developed) if developed else images
     return {
         "goodness_of_fit": goodness.goodness_study(images, blood if len(blood) else images, source),
@@ -159,6 +156,6 @@ def _report(studies: dict[str, Study], quick: bool) -> Report:
         for figure, caption in study.figures:
             report.figure(figure, caption, name=key)
         for table in study.tables.values():
-            if len(table) <= 24:
+            if len(table) <= _LONGEST_TABLE:
                 report.frame(table)
     return report

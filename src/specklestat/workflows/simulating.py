@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from specklestat import simulate
-from specklestat.core.errors import check_option
+from specklestat.core.errors import InputError, check_option
 from specklestat.core.settings import Settings, setting
 from specklestat.io.reading import read
 from specklestat.io.results import save
@@ -17,7 +17,7 @@ from specklestat.scan.geometry import Geometry
 from specklestat.scan.history import provenance
 from specklestat.scan.model import as_scan, frame_at
 from specklestat.signal.detection import envelope
-from specklestat.simulate.steatosis import reference_truth
+from specklestat.simulate.steatosis import REFERENCE_FRAMES, reference_truth
 
 PHANTOMS = ("liver", "fatty-liver", "reference", "artery", "texture", "walk")
 FILES = ("scan.nc", "truth.nc", "scan.png")
@@ -29,7 +29,7 @@ class Phantom(Settings):
 
     name: str
     seed: int
-    frames: int | None = setting(None, "Frames of an artery's pullback.", "N", int)
+    frames: int | None = setting(None, "Frames of an artery or a reference.", "N", int)
     picture: str = setting(
         "islands", "For texture and walk: a picture, or a built-in name.", "FILE"
     )
@@ -40,12 +40,15 @@ class Phantom(Settings):
     def made(self) -> tuple[xr.DataArray, xr.Dataset]:
         """The scan and its truth."""
         check_option("phantom", self.name, PHANTOMS)
+        if self.frames is not None and self.name not in ("artery", "reference"):
+            raise InputError(f"The phantom {self.name} has one frame. Leave out `frames=`.")
         if self.name == "liver":
             return simulate.liver(rng=self.seed)
         if self.name == "fatty-liver":
             return simulate.fatty_liver(rng=self.seed)
         if self.name == "reference":
-            scan = simulate.reference_phantom(rng=self.seed)
+            frames = REFERENCE_FRAMES if self.frames is None else self.frames
+            scan = simulate.reference_phantom(frames, rng=self.seed)
             return scan, reference_truth(scan)
         if self.name == "artery":
             return simulate.artery(self.frames, rng=self.seed)

@@ -24,7 +24,7 @@ def spectral_recording(
     labels = None if roi is None else checked_labels(roi, frames.shape)
     assert columns.analysis is not None
     chief = next(iter(columns.analysis.outputs))
-    overview = Overview(frames, maps.scale_of(chief))
+    overview = Overview(frames, maps.chief_scale(chief))
 
     def measure(frame: Frame, fields: Fields) -> list[Row]:
         overview.add(frame, fields[chief])
@@ -41,14 +41,15 @@ def spectral_recording(
     regions = None if labels is None else mask_at(labels, shown.position)
     title = recording.titled("B-mode")
     figure = spectra.main_figure(result, frames.geometry, shown.amplitude, title, regions)
-    report.figure(figure, spectra.CAPTION, recording.folder / "maps.png")
+    caption = spectra.caption("The B-mode, beside the two chief maps.", result)
+    report.figure(figure, caption, recording.folder / "maps.png")
     overview.describe(report)
     report.heading("Regions")
     report.text(spectra.REGION_NOTE)
     report.frame(spectra.region_summary(table))
     if details := spectra.details(result, frames.geometry):
         report.heading("Other maps")
-        report.figure(details, "All are in maps.nc.")
+        report.figure(details, spectra.caption("All are in maps.nc.", result))
     recording.describe_samples(report)
     recording.finish(report)
     return table

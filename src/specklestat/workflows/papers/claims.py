@@ -14,6 +14,13 @@ Verdict = bool | None  # None is inconclusive
 VERDICTS = {True: "holds", False: "FAILS", None: "inconclusive"}
 
 
+def verdict(*, holds: bool, refuted: bool) -> Verdict:
+    """A claim that does not hold fails only if the data are enough to refute it."""
+    if holds:
+        return True
+    return False if refuted else None
+
+
 @dataclass(frozen=True)
 class Difference:
     """The mean of paired differences, with Student's 95% interval. One pair has none."""
@@ -34,12 +41,12 @@ class Difference:
     @property
     def is_negative(self) -> Verdict:
         """Inconclusive if there is no interval, or it holds zero."""
-        return True if self.high < 0 else False if self.low > 0 else None
+        return verdict(holds=self.high < 0, refuted=self.low > 0)
 
     @property
     def is_positive(self) -> Verdict:
         """Likewise."""
-        return None if self.is_negative is None else not self.is_negative
+        return verdict(holds=self.low > 0, refuted=self.high < 0)
 
     def __str__(self) -> str:
         ends = "no interval" if np.isnan(self.low) else f"{self.low:.2g} to {self.high:.2g}"
@@ -49,7 +56,7 @@ class Difference:
 def all_of(verdicts: Iterable[Verdict]) -> Verdict:
     """A claim of several parts fails if one does, and holds only if all do."""
     found = set(verdicts)
-    return False if False in found else None if None in found else True
+    return verdict(holds=found <= {True}, refuted=False in found)
 
 
 def compared(table: pd.DataFrame, *pairs: tuple[str, str]) -> tuple[str, Verdict]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
 
@@ -14,11 +15,12 @@ from specklestat.report import charts
 from specklestat.statistics.binning import binned
 from specklestat.statistics.distances import kl_divergence, ks_distance
 from specklestat.statistics.em import FAMILIES, fit_mixture
-from specklestat.workflows.papers.claims import Claim, Study, compared
+from specklestat.workflows.papers.claims import Claim, Study, compared, verdict
 
 _MEASURES = {"mean_kl": "KL divergence", "mean_ks": "KS distance"}
 _PASS_RATES = {"gamma": "85%", "nakagami": "70%", "rayleigh": "under 10%"}
 _CHAPTERS_IMAGES = 50
+_LEVEL = 0.05  # of significance
 _POWERLESS = 0.9  # a test at 5% that passes this share of the worst law's windows tells nothing
 
 
@@ -58,11 +60,15 @@ def box_figure(images: pd.DataFrame) -> Figure:
     """Figure 13.5."""
     figure, panels = charts.chart(2)
     for axes, (measure, title) in zip(panels, _MEASURES.items(), strict=True):
-        charts.boxes(
-            axes, {name: images.loc[images["model"] == name, measure] for name in SCORED_LAWS}
-        )
+        _boxes_of_laws(axes, images[measure], images["model"])
         axes.set(title=title, ylabel="mean over an image's windows")
     return figure
+
+
+def _boxes_of_laws(axes: Axes, scores: pd.Series, laws: pd.Series) -> None:
+    charts.boxes(
+        axes, {charts.law_title(law): scores[laws == law].to_numpy() for law in SCORED_LAWS}
+    )
 
 
 def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -> Study:
@@ -83,7 +89,7 @@ def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -
             "Every difference is significant by Welch's test",
             "table 13.1",
             f"largest p {worst:.2g}",
-            worst < 0.05 if worst < 0.05 or count >= _CHAPTERS_IMAGES else None,
+            verdict(holds=worst < _LEVEL, refuted=count >= _CHAPTERS_IMAGES),
             f"With fewer than its {_CHAPTERS_IMAGES} images, a larger p would refute nothing.",
         )
     )
@@ -141,8 +147,8 @@ def mixture_study(plaques: pd.DataFrame, source: str) -> Study:
     figure, panels = charts.chart(means["tissue"].nunique(), size=(3.3, 3))
     claims = []
     for axes, (tissue, rows) in zip(panels, plaques.groupby("tissue", sort=False), strict=True):
-        charts.boxes(axes, {name: rows.loc[rows["family"] == name, "ks"] for name in SCORED_LAWS})
-        axes.set(title=tissue, ylabel="KS distance")
+        _boxes_of_laws(axes, rows["ks"], rows["family"])
+        axes.set(title=tissue.capitalize(), ylabel="KS distance")
         ks = pd.DataFrame({name: fits["ks"].to_numpy() for name, fits in rows.groupby("family")})
         claims.append(
             Claim(

@@ -151,8 +151,9 @@ def _characteristic_figure(errors: pd.DataFrame) -> Figure:
 def _histogram_figure(samples: dict[str, Array]) -> Figure:
     figure, (picture, *panels) = charts.chart(4, size=(3.3, 3))
     picture.imshow(samples[_RAW][:100, :100], cmap="gray")
+    picture.set_title("Simulated speckle")
     picture.set_axis_off()
     for axes, (name, x) in zip(panels, samples.items(), strict=True):
         charts.histogram(axes, x, {law: fit_distribution(x, law) for law in SCORED_LAWS})
-        axes.set_title(name)
+        axes.set_title(name.capitalize())
     return figure

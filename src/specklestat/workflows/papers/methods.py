@@ -14,9 +14,10 @@ from specklestat.scan.geometry import Geometry
 from specklestat.signal.detection import envelope
 from specklestat.simulate.abdomen import liver
 from specklestat.simulate.textures import TEXTURES, from_texture, texture
-from specklestat.workflows.papers.claims import Claim, Difference, Study, compared
+from specklestat.workflows.papers.claims import Claim, Difference, Study, compared, verdict
 
 _PUBLISHED = {"gkf": 0.403, "wmc": 0.204, "mkl": 0.069}
+_PUBLISHED_WINS, _PHANTOMS = 10, 11
 _ABOUT_A_THIRD = 0.4  # at most
 _WINDOWS = (6, 8, 12, 16, 24, 32)  # cells
 _METHODS = [*_PUBLISHED, "best window", "adaptive"]
@@ -41,9 +42,8 @@ def methods_study(shape: tuple[int, int], rng: np.random.Generator) -> Study:
         # As the paper does, m estimated from the picture as if it were an envelope.
         grey = np.rint(1 + 254 * picture) * rng.uniform(0.999, 1.001, shape)
         stand_in = nakagami(grey, window=(65, 21), estimator="ml")["m"].clip(max=2).values
-        for against, errors in _errors(
-            amplitude, {_TRUE: truth["m"].values, _STAND_IN: stand_in}
-        ).items():
+        truths = {_TRUE: truth["m"].values, _STAND_IN: stand_in}
+        for against, errors in _errors(amplitude, truths).items():
             rows.append({"texture": name, "against": against, **errors})
     table = pd.DataFrame(rows)
     means = table.groupby("against", sort=False)[_METHODS].mean()
@@ -85,8 +85,8 @@ def _claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
     notes = {
         _TRUE: "WMC's windows span the changes of brightness in these textures, which lowers m.",
         _STAND_IN: "The m of a texture picture is not the m of its speckle: where the "
-        "picture is even it "
-        "has no bound (we cap it at 2). Every method is far from it, so this ranking means little.",
+        "picture is even it has no bound (we cap it at 2). Every method is far from it, so this "
+        "ranking means little.",
     }
     claims = [
         Claim(
@@ -99,15 +99,15 @@ def _claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
     ]
     true, mean = table[table["against"] == _TRUE], means.loc[_TRUE]
     wins = int((true["mkl"] < true[["gkf", "wmc"]].min(axis=1)).sum())
-    is_too_few = stats.binomtest(wins, len(true)).proportion_ci().high < 10 / 11
+    is_too_few = stats.binomtest(wins, len(true)).proportion_ci().high < _PUBLISHED_WINS / _PHANTOMS
     over_share = Difference.of(true["mkl"], _ABOUT_A_THIRD * true["wmc"])
     return [
         *claims,
         Claim(
             "MKL wins on nearly every phantom",
-            "10 of 11",
+            f"{_PUBLISHED_WINS} of {_PHANTOMS}",
             f"{wins} of {len(true)}",
-            wins >= 10 if wins >= 10 or is_too_few else None,
+            verdict(holds=wins >= _PUBLISHED_WINS, refuted=is_too_few),
         ),
         Claim(
             "MKL has about a third of WMC's error",

@@ -18,7 +18,8 @@ from specklestat.ivus.polar import CALCIFIED, LUMEN, TISSUES, isotropic_factor
 from specklestat.ivus.vessel import COMPONENTS, probability_maps
 from specklestat.report import charts
 from specklestat.report import ivus as figures
-from specklestat.report.panels import Panels, brightest
+from specklestat.report.greys import brightest
+from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 from specklestat.workflows.papers.claims import Claim, Difference, Study, all_of
 
@@ -26,6 +27,12 @@ Artery = tuple[xr.DataArray, Array]  # polar RF, and its true labels
 _UNSEEN = "our reading of section 1 (we have not seen its section {})"
 _FAMILIES = ("gamma", "nakagami", "rayleigh")
 _FILTERS = ("posrad", "srad", "nonlocal")
+_FILTER_TITLES = {
+    "unfiltered": "Unfiltered (simulated)",
+    "posrad": "POSRAD",
+    "srad": "SRAD",
+    "nonlocal": "Non-local",
+}
 _CNR = "contrast-to-noise ratio"
 
 
@@ -100,7 +107,7 @@ def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> S
         ),
     ]
     figure, (axes,) = charts.chart(size=(6, 3.2))
-    charts.boxes(axes, accuracies)
+    charts.boxes(axes, {charts.law_title(name): each for name, each in accuracies.items()})
     axes.set(ylabel="accuracy")
     means = pd.DataFrame(accuracies).mean().rename_axis("classifier").reset_index(name="accuracy")
     return Study(
@@ -118,7 +125,8 @@ def filter_study(arteries: Sequence[Artery]) -> Study:
     rows, shown = [], dict[str, xr.DataArray]()
     for scan, labels in arteries:
         envelope, coarse = chain.reconstruct(scan), on_reconstructed_grid(labels)
-        regions = np.where(coarse == LUMEN, 1, 2 * (coarse > 0) * (coarse != CALCIFIED))
+        is_soft = (coarse > LUMEN) & (coarse != CALCIFIED)
+        regions = np.select([coarse == LUMEN, is_soft], [1, 2])
         images = {"unfiltered": envelope} | {n: despeckle(envelope, method=n) for n in _FILTERS}
         levels = {name: 20 * np.log10(image.values) for name, image in images.items()}
         for name, image in images.items():
@@ -137,12 +145,9 @@ def filter_study(arteries: Sequence[Artery]) -> Study:
         "POSRAD, by the same authors, stands in for the chapter's filter. Any blur raises this "
         "score, so weigh it against the anatomy lost.",
     )
-    panels, peak = (
-        Panels(Geometry.of(shown["unfiltered"]), len(shown)),
-        brightest(shown["unfiltered"].values),
-    )
+    panels = Panels(Geometry.of(shown["unfiltered"]), len(shown))
     for name, image in shown.items():
-        panels.bmode(name, image.values, peak)
+        panels.bmode(_FILTER_TITLES[name], image.values, brightest(shown["unfiltered"].values))
     return Study(
         "The filter (IVUS chapter)",
         f"The polar envelopes of {len(arteries)} simulated arteries were filtered at the default "
