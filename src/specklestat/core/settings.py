@@ -50,8 +50,9 @@ class Settings:
             raise InputError(
                 f"`{unknown[0]}=` is no option here. There are: {', '.join(cls.options())}."
             )
-        for name, option in cls.options().items():
-            if isinstance(text := values.get(name), str) and option.type in (int, float):
+        for name, text in values.items():
+            option = cls.options().get(name) if isinstance(text, str) else None
+            if option and option.type in (int, float):
                 try:
                     values[name] = option.type(text)
                 except ValueError:

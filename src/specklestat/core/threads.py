@@ -110,3 +110,14 @@ def run_spans(task: Callable[[int, int], object], length: int, span: int) -> Non
 def even_span(length: int, least: int) -> int:
     """The span that gives each thread one share of `length`, but no less than is worth a thread."""
     return max(math.ceil(length / thread_count()), least)
+
+
+def shrinking_spans(length: int, least: int) -> list[tuple[int, int]]:
+    """Spans that cover `length`. Later ones are shorter, so that the threads finish together."""
+    spans, start, threads = [], 0, thread_count()
+    while start < length:
+        stop = start + max((length - start) // (2 * threads - 1), least)
+        stop = length if length - stop < least // 2 else stop
+        spans.append((start, stop))
+        start = stop
+    return spans

@@ -6,8 +6,9 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
+from specklestat.signal.cell import LAGS
 
-_LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16])
+_LAGS = LAGS[LAGS <= 16]  # pixels
 _LEVELLED = 1.3  # differences that grow by less than this as the lag doubles hold all the speckle
 _SLOWING = 1.6  # or by less than this, if anatomy makes them grow faster again afterwards
 _HALF_UNRELATED = 0.7  # of the level that differences reach

@@ -139,10 +139,13 @@ class Frames:
 
         Those of a Dask-backed scan are lazy, unless frames depend on one another.
         """
-        if self.scan is not None and self.scan.chunks and not (analysis.in_order or analysis.reach):
+        independent = not (analysis.in_order or analysis.reach)
+        if independent and self.scan is not None and self.scan.chunks:
             return self._analysed_lazily(self.scan, analysis)
         if self.stacked:
             return self._analysed_stack(analysis)
+        if independent:  # the runner would add a twentieth to the time of a window map
+            return self.dataset(analysis, frame_fields(analysis, self[0]))
         [outcome] = self.outcomes(analysis)
         return self.dataset(analysis, outcome.found or {})
 

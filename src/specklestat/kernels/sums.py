@@ -10,19 +10,18 @@ estimates while they are still in the cache::
         sums = advance(work, row, start)  # by channel and column
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from specklestat.core.arrays import Array, aligned_empty, rounded_up
-from specklestat.core.threads import run_spans, thread_count
+from specklestat.core.threads import run_each, shrinking_spans
 from specklestat.kernels.compiling import contiguous, f32, inline, kernel, pasted, u64
 from specklestat.kernels.terms import PLANES, channel_count, fill_terms
 
 _VECTOR = 16
-_SAMPLES_WORTH_A_THREAD = 60_000
+_SAMPLES_WORTH_A_THREAD = 30_000
 # The workspace is one block of rows, and then these, counted from its end. There are three runs,
 # each followed by a spare row to overrun into.
 _ZEROS, _HEAD, _SUMS, _RUNS = -9, -8, -7, -6
@@ -57,19 +56,18 @@ def sweep(
 
     `source` is float32, laid out (rows, planes, columns).
     """
-    rows, threads = len(source), thread_count()
-    parts = min(source.size // _SAMPLES_WORTH_A_THREAD, rows // window.samples, 2 * threads)
-    span = rows if threads == 1 else math.ceil(rows / max(parts, 1))
     width = rounded_up(source.shape[2] + max(window.lines.tolist()) // 2 * 2, _VECTOR)
     shape = window.samples - _ZEROS, channel_count(terms, source.shape[1]), width
     plain = tuple(window)  # Numba types a plain tuple ten times as fast as a named one
 
-    def run(start: int, stop: int) -> None:
+    def run(span: tuple[int, int]) -> None:
         workspace = aligned_empty(shape)
         workspace.fill(0)
-        driver((workspace, workspace.reshape(-1), source, terms, plain), start, stop, *rest)
+        driver((workspace, workspace.reshape(-1), source, terms, plain), *span, *rest)
 
-    run_spans(run, rows, span)
+    # Each span first sums a window's height of rows again, so it must be well over that.
+    shortest = max(_SAMPLES_WORTH_A_THREAD // source[0].size, 2 * window.samples)
+    run_each(run, shrinking_spans(len(source), shortest))
 
 
 def local_sums(source: Array, window: Window, terms: int = PLANES) -> Array:

@@ -37,7 +37,7 @@ def _bias_redundancy(frame: Envelope, window: Window) -> Array:
     """
     for_omega, for_gap = frame.cell.redundancy((window.samples, window.lines))
     redundancy = (for_omega + 2 * for_gap) / 3
-    if np.all(window.samples * window.lines < FEWEST_INDEPENDENT * redundancy):
+    if (window.lines / redundancy).max() * window.samples < FEWEST_INDEPENDENT:
         raise InputError(
             f"A window of {shape_text(middle_size(window))} samples x lines holds fewer than "
             f"{FEWEST_INDEPENDENT} independent samples of this speckle. Give a larger `window=`."

@@ -14,6 +14,7 @@ from specklestat.scan.signs import (
     has_surround,
     log_contrast,
     medians,
+    often_doubles,
     overview,
     resampling_beat,
     some_rows,
@@ -158,7 +159,9 @@ def label_holds(known: Acquisition, dtype: np.dtype[Any], frame: Array | None) -
 
 def require_plain_envelope(frame: Array) -> None:
     """Refuse an array that is taken as an envelope, if it plainly is not one."""
-    if frame.dtype.kind != "c" and 0 < log_contrast(frame) < _FAINT_CONTRAST:
+    if frame.dtype.kind == "c" or often_doubles(frame):
+        return
+    if 0 < log_contrast(frame) < _FAINT_CONTRAST:
         look = look_of(frame)
         if look is Look.RF or (look is Look.DECIBELS and Tiles.of(frame).skew < _LOG_SKEW):
             raise InputError(

@@ -15,6 +15,7 @@ _TILES_A_SIDE = 9
 _BRIGHT = 0.6  # the quantile of tiles above which noise and a picture's black matter little
 _SMOOTHNESS_ORDER = 6
 _MOST_GREY_LEVELS = 256
+_OFTEN = 0.15  # a fifth of Rayleigh speckle doubles, and under a tenth of its decibels
 _PADDED = 0.25  # the share of a tile at its lowest value from which it holds padding
 _VARIED_BRIGHTNESS = 0.45  # the spread of tiles' log levels from which growth can be fitted
 _OVERVIEW = 64  # rows or columns that are enough to judge a frame by
@@ -181,13 +182,24 @@ def has_surround(frame: Array) -> bool:
     return bool(narrows_upwards and box.mean() < _FAN_FILL)
 
 
+def _cells_apart(frame: Array) -> Array:
+    rows, columns = frame.shape
+    return frame[:: max(1, min(rows // 16, 23)), :: max(1, columns // 24)]
+
+
+def often_doubles(frame: Array) -> bool:
+    """A quick look for a high `log_contrast`: whether samples often double a few cells on."""
+    grid = _cells_apart(frame).astype(float)
+    doubled = np.count_nonzero((grid[1:] > 2 * grid[:-1]) & (grid[:-1] > 0))
+    return bool(doubled > _OFTEN * grid.size)
+
+
 def log_contrast(frame: Array) -> float:
     """The mean difference in log magnitude between samples a few cells apart: 0.69 in speckle.
 
     Gain leaves it alone, a power multiplies it, and a logarithm all but removes it.
     """
-    rows, columns = frame.shape
-    grid = frame[:: max(1, min(rows // 16, 23)), :: max(1, columns // 24)]
+    grid = _cells_apart(frame)
     grid = np.abs(grid) if grid.dtype.kind == "c" else grid
     with np.errstate(all="ignore"):
         steps = np.abs(

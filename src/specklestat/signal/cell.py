@@ -20,7 +20,6 @@ CELLS_PER_PULSE_LENGTH = 2 * math.sqrt(math.log(10) / math.log(2))
 RAYLEIGH_DIFFERENCE = math.log(2)
 
 LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128])
-_LAG_STEPS = np.diff(LAGS, prepend=0)[:, None]
 _SMALLEST = 0.5
 _WORTH_A_THREAD = 200_000  # samples
 _PAIRS_PER_LAG, _FEWEST_PAIRS = 120_000, 16
@@ -93,7 +92,9 @@ def measure_cell(logs: Array, noise: Array | None = None) -> Cell:
     differences = [_differences(logs, axis, bands, flat) for axis in (0, 1)]
     # Structure lifts the level along one axis more than the other; the lower is the speckle's.
     level = np.maximum(min((mean[-1] for mean in differences), key=np.ndarray.sum), 1e-9)
-    widths = (_widths(speckle_correlation(mean, level) / coherence) for mean in differences)
+    widths = np.empty((2, bands))
+    for mean, along_axis in zip(differences, widths, strict=True):
+        _fill_widths(speckle_correlation(mean, level) / coherence, along_axis)
     centres = (np.arange(bands) + 0.5) * (len(logs) / bands)
     rows = np.arange(len(logs), dtype=float)
     axial, lateral, coherence = (np.interp(rows, centres, each) for each in (*widths, coherence))
@@ -181,12 +182,16 @@ def speckle_correlation(difference: Array, level: Array | float) -> Array:
     return 1 - (np.exp2(difference / level) - 1) ** 2
 
 
-def _widths(correlation: Array) -> Array:
+@kernel
+def _fill_widths(correlation: Array, widths: Array) -> None:
     """The FWHM in each band, from correlations by (lag, band)."""
-    # For a Gaussian pulse this is twice the lag over the FWHM: a straight line through zero.
-    reach = np.maximum.accumulate(np.sqrt(-np.log2(correlation.clip(1e-5, 1))))
-    before = np.zeros_like(reach)
-    before[1:] = reach[:-1]
-    # The lag at which it gets to 1 is the sum of what lies under 1 of each step between lags.
-    under = ((1 - before) / (reach - before + 1e-12)).clip(0, 1)
-    return np.maximum(2 * (under * _LAG_STEPS[: len(reach)]).sum(axis=0), _SMALLEST)
+    for band in range(len(widths)):
+        lag = reach = 0.0
+        for number in range(len(correlation)):
+            # For a Gaussian pulse this is twice the lag over the FWHM: a line through zero.
+            further = math.sqrt(-math.log2(min(max(correlation[number, band], 1e-5), 1.0)))
+            if further > 1:
+                lag += (LAGS[number] - lag) * (1 - reach) / (further - reach)
+                break
+            lag, reach = LAGS[number], max(reach, further)
+        widths[band] = max(2 * lag, _SMALLEST)
