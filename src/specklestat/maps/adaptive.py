@@ -86,9 +86,10 @@ def adaptive_m(frame: Envelope) -> Array:
     return speckle.cells.on_samples(_block_maps(speckle, pooled_gap(speckle))[:1], frame)[0]
 
 
-def maps_on_frame(frame: Envelope, speckle: Detrended, pooled: Pooled) -> Array:
-    """m, omega (at the frame's unit scale) and the standard error of m, stacked."""
-    return speckle.cells.on_samples(_block_maps(speckle, pooled), frame)
+def maps_on_frame(frame: Envelope, speckle: Detrended, pooled: Pooled) -> list[Array]:
+    """m, omega (at the frame's unit scale) and the standard error of m."""
+    # One by one, so that a map which is kept does not hold the others in memory.
+    return [speckle.cells.on_samples([each], frame)[0] for each in _block_maps(speckle, pooled)]
 
 
 def _block_maps(speckle: Detrended, pooled: Pooled) -> list[Array]:

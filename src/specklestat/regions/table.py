@@ -82,7 +82,8 @@ def region_statistics(
     analysis, levels = map_analysis(model), checked_percentiles(percentiles)
 
     def measure(frame: Frame) -> list[Row]:
-        return region_rows(frame, labels, analysis.run(frame), analysis, levels)
+        maps = analysis.run(frame) if model else None  # of the default's maps, only m is needed
+        return region_rows(frame, labels, maps, analysis, levels)
 
     table = region_table(frames, labels, frames.each(measure), volume=volume)
     return regions.named(table) if regions else table

@@ -103,12 +103,15 @@ class Blocks:
         """Planes of block values on the frame's grid, NaN at the missing samples of `frame`."""
         shape = self.row_edges[-1], self.column_edges[-1]
         amplitude = np.ones(shape, np.float32) if frame is None else frame.amplitude
-        down = _between_centres(self.row_edges, wraps=False)
-        across = _between_centres(self.column_edges, self.wraps)
         out = aligned_empty((len(planes), *shape))
         planes = np.ascontiguousarray(planes, np.float32)
-        _shared_out(partial(_bilinear, planes, *down, *across, amplitude, out), *shape)
+        _shared_out(partial(_bilinear, planes, *self._between, amplitude, out), *shape)
         return out
+
+    @lazy
+    def _between(self) -> tuple[Array, ...]:
+        down = _between_centres(self.row_edges, wraps=False)
+        return *down, *_between_centres(self.column_edges, self.wraps)
 
 
 def _shared_out(task: Callable[[Array, int, int], object], rows: int, lines: int) -> None:
