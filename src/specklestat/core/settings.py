@@ -51,8 +51,8 @@ class Settings:
                 f"`{unknown[0]}=` is no option here. There are: {', '.join(cls.options())}."
             )
         for name, text in values.items():
-            option = cls.options().get(name) if isinstance(text, str) else None
-            if option and option.type in (int, float):
+            option = cls.options().get(name)
+            if isinstance(text, str) and option and option.type in (int, float):
                 try:
                     values[name] = option.type(text)
                 except ValueError:
