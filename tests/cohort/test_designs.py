@@ -64,6 +64,16 @@ def test_groups_that_number_their_own_subjects():
     assert (row.comparison, row.design, row.subjects) == ("ill against sham", "independent", 24)
 
 
+@pytest.mark.parametrize("kept", [24, 17])
+def test_numbers_that_recur_in_two_groups_are_asked_about(kept):
+    order = np.argsort(TWICE, kind="stable")[:kept]
+    columns = {"mouse": SUBJECT[order] + 1, "group": either("ill", "sham")[order]}
+    with pytest.raises(sst.InputError, match="numbers its own subjects"):
+        findings(M[order], **columns)
+    paired = findings(M[order], {"design": "paired"}, **columns).tables["groups"].iloc[0]
+    assert (paired.design, paired.subjects) == ("paired", kept - 12)
+
+
 def test_a_subject_counts_once_however_often_it_was_scanned():
     tables = findings(M, subject=SUBJECT, group=np.where(SUBJECT < 5, "a", "b")).tables
     means = M.reshape(12, 2).mean(axis=1)

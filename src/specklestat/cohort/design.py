@@ -56,6 +56,12 @@ class Design:
         if "subject" not in columns:
             labels["subject"] = labels.index.map(str)
         varying = [role for role in ("group", "visit") if varies_within(labels, role)]
+        if not settings.design and _may_number_by_group(labels):
+            raise InputError(
+                f"The same numbers stand under {columns['subject']} in more than one "
+                f"{columns['group']}. If each numbers its own subjects, give `design=independent`. "
+                "If they are the same subjects, give `design=paired`."
+            )
         if settings.design == "independent" and varying:  # subject 1 of each is another subject
             labels["subject"] = labels["subject"].str.cat(labels[varying[0]], sep=" of ")
         if settings.design == "paired" and not varying:
@@ -81,6 +87,17 @@ class Design:
 def varies_within(rows: pd.DataFrame, column: str, *others: str) -> bool:
     """Whether some subject has two values of a column, with the `others` the same."""
     return bool((rows.groupby(["subject", *others])[column].nunique() > 1).any())
+
+
+def _may_number_by_group(labels: pd.DataFrame) -> bool:
+    """Whether subject 1 of two groups may as well be two subjects as one that was scanned twice."""
+    rows = labels.dropna(subset=["subject", "group"])
+    if tells_time(rows["group"]) or not all(name.isdecimal() for name in rows["subject"]):
+        return False
+    numbers = rows["subject"].map(int).groupby(rows["group"])
+    groups_at_once = rows.groupby(["subject", "visit"])["group"].nunique()
+    recurring = (groups_at_once > 1).groupby("subject").any().sum()
+    return bool((numbers.min() <= 1).sum() > 1 and recurring > numbers.nunique().min() / 2)
 
 
 def _roles(
