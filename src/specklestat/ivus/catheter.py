@@ -75,7 +75,6 @@ def default_band(scan: xr.DataArray, frequency: float | None = None) -> Band | N
 
 def radial_gain(scan: xr.DataArray, mode: str, attenuation: float, frequency: float | str) -> Array:
     """The gain of `time_gain` at each row."""
-    check_option("tgc", mode, TGC_MODES)
     geometry = Geometry.of(scan)
     if geometry.spacing is None:
         raise InputError(
@@ -96,6 +95,7 @@ def ivus_detector(
     detect, known = detection.detector(scan, band or default_band(scan, frequency))
     if tgc == "none":
         return detect, replace(known, tgc=tgc)
+    check_option("tgc", tgc, TGC_MODES)
     gain = radial_gain(scan, tgc, ATTENUATION, frequency)
     return lambda frame: detect(frame) * gain, replace(known, tgc=tgc)
 

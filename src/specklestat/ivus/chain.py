@@ -9,9 +9,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array
-from specklestat.core.errors import InputError
+from specklestat.core.errors import InputError, check_option
 from specklestat.ivus.catheter import (
     ATTENUATION,
+    TGC_MODES,
     as_ivus,
     as_ivus_envelope,
     catheter_frequency,
@@ -72,6 +73,7 @@ def time_gain(
     scan = as_ivus(scan)
     if mode == "none":
         return scan
+    check_option("mode", mode, TGC_MODES)
     gain = radial_gain(scan, mode, attenuation, frequency or catheter_frequency(scan))
     if Acquisition.of(scan).kind == "rf":
         return transform_frames(scan, lambda rf: (rf - np.nanmean(rf, axis=0)) * gain)
