@@ -44,8 +44,9 @@ BENCHMARKS = {
     "studies": studies.false_findings,
     "recording": cohorts.recording,
 }
+ON_REQUEST = ("pymust", "viewer")  # they need a further package, or a screen
 
-for name in sys.argv[1:] or [name for name in BENCHMARKS if name != "pymust"]:
+for name in sys.argv[1:] or [name for name in BENCHMARKS if name not in ON_REQUEST]:
     if name not in BENCHMARKS:
         sys.exit(f"There is no benchmark {name!r}. There are: {', '.join(BENCHMARKS)}.")
     print(f"\n## {name}\n")

@@ -27,9 +27,19 @@ _LESION = (0.65, 0.7)  # the middle of the bright inclusion, in shares of the fr
 class User:
     """Takes the actions in a window. Those that start with `before_` are not timed."""
 
-    def __init__(self, viewer):
-        self.viewer, self.layers, self.busy = viewer, viewer.layers, lambda: False
+    def __init__(self, viewer, path, frames):
+        self.viewer, self.layers, self.path = viewer, viewer.layers, path
+        self.pullback, truth = sst.simulate.artery(frames, rng=0)
+        self.tissues = truth.labels.where(truth.frame == 0, 0).values
         viewer.window.resize(*_WINDOW)
+
+    def use_probe(self, facts):
+        self.facts, self.scan = facts, sst.read(self.path, **facts)
+        self.painted = np.zeros(self.scan.shape, np.uint16)
+        self.painted[_ROUNDS] = _disc(*self.scan.shape[1:])
+
+    def busy(self):
+        return False
 
     def rest(self):
         from qtpy.QtWidgets import QApplication
@@ -42,11 +52,12 @@ class User:
 
     def best_time(self, action):
         times = []
-        for self.round in range(_ROUNDS):
+        for number in range(1 if action == "train" else _ROUNDS):  # training takes seconds
+            self.round = number
             getattr(self, f"before_{action}", self.rest)()
             self.rest()
             times.append(seconds(lambda: (getattr(self, action)(), self.rest())))
-        return min(times[1:])
+        return min(times[1:] or times)
 
     def before_open_a_scan(self):
         self.layers.clear()
@@ -64,12 +75,14 @@ class User:
 
 
 class WithPanel(User):
-    def __init__(self):
+    def __init__(self, path, frames):
         from specklestat.viewer.panel import open_window
 
         self.panel = open_window(None)
-        super().__init__(self.panel.viewer)
-        self.busy = lambda: self.panel.busy
+        super().__init__(self.panel.viewer, path, frames)
+
+    def busy(self):
+        return self.panel.busy
 
     def rest(self):
         super().rest()
@@ -161,13 +174,13 @@ class WithPanel(User):
 class ByHand(User):
     """It hands napari one frame at a time, and draws no charts."""
 
-    def __init__(self):
+    def __init__(self, path, frames):
         import napari
         from qtpy.QtWidgets import QApplication
 
         from specklestat.viewer.opengl import guard_removals
 
-        super().__init__(napari.Viewer())
+        super().__init__(napari.Viewer(), path, frames)
         for window in QApplication.topLevelWidgets():
             guard_removals(self.viewer, window)
 
@@ -255,16 +268,12 @@ _OF_IVUS = ("find_contours", "step_with_contours", "drag_a_contour", "train", "c
 
 def _times(kind, path, frames):
     """Each action's seconds. Later ones go on from what earlier ones left in the window."""
-    user, times = kind(), {}
-    user.path, (user.pullback, truth) = path, sst.simulate.artery(frames, rng=0)
-    user.tissues = truth.labels.where(truth.frame == 0, 0).values
-    for user.facts, note, actions in (
+    user, times = kind(path, frames), {}
+    for facts, note, actions in (
         (SECTOR, ", in a sector", _LOOKING),
         (LINEAR, "", _LOOKING + _ANALYSING + _OUTLINING + _OF_IVUS),
     ):
-        user.scan = sst.read(path, **user.facts)
-        user.painted = np.zeros(user.scan.shape, np.uint16)
-        user.painted[_ROUNDS] = _disc(*user.scan.shape[1:])
+        user.use_probe(facts)
         times |= {action.replace("_", " ") + note: user.best_time(action) for action in actions}
     user.viewer.close()
     return times

@@ -165,17 +165,14 @@ def page(viewport: Viewport, grey: Array, outlines: Outlines, position: int) -> 
 
 
 def page_caption(row: Row) -> str:
-    """What stands under a frame's page."""
-    reason = row["reason"].replace("`", "")
+    """What stands under a frame's page. Options in it are still written as `name=`."""
     if np.isnan(row.get("lumen_area", np.nan)):
-        return f"Frame {row['frame']}: {reason}"
+        return f"Frame {row['frame']}: {row['reason']}"
     lumen, vessel, burden = (
         cell_text(row[name]) for name in ("lumen_area", "vessel_area", "plaque_burden")
     )
-    beat = ", end diastole" if row["end_diastole"] else ""
-    if reason:
-        return f"Frame {row['frame']}{beat}: lumen {lumen} {row['area_unit']}. {reason}"
-    return (
-        f"Frame {row['frame']}{beat}: lumen {lumen} and vessel {vessel} {row['area_unit']}, "
-        f"burden {burden}"
-    )
+    frame = f"Frame {row['frame']}{', end diastole' if row['end_diastole'] else ''}"
+    unit = row["area_unit"].replace("2", "\u00b2")
+    if row["reason"]:
+        return f"{frame}: lumen {lumen} {unit}. {row['reason']}"
+    return f"{frame}: lumen {lumen} and vessel {vessel} {unit}, burden {burden}."

@@ -27,6 +27,8 @@ class Grid:
         scale, origin = (1.0, rows / columns), (0.0, 0.0)
         if self.raster:
             scale, origin = (self.raster.pixel,) * 2, (self.raster.z[0], self.raster.x[0])
+        elif geometry.square:  # its pixels are counted from the corner, as in the reports
+            scale = 1.0, geometry.line_step or 1.0
         elif geometry.proportioned:
             x, z = geometry.positions(0, 0)
             scale, origin = (geometry.spacing or 1, geometry.line_step or 1), (float(z), float(x))

@@ -111,9 +111,8 @@ class VesselSection(Section):
 
     def _show(self, *, redraw: bool) -> None:
         opened = self.opened
-        edited, position = self._shown = (
-            (opened.contours, self.position(opened)) if opened else (None, None)
-        )
+        self._shown = (opened.contours, self.position(opened)) if opened else (None, None)
+        edited, position = self._shown
         self.canvas.setVisible(bool(edited and self._cursors))
         if opened is None or edited is None or position is None:
             self.status.clear()
@@ -125,8 +124,10 @@ class VesselSection(Section):
             cursor.set_xdata([figures.places_along(table)[0][position]] * 2)
         self.canvas.draw_idle()
         self._place_layers(opened, edited, position)
-        caption = figures.page_caption(table.iloc[position].to_dict())
-        self.status.setText(f"{caption.removesuffix('.')}. {self._summary}")
+        row = table.iloc[position].to_dict()
+        advice = "Drag a handle to give the contour yourself." if row["reason"] else ""
+        said = self.worded(figures.page_caption(row)), advice, self._summary
+        self.status.setText(" ".join(filter(None, said)))
 
     def _draw_pullback(self, edited: EditedContours, table: Any) -> None:
         self._cursors, self._summary = [], ""

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from specklestat.core.arrays import Array
-from specklestat.core.errors import NoDataError
+from specklestat.core.errors import NoDataError, as_flags
 from specklestat.engine.analysis import Analysis, Fields
 from specklestat.engine.frames import frame_fields
 from specklestat.engine.runner import Outcome
@@ -144,7 +144,7 @@ def _describe_frames(
         report.figure(figure, caption, recording.folder / "pullback.png")
     report.heading("Every frame")
     for page, row in zip(survey.pages, table.to_dict("records"), strict=True):
-        page["caption"] = figures.page_caption(row)
+        page["caption"] = as_flags(figures.page_caption(row))
     report.flipbook(survey.pages, recording.shown.position)
 
 
