@@ -170,6 +170,7 @@ def test_a_dragged_contour_changes_the_numbers(panel, press, tmp_path, cartesian
         grey = sst.scan_convert(sst.ivus.log_compress(sst.ivus.polar_envelope(scan)), size=320)
         scan = sst.as_scan(grey.fillna(0).values, kind="bmode", pitch=0.025, sample_spacing=0.025)
     opened = show(panel, scan)
+    panel.tabs.setCurrentIndex(panel.tools.index(panel.vessel))
     assert "Find first" in press(panel.vessel, "Save XML")
     press(panel.vessel, "Find")
     before = opened.contours.table

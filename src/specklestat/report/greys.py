@@ -11,8 +11,8 @@ from specklestat.engine.frames import Frames
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import filled_frames
 from specklestat.scan.stacks import transform_frames
-from specklestat.signal import detection
 from specklestat.signal.clipping import limits_of
+from specklestat.signal.detection import detector
 
 DYNAMIC_RANGE = 60.0  # dB
 ECHO = Scale("echo (dB)", -DYNAMIC_RANGE, 0, "gray")
@@ -48,16 +48,27 @@ def grey_scale(frames: Frames) -> GreyScale:
     return _of_pictures(ends) if frames.facts.kind == "bmode" else _of_echoes(ends)
 
 
-def grey_levels(scan: xr.DataArray, like: xr.DataArray | None = None) -> xr.DataArray:
-    """Any scan as an 8-bit B-mode, on its own grey scale or on that of `like`."""
-    like = scan if like is None else like
-    ends = filled_frames(like, _ENDS)
-    if Acquisition.of(scan).kind == "bmode":
-        shares = _of_pictures(ends)
-    else:
-        detect, _ = detection.detector(like)
-        scan, shares = detection.envelope(scan), _of_echoes([detect(each) for each in ends])
-    return transform_frames(scan, lambda frame: as_bytes(shares(frame)))
+class Greys:
+    """How a scan is shown as an 8-bit B-mode. A picture is only stretched from black to white."""
+
+    def __init__(self, scan: xr.DataArray) -> None:
+        is_picture = Acquisition.of(scan).kind == "bmode"
+        self._detect: Callable[[Array], Array] = np.asarray if is_picture else detector(scan)[0]
+        ends = [self._detect(each) for each in filled_frames(scan, _ENDS)]
+        self._shares = _of_pictures(ends) if is_picture else _of_echoes(ends)
+
+    def of_frame(self, values: Array) -> Array:
+        """One of its frames, as the scan holds it."""
+        return self.of_detected(self._detect(values))
+
+    def of_detected(self, values: Array) -> Array:
+        """An envelope or a picture that was made from one."""
+        return as_bytes(self._shares(values))
+
+
+def grey_levels(scan: xr.DataArray) -> xr.DataArray:
+    """Any scan as an 8-bit B-mode."""
+    return transform_frames(scan, Greys(scan).of_frame)
 
 
 def _of_pictures(pictures: list[Array]) -> GreyScale:

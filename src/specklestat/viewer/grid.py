@@ -41,7 +41,9 @@ class Grid:
         }
 
     def picture(self, grey: Array) -> Array:
-        """A frame's grey levels on this grid, black outside the scan."""
+        """A frame's 8-bit grey levels on this grid, black outside the scan."""
+        if self.raster is None:
+            return grey
         return np.nan_to_num(self.shown(grey.astype(np.float32))).round().astype(np.uint8)
 
     def shown(self, values: Array) -> Array:

@@ -15,7 +15,6 @@ from napari.utils.colormaps import CyclicLabelColormap
 from specklestat.core.arrays import Array, thinned
 from specklestat.ivus.polar import TISSUES
 from specklestat.report import ivus, maps
-from specklestat.report.greys import grey_levels
 from specklestat.report.panels import REFLECTOR, fitted, norm_of
 from specklestat.scan.model import DEPTH, FRAME, LINE, frame_at
 from specklestat.viewer.opened import OpenScan
@@ -94,10 +93,12 @@ def scan_layers(opened: OpenScan) -> list[LayerData]:
 
 def despeckled_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
     """A despeckled frame or stack, on the grey scale of the B-mode."""
-    levels = grey_levels(result[DESPECKLED], like=opened.scan)
-    grey = _drawn(
-        lambda at: opened.grid.picture(frame_at(levels, at).values), levels.sizes.get(FRAME)
-    )
+    filtered = result[DESPECKLED]
+
+    def draw(position: int) -> Array:
+        return opened.grid.picture(opened.greys.of_detected(frame_at(filtered, position).values))
+
+    grey = _drawn(draw, filtered.sizes.get(FRAME))
     return _picture_layer(opened, grey, DESPECKLED, DESPECKLED)
 
 

@@ -25,7 +25,7 @@ from specklestat.lesions.picture import picture_frames
 from specklestat.maps.models import map_analysis
 from specklestat.regions.ranking import without_brightness
 from specklestat.regions.table import region_rows
-from specklestat.report.greys import grey_levels
+from specklestat.report.greys import Greys
 from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.scan.geometry import Geometry, frame_thickness
 from specklestat.scan.labels import mask_at
@@ -100,7 +100,7 @@ class OpenScan:
         self.shape = (*scan.shape[:-2], *self.grid.shape)
         self.contours: EditedContours | None = None  # once they have been found
         self.saved: list[SavedResult] = []
-        self._grey = grey_levels(scan)
+        self.greys = Greys(scan)
         self._frame = lru_cache(4)(lambda position: self._frames[position])
         self._phantom = lru_cache(1)(self._read_phantom)
         self._examination = lru_cache(2)(lambda position: Examination(self._pictures[position]))
@@ -128,7 +128,7 @@ class OpenScan:
 
     def bmode(self, position: int) -> Array:
         """One frame in grey levels."""
-        return self.grid.picture(frame_at(self._grey, position).values)
+        return self.grid.picture(self.greys.of_frame(frame_at(self.scan, position).values))
 
     def blank(self) -> Array:
         """Labels with nothing painted. Frames take memory only once they are painted."""

@@ -20,6 +20,8 @@ from specklestat.viewer.sections import Section
 
 CURVES, GRIPS = "contours", "contour handles"
 _COLOURS = list(figures.CONTOUR_COLOURS.values())
+# Fixed, since laying the figure out anew would slow each step and drag.
+_MARGINS = {"left": 0.16, "right": 0.98, "bottom": 0.17, "top": 0.98, "hspace": 0.06}
 _HANDLE_SIZE = 0.018  # of the picture's side
 
 
@@ -29,9 +31,9 @@ class VesselSection(Section):
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__("Contours", viewer)
         self.add_buttons({"Find": self._find, "Open XML": self._open, "Save XML": self._save})
-        self.canvas = FigureCanvasQTAgg(Figure((3.2, 3), layout="constrained"))
+        self.canvas = FigureCanvasQTAgg(Figure((3.2, 3)))
         self.canvas.setMinimumHeight(240)
-        self.cut, self.areas = self.canvas.figure.subplots(2, sharex=True)
+        self.cut, self.areas = self.canvas.figure.subplots(2, sharex=True, gridspec_kw=_MARGINS)
         self.canvas.mpl_connect("button_press_event", self._go_to)
         self.canvas.hide()
         self.add(self.canvas)
