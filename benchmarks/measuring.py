@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 
-from specklestat import set_threads
 from specklestat.simulate import backscatter
 from specklestat.simulate.speckle import modulated
 
@@ -15,31 +14,20 @@ SIZES = {"small": (256, 128), "usual": (2048, 256), "large": (6400, 820)}
 CELL = (6.5, 2.2)
 
 
-def seconds(call, clock=time.perf_counter):
-    start = clock()
+def seconds(call):
+    start = time.perf_counter()
     call()
-    return clock() - start
+    return time.perf_counter() - start
 
 
-def race(*calls, budget=1.5, clock=time.perf_counter):
+def race(*calls, budget=1.5):
     """The best time of each call. They take turns, so that a busy machine slows them alike."""
-    rounds = int(np.clip(budget / sum(seconds(call, clock) for call in calls), 1, 30))
-    times = [[seconds(call, clock) for call in calls] for _ in range(rounds)]
+    for call in calls:
+        call()  # it may compile
+    times = []
+    while len(times) < 2 or (np.sum(times) < budget and len(times) < 30):
+        times.append([seconds(call) for call in calls])
     return np.min(times, axis=0).tolist()
-
-
-def race_on_one_thread(*calls):
-    """`race` in CPU time, which other work on the machine hardly changes."""
-    set_threads(1)
-    try:
-        return race(*calls, budget=0.5, clock=time.process_time)
-    finally:
-        set_threads(None)
-
-
-def cpu_seconds_of_children(call):
-    """The CPU time of the processes that a call starts and waits for."""
-    return seconds(call, lambda: os.times().children_user + os.times().children_system)
 
 
 def process(*arguments, **environment):
