@@ -2,8 +2,12 @@ import threading
 
 import loky
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+import specklestat as sst
 from specklestat.core import threads
+from specklestat.core.threads import shrinking_spans
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
@@ -43,3 +47,14 @@ def test_the_default_count_is_the_one_that_heeds_a_quota(monkeypatch):
     monkeypatch.delenv("SPECKLESTAT_THREADS", raising=False)
     monkeypatch.setattr(loky, "cpu_count", lambda: 37)
     assert threads._default_count.__wrapped__() == 37
+
+
+@given(st.integers(1, 9000), st.integers(1, 500), st.integers(1, 16))
+def test_shrinking_spans_cover_everything_once(length, least, threads):
+    sst.set_threads(threads)
+    try:
+        spans = shrinking_spans(length, least)
+    finally:
+        sst.set_threads(None)
+    assert [row for span in spans for row in range(*span)] == list(range(length))
+    assert len(spans) == 1 or min(stop - start for start, stop in spans) >= least // 2

@@ -1,8 +1,11 @@
+import math
+
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from specklestat.kernels.compiling import precise_exp
-from specklestat.kernels.smoothing import guided_sums, total_variation
+from specklestat.kernels.smoothing import blur, guided_sums, total_variation, weights_up_to_edge
 
 
 @pytest.mark.parametrize("shape", [(1, 7), (9, 1), (150, 40), (5, 1100)])
@@ -31,3 +34,18 @@ def test_guided_sums_stop_at_an_edge_of_the_guide():
 def test_the_precise_exponential():
     powers = np.linspace(-40, 5, 91)
     np.testing.assert_allclose([precise_exp(x) for x in powers], np.exp(powers), rtol=2e-14)
+
+
+@pytest.mark.parametrize("sigmas", [(0.6, 7.0), (12.0, 1.1)])
+def test_a_blur_may_differ_between_the_axes(sigmas):
+    planes = np.random.default_rng(0).random((2, 50, 37), np.float32)
+    radius = [math.ceil(2.7 * sigma) for sigma in sigmas]
+    expected = ndimage.gaussian_filter(planes, sigmas, mode="constant", radius=radius, axes=(1, 2))
+    np.testing.assert_allclose(blur(planes, sigmas), expected, rtol=1e-5)
+
+
+def test_a_slice_beyond_an_edge_or_a_gap_has_no_weight():
+    apart = {-2: 0, -1: np.nan, 1: 1, 2: 0}
+    apart = {lag: np.full(1, each, np.float32) for lag, each in apart.items()}
+    weights = weights_up_to_edge(apart, 1e6, (1,))
+    assert [weights[lag].item() for lag in range(-2, 3)] == [0, 0, 1, 0.5, 0.5]

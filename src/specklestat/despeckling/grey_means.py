@@ -6,16 +6,16 @@ of what varies is anatomy. So this filter reaches only a few grains, and stays i
 
 import math
 from collections.abc import Callable
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
-from scipy import ndimage
 
 from specklestat.core.arrays import Array, thinned
 from specklestat.despeckling.grain import Grain
 from specklestat.despeckling.patches import patch_means, spiral
 from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import TINY, Margin, gate
+from specklestat.kernels.smoothing import TINY, Margin, blur, gate
 
 # Widths are in grains, and levels in deviations of the speckle. They were chosen on real liver
 # pictures under simulated speckle of several sizes, and the error changes little near them.
@@ -46,10 +46,13 @@ def nonlocal_grey(grey: Array, inside: Array, strength: float, wraps: bool) -> A
     weight, inside = margin.added(inside.astype(f32)), margin.added(inside)
     values = np.where(inside, margin.added(grey) / f32(grain.deviation), f32(0))
 
+    @cache
+    def share(sigmas: tuple[float, float]) -> Array:
+        return blur(weight, sigmas) + TINY
+
     def mean(plane: Array, width: Array) -> Array:
-        planes = np.array([plane * weight, weight])
-        total, share = ndimage.gaussian_filter(planes, (0, *width), truncate=2.7)
-        return total / (share + TINY)
+        sigmas = float(width[0]), float(width[1])
+        return blur(plane * weight, sigmas) / share(sigmas)
 
     trend = mean(values, _TREND * size)
     rawness = _rawness(thinned((values - trend)[inside], _ENOUGH_PIXELS))

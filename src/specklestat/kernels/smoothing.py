@@ -133,16 +133,17 @@ def potts_sides(votes: Array, sides: Array, neighbours: Callable[[Array], Array]
     return sides
 
 
-def blur(planes: Array, sigma: float) -> Array:
+def blur(planes: Array, sigma: float | tuple[float, float]) -> Array:
     """A Gaussian blur of the last two axes, with zeros beyond the borders."""
     stack = contiguous(planes).reshape(-1, *planes.shape[-2:])
-    taps, reach = _gaussian(sigma)
+    tall, wide = map(_gaussian, sigma if isinstance(sigma, tuple) else (sigma, sigma))
     # Rows are laid end to end with zeros between, so that narrow grids get long loops too.
-    stride = stack.shape[2] + reach
+    stride = stack.shape[2] + wide.reach
     count = rounded_up(max(1, _BLUR_STRETCH // stride) * stride, _VECTOR_LOOP)
-    laid = np.zeros((stack.shape[1] + len(taps)) * stride + count, f32)
-    down, across, out = np.zeros(count + len(taps), f32), np.empty(count, f32), np.empty_like(stack)
-    _blur(stack, taps, reach, laid, down, across, out)
+    laid = np.zeros((stack.shape[1] + len(tall.taps)) * stride + count, f32)
+    down, across = np.zeros(count + len(wide.taps), f32), np.empty(count, f32)
+    out = np.empty_like(stack)
+    _blur(stack, *tall, *wide, laid, down, across, out)
     return out.reshape(planes.shape)
 
 
@@ -161,29 +162,41 @@ def _coverage(shape: tuple[int, ...], sigma: float) -> Array:
     return blur(np.ones(shape, np.float32), sigma)
 
 
-@cache
-def _gaussian(sigma: float) -> tuple[Array, int]:
-    """The taps, with zeros after them up to a multiple of three, and their reach."""
+class _Gaussian(NamedTuple):
+    taps: Array  # with zeros after them, up to a multiple of three
+    reach: int
+
+
+@lru_cache(maxsize=128)
+def _gaussian(sigma: float) -> _Gaussian:
     reach = math.ceil(2.7 * sigma)
     taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    return np.pad(taps / taps.sum(), (0, -len(taps) % 3)).astype(np.float32), reach
+    return _Gaussian(np.pad(taps / taps.sum(), (0, -len(taps) % 3)).astype(np.float32), reach)
 
 
 @kernel
 def _blur(
-    planes: Array, taps: Array, reach: int, laid: Array, down: Array, across: Array, out: Array
+    planes: Array,
+    tall: Array,
+    above: int,
+    wide: Array,
+    beside: int,
+    laid: Array,
+    down: Array,
+    across: Array,
+    out: Array,
 ) -> None:
     _, rows, columns = planes.shape
-    stride = columns + reach
+    stride = columns + beside
     batch = len(across) // stride
     for plane in range(len(planes)):
         for row in range(rows):
-            start = u64((row + reach) * stride)
+            start = u64((row + above) * stride)
             for j in range(u64(columns)):
                 laid[start + j] = planes[plane, row, j]
         for first in range(0, rows, batch):
-            _convolve(laid[first * stride :], stride, taps, down[reach : reach + len(across)])
-            _convolve(down, 1, taps, across)
+            _convolve(laid[first * stride :], stride, tall, down[beside : beside + len(across)])
+            _convolve(down, 1, wide, across)
             for row in range(first, min(first + batch, rows)):
                 start = u64((row - first) * stride)
                 for j in range(u64(columns)):
