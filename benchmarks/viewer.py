@@ -19,7 +19,8 @@ LINEAR = {"fs": "20MHz", "pitch": "0.2"}
 SECTOR = {"fs": "20MHz", "probe_radius": "50", "sector_angle": "60"}
 PULLBACKS = {"small": 4, "usual": 12, "large": 40}  # frames of 1024 x 256
 _ROUNDS = 3  # the first only warms up
-_FRAMES = 2 * _ROUNDS + 1  # so that each step reaches a frame that was never shown
+# napari opens a stack in its middle. Each timed step goes to a frame that was never shown.
+_FRAMES, _MIDDLE = 2 * _ROUNDS + 1, _ROUNDS
 _WINDOW = (1400, 950)
 _LESION = (0.65, 0.7)  # the middle of the bright inclusion, in shares of the frame
 
@@ -36,7 +37,7 @@ class User:
     def use_probe(self, facts):
         self.facts, self.scan = facts, sst.read(self.path, **facts)
         self.painted = np.zeros(self.scan.shape, np.uint16)
-        self.painted[_ROUNDS] = _disc(*self.scan.shape[1:])
+        self.painted[_MIDDLE] = _disc(*self.scan.shape[1:])
 
     def busy(self):
         return False
@@ -66,7 +67,7 @@ class User:
         layer = self.layers["regions"]
         *_, rows, columns = layer.data.shape
         layer.brush_size = min(rows, columns) // 3
-        layer.paint((_ROUNDS, rows // 2 + 9 * self.round, columns // 2)[-layer.ndim :], 1)
+        layer.paint((_MIDDLE, rows // 2 + 9 * self.round, columns // 2)[-layer.ndim :], 1)
 
     def nudge(self):
         places = self.layers["contour handles"].data.copy()
@@ -108,16 +109,22 @@ class WithPanel(User):
         self.panel.scan.hints.setText(" ".join(map("=".join, self.facts.items())))
         self.press(self.panel.scan, "Open scan", self.path)
 
+    def go_to(self, position):
+        self.viewer.dims.set_current_step(0, position)
+
     def step_a_frame(self):
-        self.viewer.dims.set_current_step(0, self.viewer.dims.current_step[0] + 1)
+        self.go_to(_MIDDLE + 1 + self.round)
 
-    step_with_a_map = step_with_contours = step_a_frame
+    def step_with_a_map(self):
+        self.go_to(self.round)
+
+    def step_with_contours(self):
+        self.go_to(self.round + 1)
+
+    def before_paint_and_measure(self):
+        self.go_to(_MIDDLE)
+
     paint_and_measure, drag_a_contour = User.stroke, User.nudge
-
-    def before_step_a_frame(self):
-        self.viewer.dims.set_current_step(0, self.round)
-
-    before_step_with_contours = before_step_a_frame
 
     def save_labels(self):
         self.press(self.panel.labels, "Save", self.path.with_name("painted.nc"))
@@ -199,11 +206,11 @@ class ByHand(User):
         self.viewer.add_labels(np.zeros(picture.data.shape, np.uint16), name="regions")
 
     def step_a_frame(self):
-        self.layers[0].data = self.grey(self.scan[self.round + 1])
+        self.layers[0].data = self.grey(self.scan[_MIDDLE + 1 + self.round])
 
     def paint_and_measure(self):
         self.stroke()
-        sst.region_statistics(self.scan[_ROUNDS], self.painted[_ROUNDS])
+        sst.region_statistics(self.scan[_MIDDLE], self.painted[_MIDDLE])
 
     def save_labels(self):
         sst.write_mask(self.painted, self.scan, self.path.with_name("painted.nc"), overwrite=True)
@@ -214,16 +221,16 @@ class ByHand(User):
     before_despeckle = before_map_m = before_open_a_mask
 
     def open_a_mask(self):
-        self.viewer.add_labels(sst.read_mask(self.path.with_name("painted.nc"), self.scan)[_ROUNDS])
+        self.viewer.add_labels(sst.read_mask(self.path.with_name("painted.nc"), self.scan)[_MIDDLE])
 
     def despeckle(self):
-        self.viewer.add_image(20 * np.log10(sst.despeckle(self.scan[_ROUNDS]).values + 1e-6))
+        self.viewer.add_image(20 * np.log10(sst.despeckle(self.scan[_MIDDLE]).values + 1e-6))
 
     def map_m(self):
-        self.viewer.add_image(sst.nakagami(self.scan[_ROUNDS]).m.values, opacity=0.6)
+        self.viewer.add_image(sst.nakagami(self.scan[_MIDDLE]).m.values, opacity=0.6)
 
     def step_with_a_map(self):
-        frame = self.scan[_ROUNDS + self.round + 1]
+        frame = self.scan[self.round]
         self.layers[0].data, self.layers[-1].data = self.grey(frame), sst.nakagami(frame).m.values
 
     def before_locate(self):

@@ -13,7 +13,6 @@ from matplotlib.patches import Rectangle, StepPatch
 
 from specklestat.core.arrays import Array
 
-_MOST_CELLS = 1024  # of an image that is a matrix of numbers, and not a picture
 Columns = dict[str, Array]
 
 
@@ -38,7 +37,7 @@ def plotted_numbers(figure: Figure) -> pd.DataFrame | None:
 
 
 def _is_plot(axes: Axes) -> bool:
-    is_picture = any(np.size(image.get_array()) > _MOST_CELLS for image in axes.images)  # type: ignore[arg-type]
+    is_picture = axes.images and not _categories(axes.xaxis)  # a matrix's columns have names
     return axes.get_navigate() and not is_picture  # a colour bar cannot be navigated
 
 
