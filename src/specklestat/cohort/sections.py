@@ -96,6 +96,7 @@ def _groups(report: Report, findings: Findings, table: pd.DataFrame) -> None:
 
 def _boxes(split: Split, axes: Axes, measure: Measure) -> pd.DataFrame:
     axes.set_ylabel(charts.literal(measure.label))
+    axes.set_title(charts.literal(split.within), fontsize=10)  # it may be a change of the measure
     return studies.levels(axes, split.table(measure.name), split.paired)
 
 
