@@ -19,6 +19,10 @@ from specklestat.maps.windowed import WindowedMap
 from specklestat.signal.samples import Envelope
 
 _RAYLEIGH = 3.136  # the shape that fits Rayleigh speckle: the middle of the colour scale
+_USUAL = Scale(
+    "shape (3.14 = Rayleigh)", 1, _RAYLEIGH**2, "RdYlBu_r", True, (1, 2, 3, 5, 9), "both"
+)
+_WIDE = replace(_USUAL, low=0.3, high=_RAYLEIGH**2 / 0.3, ticks=(0.3, 1, 3, 10, 30))
 
 
 def gamma_map(
@@ -66,19 +70,7 @@ class Gamma(WindowedMap):
 
     name = "gamma"
     OUTPUTS: ClassVar = {
-        "shape": Output(
-            "Gamma shape",
-            Scale(
-                "shape (3.14 = Rayleigh)",
-                1,
-                _RAYLEIGH**2,
-                "RdYlBu_r",
-                True,
-                (1, 2, 3, 5, 9),
-                "both",
-            ),
-            summarised=True,
-        ),
+        "shape": Output("Gamma shape", replace(_USUAL, wider=_WIDE), summarised=True),
         "scale": Output("Gamma scale", Scale("scale", colours="cividis", log=True)),
     }
     estimator: str = setting(ESTIMATORS[0], "corrected, ml or moments.", "NAME")

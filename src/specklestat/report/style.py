@@ -38,7 +38,7 @@ class FileStyle(Settings):
 class FigureStyle(FileStyle):
     """Those, and the colours of a result's chief map."""
 
-    clim: Pair | None = setting(None, "Colour limits of the chief map.", "LOW,HIGH")
+    clim: Pair | None = setting(None, "Colour limits of the main map, such as m.", "LOW,HIGH")
     cmap: str | None = setting(None, "Its matplotlib colour map, such as viridis.", "NAME")
 
     def __post_init__(self) -> None:

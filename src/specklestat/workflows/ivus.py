@@ -48,7 +48,9 @@ class Reconstruction(Analysis):
         "envelope": Output("polar envelope", is_scan=True),
         "bmode": Output("developed grey level"),
     }
-    tgc: str | None = setting(None, "chapter (default for RF), attenuation or none.", "MODE")
+    tgc: str | None = setting(
+        None, "Time gain: chapter (dims the ring-down; for RF), attenuation or none.", "MODE"
+    )
     band: str | None = setting(None, "The band-pass; 20-60MHz for a 40 MHz catheter.", "LOW-HIGH")
 
     def run(self, frame: Frame) -> Fields:
