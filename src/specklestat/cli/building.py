@@ -5,6 +5,7 @@ import errno
 import functools
 import gc
 import importlib
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from inspect import Parameter, Signature, signature
@@ -13,6 +14,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from specklestat.cli.options import Group
+from specklestat.cli.printing import echo_note
 from specklestat.core.errors import InputError, as_flags, offering
 from specklestat.core.inputs import noting_inputs
 from specklestat.core.settings import Given, Option
@@ -97,8 +99,11 @@ def _parameter(name: str, each: Option, panel: str | None) -> Parameter:
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
+    """Errors and warnings without Python's file names and lines."""
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: echo_note(str(message))
+            yield
     except (InputError, OSError, MemoryError) as error:
         typer.echo(f"Error: {as_flags(_explained(error))}", err=True)
         raise typer.Exit(1) from None

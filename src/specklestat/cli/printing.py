@@ -68,4 +68,9 @@ def echo_table(table: pd.DataFrame, most: int = 12) -> None:
 def echo_cautions(scan: xr.DataArray) -> None:
     """Say what must be known before a result of this scan is trusted."""
     for caution in cautions(scan):
-        typer.echo(f"Note: {as_flags(caution)}", err=True)
+        echo_note(caution)
+
+
+def echo_note(text: str) -> None:
+    """On standard error, so that a table can be piped."""
+    typer.echo(f"Note: {as_flags(text)}", err=True)

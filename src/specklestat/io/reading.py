@@ -24,7 +24,7 @@ from specklestat.io.picking import FrameChoice, WholeScan
 from specklestat.scan import model
 from specklestat.scan.acquisition import GIVEN, STATED, Acquisition, Fact, Origin, Source
 from specklestat.scan.catheter import looks_like_ivus
-from specklestat.scan.contradictions import require_consistent
+from specklestat.scan.contradictions import agree, require_consistent
 from specklestat.scan.model import DEPTH, FRAME, LINE
 from specklestat.scan.stacks import lazy_stack
 from specklestat.scan.units import QUANTITIES
@@ -120,7 +120,7 @@ def _scan(
     known = replace(candidate.stated, **unchecked, place=layout.place_of(candidate))
     known = known.with_facts({"axes": layout.named}, layout.source)
     known = known.with_facts({"kind": candidate.kind, **_stated(candidate, layout)}, STATED)
-    known = known.with_facts(given, GIVEN)
+    known = _overridden(known, given)
     if known.kind is None and _are_probabilities(scan):
         raise InputError("its planes add up to 1, so they are probability maps and not a scan.")
     scan, known = model.settled(scan, known)
@@ -159,6 +159,17 @@ def _values(path: Path, values: Values, layout: Layout) -> Array | xr.Variable:
 
 def _native(values: Array) -> Array:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _overridden(stated: Acquisition, given: Mapping[str, Fact]) -> Acquisition:
+    """With the user's facts. One that contradicts the file's remembers what the file said."""
+    known = stated.with_facts(given, GIVEN)
+    sources = dict(known.sources)
+    for name in given.keys() & QUANTITIES.keys():
+        before = stated.sampling_rate if name == "fs" else getattr(stated, name)
+        if given[name] is not None and before and not agree(before, getattr(known, name)):
+            sources[name] = Source(Origin.GIVEN, f"the file says {QUANTITIES[name].show(before)}")
+    return replace(known, sources=sources)
 
 
 def _stated(candidate: Candidate, layout: Layout) -> dict[str, Fact]:

@@ -13,9 +13,10 @@ from specklestat.report.document import Report, cell_text
 from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.history import recorded_settings
-from specklestat.scan.model import frame_count
+from specklestat.scan.model import frame_count, typical_frame
 from specklestat.scan.units import QUANTITIES
 from specklestat.signal.clipping import NOTABLY_CLIPPED, first_clipped_share
+from specklestat.signal.noise import lines_are_unrelated
 
 KIND_NAMES = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "B-mode (log-compressed)"}
 MEASURED = "measured from the speckle"
@@ -88,6 +89,15 @@ def cautions(scan: xr.DataArray) -> list[str]:
         f"{n} {value}" for n, value in judged.items() if known.origin(n) == Origin.GUESSED
     ]:
         notes.append(f"Guessed from the values: {'; '.join(guessed)}.")
+    for name, quantity in QUANTITIES.items():
+        if known.origin(name) == Origin.GIVEN and (reason := known.sources[name].reason):
+            value = quantity.show(getattr(known, name))
+            notes.append(f"The {quantity.label} is taken as {value}, though {reason}.")
+    if known.kind in ("rf", "iq") and lines_are_unrelated(typical_frame(scan)):
+        notes.append(
+            "Neighbouring lines are unrelated, as they are in noise, which reads as m near 1. "
+            "Check that the picture shows echo."
+        )
     if known.geometry == "ivus" and known.origin("geometry") == Origin.ASSUMED:
         notes.append("Nothing in this scan shows that it is polar IVUS. Check the picture.")
     if (share := first_clipped_share(scan)) > NOTABLY_CLIPPED:

@@ -183,12 +183,14 @@ def measures_of(table: pd.DataFrame) -> dict[str, str]:
 
 def region_summary(table: pd.DataFrame) -> pd.DataFrame:
     """The columns of the region statistics that a reader wants first."""
+    is_scaled = table.filter(["area_mm2", "volume_mm3"]).notna().any(axis=1)
     shown = {
         "frame": table["frame"] if (table["frame"] != 0).any() else np.nan,
         "region": table["region"],
         "m": with_interval(table, "m"),
         "omega": with_interval(table, "omega"),
-        "moment m, 3 pulses": table["m_moments_3_pulses"],
+        # Without a scale its window is no square, so it cannot be set beside the literature's.
+        "moment m, 3 pulses": table["m_moments_3_pulses"].where(is_scaled),
         "m map median": table["m_map_median"],
         "IQR": table["m_map_iqr"],
         **{

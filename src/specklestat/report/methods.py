@@ -7,6 +7,7 @@ import xarray as xr
 
 from specklestat.maps.several import FURTHER
 from specklestat.scan.acquisition import Acquisition, Origin
+from specklestat.scan.geometry import Geometry
 from specklestat.scan.history import recorded_settings
 from specklestat.scan.units import QUANTITIES
 from specklestat.signal.detection import BUTTERWORTH_ORDER
@@ -17,6 +18,10 @@ REGIONS = (
     "In each region, the Nakagami m and omega [@shankar2000] were estimated by maximum likelihood "
     "once smooth changes of brightness were taken out, with 95% intervals that allow for the "
     "correlation of neighbouring samples."
+)
+_UNSCALED_PULSES = (
+    "The scan's proportions were unknown, so a window in pulse lengths spanned as many resolution "
+    "cells across the beam as along it, and was not a square."
 )
 _KINDS = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "log-compressed B-mode"}
 _PROBES = {"linear": "a linear probe", "convex": "a convex probe", "ivus": "an IVUS catheter"}
@@ -66,6 +71,9 @@ def of_result(scan: xr.DataArray, result: xr.Dataset) -> list[str]:
     if "gated" in settings:
         return [*said, *of_vessel(settings)]
     said += of_maps(settings)
+    windows = [each.get("window") or "" for each in (settings, *settings.get(FURTHER, ()))]
+    if any("pulses" in window for window in windows) and not Geometry.of(scan).proportioned:
+        said.append(_UNSCALED_PULSES)
     return [*said, of_lesions(settings)] if "search" in settings else said
 
 

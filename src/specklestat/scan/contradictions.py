@@ -10,6 +10,11 @@ _ROUNDING = 0.05  # the share by which two ways of saying one length may differ
 _FULL_TURN = 350  # degrees; IVUS's last line stops one step short of 360
 
 
+def agree(first: float, second: float) -> bool:
+    """Whether two values of one quantity differ by no more than their rounding."""
+    return math.isclose(first, second, rel_tol=_ROUNDING)
+
+
 def require_consistent(facts: Mapping[str, Fact], lines: int) -> None:
     """Refuse options of which one would silently have to give way."""
     given = Acquisition().with_facts(facts, GIVEN)
@@ -24,14 +29,14 @@ def require_consistent(facts: Mapping[str, Fact], lines: int) -> None:
             )
     if given.fs and given.sample_spacing:
         implied = sample_spacing(given.fs, given.sound_speed)
-        if not math.isclose(implied, given.sample_spacing, rel_tol=_ROUNDING):
+        if not agree(implied, given.sample_spacing):
             raise InputError(
                 f"`fs=` puts the samples {implied:.4g} mm apart, which contradicts "
                 f"`sample_spacing={given.sample_spacing:g}`. Give only the one that is the scan's."
             )
     if given.pitch and given.probe_radius and given.sector_angle:
         implied = math.degrees(given.pitch * (lines - 1) / given.probe_radius)
-        if not math.isclose(implied, given.sector_angle, rel_tol=_ROUNDING):
+        if not agree(implied, given.sector_angle):
             raise InputError(
                 f"`pitch=` and `probe_radius=` spread {lines} lines over {implied:.3g} degrees, "
                 f"which contradicts `sector_angle={given.sector_angle:g}`. Give two of the three. "

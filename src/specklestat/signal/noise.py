@@ -15,6 +15,7 @@ _LEVEL = 1.8  # the ratio within which they count as level
 _LEVEL_IQ = 1.3  # and for IQ, on average over depth
 _FEWEST_LEVEL = 0.2  # the share of the gates in which they must be
 _SPLASH = 8  # a line's quietest band over that of the median line, from which it is left out
+_TRIED_ROWS, _UNRELATED = 256, 0.2  # neighbouring lines of real echo correlate by about 0.8
 _PULSE = 2.2  # the ratio of the strongest band to them, over which there is a pulse
 _ONLY_NOISE = (
     "This RF is white: its spectrum shows no pulse at any depth, so it holds only noise. Check "
@@ -52,6 +53,16 @@ def white_noise_power(values: Array) -> Array | None:
         return None
     power = spectra[heard][:, quietest].mean(axis=1) * is_level
     return np.interp(np.arange(len(values)), (heard + 0.5) * gate, power)
+
+
+def lines_are_unrelated(values: Array) -> bool:
+    """Whether most depths of RF or IQ lack the correlation that a beam gives neighbouring lines."""
+    rows = np.nan_to_num(values[:: 1 + len(values) // _TRIED_ROWS]).astype(complex)
+    rows -= rows.mean(axis=0)
+    rows -= rows.mean(axis=1, keepdims=True)  # ringing and interference are alike on all lines
+    power = np.sum(np.abs(rows) ** 2, axis=1)
+    together = np.abs(np.sum(rows[:, 1:] * rows[:, :-1].conj(), axis=1))
+    return bool(2 * np.sum(together < _UNRELATED * power) > np.count_nonzero(power))
 
 
 def _band_powers(values: Array, gate: int) -> Array | None:

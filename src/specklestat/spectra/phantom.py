@@ -1,5 +1,6 @@
 """A reference phantom's spectra, prepared once for every scan of a study."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -18,6 +19,8 @@ from specklestat.spectra.sampling import Sampling
 # A block this far from the median of its row holds a wire, an inclusion or a bubble.
 _TARGET_DB = 6.0
 _UNCOUPLED_DB = 4.0  # and a frame this far from the others has poor contact
+# Of `unevenness`. Speckle alone gives 0.6, a real phantom with targets 0.9, real livers from 1.2.
+_UNIFORM_DB = 1.1
 _NO_ECHO = (
     "The phantom has too little echo above its noise. Check its coupling, and that the file holds "
     "beamformed RF or IQ."
@@ -36,6 +39,7 @@ class PhantomSpectra:
     band: Array  # where that can be used
     coherence: Array
     count: Array  # (row,): the gated lines that went into it
+    unevenness: float  # in dB: how far its typical block lies from the level of its row and line
 
     @classmethod
     def of(cls, frames: Frames) -> Self:
@@ -44,16 +48,18 @@ class PhantomSpectra:
         centre = sampling.centre(frames, "phantom")
         gates, echoing = Gates.of(sampling, centre), _echoing(frames)
 
-        def speckle(frame: Frame) -> Array:
+        def speckle(frame: Frame) -> tuple[Array, float]:
             usable = echoing & ~padding(np.real(frame.values).astype(np.float32))
             spectra = gates.spectra(
                 sampling.echo(frame), usable if frame.mask is None else usable & frame.mask
             )
             count = (spectra.count * _is_usual(spectra.power, spectra.count, _TARGET_DB))[..., None]
             planes = spectra.power, spectra.cross, np.ones_like(spectra.power)
-            return np.array([(each * count).sum(axis=1, keepdims=True) for each in planes])
+            sums = np.array([(each * count).sum(axis=1, keepdims=True) for each in planes])
+            return sums, _unevenness(spectra)
 
-        sums = np.concatenate(frames.found(speckle), axis=2)  # with a column for each frame
+        by_frame, unevenness = zip(*frames.found(speckle), strict=True)
+        sums = np.concatenate(by_frame, axis=2)  # with a column for each frame
         coupled = _is_usual(sums[0] / np.maximum(sums[2], 1), sums[2, ..., 0], _UNCOUPLED_DB)
         power, cross, count = np.sum(sums * coupled[..., None], axis=2, keepdims=True)
         mean = Spectra(power / np.maximum(count, 1), cross / np.maximum(count, 1), count[..., 0])
@@ -65,7 +71,22 @@ class PhantomSpectra:
             raise InputError(_NO_ECHO)
         if sampling.facts.kind == "iq":
             _require_falling(gates.frequencies, (echo * band)[band.any(axis=1)])
-        return cls(gates, centre, echo, band, background.coherence, mean.count[:, 0])
+        count, uneven = mean.count[:, 0], float(np.median(unevenness))
+        phantom = cls(gates, centre, echo, band, background.coherence, count, uneven)
+        if phantom.caution:
+            warnings.warn(phantom.caution, stacklevel=3)
+        return phantom
+
+    @property
+    def caution(self) -> str | None:
+        """What to say if this looks more like tissue than like a phantom."""
+        if self.unevenness <= _UNIFORM_DB:
+            return None
+        return (
+            f"The phantom is not uniform: its brightness varies by {self.unevenness:.1f} dB from "
+            "place to place, as tissue's does. Every value is measured against it, so check that "
+            "this is a scan of a uniform phantom."
+        )
 
     @property
     def frequencies(self) -> Array:
@@ -89,6 +110,14 @@ def _echoing(frames: Frames) -> Array:
         with suppress(NoDataError):
             return frame.envelope.usable
     raise InputError(_NO_ECHO)
+
+
+def _unevenness(spectra: Spectra) -> float:
+    """The median deviation in dB, once the level of each row and then of each line is taken out."""
+    level = np.ma.masked_where(spectra.count == 0, 10 * np.log10(spectra.power.sum(axis=2) + TINY))
+    for axis in (1, 0):
+        level = level - np.ma.median(level, axis=axis, keepdims=True)
+    return float(np.ma.median(np.abs(level))) if level.count() else 0.0
 
 
 def _is_usual(power: Array, count: Array, decibels: float) -> Array:

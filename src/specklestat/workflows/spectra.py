@@ -11,6 +11,7 @@ from specklestat.regions.table import region_table
 from specklestat.report import maps, spectra
 from specklestat.report.sequences import Overview
 from specklestat.scan.labels import checked_labels, mask_at
+from specklestat.spectra.calibrated import Calibrated
 from specklestat.spectra.table import SpectralColumns
 from specklestat.workflows.mapping import FILES as FILES
 from specklestat.workflows.recording import Recording
@@ -38,6 +39,8 @@ def spectral_recording(
         report.warning(spectra.NO_PHANTOM)
     elif "backscatter_coefficient" not in result:
         report.text(spectra.RELATIVE)
+    if isinstance(columns.analysis, Calibrated) and columns.analysis.phantom.caution:
+        report.warning(columns.analysis.phantom.caution)
     regions = None if labels is None else mask_at(labels, shown.position)
     title = recording.titled("B-mode")
     figure = spectra.main_figure(result, frames.geometry, shown.amplitude, title, regions)
