@@ -90,6 +90,8 @@ def test_demo(run, tmp_path):
     run("demo", "-o", tmp_path)
     assert len(pd.read_csv(tmp_path / "candidates.csv")) == 1
     assert "simulated" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    cited = (tmp_path / "methods.bib").read_text(encoding="utf-8")
+    assert all(key in cited for key in ("tsui2014", "alkadi2019", "xu2022", "vegas2014chapter"))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no such names")
@@ -149,4 +151,5 @@ def test_another_models_map_is_summarised_and_clipping_is_noted(run, tmp_path):
 def test_implausible_input_is_questioned(run, tmp_path):
     np.save(tmp_path / "scan.npy", scenes.speckle())
     assert "0.05 mm" in run("info", tmp_path / "scan.npy", "--probe-radius", "0.05", status=1)
-    assert "Nothing in this scan shows" in run("ivus", "map", tmp_path / "scan.npy", "-o", tmp_path)
+    refusal = run("ivus", "map", tmp_path / "scan.npy", "-o", tmp_path, status=1)
+    assert "Nothing in this scan shows" in refusal and "--geometry ivus" in refusal

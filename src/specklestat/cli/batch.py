@@ -65,6 +65,8 @@ def batch(
             progress=progress,
             **study | design | which | preparing | spectral | reading | figures,
         )
+    for note in table.attrs["notes"]:
+        typer.echo(f"Note: {as_flags(note)}", err=True)
     if unused := table.attrs["unused_columns"]:
         typer.echo(f"Note: These columns only pass through: {', '.join(unused)}.", err=True)
     if unexplained := table.attrs["unexplained_columns"]:

@@ -20,6 +20,7 @@ from specklestat.core.settings import Given
 from specklestat.io.reading import read
 from specklestat.lesions.locating import Locating
 from specklestat.lesions.picture import picture_frames
+from specklestat.report.lesions import PLACED, with_sizes
 from specklestat.workflows import locating
 
 _SHOWN = ["frame", "candidate", "score", "sample", "line", "diameter_mm"]
@@ -43,6 +44,9 @@ def locate(
         table = locating.locate_recording(recording, how, within, truth)
     if missing := table.attrs["without_liver"]:
         typer.echo(as_flags(locating.without_liver_text(missing, len(recording.frames))))
-    typer.echo(f"Candidate regions (not diagnoses): {table['candidate'].nunique()}")
+    if places := table.attrs["places"]:
+        typer.echo("\n".join([*places, PLACED]))
+    else:
+        typer.echo(f"Candidate regions (not diagnoses): {table['candidate'].nunique()}")
     if len(table):
-        echo_table(table[_SHOWN].dropna(axis=1, how="all"))
+        echo_table(with_sizes(table, _SHOWN))

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from specklestat.core.errors import as_flags
+from specklestat.io.tables import with_flags
 from specklestat.report.document import cell_text
 from specklestat.report.facts import cautions
 from specklestat.workflows.recording import Progress
@@ -60,7 +61,7 @@ def echo_rows(rows: Iterable[Sequence[object]]) -> None:
 
 def echo_table(table: pd.DataFrame, most: int = 12) -> None:
     """Print the start of a data frame."""
-    echo_rows([list(table.columns), *table.head(most).itertuples(index=False)])
+    echo_rows([list(table.columns), *with_flags(table.head(most)).itertuples(index=False)])
     if len(table) > most:
         typer.echo(f"and {len(table) - most} more rows")
 

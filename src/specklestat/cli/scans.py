@@ -28,7 +28,7 @@ from specklestat.io.reading import read
 from specklestat.lesions.parenchyma import Roi
 from specklestat.maps.models import map_analysis
 from specklestat.regions.summaries import Summarising
-from specklestat.report.maps import region_summary
+from specklestat.report.maps import SATURATION_NOTE, has_saturation, region_summary
 from specklestat.workflows import despeckling, exporting, mapping
 
 
@@ -49,6 +49,8 @@ def map_scan(
     with out.recording(frames, mapping.FILES, regions) as recording:
         table = mapping.map_recording(recording, analysis, regions.labels, percentiles=percentiles)
     echo_table(region_summary(table))
+    if has_saturation(table):
+        typer.echo(SATURATION_NOTE)
 
 
 def despeckle(

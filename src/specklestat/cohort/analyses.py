@@ -13,8 +13,8 @@ from specklestat.engine.analysis import Fields
 from specklestat.engine.folder import output_folder
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
+from specklestat.ivus.contouring import outlined
 from specklestat.ivus.model import PlaqueModel
-from specklestat.ivus.outlines import Outlines
 from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.vessel import vessel_maps
 from specklestat.lesions.parenchyma import Roi
@@ -86,5 +86,5 @@ def _run(
     pullback = Pullback.of(recording.scan, settings.band)
     recording.frames = pullback.frames
     model = PlaqueModel.load(settings.classifier) if settings.classifier else None
-    analysis = vessel_maps(pullback, Outlines.traced(pullback), model)
+    analysis = vessel_maps(pullback, outlined(pullback), model)
     return pullbacks.analyse_pullback(recording, pullback, analysis).frames

@@ -11,8 +11,6 @@ from specklestat.maps.models import map_analysis
 from specklestat.report import methods
 from specklestat.spectra.calibrated import reporting_frequency
 
-_MOST_ACQUISITIONS = 3
-
 
 def measuring(
     results: pd.DataFrame,
@@ -22,12 +20,9 @@ def measuring(
 ) -> list[str]:
     """From the data to the measures of each region."""
     used = [record for record in records if record.acquisition and not record.error]
-    acquisitions = list(dict.fromkeys(record.acquisition for record in used))
-    if len(acquisitions) > _MOST_ACQUISITIONS:
-        simulated = "simulated " if "simulated" in results else ""
-        acquisitions = [f"The {simulated}scans differed in their acquisition."]
     analysis = map_analysis(**settings.mapping)
-    said = [*acquisitions, *(sentence for record in used for sentence in record.steps)]
+    said = [methods.of_scans(record.acquisition for record in used)]
+    said += [sentence for record in used for sentence in record.steps]
     said += methods.of_preparation({"cell": settings.cell_size, "exclude": settings.exclude})
     said += methods.of_maps(analysis.recorded)
     if settings.percentiles and "m" not in analysis.outputs:  # those of m are of the default map

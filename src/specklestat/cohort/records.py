@@ -1,5 +1,7 @@
 """What is known of one scan of a study once it has been analysed."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
@@ -48,9 +50,18 @@ class ScanRecord:
     tables: dict[str, StoredTable] = field(default_factory=dict)  # theirs, by name
     acquisition: str = ""  # for the methods: what the data are
     steps: list[str] = field(default_factory=list)  # how they became an envelope and a region
+    unknowns: list[str] = field(default_factory=list)  # notes on guesses and a missing scale
     recalled: bool = False  # an earlier run made it
 
 
 def guesses(facts: ScanFacts) -> dict[str, str]:
     """Those of the `JUDGED` facts that were only guessed."""
     return {n: str(facts.get(n)) for n in JUDGED if facts.get(f"{n}_source") == "guessed"}
+
+
+def notes_on(records: Sequence[ScanRecord]) -> list[str]:
+    """What was guessed or is unknown, each with the number of scans that it concerns."""
+    counts = Counter(note for record in records for note in record.unknowns)
+    if len(records) == 1:
+        return list(counts)
+    return [f"{n} of {len(records)} scans: {note}" for note, n in counts.most_common()]

@@ -12,7 +12,7 @@ from specklestat.cohort.claiming import Identity, claimed
 from specklestat.cohort.design import Design
 from specklestat.cohort.findings import TABLES, Findings
 from specklestat.cohort.measures import measures_of
-from specklestat.cohort.records import ScanRecord
+from specklestat.cohort.records import ScanRecord, notes_on
 from specklestat.cohort.reference import Reference
 from specklestat.cohort.scans import Job
 from specklestat.cohort.settings import ANALYSES, StudySettings
@@ -107,6 +107,7 @@ def batch(
             with styled(study.figures):
                 _write(folder, written, summarise(measured, records, findings, study, reference))
             identity.keep(folder)
+    results.attrs["notes"] = notes_on(records)
     results.attrs["unused_columns"] = design.unused
     results.attrs["overview"] = overview(findings) if findings else []
     results.attrs["unexplained_columns"] = design.unexplained

@@ -29,6 +29,7 @@ from specklestat.lesions.picture import is_picture
 from specklestat.maps.models import map_analysis
 from specklestat.regions.table import region_rows, region_table
 from specklestat.report import methods
+from specklestat.report.facts import hides_probe, unknowns
 from specklestat.report.sequences import jpeg
 from specklestat.report.style import styled
 from specklestat.scan.acquisition import Acquisition, Origin
@@ -139,8 +140,8 @@ class Job:
         roi = Roi.read(named, scan, **settings.preparation)
         if self.reference:
             self.reference.require_like(frames)
-        record = ScanRecord(key, facts=facts)
-        record.acquisition = methods.of_scan(frames.recipe.acquisition)
+        record = ScanRecord(key, facts=facts, unknowns=unknowns(scan))
+        record.acquisition = methods.data_text(frames.recipe.acquisition)
         record.steps = methods.of_detection(frames.recipe.acquisition, frames.facts)
         record.steps.append(_region_method(named))
         spectral = SpectralColumns(None, None) if only_picture else self._spectral(frames)
@@ -201,7 +202,8 @@ def _region_method(roi: Path | str | None) -> str:
 def _facts(scan: xr.DataArray) -> ScanFacts:
     known = Acquisition.of(scan)
     facts: dict[str, object] = {"format": known.format}
-    values = known.kind, ", ".join(known.axes), known.sampling_rate, known.geometry
+    geometry = "picture" if hides_probe(known) else known.geometry
+    values = known.kind, ", ".join(known.axes), known.sampling_rate, geometry
     for name, value in zip(JUDGED, values, strict=True):
         unsure = known.origin(name) in (Origin.GUESSED, Origin.ASSUMED)
         source = "unknown" if value is None else "guessed" if unsure else "stated"

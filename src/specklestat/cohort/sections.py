@@ -34,7 +34,7 @@ def describe_findings(report: Report, findings: Findings) -> None:
         if len(table := findings.tables.get(name, ())):
             section(report, findings, table)
     if count := len(findings.adjusted):
-        report.methods(wording.ADJUSTMENT.format(count=count))
+        report.methods(wording.ADJUSTMENT.format(count=count) if count > 1 else wording.ONE_TEST)
     if "subjects" in findings.tables:
         report.heading("Subjects")
         table = findings.tables["subjects"]
@@ -80,8 +80,9 @@ def _groups(report: Report, findings: Findings, table: pd.DataFrame) -> None:
         report.methods(*(wording.TESTS[test] for test in overall["test"].unique()))
         _show(report, overall, "levels measure subjects test spearman p p_adjusted")
     for split in findings.splits[:_MOST_PLOTTED]:
-        joined = ", and a line joins its values" if split.paired else ""
-        caption = f"Each dot is a subject{joined}."
+        boxes = f"Groups of {studies.FEWEST_BOXED} or more have a box of their quartiles."
+        joined = "A line joins its values." if split.paired else boxes
+        caption = f"Each dot is a subject. {joined}"
         _plot(report, findings, split, f"{split.role}s", partial(_boxes, split), caption)
     if len(areas := table.dropna(subset="auc")):
         report.heading("ROC curves and cut-offs")

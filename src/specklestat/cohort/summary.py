@@ -9,14 +9,15 @@ from matplotlib.figure import Figure
 
 from specklestat.cohort.findings import Findings
 from specklestat.cohort.methods import measuring
-from specklestat.cohort.records import ScanRecord
+from specklestat.cohort.records import ScanRecord, notes_on
 from specklestat.cohort.reference import DEPTH_BINS, Reference
 from specklestat.cohort.sections import describe_findings
 from specklestat.cohort.settings import StudySettings
 from specklestat.cohort.tables import OK
 from specklestat.core.settings import Given
-from specklestat.report import charts
+from specklestat.report import charts, maps
 from specklestat.report.document import Report
+from specklestat.report.facts import BURNT_IN, setting_row
 from specklestat.report.spectra import NO_PHANTOM
 from specklestat.signal.clipping import NOTABLY_CLIPPED
 from specklestat.spectra.analysis import REASON
@@ -35,13 +36,16 @@ def summarise(
     reference: Reference | None,
 ) -> Report:
     """The report. There are no `findings` if no scan has an estimate."""
-    report = Report(f"A study of {len(records)} scans")
+    report = Report(f"A study of {len(records)} {'scan' if len(records) == 1 else 'scans'}")
+    for note in notes_on(records):
+        report.warning(note)
     _cautions(report, results, reference)
     _repeats(report, results, records)
     outlying: set[int] = set()
     if findings:
         report.methods(*measuring(results, records, settings, reference))
         describe_findings(report, findings)
+        _regions(report, results)
         _spectra(report, results)
         outlying = _outliers(report, findings.scans)
     if reference:
@@ -52,7 +56,7 @@ def summarise(
         )
     _thumbnails(report, results, records, outlying)
     report.heading("Settings")
-    report.table(_shown_settings(settings).items())
+    report.table(setting_row(*each) for each in _shown_settings(settings).items())
     return report
 
 
@@ -65,9 +69,7 @@ def _shown_settings(settings: StudySettings) -> Given:
     for name, value in given.items():
         if isinstance(value, Path):
             given[name] = value.name
-        elif isinstance(value, list) and name not in settings.spectral.stated:
-            given[name] = ", ".join(map(str, value))
-    return {name: value for name, value in given.items() if value not in (None, "")}
+    return {name: value for name, value in given.items() if value not in (None, "", [], ())}
 
 
 def _cautions(report: Report, results: pd.DataFrame, reference: Reference | None) -> None:
@@ -87,6 +89,11 @@ def _cautions(report: Report, results: pd.DataFrame, reference: Reference | None
         report.warning(
             f"Files that are clipped, which can raise m: {clipped}. See clipped_fraction."
         )
+    if "alpha" in results and (bounded := maps.at_bound(results["alpha"]).sum()):
+        report.warning(
+            f"Regions whose alpha is at its bound: {bounded}. Statistics take the bound for their "
+            "value, so trust the rank tests of alpha and not its means."
+        )
     failed = results.loc[results["status"] != OK, ["file", "status", "reason"]].drop_duplicates()
     if len(failed):
         report.warning(f"Files with a row that has no estimate: {failed['file'].nunique()}.")
@@ -98,6 +105,15 @@ def _repeats(report: Report, results: pd.DataFrame, records: Sequence[ScanRecord
     if len(repeated := keys.index[keys.duplicated(keep=False)]):
         files = ", ".join(results.loc[repeated, "file"].unique()[:_MOST_NAMED])
         report.warning(f"Some rows have the same scan and mask, and count more than once: {files}.")
+
+
+def _regions(report: Report, results: pd.DataFrame) -> None:
+    measured = results[results["status"] == OK].reset_index(drop=True)
+    report.heading("Each scan")
+    report.text("Intervals are 95% and allow for correlated speckle.")
+    report.frame(measured[["file"]].join(maps.region_summary(measured)))
+    if maps.has_saturation(measured):
+        report.text(maps.SATURATION_NOTE)
 
 
 def _spectra(report: Report, results: pd.DataFrame) -> None:
@@ -164,6 +180,8 @@ def _thumbnails(
         f"The first usable frame of up to {_MOST_THUMBNAILS} scans, outliers first, not to scale. "
         "Regions are outlined in green; purple was left out for holding no echo."
     )
+    if (results["geometry"] == "picture").any():
+        report.text(BURNT_IN)
     report.gallery(
         (
             str(records[n].thumbnail),

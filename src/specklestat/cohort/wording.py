@@ -81,6 +81,7 @@ AGREEMENT = (
     "two-way ICC(2, 1) of absolute agreement [@mcgraw1996] and by 95% limits of agreement "
     "[@bland1986]."
 )
+ONE_TEST = "Tests were two-sided. There was one comparison, so its p value needed no adjustment."
 ADJUSTMENT = (
     "Tests were two-sided. The p values of the {count} comparisons were adjusted together by "
     "Holm's method [@holm1979]; those of the accompanying rank tests were not."

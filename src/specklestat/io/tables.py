@@ -12,7 +12,7 @@ import charset_normalizer
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.core.errors import InputError
+from specklestat.core.errors import InputError, as_flags
 from specklestat.io.numerals import with_plain_numbers
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ _DELIMITERS = "\t;,|"
 _LETTERS = re.compile(r"[^\W\d]{2}")
 _PERCENTAGE = re.compile(r"[0#,.]+(\\? )?%")  # a format; one with a quoted % does not scale
 _FORMULA = re.compile(r"\s*[=+\-@\t\r]")
+_REASONS = ("reason", "spectral_reason")  # columns of our own messages
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -140,9 +141,15 @@ def _shown(cell: "Cell") -> str:
     return "" if cell.value is None else str(cell.value).removesuffix(" 00:00:00")
 
 
+def with_flags(table: "pd.DataFrame") -> "pd.DataFrame":
+    """A table whose reasons name options as the command line takes them."""
+    reasons = [name for name in _REASONS if name in table]
+    return table.assign(**{name: table[name].map(as_flags, na_action="ignore") for name in reasons})
+
+
 def write_table(table: "pd.DataFrame", path: Path) -> None:
     """Write comma-separated UTF-8. Text that a spreadsheet would run gets a leading apostrophe."""
-    safe = table.rename(columns=_inert)
+    safe = with_flags(table).rename(columns=_inert)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(_inert)
     safe.to_csv(path, index=False, float_format="%.6g", errors="replace")

@@ -101,6 +101,8 @@ def outlined(
     progress: Callable[[int, int], object] | None = None,
 ) -> Outlines:
     """A pullback's contours, with the user's own wherever there are any."""
+    if lumen is None:
+        pullback.require_catheter()
     own = {
         border: drawn_radii(drawn, BORDERS[border], pullback, view)
         for border, drawn in enumerate((lumen, wall))

@@ -21,6 +21,7 @@ from specklestat.ivus.display import DYNAMIC_RANGE
 from specklestat.ivus.polar import Polar, UnwrappedPolar
 from specklestat.ivus.views import PictureView, PolarView, View, pixel_of
 from specklestat.scan.acquisition import Acquisition, Origin, Source, amended
+from specklestat.scan.catheter import looks_like_ivus
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import FRAME, as_scan, filled_frames
 from specklestat.scan.stacks import lazy_stack
@@ -53,7 +54,8 @@ def as_pullback(scan: ArrayLike) -> xr.DataArray:
 
 
 def _with_both_spacings(known: Acquisition) -> Acquisition:
-    aspect, source = known.pixel_aspect or 1, Source(Origin.ASSUMED, "by the pixels' proportions")
+    origin = known.origin("pitch") or known.origin("sample_spacing") or Origin.ASSUMED
+    aspect, source = known.pixel_aspect or 1, Source(origin)
     if known.pitch and not known.spacing:
         return known.with_facts({"sample_spacing": known.pitch / aspect}, source)
     if known.spacing and not known.pitch:
@@ -75,6 +77,17 @@ class Pullback:
         if known.geometry == "ivus" and known.kind != "bmode":
             return cls(ivus_frames(scan, band))
         return cls(Frames.of(scan, pictures=True, exclude=False))
+
+    def require_catheter(self) -> None:
+        """Refuse a scan that neither says nor shows that it is IVUS: any dark top is a lumen."""
+        known = self.frames.recipe.acquisition
+        if known.geometry != "ivus" or known.origin("geometry") != Origin.ASSUMED:
+            return
+        if not any(looks_like_ivus(each, is_rf=known.kind == "rf") for each in self._surveyed):
+            raise InputError(
+                "This scan does not look like IVUS: its last line does not join its first under a "
+                "catheter's ring-down. If it is polar IVUS after all, give `geometry=ivus`."
+            )
 
     @property
     def is_raw(self) -> bool:

@@ -30,7 +30,7 @@ def summarise(frames: pd.DataFrame) -> pd.Series:
         MLA, which is three or more frames with a burden of 40% or more; volumes; percent atheroma
         volume; and the widest arc of calcium. Without `frame_spacing` there are no lengths or
         volumes, and the reference is sought in all frames. `frames_without_wall` have no say in
-        burdens and volumes.
+        burdens and volumes. Percent atheroma volume needs two frames with a wall.
 
     References
     ----------
@@ -115,6 +115,6 @@ def _volumes(used: pd.DataFrame) -> Row:
     row = {"length_mm": lengths.sum() if len(walled) else math.nan}
     for name in ("lumen", "vessel", "plaque"):
         row[f"{name}_volume_mm3"] = lengths @ walled[f"{name}_area"] if in_mm else math.nan
-    weights = np.nan_to_num(_thickness(walled["frame"]), nan=1)
+    weights = _thickness(walled["frame"])  # NaN for one frame, which has a burden but no volume
     plaque, vessel = (weights @ walled[f"{name}_area"] for name in ("plaque", "vessel"))
     return row | {"percent_atheroma_volume": 100 * plaque / vessel if len(walled) else math.nan}

@@ -1,5 +1,6 @@
 """One frame under examination: what the picture shows and what the raw echo shows, put together."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -104,7 +105,7 @@ class Examination:
         return region
 
     def pointed(self, hints: Hints) -> Region:
-        """The lesion that a user points at. Its score is the mean chance of its samples."""
+        """The outline at a user's hints. Plain tissue gets one too, so it has no score."""
         if self.is_bmode:
             whole = Picture.of(self.frame, whole=True)
             found = outline(whole.grey, hints.moved(whole.place), max(self._picture.grey.shape))
@@ -114,8 +115,7 @@ class Examination:
         else:
             found = self.search.pointed(hints.moved(self.search.place))
             chance = self.search.on_frame(Region(found, 1)).chance
-        chance = hints.kept_to(chance)
-        return Region(chance, float(chance[chance > 0.5].mean()))
+        return Region(hints.kept_to(chance), math.nan)
 
     def _with_liver_mass(self, in_picture: Array, chance: Array) -> Array:
         """Averaged with the liver networks' outline of the same mass. They see the whole organ."""

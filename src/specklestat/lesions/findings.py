@@ -27,7 +27,7 @@ class Region:
     """A candidate, unless it has a reason not to be."""
 
     chance: Array  # that each sample lies inside, given that the region is real
-    score: float  # that it is real, from 0 to 1
+    score: float  # that it is real, from 0 to 1; NaN if a user placed it
     reason: Reason | None = None
 
     @lazy

@@ -58,8 +58,9 @@ def locate(
         Find this organ, and report only what lies in it. A warning says if it is not there.
     seed : (sample, line) or several of them, optional
         Outline one lesion, of any organ, that holds these points. They count from 0; in a
-        picture they are (row, column). There is always an outline. With units, as in
-        "5mm,52mm", these and the next two are (x, z) as the figures show them.
+        picture they are (row, column). There is always an outline, even on plain tissue, so it is
+        no evidence of a lesion and its `score` is NaN. With units, as in "5mm,52mm", these and
+        the next two are (x, z) as the figures show them.
     outside : (sample, line) or several of them, optional
         Points that the outline must leave out.
     box : (sample, line, sample, line), optional
@@ -175,7 +176,8 @@ class Locating(Analysis):
     def recorded(self) -> dict[str, object]:
         maps = {"model": "nakagami", "method": "adaptive"} if self.uses_cell else {}
         scores = "calibrated" if self.is_calibrated else "uncalibrated"
-        own = {"organ": self.organ, "search": self.search is not None, "scores": scores}
+        own: dict[str, object] = {"organ": self.organ, "search": self.search is not None}
+        own["scores"] = None if self.hints else scores
         if self.volume:
             own["volume"] = True
         return {**maps, **own, **(self.hints.recorded if self.hints else {"seed": None})}

@@ -132,7 +132,12 @@ def _of_frame(frame: Frame, box: bool) -> Array:
             other |= region.inside
     inside = ~_grown(~seen.liver, _CAPSULE, geometry) & ~_grown(other, _MARGIN, geometry)
     if not inside.any():
-        raise NoDataError("The liver shows no plain parenchyma. Give a mask as `roi=`.")
+        raise NoDataError(
+            f"A liver was found over {seen.liver.mean():.0%} of the frame, but no plain parenchyma "
+            f"is left without {_CAPSULE:g} mm at its border and {_MARGIN:g} mm round its vessels, "
+            "masses and shadows. Those margins suit a human liver, not a small animal's. Draw the "
+            "region, and give that mask as `roi=`."
+        )
     return _protocol_box(seen.liver, inside, geometry) if box else inside
 
 

@@ -21,7 +21,7 @@ from specklestat.scan.labels import checked_labels, checked_mask, mask_at
 from specklestat.scan.model import FRAME
 from specklestat.signal.samples import Envelope
 
-_PLACE = ("sample", "line", "samples", "x_mm", "z_mm", "area_mm2", "diameter_mm")
+_PLACE = ("sample", "line", "samples", "diameter_pixels", "x_mm", "z_mm", "area_mm2", "diameter_mm")
 _REPORTED = ("m", "m_low", "m_high", "omega", "omega_low", "omega_high")
 COLUMNS = (
     *("frame", "candidate", *_PLACE, "volume_mm3"),
@@ -138,16 +138,19 @@ def _speckle_of(frame: Envelope, inside: Array, any_region: Array) -> Row:
 def _placed(geometry: Geometry, inside: Array) -> Row:
     rows, columns = np.nonzero(inside)
     place = {"sample": rows.mean(), "line": columns.mean(), "samples": len(rows)}
-    if not geometry.calibrated:
+    if not geometry.proportioned:
         return place
     areas, (x, z) = geometry.sample_areas()[rows], geometry.positions(rows, columns)
     rim = (inside & ~ndimage.binary_erosion(inside))[rows, columns]
     points = np.c_[x[rim], z[rim]][:: 1 + rim.sum() // _RIM_POINTS]
+    diameter = spatial.distance.pdist(points).max(initial=0)
+    if not geometry.calibrated:
+        return place | {"diameter_pixels": diameter} if geometry.square else place
     return place | {
         "x_mm": np.average(x, weights=areas),
         "z_mm": np.average(z, weights=areas),
         "area_mm2": areas.sum(),
-        "diameter_mm": spatial.distance.pdist(points).max(initial=0),
+        "diameter_mm": diameter,
     }
 
 

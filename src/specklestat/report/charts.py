@@ -95,10 +95,11 @@ def quantiles(axes: Axes, amplitudes: Array, laws: Mapping[str, "Law"]) -> None:
     axes.set(xlabel="the law's quantile", ylabel="the data's quantile")
 
 
-def boxes(axes: Axes, groups: Mapping[str, Array]) -> None:
-    """Box plots, with every value as a dot."""
+def boxes(axes: Axes, groups: Mapping[str, Array], fewest: int = 1) -> None:
+    """Every value as a dot, and a box for each group that has at least the `fewest`."""
+    boxed = [values if len(values) >= fewest else values[:0] for values in groups.values()]
     parts = axes.boxplot(
-        list(groups.values()), tick_labels=list(map(literal, groups)), showfliers=False, widths=0.55
+        boxed, tick_labels=list(map(literal, groups)), showfliers=False, widths=0.55
     )
     for name, lines in parts.items():
         for line in lines:
@@ -107,7 +108,7 @@ def boxes(axes: Axes, groups: Mapping[str, Array]) -> None:
         axes.plot(
             place + np.linspace(-0.15, 0.15, len(values) + 2)[1:-1],
             values,
-            ".",
+            "." if len(values) >= fewest else "o",
             color="C0",
             alpha=0.5,
             gid="values",

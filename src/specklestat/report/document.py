@@ -3,7 +3,6 @@
 import base64
 import io
 import itertools
-import math
 import platform
 import re
 from collections.abc import Iterable, Sequence
@@ -13,21 +12,22 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from specklestat.core.errors import as_flags
 from specklestat.core.version import __version__
 from specklestat.engine.folder import BIBLIOGRAPHY, FIGURES, METHODS
-from specklestat.io.tables import write_table
+from specklestat.io.tables import with_flags, write_table
 from specklestat.report.references import with_citations
 from specklestat.report.style import current_style
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
 _LIBRARIES = ("numpy", "scipy", "numba", "xarray")
 _MOST_ROWS = 200
 _LONGEST_NAME = 60
+_AREA_UNITS = {"mm2": "mm\u00b2", "samples2": "square samples"}  # as CSV files spell them
 _SOFTWARE = f"Analysis used specklestat {__version__} [@specklestat]."
 
 
@@ -59,9 +59,10 @@ class Report:
         cells = [[cell_text(cell) for cell in row] for row in rows]
         self.blocks.append({"kind": "table", "header": header, "rows": cells})
 
-    def frame(self, table: "pd.DataFrame") -> None:
+    def frame(self, table: pd.DataFrame) -> None:
         """Add a data frame, or the start of a long one."""
-        self.table(table.head(_MOST_ROWS).itertuples(index=False), list(map(str, table.columns)))
+        rows = with_flags(table.head(_MOST_ROWS)).itertuples(index=False)
+        self.table(rows, list(map(str, table.columns)))
         if len(table) > _MOST_ROWS:
             self.text(f"These are the first {_MOST_ROWS} of {len(table)} rows.")
 
@@ -72,7 +73,7 @@ class Report:
         path: Path | None = None,
         *,
         name: str | None = None,
-        numbers: "pd.DataFrame | None" = None,
+        numbers: pd.DataFrame | None = None,
     ) -> None:
         """Add a figure, and write it to `path` too, as a PNG, if that is given.
 
@@ -147,7 +148,7 @@ def _rendered(figure: "Figure", format: str, dpi: int | None) -> bytes:
     return buffer.getvalue()
 
 
-def _numbers_of(figure: "Figure") -> "pd.DataFrame | None":
+def _numbers_of(figure: "Figure") -> pd.DataFrame | None:
     from specklestat.report.numbers import plotted_numbers  # `info` must not load matplotlib
 
     return plotted_numbers(figure)
@@ -155,10 +156,14 @@ def _numbers_of(figure: "Figure") -> "pd.DataFrame | None":
 
 def cell_text(value: object) -> str:
     """A value as a table shows it."""
-    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
+    if (
+        value is None
+        or value is pd.NA
+        or (isinstance(value, float | np.floating) and np.isnan(value))
+    ):
         return "\u2013"
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
         return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e7 else f"{value:#.3g}".rstrip(".")
-    return str(value)
+    return _AREA_UNITS.get(str(value), str(value))

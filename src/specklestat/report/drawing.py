@@ -17,7 +17,10 @@ from specklestat.signal.conversion import Raster
 OUTLINE = "#19e65a"
 # A dark edge, so that an outline shows on a map of its own colour.
 _EDGED: Any = [patheffects.withStroke(linewidth=2.3, foreground="black", alpha=0.6)]
+_MARKED: Any = {"markersize": 10, "markeredgewidth": 1.6, "path_effects": _EDGED}
 _MOST_TICK_GAPS = 6
+STRIPES = "#b3a7c2"
+_STRIPE_COUNT, _STRIPE_SHARE = 40, 0.25  # along the longer side; and how much they cover
 
 
 class Drawing:
@@ -39,6 +42,8 @@ class Drawing:
             return "line (not to scale)", f"depth {down}"
         if geometry.square:
             return "x (pixels)", "y (pixels)"
+        if geometry.from_top:
+            return "x (mm)", "z (mm from the picture's top)"
         if is_ivus:
             unit = "mm" if geometry.calibrated else "samples"
             return f"x ({unit})", f"y ({unit})"
@@ -56,6 +61,17 @@ class Drawing:
         picture, extent = self._picture(values, nearest)
         aspect: Any = "equal" if self.raster else "auto"
         return axes.imshow(picture, extent=extent, aspect=aspect, interpolation="nearest", **style)
+
+    def hatch(self, axes: Axes, where: Array, colour: str) -> None:
+        """Paint the samples that are marked in stripes, which no colour scale can resemble."""
+        paint = colors.ListedColormap([colour, STRIPES])
+        image = self.draw(axes, np.where(where, 0.0, np.nan), cmap=paint, vmin=0, vmax=1)
+        picture: Array = np.ma.asarray(image.get_array())
+        rows, columns = picture.shape
+        # Without a raster, the picture is stretched to about a square.
+        height, width = (max(rows, columns),) * 2 if self.raster else (rows, columns)
+        along = np.add.outer(np.arange(rows) / height, np.arange(columns) / width)
+        image.set_data(picture + (along * _STRIPE_COUNT % 1 < _STRIPE_SHARE))
 
     def shade(self, axes: Axes, where: Array, colour: str, alpha: float = 1.0) -> None:
         """Paint the samples that are marked."""
@@ -82,12 +98,7 @@ class Drawing:
         for label in np.unique(labels[labels > 0]):
             self.outline(axes, labels == label, colour)
             rows, columns = np.nonzero(labels == label)
-            row, column = rows[0], columns[0]
-            x, z = (
-                self.geometry.positions(row, column)
-                if self.raster
-                else (column, self.geometry.depths(row))
-            )
+            x, z = self._place(rows[0], columns[0])
             axes.text(
                 float(x),
                 float(z),
@@ -98,6 +109,17 @@ class Drawing:
                 clip_on=True,
                 path_effects=_EDGED,
             )
+
+    def points(self, axes: Axes, points: Array, style: str, colour: str) -> None:
+        """Mark rows of (sample, line), in a `style` of matplotlib's plot."""
+        limits = axes.axis()
+        axes.plot(*self._place(*points.T), style, color=colour, **_MARKED)
+        axes.axis(limits)
+
+    def _place(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        if self.raster:
+            return self.geometry.positions(rows, columns)
+        return columns, self.geometry.depths(rows)
 
 
 def add_colour_bar(image: AxesImage, scale: Scale, **place: Any) -> Colorbar:

@@ -1,8 +1,8 @@
 """What is known about a scan and how a result was made, as rows of text."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from specklestat.core.errors import NoDataError, as_flags
@@ -22,6 +22,22 @@ KIND_NAMES = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "B-mode (
 MEASURED = "measured from the speckle"
 FactRow = tuple[str, str, str]
 HEADER = ("", "value", "source")
+BURNT_IN = (
+    "A picture is shown with any text that is burnt into it, such as a patient's name. Check the "
+    "figures before you share them."
+)
+_OF_PIXELS = {"sample_spacing": "pixel height", "pitch": "pixel width"}
+_SETTING_UNITS = {
+    **dict.fromkeys(("reference_attenuation", "attenuation_above"), "dB/cm/MHz"),
+    "reference_backscatter": "1/(cm sr)",
+    "attenuation_window": "mm",
+}
+
+
+def hides_probe(known: Acquisition) -> bool:
+    """Whether a scan is a scan-converted picture, whose grid is "linear" under any probe."""
+    is_grid = known.converted and known.geometry == "linear"
+    return is_grid and known.origin("geometry") != Origin.GIVEN
 
 
 def scan_facts(scan: xr.DataArray) -> list[FactRow]:
@@ -35,21 +51,23 @@ def scan_facts(scan: xr.DataArray) -> list[FactRow]:
         ("size", "size", f"{size}, {scan.dtype}"),
         ("axes", "stored axes", ", ".join(known.axes)),
     ]
-    shown += [
-        ("kind", "signal", KIND_NAMES[str(known.kind)]),
-        ("geometry", "geometry", known.geometry),
-    ]
+    shown.append(("kind", "signal", KIND_NAMES[str(known.kind)]))
+    sources, labels = {name: str(source) for name, source in known.sources.items()}, {}
+    if hides_probe(known):
+        sources["geometry"], labels = "its grid says nothing of the probe", _OF_PIXELS
+    shown.append(("geometry", "geometry", "a picture" if hides_probe(known) else known.geometry))
     for name, quantity in QUANTITIES.items():
         if (value := getattr(known, name)) is not None:
-            shown.append((name, quantity.label, quantity.show(value)))
-    rows = [(label, text, str(known.sources.get(name, ""))) for name, label, text in shown if text]
+            shown.append((name, labels.get(name, quantity.label), quantity.show(value)))
+    rows = [(label, text, sources.get(name, "")) for name, label, text in shown if text]
     if known.kind == "rf" and known.sampling_rate and not known.fs:
         rate = QUANTITIES["fs"].show(known.sampling_rate)
         rows.append(("sampling rate", rate, "from the sample spacing"))
     if geometry.spacing:
         first, last = geometry.depths([0, geometry.shape[0] - 1])
         assumed = "assumed to start at 0" if known.start_depth is None else ""
-        rows.append(("depth", f"{first:.4g} to {last:.4g} mm", assumed))
+        label, note = ("z", "from the picture's top") if geometry.from_top else ("depth", assumed)
+        rows.append((label, f"{first:.4g} to {last:.4g} mm", note))
     if not geometry.calibrated:
         rows.append(("scale", "unknown", as_flags(f"for millimetres, give {geometry.lacking}")))
     return rows
@@ -66,8 +84,11 @@ def signal_facts(scan: xr.DataArray) -> list[FactRow]:
         size = frame.cell.size
     except NoDataError as error:
         return [("usable samples", "none", as_flags(str(error)))]
-    void = f"{np.mean(frame.no_echo):.1%} hold no echo"  # type: ignore[arg-type]
-    rows = [("usable samples", f"{frame.usable.mean():.1%}", void)]
+    assert frame.no_echo is not None
+    unusable = f"{frame.no_echo.mean():.1%} hold no echo"
+    if (rest := ~frame.usable & ~frame.no_echo).any():
+        unusable += f", and {rest.mean():.1%} are missing or padding (runs of one value)"
+    rows = [("usable samples", f"{frame.usable.mean():.1%}", unusable)]
     rows.append(("resolution cell", size_text(size, frames.geometry), MEASURED))
     if frame.pulse_length is None:
         samples, spacing = pulse_samples(frame), frames.geometry.spacing
@@ -78,12 +99,22 @@ def signal_facts(scan: xr.DataArray) -> list[FactRow]:
 
 def cautions(scan: xr.DataArray) -> list[str]:
     """What must be known before a result of this scan is trusted."""
-    known, geometry = Acquisition.of(scan), Geometry.of(scan)
+    known = Acquisition.of(scan)
     notes = ["These data are simulated."] if known.simulated else []
     if known.kind == "bmode" and known.dynamic_range:
         notes.append(
             "Results are approximate: they come from a picture, by undoing its compression."
         )
+    if (share := first_clipped_share(scan)) > NOTABLY_CLIPPED:
+        notes.append(
+            f"{share:.1%} of the first frame is clipped, and was given its expected value."
+        )
+    return notes + unknowns(scan)
+
+
+def unknowns(scan: xr.DataArray) -> list[str]:
+    """Those of the `cautions` that say what was guessed, and what is not known at all."""
+    known, geometry, notes = Acquisition.of(scan), Geometry.of(scan), []
     judged = {"kind": known.kind, "axes": ",".join(known.axes), "geometry": known.geometry}
     if guessed := [
         f"{n} {value}" for n, value in judged.items() if known.origin(n) == Origin.GUESSED
@@ -100,10 +131,6 @@ def cautions(scan: xr.DataArray) -> list[str]:
         )
     if known.geometry == "ivus" and known.origin("geometry") == Origin.ASSUMED:
         notes.append("Nothing in this scan shows that it is polar IVUS. Check the picture.")
-    if (share := first_clipped_share(scan)) > NOTABLY_CLIPPED:
-        notes.append(
-            f"{share:.1%} of the first frame is clipped, and was given its expected value."
-        )
     if not geometry.calibrated:
         notes.append(f"The scale is unknown. For millimetres, give {geometry.lacking}.")
     return notes
@@ -116,6 +143,8 @@ def opening(subject: str, scan: xr.DataArray) -> Report:
     report = Report(f"{subject} of {name}")
     if notes := cautions(scan):
         report.warning(" ".join(notes))
+    if known.converted:
+        report.text(BURNT_IN)
     return report
 
 
@@ -137,6 +166,24 @@ def size_text(size: tuple[float, float], geometry: Geometry) -> str:
     return f"{text} ({size[0] * geometry.spacing:.3g} x {across:.3g} mm{middle})"
 
 
+def setting_row(name: str, value: Any) -> tuple[str, str]:
+    """A setting's name and value in a reader's words and units."""
+    if name == "band_mhz":
+        return "band", "{:.3g} to {:.3g} MHz".format(*value)
+    if name == "frequency":
+        return name, QUANTITIES["fs"].show(value)
+    if name == "reference_table":
+        pairs = (f"{backscatter:g} at {megahertz:g} MHz" for megahertz, backscatter in value)
+        return "reference table, in 1/(cm sr)", ", ".join(pairs)
+    return name.replace("_", " "), f"{_value_text(value)} {_SETTING_UNITS.get(name, '')}".strip()
+
+
+def _value_text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_value_text, value))
+    return f"{value:.10g}" if isinstance(value, float) else cell_text(value)
+
+
 def settings_facts(result: xr.Dataset) -> list[FactRow]:
     """The settings that made a result, and the sizes that it measured."""
     settings, known = recorded_settings(result), Acquisition.of(result)
@@ -147,11 +194,7 @@ def settings_facts(result: xr.Dataset) -> list[FactRow]:
     cell_source = Origin.GIVEN if settings.pop("cell", None) else MEASURED
     settings["band-pass"] = " to ".join(map(QUANTITIES["fs"].show, known.band)) or None
     settings |= {"tgc": known.tgc, "downsampling": known.downsampling}
-    rows = [
-        (name.replace("_", " "), cell_text(value) if isinstance(value, bool) else str(value), "")
-        for name, value in settings.items()
-        if value is not None
-    ]
+    rows = [(*setting_row(*each), "") for each in settings.items() if each[1] is not None]
     for name, label, source in (
         ("cell", "resolution cell", cell_source),
         ("window", "(largest) window", ""),

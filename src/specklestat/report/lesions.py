@@ -10,14 +10,21 @@ from specklestat.core.arrays import Array
 from specklestat.engine.analysis import PROBABILITY, Scale
 from specklestat.engine.frame import Frame
 from specklestat.lesions.findings import Reason
+from specklestat.lesions.hints import Hints
+from specklestat.lesions.locating import Locating
 from specklestat.report import maps
 from specklestat.report.document import Report
 from specklestat.report.drawing import OUTLINE
 from specklestat.report.panels import Panels
+from specklestat.scan.geometry import Geometry
 
-CAPTION = "Candidates, what was set aside and why, and the probability of each sample."
-_LIVER, _REFERENCE = "#ffd23f", "#ff4fd8"
-_SET_ASIDE = dict(zip(Reason, ("#3fa9ff", "#b07cff", "#c9a36a", "#ff7a59", "#7fe3e0"), strict=True))
+PLACED = (
+    "You placed this outline. Plain tissue gets one too, so it is no evidence of a lesion and has "
+    "no score."
+)
+_LIVER, _REFERENCE, _POINTED, _OUTSIDE = "#ffd23f", "#ff4fd8", "#00e5ff", "#ff5030"
+_SIDE_POINTS = 33  # along each side of a box, which curves under a convex probe
+_SET_ASIDE = dict(zip(Reason, ("#3fa9ff", "#e8402a", "#c9a36a", "#ff9ecb", "#7fe3e0"), strict=True))
 _PLACES = ["frame", "candidate", "score", "sample", "line", "x_mm", "z_mm"]
 _PLACES += ["diameter_mm", "area_mm2", "volume_mm3"]
 _CALIBRATED = (
@@ -27,11 +34,49 @@ _CALIBRATED = (
 _UNCALIBRATED = "Scores rank the regions. They are not calibrated on real lesions."
 
 
-def figure(title: str, frame: Frame, result: xr.Dataset, reference: Array | None) -> Figure:
+def subject(hints: Hints | None) -> str:
+    """What a run gives, as a title."""
+    return "Your outline" if hints else "Candidate regions"
+
+
+def caption(result: xr.Dataset, hints: Hints | None) -> str:
+    """How to read `figure`."""
+    if hints:
+        return "The outline, and each sample's chance of lying in it if a lesion is there."
+    if result["set_aside"].any():
+        return "Candidates, what was set aside and why, and the probability of each sample."
+    return "Candidates, and the probability of each sample. Nothing was set aside in this frame."
+
+
+def hint_places(hints: Hints, geometry: Geometry) -> list[str]:
+    """Where each of a user's points was taken to lie, in indices and as the figure shows it."""
+    down, across = ("row", "column") if geometry.from_top else ("sample", "line")
+    named = {"Seed": hints.inside, "Outside": hints.outside, "Corner of the box": hints.box}
+    said = []
+    for name, points in named.items():
+        for row, column in points:
+            place = f"{name}: {down} {row:.0f}, {across} {column:.0f}"
+            if geometry.calibrated:
+                place += ", which is x = {:.1f} mm, z = {:.1f} mm".format(
+                    *geometry.positions(row, column)
+                )
+            elif geometry.square:
+                place += f", which is x = {column * (geometry.line_step or 1):.0f}, y = {row:.0f}"
+            said.append(f"{place}.")
+    return said
+
+
+def figure(
+    title: str, frame: Frame, result: xr.Dataset, reference: Array | None, hints: Hints | None
+) -> Figure:
     """Panels of one frame's result."""
-    panels = Panels(frame.geometry, 2, 2) if "m" in result else Panels(frame.geometry, 3)
+    set_aside = result["set_aside"].values
+    drawn = {reason: colour for reason, colour in _SET_ASIDE.items() if (set_aside == reason).any()}
+    panels = Panels.in_rows(frame.geometry, 2 + bool(drawn) + ("m" in result))
     axes = _echo(panels, title, frame)
-    key = {"candidate": OUTLINE} if result["labels"].any() else {}
+    key = {"outline" if hints else "candidate": OUTLINE} if result["labels"].any() else {}
+    if hints:
+        key |= _draw_hints(panels, axes, hints)
     if "liver" in result and result["liver"].any():
         panels.outline(axes, result["liver"].values, _LIVER)
         key["liver"] = _LIVER
@@ -40,18 +85,48 @@ def figure(title: str, frame: Frame, result: xr.Dataset, reference: Array | None
         panels.outline(axes, reference > 0, _REFERENCE, linestyles="dashed")
         key["reference"] = _REFERENCE
     panels.key(key | maps.left_out(panels, axes, result))
-    set_aside = result["set_aside"].values
-    drawn = {reason: colour for reason, colour in _SET_ASIDE.items() if (set_aside == reason).any()}
-    axes = _echo(panels, "Set aside" if drawn else "Nothing was set aside", frame)
-    for reason, colour in drawn.items():
-        panels.shade(axes, set_aside == reason, colour, alpha=0.45)
-    panels.key({reason.text: colour for reason, colour in drawn.items()})
+    if drawn:
+        axes = _echo(panels, "Set aside", frame)
+        for reason, colour in drawn.items():
+            panels.shade(axes, set_aside == reason, colour, alpha=0.45)
+        panels.key({reason.text: colour for reason, colour in drawn.items()})
     if "m" in result:
         maps.main_map(panels, result)
     scale = probability_scale(has_m="m" in result)
-    axes = panels.map("Probability", result["probability"].values, scale)
+    name = "Extent, if it is a lesion" if hints else "Probability"
+    axes = panels.map(name, result["probability"].values, scale)
     maps.left_out(panels, axes, result)
     return panels.figure
+
+
+def _draw_hints(panels: Panels, axes: Axes, hints: Hints) -> dict[str, str]:
+    """Mark them, and return their entries for a key."""
+    border = hints.box
+    if len(border):
+        (top, left), (bottom, right) = border
+        corners = np.array([(top, left), (top, right), (bottom, right), (bottom, left)])
+        sides = np.linspace(corners, np.roll(corners, -1, axis=0), _SIDE_POINTS, axis=1)
+        border = sides.reshape(-1, 2)
+    key = {}
+    for name, points, style, colour in (
+        ("your seed", hints.inside, "+", _POINTED),
+        ("your box", border, "--", _POINTED),
+        ("outside", hints.outside, "x", _OUTSIDE),
+    ):
+        if len(points):
+            panels.points(axes, points, style, colour)
+            key[name] = colour
+    return key
+
+
+def with_sizes(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Those of these columns that hold anything; without a scale, also the sizes in samples."""
+    shown = table[columns]
+    if table["area_mm2"].isna().all():
+        unit = "pixels" if table["diameter_pixels"].notna().any() else "samples"
+        sizes = {"diameter_pixels": table["diameter_pixels"], f"area_{unit}": table["samples"]}
+        shown = shown.assign(**sizes)
+    return shown.dropna(axis=1, how="all")
 
 
 def probability_scale(*, has_m: bool) -> Scale:
@@ -68,16 +143,19 @@ def _echo(panels: Panels, title: str, frame: Frame) -> Axes:
 
 
 def describe(
-    report: Report, table: pd.DataFrame, set_aside: pd.DataFrame, calibrated: bool
+    report: Report, table: pd.DataFrame, set_aside: pd.DataFrame, analysis: Locating
 ) -> None:
     """The candidates and the regions that were set aside."""
-    report.heading("Candidates")
+    report.heading("The outline" if analysis.hints else "Candidates")
+    if analysis.hints:
+        report.text(" ".join(hint_places(analysis.hints, analysis.frames.geometry)))
+    elif not table.empty:
+        scores = _CALIBRATED if analysis.is_calibrated else _UNCALIBRATED
+        report.text(f"These are candidate regions, not diagnoses. {scores}")
     if table.empty:
         report.text("There is no candidate. That does not rule out a lesion.")
     else:
-        scores = _CALIBRATED if calibrated else _UNCALIBRATED
-        report.text(f"These are candidate regions, not diagnoses. {scores}")
-        shown = table[_PLACES].dropna(axis=1, how="all")
+        shown = with_sizes(table, _PLACES)
         if table["intervals"].notna().any():
             report.text(
                 "Intervals are 95%, made after selection: the regions were chosen for standing "

@@ -19,12 +19,13 @@ from specklestat.regions.table import median_columns
 from specklestat.report.document import cell_text
 from specklestat.report.drawing import Drawing
 from specklestat.report.greys import DYNAMIC_RANGE
-from specklestat.report.panels import NO_ECHO, REFLECTOR, Panels, fitted, norm_of
+from specklestat.report.panels import MISSING, NO_ECHO, REFLECTOR, Panels, fitted, norm_of
 from specklestat.report.style import current_style
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.history import recorded_settings
 from specklestat.spectra.scales import SCALES
+from specklestat.statistics.homodyned import MAX_ALPHA
 
 METHOD_NAMES = {
     "adaptive": "Adaptive",
@@ -36,8 +37,8 @@ METHOD_NAMES = {
 }
 _LEFT_OUT = {"no_echo": ("no usable echo", NO_ECHO), "reflector": ("reflector", REFLECTOR)}
 _LEFT_OUT_NOTES = {
-    "no_echo": "Purple holds no usable echo, and was left out.",
-    "reflector": "Pink is a lone reflector, and was left out.",
+    NO_ECHO: "Striped purple holds no usable echo, and was left out.",
+    REFLECTOR: "Pink is a lone reflector, and was left out.",
 }
 REGION_NOTE = (
     "Intervals are 95% and allow for correlated speckle. m is not lowered by smooth gain or by "
@@ -45,6 +46,13 @@ REGION_NOTE = (
     "is given, m and omega allow for the noise; elsewhere noise pulls m towards 1. "
     "Omega is in the scan's own units, uncalibrated. regions.csv has every column."
 )
+SATURATION_NOTE = (
+    f"An alpha of {MAX_ALPHA:g}+ is a bound and no estimate: such speckle cannot be told from that "
+    "of infinitely many scatterers. Quote the interval's lower end. Saturated is the share of the "
+    f"map in which alpha is at its upper bound, which is {MAX_ALPHA:g} or the K law's."
+)
+_AT_BOUND = 0.999 * MAX_ALPHA  # the estimator's table rounds it
+METHODS_SCALE = M_SCALE.wider or M_SCALE  # one for all methods, and wide enough for the noisiest
 
 
 def drawable(result: xr.Dataset) -> list[str]:
@@ -111,7 +119,8 @@ def left_out(panels: Drawing, axes: Axes, result: xr.Dataset) -> dict[str, str]:
     key = {}
     for name, (label, colour) in _LEFT_OUT.items():
         if name in result and result[name].any():
-            panels.shade(axes, result[name].values, colour)
+            paint = panels.hatch if colour == NO_ECHO else panels.shade
+            paint(axes, result[name].values, colour)
             key[label] = colour
     return key
 
@@ -124,6 +133,7 @@ def details(result: xr.Dataset, geometry: Geometry) -> Figure | None:
     panels = Panels.in_rows(geometry, len(names))
     for name in names:
         _panel(panels, result, name)
+    panels.footer(colours_key(result))
     return panels.figure
 
 
@@ -131,12 +141,13 @@ def methods_figure(amplitude: xr.DataArray, results: dict[str, xr.Dataset]) -> F
     """The B-mode beside each method's map, with the outlines of any that has labels."""
     panels = Panels(Geometry.of(amplitude), 1 + len(results))
     panels.bmode("B-mode (simulated)", amplitude.values)
+    key: dict[str, str] = {}
     for name, result in results.items():
-        # One scale for all, and wide enough for the noisiest.
-        axes = panels.map(METHOD_NAMES[name], result["m"].values, M_SCALE.wider or M_SCALE)
-        left_out(panels, axes, result)
+        axes = panels.map(METHOD_NAMES[name], result["m"].values, METHODS_SCALE)
+        key |= left_out(panels, axes, result)
         if "labels" in result:
             panels.outline(axes, result["labels"].values > 0)
+    panels.footer(key)
     return panels.figure
 
 
@@ -148,25 +159,44 @@ def caption(result: xr.Dataset) -> str:
 
 def colours_note(result: xr.Dataset, missing: str = "has no estimate") -> str:
     """What those colours of a result's maps mean that are on no colour bar."""
-    notes, unexplained = [], result[drawable(result)[0]].isnull()
-    for name, note in _LEFT_OUT_NOTES.items():
+    notes = _LEFT_OUT_NOTES | {MISSING: f"Light grey {missing}."}
+    return " ".join(notes[colour] for colour in colours_key(result).values())
+
+
+def colours_key(result: xr.Dataset) -> dict[str, str]:
+    """The same as the entries of a key."""
+    key, unexplained = {}, result[drawable(result)[0]].isnull()
+    for name, (label, colour) in _LEFT_OUT.items():
         if name in result and result[name].any():
-            notes.append(note)
+            key[label] = colour
             unexplained &= ~result[name]
-    if unexplained.any():
-        notes.append(f"Light grey {missing}.")
-    return " ".join(notes)
+    return key | {"no estimate": MISSING} if unexplained.any() else key
 
 
 def with_interval(table: pd.DataFrame, name: str) -> list[str]:
     """A column as 'value (low to high)'."""
-    triples = table[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
+    ends = [_marked(table, column) for column in (name, f"{name}_low", f"{name}_high")]
     return [
-        cell_text(value)
-        if np.isnan(value)
-        else f"{cell_text(value)} ({cell_text(low)} to {cell_text(high)})"
-        for value, low, high in triples
+        "{} ({} to {})".format(*map(cell_text, triple)) if is_known else cell_text(None)
+        for is_known, *triple in zip(table[name].notna(), *ends, strict=True)
     ]
+
+
+def at_bound(alpha: pd.Series) -> pd.Series:
+    """Which of these values of the homodyned-K alpha are its bound."""
+    return alpha.astype(float) >= _AT_BOUND
+
+
+def _marked(table: pd.DataFrame, column: str) -> pd.Series:
+    """A column of numbers, in which an alpha at its bound says so."""
+    values = table[column].astype(float)
+    if not column.startswith("alpha"):
+        return values
+    return values.astype(object).mask(at_bound(values), f"{MAX_ALPHA:g}+")
+
+
+def _percentages(shares: pd.Series) -> pd.Series:
+    return shares.map("{:.0%}".format, na_action="ignore")
 
 
 def measures_of(table: pd.DataFrame) -> dict[str, str]:
@@ -181,11 +211,16 @@ def measures_of(table: pd.DataFrame) -> dict[str, str]:
     return own | medians
 
 
+def has_saturation(table: pd.DataFrame) -> bool:
+    """Whether a table of regions needs `SATURATION_NOTE`."""
+    return "saturated_fraction" in table
+
+
 def region_summary(table: pd.DataFrame) -> pd.DataFrame:
     """The columns of the region statistics that a reader wants first."""
     is_scaled = table.filter(["area_mm2", "volume_mm3"]).notna().any(axis=1)
     shown = {
-        "frame": table["frame"] if (table["frame"] != 0).any() else np.nan,
+        "frame": table["frame"].astype("Int64") if (table["frame"] != 0).any() else np.nan,
         "region": table["region"],
         "m": with_interval(table, "m"),
         "omega": with_interval(table, "omega"),
@@ -196,13 +231,13 @@ def region_summary(table: pd.DataFrame) -> pd.DataFrame:
         **{
             name.replace("_", " "): with_interval(table, name)
             if f"{name}_low" in table
-            else table[name]
+            else _marked(table, name)
             for name in measures_of(table)
             if name not in ("m", "omega")
         },
-        **{name: table[name] for name in table if is_percentile(name)},
-        "saturated": table.get("saturated_fraction", np.nan),
-        "usable": [f"{share:.0%}" for share in table["usable_fraction"]],
+        **{name: _marked(table, name) for name in table if is_percentile(name)},
+        "saturated": _percentages(table["saturated_fraction"]) if has_saturation(table) else np.nan,
+        "usable": _percentages(table["usable_fraction"]),
         "SNR (dB)": table["snr_db"],
         "approximate": table.get("approximate", np.nan),
         "area (mm\u00b2)": table.get("area_mm2", np.nan),

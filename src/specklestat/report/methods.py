@@ -1,11 +1,13 @@
 """The sentences of a methods paragraph, from the settings that a result records."""
 
-from collections.abc import Container, Mapping
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import xarray as xr
 
 from specklestat.maps.several import FURTHER
+from specklestat.report.facts import hides_probe
 from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.history import recorded_settings
@@ -26,6 +28,8 @@ _UNSCALED_PULSES = (
 _KINDS = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "log-compressed B-mode"}
 _PROBES = {"linear": "a linear probe", "convex": "a convex probe", "ivus": "an IVUS catheter"}
 _FACTS = ("center_frequency", "fs", "sample_spacing", "sound_speed")
+_MOST_ACQUISITIONS = 3  # that are spelt out
+_NETWORKS = "neural networks trained on simulations and on public annotated pictures [@xu2022]"
 _TIME_GAINS = {
     "chapter": "The catheter's neighbourhood was dimmed by a time gain [@vegas2014chapter].",
     "attenuation": "A time gain made up for attenuation.",
@@ -74,21 +78,47 @@ def of_result(scan: xr.DataArray, result: xr.Dataset) -> list[str]:
     windows = [each.get("window") or "" for each in (settings, *settings.get(FURTHER, ()))]
     if any("pulses" in window for window in windows) and not Geometry.of(scan).proportioned:
         said.append(_UNSCALED_PULSES)
-    return [*said, of_lesions(settings)] if "search" in settings else said
+    if "search" not in settings:
+        return said
+    return [
+        *said,
+        of_lesions(settings, has_liver="liver" in result and bool(result["liver"].any())),
+    ]
 
 
 def of_scan(known: Acquisition) -> str:
-    """What the data are. A geometry that was only assumed is not claimed."""
+    """What the data are."""
+    return of_scans([data_text(known)])
+
+
+def of_scans(data: Iterable[str]) -> str:
+    """The same of a study, from each scan's `data_text`."""
+    counts = Counter(data).most_common()
+    if len(counts) == 1:
+        return f"The analysis was of {counts[0][0]}."
+    parts = [f"{n} {'was' if n == 1 else 'were'} of {text}" for text, n in counts]
+    if len(parts) > _MOST_ACQUISITIONS:
+        simulated = any(text.startswith("simulated") for text, _ in counts)
+        return f"The scans{', which include simulated ones,' * simulated} differed in acquisition."
+    return f"The scans differed in acquisition: {', '.join(parts[:-1])}, and {parts[-1]}."
+
+
+def data_text(known: Acquisition) -> str:
+    """A scan in a few words. A geometry that was only assumed is not claimed."""
     kind = ("simulated " if known.simulated else "") + _KINDS[known.kind or "envelope"]
     is_known = known.geometry and known.origin("geometry") != Origin.ASSUMED
     probe = f" from {_PROBES[str(known.geometry)]}" if is_known else ""
+    labels = {name: QUANTITIES[name].label for name in _FACTS}
+    if hides_probe(known):
+        probe = ""
+        labels["sample_spacing"] = "pixel size" if known.pitch == known.spacing else "pixel height"
     facts = [
-        f"{QUANTITIES[name].label} {QUANTITIES[name].show(value)}"
+        f"{labels[name]} {QUANTITIES[name].show(value)}"
         + (", assumed" if known.origin(name) == Origin.ASSUMED else "")
         for name in _FACTS
         if (value := getattr(known, name))
     ]
-    return f"The analysis was of {kind} data{probe}" + (f" ({'; '.join(facts)})." if facts else ".")
+    return f"{kind} data{probe}" + (f" ({'; '.join(facts)})" if facts else "")
 
 
 def of_detection(known: Acquisition, made: Acquisition) -> list[str]:
@@ -138,14 +168,13 @@ def of_maps(settings: Recorded) -> list[str]:
 
 def of_map(settings: Recorded) -> str:
     """How a map was made. Empty if the settings name no model."""
-    model, window = settings.get("model"), _window_text(settings.get("window"))
-    where = f"in sliding windows of {window}" if window else _ADAPTIVE
-    by = f", by {_ESTIMATORS[settings['estimator']]}" if "estimator" in settings else ""
+    model = settings.get("model")
+    where, by = _where_and_by(settings)
     match model:
         case None:
             return ""
         case "nakagami":
-            return _of_nakagami(settings, window, where, by)
+            return _of_nakagami(settings)
         case "homodyned-k":
             return (
                 "The homodyned-K alpha and kappa were mapped by the XU estimator "
@@ -162,15 +191,30 @@ def of_map(settings: Recorded) -> str:
     return f"The model {model} was mapped {where}{by}."
 
 
-def _of_nakagami(settings: Recorded, window: str, where: str, by: str) -> str:
-    how = {
+def of_comparison(others: Iterable[Recorded]) -> str:
+    """The further methods by which m was mapped."""
+    return f"For comparison, m was also mapped {'; and '.join(map(_nakagami_method, others))}."
+
+
+def _where_and_by(settings: Recorded) -> tuple[str, str]:
+    window = _window_text(settings.get("window"))
+    where = f"in sliding windows of {window}" if window else _ADAPTIVE
+    return where, f", by {_ESTIMATORS[settings['estimator']]}" if "estimator" in settings else ""
+
+
+def _nakagami_method(settings: Recorded) -> str:
+    window, (where, by) = _window_text(settings.get("window")), _where_and_by(settings)
+    return {
         "adaptive": _ADAPTIVE,
         "window": where + by,
         "mkl": f"by multiscale kernel localisation [@alkadi2019], with estimates{by.lstrip(',')}",
         "gkf": f"by the gamma-kernel estimator [@larrue2011] {where}, with a bandwidth of "
         f"{settings.get('bandwidth')} of the root-mean-square amplitude",
     }.get(settings["method"], f"by compounding [@tsui2014] windows of {window}{by}")
-    said = f"The Nakagami m and omega [@shankar2000] were mapped {how}."
+
+
+def _of_nakagami(settings: Recorded) -> str:
+    said = f"The Nakagami m and omega [@shankar2000] were mapped {_nakagami_method(settings)}."
     if settings.get("volume"):
         return f"{said} Neighbouring slices were pooled, for as much as their speckle was new."
     return said
@@ -239,20 +283,20 @@ def of_window_scores(window: object, bins: int) -> str:
     return f"{_scores_text(bins)} {where} [@vegas2014chapter]."
 
 
-def of_lesions(settings: Recorded) -> str:
-    """How candidate lesions were outlined."""
-    if given := " and ".join(name for name in ("seed", "box") if settings.get(name)):
-        what = f"One lesion was outlined, from a supplied {given},"
-    elif settings.get("organ"):
-        what = "The liver and its candidate masses were outlined"
-    else:
-        what = "Candidate lesions were outlined"
+def of_lesions(settings: Recorded, *, has_liver: bool = False) -> str:
+    """How lesions were looked for, or how the user's own was outlined."""
+    how = _NETWORKS + (", together with the speckle's statistics" if "model" in settings else "")
+    if given := " and a ".join(name for name in ("seed", "box") if settings.get(name)):
+        return (
+            f"The user placed a region by a {given}, and its border was drawn by {how}. The "
+            "networks did not judge whether it was a lesion."
+        )
     within = " within a supplied search mask" if settings["search"] else ""
-    tests = ", together with the speckle's statistics" if "model" in settings else ""
-    return (
-        f"{what}{within} by neural networks trained on simulations and on public annotated "
-        f"pictures [@xu2022]{tests}."
-    )
+    if not settings.get("organ"):
+        return f"Candidate lesions were searched for{within} by {how}."
+    if has_liver:
+        return f"The liver was outlined, and searched for candidate masses{within}, by {how}."
+    return f"No liver was found by {_NETWORKS}, so no mass was looked for."
 
 
 def of_despeckling(settings: Recorded) -> str:

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 
 from specklestat.core.arrays import Array
 from specklestat.engine.analysis import Scale
-from specklestat.report.drawing import Drawing, add_colour_bar
+from specklestat.report.drawing import STRIPES, Drawing, add_colour_bar
 from specklestat.report.greys import ECHO, decibels
 from specklestat.report.style import current_style
 from specklestat.scan.geometry import Geometry
@@ -28,6 +28,7 @@ _MOST_BEYOND = 1 / 3  # of a map may lie beyond its colour limits, as an abdomin
 
 # Inches: a panel's longer side, and the room round it.
 _SIDE, _LEFT, _GAP, _ABOVE, _BELOW, _BAR = 3.9, 0.75, 0.25, 0.4, 0.6, 0.62
+_FOOTER = 0.35
 
 
 class Panels(Drawing):
@@ -111,21 +112,40 @@ class Panels(Drawing):
         """Named colours under the latest panel."""
         axes = self._under_last()
         axes.set_axis_off()
-        patches = [
-            Patch(facecolor=colour, edgecolor="grey", label=name)
-            for name, colour in entries.items()
-        ]
-        if patches:
+        if entries:
             axes.legend(
-                handles=patches,
+                handles=_patches(entries),
                 loc="upper center",
-                ncols=3,
+                ncols=2,
                 fontsize=8.5,
                 frameon=False,
                 borderaxespad=-0.5,
                 columnspacing=1,
                 handlelength=1.2,
             )
+
+    def footer(self, entries: dict[str, str]) -> None:
+        """Named colours under all the panels, once those are drawn. The figure grows for them."""
+        if not entries:
+            return
+        width, height = self.figure.get_size_inches()
+        kept = height / (height + _FOOTER)
+        self.figure.set_size_inches(width, height + _FOOTER)
+        for axes in self.figure.axes:
+            left, bottom, across, up = axes.get_position(original=True).bounds
+            axes.set_position((left, 1 - kept * (1 - bottom), across, kept * up))
+        self.figure.legend(
+            handles=_patches(entries), loc="lower center", ncols=3, fontsize=8.5, frameon=False
+        )
+
+
+def _patches(entries: dict[str, str]) -> list[Patch]:
+    return [
+        Patch(facecolor=colour, edgecolor=STRIPES, hatch="////", label=name)
+        if colour == NO_ECHO
+        else Patch(facecolor=colour, edgecolor="grey", label=name)
+        for name, colour in entries.items()
+    ]
 
 
 def fitted(scale: Scale, values: Array) -> Scale:

@@ -172,7 +172,7 @@ def page_caption(row: Row) -> str:
         cell_text(row[name]) for name in ("lumen_area", "vessel_area", "plaque_burden")
     )
     frame = f"Frame {row['frame']}{', end diastole' if row['end_diastole'] else ''}"
-    unit = row["area_unit"].replace("2", "\u00b2")
+    unit = cell_text(row["area_unit"])
     if row["reason"]:
         return f"{frame}: lumen {lumen} {unit}. {row['reason']}"
     return f"{frame}: lumen {lumen} and vessel {vessel} {unit}, burden {burden}."

@@ -10,7 +10,14 @@ from matplotlib.figure import Figure
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import as_flags
-from specklestat.report.maps import coloured, colours_note, drawable, left_out, with_interval
+from specklestat.report.maps import (
+    coloured,
+    colours_key,
+    colours_note,
+    drawable,
+    left_out,
+    with_interval,
+)
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 
@@ -48,6 +55,7 @@ def main_figure(
     if regions is not None:
         for axes in drawn:
             panels.regions(axes, regions)
+    panels.footer(colours_key(result))
     return panels.figure
 
 
@@ -59,6 +67,7 @@ def details(result: xr.Dataset, geometry: Geometry) -> Figure | None:
     panels = Panels.in_rows(geometry, len(names))
     for name in names:
         _panel(panels, result, name)
+    panels.footer(colours_key(result))
     return panels.figure
 
 

@@ -7,20 +7,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.metrics import roc_curve
+from sklearn.metrics import auc, roc_curve
 
 from specklestat.core.arrays import Array
 from specklestat.report import charts
 
 _ACROSS = 3
-_SIZE = (4.0, 3.4)  # inches
-_LEGEND = {"frameon": False, "fontsize": 7}
+FEWEST_BOXED = 5  # values; the quartiles of fewer are only interpolation
+_SIZE, _DPI = (4.6, 4.2), 160  # inches
+_LEGEND = {"frameon": False, "fontsize": 8}
 
 
 def panels(count: int) -> tuple[Figure, list[Axes]]:
     """So many axes, in rows."""
     across = min(count, _ACROSS)
     figure, axes = charts.chart(across, math.ceil(count / across), _SIZE)
+    figure.set_dpi(_DPI)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
@@ -28,12 +30,13 @@ def panels(count: int) -> tuple[Figure, list[Axes]]:
 
 def levels(axes: Axes, table: pd.DataFrame, paired: bool) -> pd.DataFrame:
     """A box for each column; or if paired, a line that joins each subject's values."""
+    columns = {f"{name}\nn = {each.count()}": each.dropna() for name, each in table.items()}
     if paired:
-        names = list(map(charts.literal, table))
+        names = list(map(charts.literal, columns))
         axes.plot(names, table.to_numpy().T, ".-", color="C0", alpha=0.5, linewidth=0.8)
         axes.margins(x=0.25)
     else:
-        charts.boxes(axes, {name: values.dropna().to_numpy() for name, values in table.items()})
+        charts.boxes(axes, {name: each.to_numpy() for name, each in columns.items()}, FEWEST_BOXED)
     return table.melt(ignore_index=False).dropna().reset_index()
 
 
@@ -43,7 +46,8 @@ def roc_curves(axes: Axes, curves: Mapping[str, tuple[Array, Array]]) -> pd.Data
     for title, sides in curves.items():
         truth = np.repeat([0, 1], list(map(len, sides)))
         false, true, _ = roc_curve(truth, np.concatenate(sides))
-        axes.plot(false, true, label=charts.literal(f" {title}"))  # a leading _ would hide it
+        area = f"AUC {auc(false, true):.2f}, n = {len(sides[1])} and {len(sides[0])}"
+        axes.plot(false, true, label=charts.literal(f" {title}\n {area}"))  # a leading _ hides it
         drawn.append(pd.DataFrame({"curve": title, "specificity": 1 - false, "sensitivity": true}))
     axes.plot([0, 1], [0, 1], ":", color="grey")
     axes.set(xlabel="1 - specificity", ylabel="sensitivity", aspect="equal")
@@ -59,7 +63,8 @@ def regression(axes: Axes, reference: pd.Series, values: pd.Series, fit: pd.Seri
     drawn["fitted"] = fit["intercept"] + fit["slope"] * drawn["reference"]
     axes.plot(drawn["reference"], drawn["value"], "o", markersize=4, alpha=0.7)
     line = drawn.sort_values("reference")
-    axes.plot(line["reference"], line["fitted"], "C3", label=f"r = {fit['pearson']:.3f}")
+    label = f"r = {fit['pearson']:.3f}, n = {len(drawn)}"
+    axes.plot(line["reference"], line["fitted"], "C3", label=label)
     axes.legend(**_LEGEND)
     return drawn.reset_index()
 
@@ -78,6 +83,7 @@ def bland_altman(axes: Axes, pair: pd.DataFrame, fit: pd.Series) -> pd.DataFrame
             axes.axhspan(fit[f"{name}_low"], fit[f"{name}_high"], color="C3", alpha=0.08, lw=0)
     axes.axhline(0, color="grey", linestyle=":")
     axes.set_ylabel("difference")
+    axes.set_title(f"n = {len(drawn)}", fontsize=10)
     return drawn.reset_index()
 
 
@@ -90,4 +96,5 @@ def repeats(axes: Axes, subjects: pd.Series, values: pd.Series) -> pd.DataFrame:
     axes.plot(drawn["mean"], drawn["deviation"], "o", markersize=4, alpha=0.7)
     axes.axhline(0, color="grey", linestyle=":")
     axes.set_ylabel("scan less its subject's mean")
+    axes.set_title(f"{len(drawn)} scans, n = {drawn['subject'].nunique()}", fontsize=10)
     return drawn

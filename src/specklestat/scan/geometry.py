@@ -1,7 +1,7 @@
 """Where each sample lies in the body."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import xarray as xr
@@ -30,6 +30,9 @@ class Geometry:
     radius: float | None = None  # mm from the centre of curvature to depth zero
     wraps: bool = False
     square: bool = False  # the samples are a picture's pixels, of unknown size
+    from_top: bool = field(
+        default=False, compare=False
+    )  # z starts at a picture's top, not the skin
 
     @classmethod
     def of(cls, scan: xr.DataArray | xr.Dataset) -> "Geometry":
@@ -54,6 +57,7 @@ class Geometry:
             radius=radius,
             wraps=name == "ivus" and shape[1] * line_stride == lines,
             square=square,
+            from_top=name == "linear" and known.converted and known.start_depth is None,
         )
 
     @property

@@ -149,4 +149,4 @@ class LesionSection(Section):
         now.layer.refresh()
         if now.layer in self.viewer.layers:
             self.viewer.layers.selection.active = now.layer
-        self.status.setText(f"Lesion {now.label}. {_HOW}")
+        self.status.setText(f"Lesion {now.label}, placed by you and not detected. {_HOW}")

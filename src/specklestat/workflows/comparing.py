@@ -17,6 +17,7 @@ from specklestat.workflows.recording import REPORT, Recording
 _MAPS, _FIGURE, _TABLE = "change.nc", "change.png", "change.csv"
 FILES = (_MAPS, _FIGURE, _TABLE, REPORT)
 _NUMBERS = [name for name, each in Comparing.OUTPUTS.items() if not each.dims]
+_UNITS = {"s": "s", "db": "dB", "mm": "mm", "mm2": "mm\u00b2", "mm3": "mm\u00b3"}
 _NOTE = (
     "The zone is where m or brightness changed by more than chance allows, once the slide of the "
     "probe and the change of gain are taken out. Ratios are after over before. The zone is a "
@@ -37,6 +38,7 @@ def compare_recording(recording: Recording, analysis: Comparing) -> pd.DataFrame
                 recording.show(outcome.frame, fields)
         rows.append(row)
     table = pd.DataFrame(rows, columns=["frame", "time_s", *_NUMBERS, "reason"])
+    table["zone_samples"] = table["zone_samples"].astype(float).round().astype("Int64")
     table["time_s"] = table["frame"] / (frames.facts.frame_rate or np.nan)
     if analysis.by_slice:
         table["zone_volume_mm3"] = table["zone_area_mm2"] * frame_thickness(recording.scan)
@@ -75,7 +77,12 @@ def compare_recording(recording: Recording, analysis: Comparing) -> pd.DataFrame
 def summary(table: pd.DataFrame) -> pd.DataFrame:
     """The table without its empty columns."""
     shown = table.replace("", np.nan).dropna(axis=1, how="all")
-    return shown.rename(columns=lambda name: name.replace("_", " "))
+    return shown.rename(columns=_heading)
+
+
+def _heading(column: str) -> str:
+    *words, last = column.split("_")
+    return " ".join([*words, f"({_UNITS[last]})" if last in _UNITS else last])
 
 
 def _figure(recording: Recording, analysis: Comparing) -> Figure:

@@ -11,8 +11,9 @@ from specklestat.ivus.classifier import PlaqueClassifier
 from specklestat.lesions.locating import locate
 from specklestat.lesions.table import compare_lesions, lesion_table
 from specklestat.maps.nakagami import Nakagami, nakagami
-from specklestat.report import maps
+from specklestat.report import maps, methods
 from specklestat.report.document import Report
+from specklestat.scan.history import recorded_settings
 from specklestat.signal.detection import envelope
 from specklestat.simulate.abdomen import liver
 from specklestat.simulate.coronary import artery
@@ -33,25 +34,40 @@ def run_demo(folder: Path, seed: int = 0) -> None:
     results["adaptive"] = located = locate(amplitude)
     write_table(lesion_table(amplitude, located["labels"]), folder / "candidates.csv")
 
-    def compare(report: Report) -> None:
+    def compare(report: Report) -> list[str]:
         report.heading("The methods side by side")
-        caption = "A tumour of sparse scatterers, 1.5 dB darker than the liver, and its outline."
+        caption = (
+            "A tumour of sparse scatterers, 1.5 dB darker than the liver, and its outline. The "
+            f"scale of m runs to {maps.METHODS_SCALE.high:g} here, to hold the noisier methods, "
+            "so its colours differ from those above."
+        )
         report.figure(maps.methods_figure(amplitude, results), caption, folder / "methods.png")
         report.frame(_errors(results, truth))
         dice = compare_lesions(located["labels"], truth["labels"])["dice"].item()
         report.text(f"The outline has a Dice score of {dice:.2f} against the simulated tumour.")
-        _ivus_part(report, folder, seed)
+        return [
+            methods.of_comparison(recorded_settings(results[name]) for name in _COMPARED),
+            methods.of_lesions(recorded_settings(located)),
+            *_ivus_part(report, folder, seed),
+        ]
 
     recording = Recording(Frames.of(scan), folder)
     mapping.map_recording(recording, Nakagami(), truth["labels"], compare)
 
 
-def _ivus_part(report: Report, folder: Path, seed: int) -> None:
+def _ivus_part(report: Report, folder: Path, seed: int) -> list[str]:
+    """Add an artery, and return its sentences for the methods."""
     (scan, _), *others = (artery(rng=[seed, number]) for number in range(1 + _TRAINING_ARTERIES))
     classifier = PlaqueClassifier().fit([s for s, _ in others], [t["labels"] for _, t in others])
     report.heading("IVUS")
     caption = f"A simulated artery, classified by a model trained on {_TRAINING_ARTERIES} others."
     report.figure(classifier_figure(classifier, scan), caption, folder / "ivus.png")
+    return [
+        "The IVUS data were simulated RF, whose envelope was taken after a time gain and a "
+        "band-pass filter [@vegas2014chapter]. The borders of the lumen and the vessel "
+        "[@mintz2001] were found by a network trained on simulated arteries.",
+        methods.of_classifier(classifier.get_params(), _TRAINING_ARTERIES),
+    ]
 
 
 def _errors(results: dict[str, xr.Dataset], truth: xr.Dataset) -> pd.DataFrame:

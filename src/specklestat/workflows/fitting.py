@@ -57,9 +57,11 @@ def fit_scan(recording: Recording, roi: Array | None, scoring: FitQuality) -> Ra
         "bins": scoring.bins,
         "region": "all" if roi is None else recording.roi.name or "given",
     }
-    facts.closing(report, (settings | vars(frames.recipe.preparation)).items(), scan)
+    given = settings | vars(frames.recipe.preparation)
+    facts.closing(report, [facts.setting_row(*each) for each in given.items()], scan)
     report.methods(
-        *_scan_methods(frames),
+        methods.of_scan(frames.recipe.acquisition),
+        *_steps(frames),
         recording.roi_method,
         methods.of_ranking(),
         methods.of_window_scores(scoring.size, scoring.bins),
@@ -86,24 +88,22 @@ def _region_figure(frames: Frames, roi: Array) -> Figure:
     return panels.figure
 
 
-def _scan_methods(frames: Frames) -> list[str]:
+def _steps(frames: Frames) -> list[str]:
     known, preparation = frames.recipe.acquisition, frames.recipe.preparation
     used = {"cell": preparation.cell_size, "exclude": preparation.exclude}
-    return [
-        methods.of_scan(known),
-        *methods.of_detection(known, frames.facts),
-        *methods.of_preparation(used),
-    ]
+    return [*methods.of_detection(known, frames.facts), *methods.of_preparation(used)]
 
 
 def fit_scans(
     scans: Iterable[tuple[Frames, Array | None]], folder: Path, scoring: FitQuality
 ) -> pd.DataFrame:
     """Write the chapter's study of many scans, each one image however many frames it has."""
+    data: list[str] = []
     said: list[str] = []
 
     def summary(frames: Frames, roi: Array | None) -> pd.DataFrame:
-        said.extend(_scan_methods(frames))
+        data.append(methods.data_text(frames.recipe.acquisition))
+        said.extend(_steps(frames))
         parts = frames.found(lambda frame: window_summary(frame.region(roi), scoring))
         return pd.concat(parts).groupby("model", sort=False, as_index=False).mean()
 
@@ -129,6 +129,7 @@ def fit_scans(
     report.heading("Scans")
     report.frame(images)
     report.methods(
+        methods.of_scans(data),
         *said,
         methods.of_window_scores(scoring.size, scoring.bins),
         f"The {len(summaries)} scans' mean scores were compared by Welch's and paired t-tests.",

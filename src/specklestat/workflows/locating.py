@@ -41,7 +41,8 @@ def locate_recording(
 ) -> pd.DataFrame:
     """Write `FILES`, and return the table of candidates. `how` holds options of `Locating`.
 
-    The table's attribute `without_liver` counts the frames that show none.
+    The table's attribute `without_liver` counts the frames that show none, and `places` says where
+    any of the user's points lie.
     """
     frames, folder = recording.frames, recording.folder
     reference = None if reference is None else checked_mask(reference, frames.shape)
@@ -72,15 +73,17 @@ def locate_recording(
     table, set_aside = as_table(rows, frames), pd.DataFrame(aside, columns=SET_ASIDE_COLUMNS)
     write_table(table, folder / "candidates.csv")
     write_table(set_aside, folder / "set-aside.csv")
-    report = recording.report("Candidate regions")
+    hints = analysis.hints
+    report = recording.report(lesions.subject(hints))
+    if hints:
+        report.warning(lesions.PLACED)
     if without_liver:
         report.warning(without_liver_text(without_liver, len(frames)))
     shown = None if reference is None else mask_at(reference, recording.shown.position)
-    figure = lesions.figure(
-        recording.titled("Candidate regions"), recording.shown, recording.result, shown
-    )
-    report.figure(figure, lesions.CAPTION, folder / "candidates.png")
-    lesions.describe(report, table, set_aside, calibrated=analysis.is_calibrated)
+    title = recording.titled(lesions.subject(hints))
+    figure = lesions.figure(title, recording.shown, recording.result, shown, hints)
+    report.figure(figure, lesions.caption(recording.result, hints), folder / "candidates.png")
+    lesions.describe(report, table, set_aside, analysis)
     overview.describe(report)
     if not _export_volumes(folder):
         report.warning("The labels are too large for one volume. Export part with `frames=`.")
@@ -92,6 +95,7 @@ def locate_recording(
         recording.describe_samples(report)
     recording.finish(report)
     table.attrs["without_liver"] = without_liver
+    table.attrs["places"] = lesions.hint_places(hints, frames.geometry) if hints else []
     return table
 
 

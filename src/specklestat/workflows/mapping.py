@@ -25,10 +25,13 @@ def map_recording(
     recording: Recording,
     analysis: Analysis,
     roi: ArrayLike | None = None,
-    more: Callable[[Report], None] | None = None,
+    more: Callable[[Report], list[str]] | None = None,
     percentiles: Sequence[float] = (),
 ) -> pd.DataFrame:
-    """Write `FILES`, and return the region statistics. `more` adds to the report."""
+    """Write `FILES`, and return the region statistics.
+
+    `more` adds to the report, and returns its sentences for the methods.
+    """
     frames = recording.frames
     labels = None if roi is None else checked_labels(roi, frames.shape)
     chief = next(iter(analysis.outputs))
@@ -59,10 +62,12 @@ def map_recording(
         figure = charts.time_courses(table, maps.measures_of(table))
         report.figure(figure, "Each region from frame to frame. Bands are 95% intervals.")
     report.frame(maps.region_summary(table))
-    if more:
-        more(report)
+    if maps.has_saturation(table):
+        report.text(maps.SATURATION_NOTE)
+    further = more(report) if more else []
     recording.describe_samples(report)
-    recording.finish(report, *methods.of_regions(table.columns, volume=analysis.pools_slices))
+    measured = methods.of_regions(table.columns, volume=analysis.pools_slices)
+    recording.finish(report, *measured, *further)
     return table
 
 

@@ -100,7 +100,8 @@ def analyse_pullback(
     labels = recording.result["labels"].values if isinstance(analysis, Tissues) else None
     title = recording.titled("B-mode")
     section = figures.section(outlines, shown.position, pullback.grey(shown), title, labels)
-    report.figure(section, "The frame with the narrowest lumen.", folder / figure)
+    caption = "The frame with the narrowest lumen." if len(frames) > 1 else "The frame's contours."
+    report.figure(section, caption, folder / figure)
     if frames.stacked:
         _describe_frames(report, recording, survey, table, results)
     means = None if yours is None else _describe_agreement(report, recording, outlines, yours)
@@ -115,9 +116,10 @@ def analyse_pullback(
 
 def _describe_results(report: Report, table: pd.DataFrame, results: pd.Series) -> None:
     if unseen := int((table["lumen_area"].notna() & table["vessel_area"].isna()).sum()):
+        where = f"{unseen} of {len(table)} frames" if len(table) > 1 else "this frame"
         report.warning(
-            f"In {unseen} of {len(table)} frames the vessel's wall does not show, or is hidden "
-            f"over more than {WIDEST_HIDDEN_ARC} degrees, so their plaque burden is not measured. "
+            f"In {where} the vessel's wall does not show, or is hidden over more than "
+            f"{WIDEST_HIDDEN_ARC} degrees, so the plaque burden is not measured there. "
             "Give your own outline with `wall=`."
         )
     report.heading("Results")
@@ -125,9 +127,11 @@ def _describe_results(report: Report, table: pd.DataFrame, results: pd.Series) -
         "Contours that you did not give come from a network that learnt on simulated arteries. "
         "Check them below before you use these numbers."
     )
+    if len(table) == 1:  # it has no narrowest lumen and no volume; its areas follow
+        return
     if results["gated"]:
         report.text("The pullback pulsates, so only frames at end diastole count (`gate=False`).")
-    if len(table) > 1 and table["position_mm"].isna().all():
+    if table["position_mm"].isna().all():
         report.text(
             "Without `frame_spacing=` there are no lengths or volumes, and the reference is the "
             "largest lumen of all."
