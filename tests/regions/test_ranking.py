@@ -53,3 +53,9 @@ def test_lone_reflectors_are_left_out_as_they_are_for_m():
     assert ranking.amplitudes.max() < 5 * np.sqrt(np.mean(ranking.amplitudes**2))
     assert ranking.laws["homodyned-k"].parameters["alpha"] > 10
     assert ranking.speckle_class == "fully developed"
+
+
+def test_an_alpha_at_its_bound_is_printed_as_a_bound():
+    steady = sst.distribution("nakagami", m=1.1).sample((256, 128), rng=0)
+    table = sst.rank_models(steady).table.set_index("model")
+    assert table.loc["k", "parameters"].startswith("alpha 80+,")

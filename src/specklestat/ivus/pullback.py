@@ -79,9 +79,12 @@ class Pullback:
         return cls(Frames.of(scan, pictures=True, exclude=False))
 
     def require_catheter(self) -> None:
-        """Refuse a scan that neither says nor shows that it is IVUS: any dark top is a lumen."""
+        """Refuse a file that neither says nor shows that it is IVUS: any dark top is a lumen.
+
+        An array that was handed to an IVUS function is taken at its word.
+        """
         known = self.frames.recipe.acquisition
-        if known.geometry != "ivus" or known.origin("geometry") != Origin.ASSUMED:
+        if not known.file or known.geometry != "ivus" or known.origin("geometry") != Origin.ASSUMED:
             return
         if not any(looks_like_ivus(each, is_rf=known.kind == "rf") for each in self._surveyed):
             raise InputError(

@@ -26,6 +26,7 @@ from specklestat.simulate.speckle import nakagami_speckle
 from specklestat.statistics.binning import binned
 from specklestat.statistics.distances import kl_divergence, ks_distance
 from specklestat.statistics.em import FAMILIES, best_mixture
+from specklestat.statistics.homodyned import AT_BOUND, MAX_ALPHA
 from specklestat.statistics.laws import LAWS, Law, fit_distribution, usable_amplitudes
 
 SPECKLE_CLASSES = {
@@ -162,7 +163,7 @@ def _mixtures(x: Array, independent: float) -> dict[str, Law]:
 
 def _row(name: str, law: Law, x: Array, independent: float, bins: int) -> Row:
     likelihood = float(law.log_density(x).mean())
-    parameters = ", ".join(f"{key} {value:.4g}" for key, value in law.parameters.items())
+    parameters = ", ".join(_parameter_text(*each) for each in law.parameters.items())
     scores = {"ks": ks_distance(x, law), "kl": kl_divergence(x, law, bins=bins)}
     return {
         "model": name,
@@ -172,6 +173,11 @@ def _row(name: str, law: Law, x: Array, independent: float, bins: int) -> Row:
         "parameters": parameters,
         **law.parameters,
     }
+
+
+def _parameter_text(name: str, value: float) -> str:
+    is_bound = name == "alpha" and value >= AT_BOUND
+    return f"{name} {MAX_ALPHA:g}+" if is_bound else f"{name} {value:.4g}"
 
 
 def _bic(law: Law, mean_log_density: float, independent: float) -> float:

@@ -25,7 +25,7 @@ from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.history import recorded_settings
 from specklestat.spectra.scales import SCALES
-from specklestat.statistics.homodyned import MAX_ALPHA
+from specklestat.statistics.homodyned import AT_BOUND, MAX_ALPHA
 
 METHOD_NAMES = {
     "adaptive": "Adaptive",
@@ -51,7 +51,6 @@ SATURATION_NOTE = (
     "of infinitely many scatterers. Quote the interval's lower end. Saturated is the share of the "
     f"map in which alpha is at its upper bound, which is {MAX_ALPHA:g} or the K law's."
 )
-_AT_BOUND = 0.999 * MAX_ALPHA  # the estimator's table rounds it
 METHODS_SCALE = M_SCALE.wider or M_SCALE  # one for all methods, and wide enough for the noisiest
 
 
@@ -184,7 +183,7 @@ def with_interval(table: pd.DataFrame, name: str) -> list[str]:
 
 def at_bound(alpha: pd.Series) -> pd.Series:
     """Which of these values of the homodyned-K alpha are its bound."""
-    return alpha.astype(float) >= _AT_BOUND
+    return alpha.astype(float) >= AT_BOUND
 
 
 def _marked(table: pd.DataFrame, column: str) -> pd.Series:

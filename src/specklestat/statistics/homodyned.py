@@ -17,6 +17,7 @@ from specklestat.kernels.compiling import f32, fast_exp, fast_log, inline, kerne
 from specklestat.statistics.shape import gap_of_shape
 
 MAX_ALPHA = 80.0
+AT_BOUND = 0.999 * MAX_ALPHA  # the estimator's table rounds it
 _MIN_ALPHA = 0.04
 _LOG_X = (-4.0, 2.6, 661)  # so that X = 1, where the boundary turns a corner, is a node
 _STEPS = 129  # across the table's other axis
