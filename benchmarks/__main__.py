@@ -1,5 +1,6 @@
 """Print benchmarks as Markdown tables: python -m benchmarks [NAME ...]."""
 
+import subprocess
 import sys
 
 from benchmarks import (
@@ -46,12 +47,21 @@ BENCHMARKS = {
 }
 ON_REQUEST = ("pymust", "viewer")  # they need a further package, or a screen
 
-for name in sys.argv[1:] or [name for name in BENCHMARKS if name not in ON_REQUEST]:
-    if name not in BENCHMARKS:
-        sys.exit(f"There is no benchmark {name!r}. There are: {', '.join(BENCHMARKS)}.")
+
+def print_table(name):
     print(f"\n## {name}\n")
     for number, row in enumerate(BENCHMARKS[name]()):
         if number == 0:
             print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
         cells = [f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row.values()]
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+names = sys.argv[1:] or [name for name in BENCHMARKS if name not in ON_REQUEST]
+if unknown := [name for name in names if name not in BENCHMARKS]:
+    sys.exit(f"There is no benchmark {unknown[0]!r}. There are: {', '.join(BENCHMARKS)}.")
+if len(names) == 1:
+    print_table(names[0])
+else:  # a process each, since a command's peak memory starts from that of its parent
+    for name in names:
+        subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
