@@ -15,6 +15,11 @@ Seed: TypeAlias = int | list[int] | np.random.Generator | None
 MAD_TO_DEVIATION = 1.4826  # a Gaussian's standard deviation over its median absolute deviation
 _CACHE_LINE, _HUGE_PAGE = 64, 2**21  # bytes
 
+# glibc hands freed memory back to the system until it has seen a large block freed, of up to 32 MB
+# (mallopt(3), M_MMAP_THRESHOLD). Faulting it in again took a third of an adaptive map's time.
+# This block is never touched, so it costs nothing.
+np.empty(31 * 2**20, np.uint8)
+
 
 def odd_step(count: float, enough: int) -> int:
     """A step that leaves about half of `enough` of `count` samples, or all of fewer.
