@@ -38,7 +38,7 @@ class Blocks:
         marks = np.linspace(0, reached[-1], max(1, round(reached[-1])) + 1)
         rows = np.interp(marks, reached, np.arange(len(reached)))
         lines = frame.shape[1]
-        columns = np.linspace(0, lines, max(1, round(lines / round(sides[1]))) + 1)
+        columns = np.linspace(0, lines, max(1, round(lines / _nearest_in_ratio(sides[1]))) + 1)
         down, across = (np.unique(np.rint(at).astype(np.int64)) for at in (rows, columns))
         return cls(down, across, frame.geometry.wraps)
 
@@ -112,6 +112,12 @@ class Blocks:
     def _between(self) -> tuple[Array, ...]:
         down = _between_centres(self.row_edges, wraps=False)
         return *down, *_between_centres(self.column_edges, self.wraps)
+
+
+def _nearest_in_ratio(width: float) -> int:
+    """The whole number of lines for a width of 1 or more: 1.45 is nearer to 2 than to 1."""
+    below = math.floor(width)
+    return below + 1 if width / below > (below + 1) / width else below
 
 
 def _shared_out(task: Callable[[Array, int, int], object], rows: int, lines: int) -> None:
