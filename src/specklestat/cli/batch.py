@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from specklestat.cli.options import Group, Overwrite, Preparing, Reading, Spectral, WhichMap, option
-from specklestat.cli.printing import progress_bar
+from specklestat.cli.printing import echo_note, progress_bar
 from specklestat.cohort import running
 from specklestat.cohort.settings import DesignSettings, StudySettings
 from specklestat.cohort.wording import UNEXPLAINED
@@ -66,12 +66,12 @@ def batch(
             **study | design | which | preparing | spectral | reading | figures,
         )
     for note in table.attrs["notes"]:
-        typer.echo(f"Note: {as_flags(note)}", err=True)
+        echo_note(note)
     if unused := table.attrs["unused_columns"]:
         typer.echo(f"Note: These columns only pass through: {', '.join(unused)}.", err=True)
     if unexplained := table.attrs["unexplained_columns"]:
         note = UNEXPLAINED.format(names=", ".join(unexplained))
-        typer.echo(f"Note: {as_flags(note)}", err=True)
+        echo_note(note)
     for line in table.attrs["overview"]:
         typer.echo(as_flags(line))
     failed = table[table["status"] == "error"]

@@ -211,5 +211,7 @@ def _kl(shares: Array, cdf: Array, out: Array) -> None:
         divergence, own = f32(0), cdf[i * count :]
         for k in range(count):
             expected = f32(max(own[k + 1] - own[k], LEAST_PROBABILITY))
-            divergence += shares[i, k] * fast_log(max(shares[i, k], f32(1e-12)) / expected)
+            divergence += shares[i, k] * fast_log(
+                max(shares[i, k], f32(LEAST_PROBABILITY)) / expected
+            )
         out[i] = divergence

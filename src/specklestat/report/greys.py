@@ -12,7 +12,7 @@ from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import filled_frames
 from specklestat.scan.stacks import transform_frames
 from specklestat.signal.clipping import limits_of
-from specklestat.signal.detection import detector
+from specklestat.signal.detection import Detector, detector
 
 DYNAMIC_RANGE = 60.0  # dB
 ECHO = Scale("echo (dB)", -DYNAMIC_RANGE, 0, "gray")
@@ -44,8 +44,7 @@ def as_bytes(shares: Array) -> Array:
 def grey_scale(frames: Frames) -> GreyScale:
     """The one that all these frames share."""
     assert frames.scan is not None
-    ends = [frames.recipe.detect(each) for each in filled_frames(frames.scan, _ENDS)]
-    return _of_pictures(ends) if frames.facts.kind == "bmode" else _of_echoes(ends)
+    return _from_ends(frames.scan, frames.recipe.detect, is_picture=frames.facts.kind == "bmode")
 
 
 class Greys:
@@ -53,9 +52,8 @@ class Greys:
 
     def __init__(self, scan: xr.DataArray) -> None:
         is_picture = Acquisition.of(scan).kind == "bmode"
-        self._detect: Callable[[Array], Array] = np.asarray if is_picture else detector(scan)[0]
-        ends = [self._detect(each) for each in filled_frames(scan, _ENDS)]
-        self._shares = _of_pictures(ends) if is_picture else _of_echoes(ends)
+        self._detect: Detector = np.asarray if is_picture else detector(scan)[0]
+        self._shares = _from_ends(scan, self._detect, is_picture=is_picture)
 
     def of_frame(self, values: Array) -> Array:
         """One of its frames, as the scan holds it."""
@@ -69,6 +67,11 @@ class Greys:
 def grey_levels(scan: xr.DataArray) -> xr.DataArray:
     """Any scan as an 8-bit B-mode."""
     return transform_frames(scan, Greys(scan).of_frame)
+
+
+def _from_ends(scan: xr.DataArray, detect: Detector, *, is_picture: bool) -> GreyScale:
+    ends = [detect(each) for each in filled_frames(scan, _ENDS)]
+    return _of_pictures(ends) if is_picture else _of_echoes(ends)
 
 
 def _of_pictures(pictures: list[Array]) -> GreyScale:

@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from specklestat.ivus.sections import WIDEST_HIDDEN_ARC
 from specklestat.maps.several import FURTHER
 from specklestat.report.facts import hides_probe
 from specklestat.scan.acquisition import Acquisition, Origin
@@ -353,7 +354,7 @@ def of_vessel(settings: Recorded) -> list[str]:
     said = [
         f"The lumen's border {lumen}, and the vessel's {'likewise' if wall == lumen else wall}.",
         "Areas and plaque burden follow the consensus definitions [@mintz2001], and the burden was "
-        "not measured where over 90 degrees of an estimated wall were hidden.",
+        f"not measured where over {WIDEST_HIDDEN_ARC} degrees of an estimated wall were hidden.",
     ]
     if settings["gated"]:
         said.append("Only frames at end diastole, found from the images, count in the summary.")

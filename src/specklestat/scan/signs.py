@@ -24,9 +24,9 @@ _FAN_SPAN = 0.7  # the least share of rows and of columns that a fan or a disc r
 _FAN_TOP, _FAN_FILL = 0.8, 0.9  # the most of its widest row that its top fills, and of its box
 
 
-def some_rows(frame: Array) -> Array:
+def some_rows(frame: Array, most: int = _OVERVIEW) -> Array:
     """Rows from all over a frame."""
-    return frame[:: 1 + len(frame) // _OVERVIEW]
+    return frame[:: 1 + len(frame) // most]
 
 
 def overview(frame: Array) -> Array:
@@ -157,7 +157,7 @@ def resampling_beat(frame: Array) -> float:
 
     Interpolated columns are flatter between the original ones than on them.
     """
-    rows = np.nan_to_num(frame[:: 1 + len(frame) // 128].astype(float))
+    rows = np.nan_to_num(some_rows(frame, 2 * _OVERVIEW).astype(float))
     if rows.shape[1] < _BEAT_COLUMNS:
         return 0.0
     total = rows[:, 2:] + rows[:, 1:-1] + rows[:, :-2]

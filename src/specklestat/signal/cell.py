@@ -139,6 +139,8 @@ def _sum_until_level(logs: Array, axis: int, flat: float, mean: Array, sums: Arr
     first_knee, flatness = 0, 0.0
     for number in range(len(LAGS)):
         lag = LAGS[number]
+        if lag > max(logs.shape[axis] // 2, 2):
+            return first_knee or number
         down, across = (lag, 0) if axis == 0 else (0, lag)
         all_total = all_pairs = 0.0
         for row in range(0, rows - down, stride):
@@ -147,7 +149,7 @@ def _sum_until_level(logs: Array, axis: int, flat: float, mean: Array, sums: Arr
             sums[number, 0, band] += total
             sums[number, 1, band] += pairs
             all_total, all_pairs = all_total + total, all_pairs + pairs
-        if lag > max(logs.shape[axis] // 2, 2) or all_pairs < _FEWEST_PAIRS or all_total == 0:
+        if all_pairs < _FEWEST_PAIRS or all_total == 0:
             return first_knee or number
         mean[number] = all_total / all_pairs
         if lag < 4:

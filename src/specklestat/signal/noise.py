@@ -5,6 +5,7 @@ from scipy import fft, ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
+from specklestat.scan.signs import some_rows
 
 _GATE, _SHORTEST_GATE, _BANDS = 128, 32, 16
 _LINES, _FEWEST_LINES = 32, 8
@@ -57,7 +58,7 @@ def white_noise_power(values: Array) -> Array | None:
 
 def lines_are_unrelated(values: Array) -> bool:
     """Whether most depths of RF or IQ lack the correlation that a beam gives neighbouring lines."""
-    rows = np.nan_to_num(values[:: 1 + len(values) // _TRIED_ROWS]).astype(complex)
+    rows = np.nan_to_num(some_rows(values, _TRIED_ROWS)).astype(complex)
     rows -= rows.mean(axis=0)
     rows -= rows.mean(axis=1, keepdims=True)  # ringing and interference are alike on all lines
     power = np.sum(np.abs(rows) ** 2, axis=1)

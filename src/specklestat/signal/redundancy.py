@@ -4,6 +4,7 @@ import math
 
 from specklestat.core.arrays import Array
 from specklestat.kernels.compiling import inline, kernel
+from specklestat.kernels.sums import at_row
 
 FWHM = 2 * math.sqrt(2 * math.log(2))  # of a Gaussian, in standard deviations
 _ORDERS = 12  # of the gap's series that are summed; the rest count as half of the last one's area
@@ -20,7 +21,7 @@ def fill_redundancy(
     nodes = min(rows, _NODES)
     for node in range(nodes):
         row = node * (rows - 1) // max(nodes - 1, 1)
-        width, kept, area, gap, tail = lines[min(row, len(lines) - 1)], 1.0, 1.0, 0.0, _SERIES_SUM
+        width, kept, area, gap, tail = at_row(lines, row), 1.0, 1.0, 0.0, _SERIES_SUM
         for order in range(1, _ORDERS + 1):
             narrowing, kept = math.sqrt(order) * FWHM, kept * coherence[row]
             along = _correlation_length(axial[row] / narrowing, samples)

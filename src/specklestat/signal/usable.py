@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array, thinned
 from specklestat.kernels.compiling import INFINITY_BITS, i32, kernel
+from specklestat.scan.signs import some_rows
 
 # Echo never holds one value for this many samples in a row.
 _PADDING_RUN = 16
@@ -50,7 +51,7 @@ def _mark_runs(frame: Array, found: Array, run: Array) -> None:
 
 def tried_rows(frame: Array) -> Array:
     """Enough rows to show rounding or clipping."""
-    return frame[:: 1 + len(frame) // _TRIED_ROWS]
+    return some_rows(frame, _TRIED_ROWS)
 
 
 def repeats_values(frame: Array) -> bool:
