@@ -24,6 +24,14 @@ class InputError(ValueError):
     `kind=` must be one of rf, iq, envelope, bmode; got 'picture'.
     """
 
+    def __init__(self, cause: str, *fixes: str) -> None:
+        super().__init__(cause, *fixes)
+        self.cause, self.fixes = cause, fixes
+
+    def __str__(self) -> str:
+        alternatives = [f"Or {fix[0].lower()}{fix[1:]}" for fix in self.fixes[1:]]
+        return " ".join([self.cause, *self.fixes[:1], *alternatives])
+
 
 class NoDataError(InputError):
     """A frame holds too little to analyse. In a stack, that frame alone is left missing."""
