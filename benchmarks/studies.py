@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 import specklestat as sst
-from specklestat.cohort.design import Design
-from specklestat.cohort.findings import LEVEL, Findings
-from specklestat.cohort.measures import Measure
-from specklestat.cohort.settings import StudySettings
 from specklestat.io.manifest import read_manifest
 from specklestat.simulate.speckle import nakagami_speckle
+from specklestat.study.design import Design
+from specklestat.study.findings import LEVEL, Findings
+from specklestat.study.measures import Measure
+from specklestat.study.settings import StudySettings
 
 MEASURES = ["m", "alpha", "entropy"]
 POOL, SUBJECTS, STUDIES = 80, 24, 1000

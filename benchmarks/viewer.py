@@ -99,7 +99,7 @@ class WithPanel(User):
             section.buttons[button].click()
 
     def show(self, scan):
-        from specklestat.viewer.opened import OpenScan
+        from specklestat.toolkit.widgets.open_scan import OpenScan
 
         self.panel.map.method.setCurrentText("none")
         self.layers.clear()

@@ -10,11 +10,11 @@ from PIL import Image
 
 import specklestat as sst
 from specklestat.despeckling.filters import Despeckling, despeckling_frames
-from specklestat.report.spectra import main_figure
+from specklestat.despeckling.report import despeckle_recording
+from specklestat.papers.demo import run_demo
+from specklestat.report.recording import Recording
 from specklestat.scan.geometry import Geometry
-from specklestat.workflows.demo import run_demo
-from specklestat.workflows.despeckling import despeckle_recording
-from specklestat.workflows.recording import Recording
+from specklestat.spectra.figures import main_figure
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
@@ -22,8 +22,8 @@ IMAGES = Path(__file__).parents[1] / "docs" / "images"
 def draw_viewer(path):
     from qtpy.QtWidgets import QApplication
 
-    from specklestat.viewer.layers import scan_layers
-    from specklestat.viewer.opened import OpenScan
+    from specklestat.toolkit.widgets.layers import scan_layers
+    from specklestat.toolkit.widgets.open_scan import OpenScan
     from specklestat.viewer.panel import open_window
 
     panel = open_window(scan_layers(OpenScan(sst.simulate.liver(rng=0)[0])))

@@ -13,7 +13,7 @@ if sys.platform == "linux" and not os.getenv("DISPLAY"):
 
 from qtpy.QtWidgets import QApplication
 
-from specklestat.viewer.opened import OpenScan
+from specklestat.toolkit.widgets.open_scan import OpenScan
 
 
 def settle(panel):

@@ -11,7 +11,7 @@ import pytest
 import scenes
 
 import specklestat as sst
-from specklestat.workflows import mapping
+from specklestat.maps import report as mapping
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs its names, signals or limits")
 COMMAND = [sys.executable, "-m", "specklestat"]

@@ -35,8 +35,8 @@ def test_in_the_command(added, run):
 
 
 def test_in_the_viewer(added):
+    from specklestat.toolkit.widgets.open_scan import OpenScan
     from specklestat.viewer.choices import map_choices, map_options
-    from specklestat.viewer.opened import OpenScan
 
     assert "snr" in map_choices() and list(map_options("snr")) == ["window", "power"]
     assert "snr" in OpenScan(sst.read("scan.npy")).maps(0, "snr", {"power": "2"}, print)

@@ -10,7 +10,7 @@ from scipy import ndimage, stats
 
 import specklestat as sst
 from specklestat.maps.nakagami import METHODS
-from specklestat.statistics.shape import gap_of_shape, quick_shapes, shape_of_gap
+from specklestat.stats.shape import gap_of_shape, quick_shapes, shape_of_gap
 
 SMALL = scenes.speckle(0.7, shape=(40, 24), cell=(2, 1))
 

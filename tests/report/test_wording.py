@@ -7,14 +7,16 @@ import scenes
 from PIL import Image
 
 import specklestat as sst
-from specklestat.cli.printing import echo_table
 from specklestat.core.errors import NoDataError
 from specklestat.io.tables import write_table
-from specklestat.report import facts, maps, methods, spectra, studies
+from specklestat.report import facts, maps, methods
 from specklestat.report.document import Report
 from specklestat.report.drawing import Drawing
 from specklestat.scan.acquisition import Acquisition, Origin, Source, amended
 from specklestat.scan.geometry import Geometry
+from specklestat.spectra import figures as spectra
+from specklestat.study import figures as studies
+from specklestat.toolkit.printing import echo_table
 
 SHAPE = (200, 160)
 

@@ -11,8 +11,8 @@ from scipy import integrate, special, stats
 import specklestat as sst
 from specklestat.simulate import backscatter
 from specklestat.simulate.speckle import modulated, white_noise
-from specklestat.statistics.noise import clean_log_gap, noisy_gap
-from specklestat.statistics.shape import gap_of_shape
+from specklestat.stats.noise import clean_log_gap, noisy_gap
+from specklestat.stats.shape import gap_of_shape
 
 SHAPE = 1200, 160
 GAIN = np.linspace(1, 2.5, SHAPE[0])[:, None]

@@ -12,8 +12,8 @@ from matplotlib.backend_bases import MouseEvent
 
 import specklestat as sst
 from specklestat.io.dispatch import ENDINGS
+from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.viewer.choices import MIXTURE, SPECTRAL, map_choices
-from specklestat.viewer.opened import OpenScan
 
 pytestmark = pytest.mark.slow
 

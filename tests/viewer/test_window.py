@@ -129,7 +129,7 @@ def test_opened_labels_keep_their_meaning_and_colours(panel, press, tmp_path):
 
 
 def test_regions_and_candidates_share_no_colour(panel):
-    from specklestat.viewer.layers import labels_layer
+    from specklestat.toolkit.widgets.layers import labels_layer
 
     opened = show(panel, linear(scenes.speckle()))
     panel.scan.show_layer(labels_layer(opened, opened.blank(), "candidates"))
@@ -208,7 +208,7 @@ def test_a_click_during_a_search_leaves_the_buttons_working(panel):
 
 
 def test_a_bright_border_does_not_spoil_the_laws_of_a_lumen():
-    from specklestat.viewer.opened import OpenScan
+    from specklestat.toolkit.widgets.open_scan import OpenScan
 
     scan, truth = sst.simulate.artery(rng=1)
     opened = OpenScan(scan)

@@ -13,17 +13,17 @@ from specklestat.changes.registration import UNRELATED, BlockView, best_shift
 from specklestat.changes.zones import Difference, changed_zones, gain_between
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.errors import InputError, NoDataError, shape_text
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import TINY, guided_sums, smooth
 from specklestat.engine.analysis import Analysis, Fields, Output, Scale, number
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.engine.runner import run
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import TINY, guided_sums, smooth
 from specklestat.maps.adaptive import SAME_GAP
 from specklestat.maps.cells import Cells
 from specklestat.signal.cell import Cell
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.shape import quick_shapes
+from specklestat.stats.shape import quick_shapes
 
 _BASELINE_FRAMES = 4
 _MOST_CHANGED = 0.5  # of what both show; more is another plane, or another patient

@@ -8,13 +8,13 @@ from scipy import fft, ndimage, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import blur, local_mean
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import blur, local_mean
 from specklestat.maps.adaptive import pooled_gap
 from specklestat.maps.cells import Cells, Detrended
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.shape import log_gap_variances, quick_shapes
+from specklestat.stats.shape import log_gap_variances, quick_shapes
 
 _FINE, _COARSE = 2.0, 10.0  # blocks: anatomy lies between these blurs, speckle and gain beyond
 _LONGEST_SHIFT = 0.25  # of the frame's side

@@ -9,10 +9,10 @@ from scipy import ndimage, special
 from specklestat.changes.registration import UNRELATED, BlockView
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.parts import box_round, filled, largest_part
-from specklestat.kernels.smoothing import TINY, blur, local_mean, potts_sides, smooth
-from specklestat.statistics.shape import log_gap_variances
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.parts import box_round, filled, largest_part
+from specklestat.core.kernels.smoothing import TINY, blur, local_mean, potts_sides, smooth
+from specklestat.stats.shape import log_gap_variances
 
 _SCALES = (2.5, 4.0, 7.0)  # blocks: the blurs under which a zone is looked for
 _NEEDED, _KEPT = 4.7, 6.5  # standard errors: to look at a place, and to keep its outlined zone

@@ -14,28 +14,76 @@ from specklestat.core.version import __version__
 
 # In the order of --help: each command's function in this package, and what it does.
 COMMANDS = {
-    "info": ("info.info", "Say what a file holds, and what was guessed or assumed."),
-    "map": ("scans.map_scan", "Map a scan's speckle, and measure regions of it."),
-    "spectral": ("spectra.spectral", "Map attenuation and backscatter against a phantom."),
-    "locate": ("lesions.locate", "Outline candidate lesions."),
-    "compare": ("changes.compare", "Outline what changed between two scans, or in a recording."),
-    "demo": ("experiments.demo", "Simulate a liver and a diseased artery, and analyse both."),
-    "despeckle": ("scans.despeckle", "Remove speckle from RF, an envelope or a B-mode picture."),
-    "export": ("scans.export", "Write the B-mode, to draw masks on in another program."),
-    "view": ("scans.view", "Look at a scan and its maps in a window, and draw regions."),
+    "info": (
+        "specklestat.cli.info:info",
+        "Say what a file holds, and what was guessed or assumed.",
+    ),
+    "map": (
+        "specklestat.maps.commands:map_scan",
+        "Map a scan's speckle, and measure regions of it.",
+    ),
+    "spectral": (
+        "specklestat.spectra.commands:spectral",
+        "Map attenuation and backscatter against a phantom.",
+    ),
+    "locate": ("specklestat.lesions.commands:locate", "Outline candidate lesions."),
+    "compare": (
+        "specklestat.changes.commands:compare",
+        "Outline what changed between two scans, or in a recording.",
+    ),
+    "demo": (
+        "specklestat.papers.commands:demo",
+        "Simulate a liver and a diseased artery, and analyse both.",
+    ),
+    "despeckle": (
+        "specklestat.maps.commands:despeckle",
+        "Remove speckle from RF, an envelope or a B-mode picture.",
+    ),
+    "export": (
+        "specklestat.maps.commands:export",
+        "Write the B-mode, to draw masks on in another program.",
+    ),
+    "view": (
+        "specklestat.maps.commands:view",
+        "Look at a scan and its maps in a window, and draw regions.",
+    ),
     "batch": (
-        "batch.batch",
+        "specklestat.cli.batch:batch",
         "Analyse and test a whole study. Exits with 1 if a file failed.",
     ),
-    "fit": ("experiments.fit", "Rank the speckle models of one scan, or compare them in several."),
-    "simulate": ("experiments.simulate", "Simulate a scan whose truth is known."),
-    "reproduce": ("experiments.reproduce", "Repeat the experiments of the papers on MKL and IVUS."),
-    "ivus contours": ("ivus.contours", "Outline and measure the lumen and vessel of a pullback."),
-    "ivus reconstruct": ("ivus.reconstruct", "Go from RF to the polar envelope and its picture."),
-    "ivus map": ("ivus.map_vessel", "Map a speckle mixture's classes, without training."),
-    "ivus classify": ("ivus.classify", "Classify and measure plaque with your own model."),
-    "ivus train": ("ivus.train", "Train a plaque classifier on labelled frames."),
-    "ivus evaluate": ("ivus.evaluate", "Cross-validate a plaque classifier by artery."),
+    "fit": (
+        "specklestat.papers.commands:fit",
+        "Rank the speckle models of one scan, or compare them in several.",
+    ),
+    "simulate": ("specklestat.papers.commands:simulate", "Simulate a scan whose truth is known."),
+    "reproduce": (
+        "specklestat.papers.commands:reproduce",
+        "Repeat the experiments of the papers on MKL and IVUS.",
+    ),
+    "ivus contours": (
+        "specklestat.ivus.commands:contours",
+        "Outline and measure the lumen and vessel of a pullback.",
+    ),
+    "ivus reconstruct": (
+        "specklestat.ivus.commands:reconstruct",
+        "Go from RF to the polar envelope and its picture.",
+    ),
+    "ivus map": (
+        "specklestat.ivus.commands:map_vessel",
+        "Map a speckle mixture's classes, without training.",
+    ),
+    "ivus classify": (
+        "specklestat.ivus.commands:classify",
+        "Classify and measure plaque with your own model.",
+    ),
+    "ivus train": (
+        "specklestat.ivus.commands:train",
+        "Train a plaque classifier on labelled frames.",
+    ),
+    "ivus evaluate": (
+        "specklestat.ivus.commands:evaluate",
+        "Cross-validate a plaque classifier by artery.",
+    ),
 }
 
 

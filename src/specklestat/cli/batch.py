@@ -5,15 +5,23 @@ from typing import Annotated
 
 import typer
 
-from specklestat.cli.options import Group, Overwrite, Preparing, Reading, Spectral, WhichMap, option
-from specklestat.cli.printing import echo_note, progress_bar
-from specklestat.cohort import running
-from specklestat.cohort.settings import DesignSettings, StudySettings
-from specklestat.cohort.wording import UNEXPLAINED
 from specklestat.core.errors import as_flags
 from specklestat.core.settings import Given, Option
 from specklestat.engine.frame import Preparation
 from specklestat.report.style import FileStyle
+from specklestat.study import running
+from specklestat.study.settings import DesignSettings, StudySettings
+from specklestat.study.wording import UNEXPLAINED
+from specklestat.toolkit.options import (
+    Group,
+    Overwrite,
+    Preparing,
+    Reading,
+    Spectral,
+    WhichMap,
+    option,
+)
+from specklestat.toolkit.printing import echo_note, progress_bar
 
 _SHOWN_ERRORS = 10
 

@@ -13,13 +13,13 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from specklestat.cli.options import Group
-from specklestat.cli.printing import echo_note
 from specklestat.core.errors import InputError, as_flags, offering
 from specklestat.core.inputs import noting_inputs
+from specklestat.core.kernels.compiling import when_compiling
 from specklestat.core.settings import Given, Option
-from specklestat.kernels.compiling import when_compiling
 from specklestat.report.style import FigureStyle, FileStyle, styled
+from specklestat.toolkit.options import Group
+from specklestat.toolkit.printing import echo_note
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Commands by their function's name. All others have figures, but no one map to colour.
@@ -35,8 +35,8 @@ def built(name: str, summary: str) -> Any:
     stands for its options, and receives those that were given. A command that draws also
     gets the options of its figures.
     """
-    module, _, attribute = name.partition(".")
-    function = getattr(importlib.import_module(f"specklestat.cli.{module}"), attribute)
+    module, _, attribute = name.partition(":")
+    function = getattr(importlib.import_module(module), attribute)
     parameters = signature(function).parameters.values()
     groups = {each: members for each in parameters if (members := _members(each))}
     drawing = _figure_options(attribute)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.compiling import f32, kernel, u64
+from specklestat.core.kernels.compiling import f32, kernel, u64
 from specklestat.signal.samples import Envelope
 
 _STABLE = 0.9  # the most of its value that a sample may give away in one step

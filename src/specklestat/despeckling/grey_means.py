@@ -12,10 +12,10 @@ from itertools import pairwise
 import numpy as np
 
 from specklestat.core.arrays import Array, thinned
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import TINY, Margin, blur, gate
 from specklestat.despeckling.grain import Grain
 from specklestat.despeckling.patches import patch_means, spiral
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import TINY, Margin, blur, gate
 
 # Widths are in grains, and levels in deviations of the speckle. They were chosen on real liver
 # pictures under simulated speckle of several sizes, and the error changes little near them.

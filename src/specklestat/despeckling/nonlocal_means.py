@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from specklestat.core.arrays import Array
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import TINY, Margin, local_mean, total_variation
 from specklestat.despeckling.patches import patch_means, spiral
 from specklestat.despeckling.slopes import without_steps
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import TINY, Margin, local_mean, total_variation
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.samples import Envelope
 

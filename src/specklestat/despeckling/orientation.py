@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.compiling import contiguous, f32, kernel, u64
-from specklestat.kernels.smoothing import Margin, blur, local_mean
+from specklestat.core.kernels.compiling import contiguous, f32, kernel, u64
+from specklestat.core.kernels.smoothing import Margin, blur, local_mean
 
 
 def filled_blur(planes: Array, present: Array, sigma: float, wraps: bool) -> Array:

@@ -6,8 +6,8 @@ from functools import lru_cache, partial
 import numpy as np
 
 from specklestat.core.arrays import Array
+from specklestat.core.kernels.compiling import f32, fast_exp, inline, kernel, u64
 from specklestat.core.threads import run_spans
-from specklestat.kernels.compiling import f32, fast_exp, inline, kernel, u64
 
 _CROWDING = 0.62  # at 0.5, a spiral's offsets would fill the ellipse evenly
 _BAND = 48  # rows at a time, which stay in the cache through all offsets

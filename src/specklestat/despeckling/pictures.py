@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
-from specklestat.kernels.compiling import contiguous
+from specklestat.core.kernels.compiling import contiguous
 from specklestat.signal.cell import measure_cell
 
 _WIDEST = 8.0  # in log amplitude: 70 dB

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from specklestat.core.arrays import Array
+from specklestat.core.kernels.compiling import f32
 from specklestat.despeckling.diffusion import Diffusion
 from specklestat.despeckling.orientation import filled_blur, gradients, structure
-from specklestat.kernels.compiling import f32
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.binning import binned
-from specklestat.statistics.em import FAMILIES, fit_mixture
+from specklestat.stats.binning import binned
+from specklestat.stats.em import FAMILIES, fit_mixture
 
 _COMPONENTS, _REFIT = 3, 5
 _BORDER = 0.25  # the slope of a posterior at which nothing crosses

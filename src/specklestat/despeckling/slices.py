@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from specklestat.core.arrays import Array, thinned
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import weights_up_to_edge
 from specklestat.engine.frame import Frame
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import weights_up_to_edge
 
 REACH, _SPREAD = 4, 2.5  # slices: to each side, and their Gaussian weight
 _SAME = 0.3  # of the speckle's standard deviation, 1.7 dB: there a neighbour's weight is halved

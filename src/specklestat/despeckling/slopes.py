@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import TINY, gate, local_mean
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import TINY, gate, local_mean
 from specklestat.signal.blocks import Blocks
 
 # The width of each smooth fit, and the departure from it in log intensity that counts as detail.

@@ -3,11 +3,11 @@
 import numpy as np
 
 from specklestat.core.arrays import Array
+from specklestat.core.kernels.compiling import f32, kernel, u64
+from specklestat.core.kernels.smoothing import TINY
+from specklestat.core.kernels.sums import fixed_window, local_sums
 from specklestat.despeckling.diffusion import Diffusion
 from specklestat.despeckling.orientation import filled_blur, gradients, structure
-from specklestat.kernels.compiling import f32, kernel, u64
-from specklestat.kernels.smoothing import TINY
-from specklestat.kernels.sums import fixed_window, local_sums
 from specklestat.signal.samples import Envelope
 
 _ALONG_EDGES = 0.1

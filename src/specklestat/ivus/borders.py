@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.networks import session
+from specklestat.core.kernels.networks import session
 
 # Radii are shares of the field of view here. Without any evidence a border's spread is 0.34.
 _SPREAD_LEVELS = np.array([0.16, 0.5, 0.84])  # a median, and a standard deviation to each side

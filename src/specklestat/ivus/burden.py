@@ -22,8 +22,8 @@ from specklestat.ivus.vessel import plaques
 from specklestat.ivus.views import view_of
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, FRAME
-from specklestat.statistics.binning import binned
-from specklestat.statistics.em import FAMILIES, fit_mixture
+from specklestat.stats.binning import binned
+from specklestat.stats.em import FAMILIES, fit_mixture
 
 _SMALLEST_PLAQUE = 60  # samples of the polar grid
 _COMPONENTS, _TOLERANCE = 3, 1e-6  # of each plaque's mixture

@@ -19,7 +19,7 @@ from specklestat.ivus.model import PlaqueModel
 from specklestat.ivus.polar import LABEL_COUNT, LUMEN, TISSUES
 from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.training import Arrays
-from specklestat.statistics.em import FAMILIES
+from specklestat.stats.em import FAMILIES
 
 
 class PlaqueClassifier(BaseEstimator):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from specklestat.core.arrays import Array
+from specklestat.core.kernels.compiling import f32, kernel
+from specklestat.core.kernels.smoothing import TINY
 from specklestat.ivus.polar import Polar
-from specklestat.kernels.compiling import f32, kernel
-from specklestat.kernels.smoothing import TINY
 
 # Stored models depend on the order and meaning of the features, so a change needs a new format.
 _SCALES = (1.0, 2.2, 5.0)

@@ -20,7 +20,7 @@ from specklestat.ivus.features import features
 from specklestat.ivus.network import Network
 from specklestat.ivus.polar import CALCIFIED, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
-from specklestat.statistics.em import FAMILIES, Mixture
+from specklestat.stats.em import FAMILIES, Mixture
 
 FORMAT, FORMAT_VERSION = "specklestat plaque model", 1
 _SMOOTHING = 1.5  # of the scores, in rows of the polar grid

@@ -8,8 +8,8 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import TINY, Margin, blur, total_variation
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import TINY, Margin, blur, total_variation
 from specklestat.scan.stacks import blank
 from specklestat.signal.echo import ring_down
 from specklestat.signal.samples import Envelope

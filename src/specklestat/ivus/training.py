@@ -20,8 +20,8 @@ from specklestat.ivus.polar import LABEL_COUNT, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.labels import checked_labels, mask_at
-from specklestat.statistics.binning import binned
-from specklestat.statistics.em import FAMILIES, fit_mixture
+from specklestat.stats.binning import binned
+from specklestat.stats.em import FAMILIES, fit_mixture
 
 Arrays = ArrayLike | Sequence[ArrayLike]  # one scan or its labels, or several
 METHODS = ("context", "bayes")

@@ -20,8 +20,8 @@ from specklestat.ivus.model import PlaqueModel, acquisition_of
 from specklestat.ivus.outlines import Outlines
 from specklestat.ivus.polar import LIPIDIC, LUMEN, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
-from specklestat.statistics.binning import binned
-from specklestat.statistics.em import FAMILIES, fit_mixture
+from specklestat.stats.binning import binned
+from specklestat.stats.em import FAMILIES, fit_mixture
 
 if TYPE_CHECKING:
     from specklestat.ivus.classifier import PlaqueClassifier

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft
 
 from specklestat.core.arrays import MAD_TO_DEVIATION, Array
-from specklestat.kernels.smoothing import blur, local_mean
+from specklestat.core.kernels.smoothing import blur, local_mean
 from specklestat.lesions.likelihood import BAND, signed_distance
 
 _HALO = 2.5  # blocks: the rim, which may differ though the core does not

@@ -7,8 +7,8 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
+from specklestat.core.kernels.parts import grown
 from specklestat.engine.frame import Frame
-from specklestat.kernels.parts import grown
 from specklestat.lesions.findings import Reason, Region
 from specklestat.lesions.hints import Hints
 from specklestat.lesions.liver import Liver

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.kernels.parts import filled, largest_part
+from specklestat.core.kernels.parts import filled, largest_part
 
 Points = ArrayLike | str  # (sample, line), several of them, or text such as "120,40;130,52"
 CLICK_RADIUS = 3.0  # pixels of a network's input

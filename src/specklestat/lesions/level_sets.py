@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.parts import filled
-from specklestat.kernels.smoothing import blur, local_mean, step_height
+from specklestat.core.kernels.parts import filled
+from specklestat.core.kernels.smoothing import blur, local_mean, step_height
 from specklestat.lesions.planes import without_gain
 
 SMALLEST_AREA = 30  # blocks

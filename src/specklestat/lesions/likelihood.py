@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage, special
 
 from specklestat.core.arrays import Array, Box
-from specklestat.kernels.parts import box_round, filled, largest_part
-from specklestat.kernels.smoothing import blur, potts_sides, smooth
+from specklestat.core.kernels.parts import box_round, filled, largest_part
+from specklestat.core.kernels.smoothing import blur, potts_sides, smooth
 from specklestat.lesions.level_sets import GAP_STEP, SMALLEST_AREA
 from specklestat.maps.cells import Detrended
-from specklestat.statistics.shape import MIN_GAP, shape_of_gap
+from specklestat.stats.shape import MIN_GAP, shape_of_gap
 
 BAND = 7  # blocks to either side of an outline that are compared
 _ROUNDS = 4

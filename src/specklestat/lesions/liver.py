@@ -7,8 +7,8 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
-from specklestat.kernels.parts import dilated, filled, largest_part, main_parts
-from specklestat.kernels.smoothing import smooth
+from specklestat.core.kernels.parts import dilated, filled, largest_part, main_parts
+from specklestat.core.kernels.smoothing import smooth
 from specklestat.lesions import networks
 from specklestat.lesions.findings import Reason, Region, dice
 from specklestat.lesions.hints import Hints

@@ -3,8 +3,8 @@
 import numpy as np
 
 from specklestat.core.arrays import Array
+from specklestat.core.kernels.networks import session
 from specklestat.core.threads import run_each
-from specklestat.kernels.networks import session
 
 STRIDE = 32  # the sides of an input are multiples of this
 

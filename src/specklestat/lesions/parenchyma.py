@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.errors import InputError, NoDataError
+from specklestat.core.kernels.parts import box_round, grown
+from specklestat.core.kernels.smoothing import local_mean
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.io.masks import Regions, read_regions
-from specklestat.kernels.parts import box_round, grown
-from specklestat.kernels.smoothing import local_mean
 from specklestat.lesions.examining import Examination
 from specklestat.lesions.findings import Reason
 from specklestat.lesions.picture import picture_frames

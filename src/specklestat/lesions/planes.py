@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.smoothing import local_mean
+from specklestat.core.kernels.smoothing import local_mean
 from specklestat.maps.cells import Cells
 
 _LEAST_FILLED = 0.3  # of a block's samples, for it to count as echo

@@ -13,7 +13,7 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
-from specklestat.kernels.parts import box_round, dilated, filled, large_parts
+from specklestat.core.kernels.parts import box_round, dilated, filled, large_parts
 from specklestat.lesions import networks
 from specklestat.lesions.contrast import Contrast, contrast, unevenness
 from specklestat.lesions.findings import Reason, Region, dice

@@ -10,12 +10,12 @@ from scipy import ndimage, spatial
 
 from specklestat.core.arrays import Array, Pair, Row
 from specklestat.core.errors import InputError, shape_text
+from specklestat.core.kernels.parts import grown
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.kernels.parts import grown
 from specklestat.lesions.findings import Reason
 from specklestat.lesions.picture import is_picture, picture_frames
-from specklestat.regions.estimates import estimates
+from specklestat.maps.regions.estimates import estimates
 from specklestat.scan.geometry import Geometry, frame_thickness
 from specklestat.scan.labels import checked_labels, checked_mask, mask_at
 from specklestat.scan.model import FRAME

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import (
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import (
     TINY,
     blur,
     gate,
@@ -26,8 +26,8 @@ from specklestat.kernels.smoothing import (
 )
 from specklestat.maps.cells import Detrended
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.noise import clean_log_gap
-from specklestat.statistics.shape import (
+from specklestat.stats.noise import clean_log_gap
+from specklestat.stats.shape import (
     log_gap_variances,
     quick_shapes,
     shape_likelihood,

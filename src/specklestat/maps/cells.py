@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import (
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import (
     TINY,
     Margin,
     blur,
@@ -23,8 +23,8 @@ from specklestat.kernels.smoothing import (
 from specklestat.maps.reflectors import lone_reflectors
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.noise import MOST_NOISE
-from specklestat.statistics.shape import quick_shapes
+from specklestat.stats.noise import MOST_NOISE
+from specklestat.stats.shape import quick_shapes
 
 # scripts/calibrate.py shows what each of the tuned constants does on simulated scans.
 # Brightness is followed with a standard deviation of 4.6 blocks. Finer texture counts towards m.

@@ -11,19 +11,19 @@ from scipy import special
 
 from specklestat.core.arrays import Array, Pair, Row
 from specklestat.core.errors import InputError
+from specklestat.core.kernels.compiling import f32, is_usable, kernel, u64
+from specklestat.core.kernels.sums import Window, local_sums
 from specklestat.core.settings import pair_of, setting
 from specklestat.core.threads import run_spans
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.kernels.compiling import f32, is_usable, kernel, u64
-from specklestat.kernels.sums import Window, local_sums
 from specklestat.maps.cells import Detrended
 from specklestat.maps.fixed import window_maps
 from specklestat.maps.pooled import PooledMap
 from specklestat.maps.sizes import WindowSize
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.entropy import EDGES, rf_entropy
-from specklestat.statistics.shape import BINS, checked_bins
+from specklestat.stats.entropy import EDGES, rf_entropy
+from specklestat.stats.shape import BINS, checked_bins
 
 _BAND_SAMPLES = 50_000  # of the rows whose histograms are held at once
 

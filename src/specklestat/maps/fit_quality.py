@@ -10,16 +10,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array
+from specklestat.core.kernels.sums import Window, middle_size
 from specklestat.core.settings import setting
 from specklestat.core.threads import run_spans
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.kernels.sums import Window, middle_size
 from specklestat.maps.fit_scores import SCORED_LAWS, score_windows
 from specklestat.maps.sizes import WindowSize
 from specklestat.maps.windowed import WindowedMap, window_setting
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.shape import BINS, checked_bins
+from specklestat.stats.shape import BINS, checked_bins
 
 MEASURES = ("ks", "kl", "chi_square", "shape")
 WINDOW = "11x11"  # the chapter's

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from specklestat.core.arrays import Array, rounded_up
-from specklestat.kernels.compiling import (
+from specklestat.core.kernels.compiling import (
     f32,
     fast_exp,
     fast_log,
@@ -20,7 +20,7 @@ from specklestat.kernels.compiling import (
     pasted,
     precise_exp,
 )
-from specklestat.statistics.shape import LEAST_PROBABILITY, shape_of_gap
+from specklestat.stats.shape import LEAST_PROBABILITY, shape_of_gap
 
 # The power of the amplitude that has a Gamma law, and whether its shape is fitted.
 _LAWS = {"rayleigh": (2, False), "nakagami": (2, True), "gamma": (1, True)}

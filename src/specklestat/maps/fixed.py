@@ -4,11 +4,19 @@ import numpy as np
 
 from specklestat.core.arrays import Array, aligned_empty
 from specklestat.core.errors import InputError, shape_text
-from specklestat.kernels.compiling import NAN, f32, fast_log, inline, is_usable, kernel
-from specklestat.kernels.sums import PlainWindow, Window, Work, advance, at_row, middle_size, sweep
-from specklestat.kernels.terms import LOG_MOMENTS, MOMENTS
+from specklestat.core.kernels.compiling import NAN, f32, fast_log, inline, is_usable, kernel
+from specklestat.core.kernels.sums import (
+    PlainWindow,
+    Window,
+    Work,
+    advance,
+    at_row,
+    middle_size,
+    sweep,
+)
+from specklestat.core.kernels.terms import LOG_MOMENTS, MOMENTS
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.shape import MAX_SHAPE, quick_shape, unbiased_shape
+from specklestat.stats.shape import MAX_SHAPE, quick_shape, unbiased_shape
 
 ESTIMATORS = ("corrected", "ml", "moments")
 # The bias correction subtracts 3 / count, so it means nothing for fewer.

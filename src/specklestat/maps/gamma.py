@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Pair
 from specklestat.core.errors import check_option
+from specklestat.core.kernels.sums import Window
 from specklestat.core.settings import setting
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.kernels.sums import Window
 from specklestat.maps.fixed import ESTIMATORS, window_maps
 from specklestat.maps.sizes import WindowSize
 from specklestat.maps.windowed import WindowedMap

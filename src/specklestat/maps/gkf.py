@@ -3,9 +3,9 @@
 import numpy as np
 
 from specklestat.core.arrays import Array, aligned_empty
-from specklestat.kernels.compiling import NAN, f32, is_usable, kernel
-from specklestat.kernels.sums import Window, Work, advance, sweep
-from specklestat.kernels.terms import POWERS
+from specklestat.core.kernels.compiling import NAN, f32, is_usable, kernel
+from specklestat.core.kernels.sums import Window, Work, advance, sweep
+from specklestat.core.kernels.terms import POWERS
 from specklestat.maps.fixed import fewest_samples
 from specklestat.signal.samples import Envelope
 

@@ -8,18 +8,18 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Pair
+from specklestat.core.kernels.compiling import NAN, contiguous, f32, fast_log, is_usable, kernel
+from specklestat.core.kernels.sums import Window, Work, advance, sweep
+from specklestat.core.kernels.terms import XU_MOMENTS
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.kernels.compiling import NAN, contiguous, f32, fast_log, is_usable, kernel
-from specklestat.kernels.sums import Window, Work, advance, sweep
-from specklestat.kernels.terms import XU_MOMENTS
 from specklestat.maps.cells import Detrended
 from specklestat.maps.fixed import fewest_samples
 from specklestat.maps.nakagami import OMEGA
 from specklestat.maps.pooled import PooledMap
 from specklestat.maps.sizes import WindowSize
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.homodyned import inverse_table, look_up
+from specklestat.stats.homodyned import inverse_table, look_up
 
 # Omega follows the speckle a little. In Rayleigh speckle that hides this much more of X than of U.
 _HIDDEN_X = 2.4

@@ -8,15 +8,24 @@ from scipy import special
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
+from specklestat.core.kernels.compiling import (
+    INF,
+    f32,
+    fast_log,
+    inline,
+    kernel,
+    table_place,
+    u32,
+    u64,
+)
+from specklestat.core.kernels.sums import Work, advance, at_row, fixed_window, sweep
+from specklestat.core.kernels.terms import PLANES
 from specklestat.core.threads import run_spans
-from specklestat.kernels.compiling import INF, f32, fast_log, inline, kernel, table_place, u32, u64
-from specklestat.kernels.sums import Work, advance, at_row, fixed_window, sweep
-from specklestat.kernels.terms import PLANES
 from specklestat.maps.fixed import estimate_from_sums, estimator_inputs, fewest_samples
 from specklestat.maps.sizes import nearest_odd
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.shape import quick_shape
+from specklestat.stats.shape import quick_shape
 
 _SMALLEST_SIDE = 5.0  # cells; the paper's smallest kernel is 5 x 5
 _SIDE_RATIO = 1.3

@@ -11,10 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from specklestat.core.arrays import Array, Row
-from specklestat.engine.analysis import Fields, Output
-from specklestat.engine.frame import Frame
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import (
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import (
     TINY,
     doubled,
     guided_sums,
@@ -22,6 +20,8 @@ from specklestat.kernels.smoothing import (
     level_variance,
     local_mean,
 )
+from specklestat.engine.analysis import Fields, Output
+from specklestat.engine.frame import Frame
 from specklestat.maps.adaptive import edge_guide, pooling_guides
 from specklestat.maps.cells import Detrended
 from specklestat.maps.reflectors import REFLECTOR

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
+from specklestat.core.kernels.smoothing import local_mean
 from specklestat.engine.analysis import Output
-from specklestat.kernels.smoothing import local_mean
 
 REFLECTOR = {"reflector": Output("lone reflector, left out of the estimates", dtype=bool)}
 _REACH, _CORE = 7, 2.5  # blocks: the surroundings lie between these distances from a peak

@@ -9,7 +9,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.kernels.sums import Window, middle_size
+from specklestat.core.kernels.sums import Window, middle_size
 from specklestat.signal.cell import CELLS_PER_PULSE_LENGTH
 from specklestat.signal.samples import Envelope
 

@@ -13,8 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import (
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import (
     blur,
     doubled,
     gate,
@@ -24,7 +24,7 @@ from specklestat.kernels.smoothing import (
     smooth,
 )
 from specklestat.maps.cells import Detrended
-from specklestat.statistics.shape import quick_shapes, shape_likelihood
+from specklestat.stats.shape import quick_shapes, shape_likelihood
 
 _REACH = 6  # within which the two sides of an edge are looked for
 _LEAST_STEP = 0.15  # in log gap

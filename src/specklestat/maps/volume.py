@@ -14,19 +14,19 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import TINY, blur, local_mean, smooth, weights_up_to_edge
 from specklestat.core.settings import setting
 from specklestat.engine.analysis import Fields, Pass
 from specklestat.engine.frame import Frame
 from specklestat.engine.runner import run
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import TINY, blur, local_mean, smooth, weights_up_to_edge
 from specklestat.maps.adaptive import SAME_BRIGHTNESS, Pooled, edge_guide, pooled_gap
 from specklestat.maps.cells import Cells, Detrended
 from specklestat.maps.surfaces import CrossSection, surface_guides
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.decorrelation import LONG_LAG, Decorrelation, Fingerprint, gap_correlation
 from specklestat.signal.samples import Envelope
-from specklestat.statistics.shape import log_gap_variances
+from specklestat.stats.shape import log_gap_variances
 
 REACH = 5  # slices to each side that the result draws on
 _EDGE_REACH = 2  # and that edges are found from

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from specklestat.core.kernels.sums import Window, middle_size
 from specklestat.core.settings import setting
 from specklestat.engine.analysis import Analysis, Fields, Output, number
 from specklestat.engine.frame import Frame
-from specklestat.kernels.sums import Window, middle_size
 from specklestat.maps.sizes import Size, WindowSize
 from specklestat.signal.samples import Envelope
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.sums import Window
+from specklestat.core.kernels.sums import Window
 from specklestat.maps.fixed import window_maps
 from specklestat.signal.samples import Envelope
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from specklestat.core.arrays import Array
 
 if TYPE_CHECKING:  # scipy.stats would add a fifth to a short run
-    from specklestat.statistics.laws import Law
+    from specklestat.stats.laws import Law
 
 _DPI = 110
 _PADDING = 0.08  # inches round each panel

@@ -14,8 +14,8 @@ from specklestat.core.errors import as_flags
 from specklestat.engine.analysis import PROBABILITY, Scale
 from specklestat.maps.models import map_outputs
 from specklestat.maps.nakagami import M_SCALE
-from specklestat.regions.summaries import is_percentile
-from specklestat.regions.table import median_columns
+from specklestat.maps.regions.summaries import is_percentile
+from specklestat.maps.regions.table import median_columns
 from specklestat.report.document import cell_text
 from specklestat.report.drawing import Drawing
 from specklestat.report.greys import DYNAMIC_RANGE
@@ -25,7 +25,7 @@ from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.history import recorded_settings
 from specklestat.spectra.scales import SCALES
-from specklestat.statistics.homodyned import AT_BOUND, MAX_ALPHA
+from specklestat.stats.homodyned import AT_BOUND, MAX_ALPHA
 
 METHOD_NAMES = {
     "adaptive": "Adaptive",

@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.errors import InputError, check_option, shape_text
 from specklestat.engine.analysis import PROBABILITY, Scale
+from specklestat.ivus.contour_figures import CONTOUR_COLOURS
 from specklestat.ivus.polar import TISSUES
+from specklestat.ivus.tissue_figures import TISSUE_COLOURS, add_key, is_probability
 from specklestat.report import maps
 from specklestat.report.drawing import OUTLINE, Drawing, add_colour_bar
 from specklestat.report.greys import ECHO, decibels
-from specklestat.report.ivus import TISSUE_COLOURS, add_key, is_probability
 from specklestat.report.panels import MISSING, norm_of
-from specklestat.report.pullbacks import CONTOUR_COLOURS
 from specklestat.report.style import FigureStyle
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry

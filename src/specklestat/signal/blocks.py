@@ -9,8 +9,8 @@ import numpy as np
 
 from specklestat.core.arrays import Array, aligned_empty
 from specklestat.core.caching import lazy
+from specklestat.core.kernels.compiling import NAN, f32, is_usable, kernel, pasted, u64
 from specklestat.core.threads import even_span, run_spans
-from specklestat.kernels.compiling import NAN, f32, is_usable, kernel, pasted, u64
 from specklestat.signal.samples import Envelope
 
 _ROWS_WORTH_A_THREAD = 32

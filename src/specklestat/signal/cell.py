@@ -9,8 +9,8 @@ import numpy as np
 from specklestat.core.arrays import Array, aligned_empty, median
 from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
+from specklestat.core.kernels.compiling import NAN, f32, fast_log, is_usable, kernel, pasted
 from specklestat.core.threads import even_span, run_spans
-from specklestat.kernels.compiling import NAN, f32, fast_log, is_usable, kernel, pasted
 from specklestat.signal.redundancy import fill_redundancy
 
 # A pulse's length is the sound speed times its duration at -20 dB. Its echo, drawn at half the

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import fft, special
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.compiling import f32
-from specklestat.kernels.smoothing import TINY, local_mean
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.smoothing import TINY, local_mean
 from specklestat.signal.samples import Envelope
 
 _BANDS = 3  # of depth: a probe that is tilted moves its far field most

@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
-from specklestat.kernels.smoothing import TINY, blur, local_mean, smooth
+from specklestat.core.kernels.smoothing import TINY, blur, local_mean, smooth
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.cell import RAYLEIGH_DIFFERENCE, speckle_correlation
 from specklestat.signal.samples import Envelope

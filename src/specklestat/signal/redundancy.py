@@ -3,8 +3,8 @@
 import math
 
 from specklestat.core.arrays import Array
-from specklestat.kernels.compiling import inline, kernel
-from specklestat.kernels.sums import at_row
+from specklestat.core.kernels.compiling import inline, kernel
+from specklestat.core.kernels.sums import at_row
 
 FWHM = 2 * math.sqrt(2 * math.log(2))  # of a Gaussian, in standard deviations
 _ORDERS = 12  # of the gap's series that are summed; the rest count as half of the last one's area

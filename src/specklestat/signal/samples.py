@@ -9,7 +9,7 @@ import numpy as np
 from specklestat.core.arrays import Array, Box
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.kernels.compiling import INFINITY_BITS, contiguous, i32, kernel
+from specklestat.core.kernels.compiling import INFINITY_BITS, contiguous, i32, kernel
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.cell import Cell, log_amplitude, measure_cell
 from specklestat.signal.clipping import clipped_by_row, restored_envelope

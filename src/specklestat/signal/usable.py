@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from specklestat.core.arrays import Array, thinned
-from specklestat.kernels.compiling import INFINITY_BITS, i32, kernel
+from specklestat.core.kernels.compiling import INFINITY_BITS, i32, kernel
 from specklestat.scan.signs import some_rows
 
 # Echo never holds one value for this many samples in a row.

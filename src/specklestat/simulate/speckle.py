@@ -7,7 +7,7 @@ from scipy import ndimage, special
 from specklestat.core.arrays import Array, Seed
 from specklestat.core.errors import InputError
 from specklestat.signal.redundancy import FWHM
-from specklestat.statistics.shape import shape_of_gap
+from specklestat.stats.shape import shape_of_gap
 
 CellSize = tuple[float, float]
 _PULSE_REACH = 1.7  # widths at half maximum, which is four standard deviations

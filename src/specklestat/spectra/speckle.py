@@ -9,7 +9,7 @@ from specklestat.core.arrays import Array, Row
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.maps.homodyned import HomodynedK
-from specklestat.regions.estimates import Z_95, estimates
+from specklestat.maps.regions.estimates import Z_95, estimates
 from specklestat.signal.samples import Envelope
 from specklestat.spectra.analysis import SIGNS, interval
 

@@ -10,8 +10,8 @@ from specklestat.core.errors import NoDataError
 from specklestat.engine.analysis import Fields
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.regions.summaries import percentile_columns
-from specklestat.regions.table import region_rows, region_table
+from specklestat.maps.regions.summaries import percentile_columns
+from specklestat.maps.regions.table import region_rows, region_table
 from specklestat.scan.labels import region_masks
 from specklestat.spectra import speckle
 from specklestat.spectra.analysis import INTERVAL, REASON, SpectralAnalysis

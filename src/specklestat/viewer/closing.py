@@ -9,9 +9,10 @@ from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import QMainWindow, QMessageBox
 
 from specklestat.core.errors import InputError
-from specklestat.viewer import keeping, layers
-from specklestat.viewer.sections import name_to_save
-from specklestat.viewer.status import in_panel_words
+from specklestat.toolkit.widgets import layer_saving as keeping
+from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets.section import name_to_save
+from specklestat.toolkit.widgets.status import in_panel_words
 
 _Button = QMessageBox.StandardButton
 

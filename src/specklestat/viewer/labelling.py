@@ -10,9 +10,11 @@ from qtpy.QtWidgets import QCheckBox, QLabel
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.ivus.polar import TISSUES
-from specklestat.viewer import keeping, layers, stored
-from specklestat.viewer.opened import OpenScan
-from specklestat.viewer.sections import Section
+from specklestat.toolkit.widgets import layer_saving as keeping
+from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets.open_scan import OpenScan
+from specklestat.toolkit.widgets.section import Section
+from specklestat.viewer import stored
 
 
 class LabelsSection(Section):

@@ -9,11 +9,12 @@ from qtpy.QtWidgets import QComboBox, QLineEdit
 
 from specklestat.core.errors import InputError
 from specklestat.report.facts import cautions
-from specklestat.viewer import layers, stored
-from specklestat.viewer.opened import OpenScan
+from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets.open_scan import OpenScan
+from specklestat.toolkit.widgets.section import Section
+from specklestat.toolkit.widgets.status import HINTS
+from specklestat.viewer import stored
 from specklestat.viewer.plugin import file_layers
-from specklestat.viewer.sections import Section
-from specklestat.viewer.status import HINTS
 
 # Each view's order of (frame, z, x). The slider runs along the first.
 VIEWS = {"frames": (0, 1, 2), "from the side": (2, 1, 0), "from above": (1, 0, 2)}

@@ -12,9 +12,9 @@ from specklestat.core.errors import InputError
 from specklestat.report import charts
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.labels import mask_at
-from specklestat.viewer import layers
-from specklestat.viewer.opened import OpenScan, Region
-from specklestat.viewer.sections import Section
+from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets.open_scan import OpenScan, Region
+from specklestat.toolkit.widgets.section import Section
 
 _WIDEST = 3.2  # RMS amplitudes, which leaves the legend room beside the curves
 

@@ -8,18 +8,18 @@ from qtpy.QtCore import QTimer
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QMainWindow, QScrollArea, QTabWidget, QVBoxLayout, QWidget
 
-from specklestat.viewer import layers
+from specklestat.ivus.contour_widget import VesselSection
+from specklestat.lesions.widget import LesionSection
+from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets.method_section import DespeckleSection, MapSection
+from specklestat.toolkit.widgets.open_scan import OpenScan
+from specklestat.toolkit.widgets.section import Section
+from specklestat.toolkit.widgets.stage import Stage
 from specklestat.viewer.closing import CloseGuard
-from specklestat.viewer.following import DespeckleSection, MapSection
 from specklestat.viewer.labelling import LabelsSection, PlaqueSection
-from specklestat.viewer.lesions import LesionSection
 from specklestat.viewer.looking import ScanSection
 from specklestat.viewer.measuring import RegionSection
-from specklestat.viewer.opened import OpenScan
 from specklestat.viewer.opengl import guard_removals
-from specklestat.viewer.sections import Section
-from specklestat.viewer.stage import Stage
-from specklestat.viewer.vessels import VesselSection
 
 _SETTLING = 40  # ms after the last change
 _BRUSH = 0.04  # of the frame's width

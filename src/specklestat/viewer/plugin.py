@@ -7,9 +7,10 @@ from typing import Any
 import napari
 
 from specklestat.io.reading import read
-from specklestat.viewer import layers, stored
-from specklestat.viewer.opened import OpenScan
-from specklestat.viewer.stage import share_axes
+from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets.open_scan import OpenScan
+from specklestat.toolkit.widgets.stage import share_axes
+from specklestat.viewer import stored
 
 
 def reader(path: str | list[str]) -> Callable[[Any], list[layers.LayerData]] | None:

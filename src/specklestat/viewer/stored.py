@@ -16,8 +16,9 @@ from specklestat.io.results import load
 from specklestat.ivus.polar import TISSUES
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count
-from specklestat.viewer import keeping, layers
-from specklestat.viewer.opened import OpenScan, SavedResult, given_facts
+from specklestat.toolkit.widgets import layer_saving as keeping
+from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets.open_scan import OpenScan, SavedResult, given_facts
 
 # The variables of a result that are regions, with the role of their layer.
 _REGIONS = {

@@ -1,0 +1,161 @@
+"""Sums over a sliding window, without ever subtracting.
+
+A running sum that subtracts what leaves the window keeps the rounding error of bright tissue
+in the shadow below it, and never recovers from a NaN. Here, along depth, each window is the
+tail of one block of rows plus the head of the next; across lines it is built from runs of 1,
+3, 9, ... neighbours. Rows stream through a small workspace, so a kernel can turn sums into
+estimates while they are still in the cache::
+
+    for row in range(start, stop):
+        sums = advance(work, row, start)  # by channel and column
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from specklestat.core.arrays import Array, aligned_empty, rounded_up
+from specklestat.core.kernels.compiling import contiguous, f32, inline, kernel, pasted, u64
+from specklestat.core.kernels.terms import PLANES, channel_count, fill_terms
+from specklestat.core.threads import run_each, shrinking_spans
+
+_VECTOR = 16
+_SAMPLES_WORTH_A_THREAD = 30_000
+# The workspace is one block of rows, and then these, counted from its end. There are three runs,
+# each followed by a spare row to overrun into.
+_ZEROS, _HEAD, _SUMS, _RUNS = -9, -8, -7, -6
+
+PlainWindow = tuple[int, Array, bool]  # a `Window`, as kernels take it
+# What one thread's sweep needs: its workspace by rows and flat, the source, the terms, the window.
+Work = tuple[Array, Array, Array, int, PlainWindow]
+
+
+class Window(NamedTuple):
+    """A sliding window, cut off at the frame's borders. Its width may change with depth."""
+
+    samples: int
+    lines: Array  # int64: one width for each row, or one for all
+    wraps: bool
+
+
+def fixed_window(size: Sequence[float] | Array, wraps: bool = False) -> Window:
+    """A window of the same (samples, lines) at every row."""
+    return Window(int(size[0]), np.array([size[1]], np.int64), wraps)
+
+
+def middle_size(window: Window) -> tuple[int, int]:
+    """(samples, lines) at the middle depth."""
+    return window.samples, int(window.lines[len(window.lines) // 2])
+
+
+def sweep(
+    driver: Callable[..., None], source: Array, terms: int, window: Window, *rest: object
+) -> None:
+    """Run ``driver(work, start, stop, *rest)`` over all rows, in parallel.
+
+    `source` is float32, laid out (rows, planes, columns).
+    """
+    width = rounded_up(source.shape[2] + max(window.lines.tolist()) // 2 * 2, _VECTOR)
+    shape = window.samples - _ZEROS, channel_count(terms, source.shape[1]), width
+    plain = tuple(window)  # Numba types a plain tuple ten times as fast as a named one
+
+    def run(span: tuple[int, int]) -> None:
+        workspace = aligned_empty(shape)
+        workspace.fill(0)
+        driver((workspace, workspace.reshape(-1), source, terms, plain), *span, *rest)
+
+    # Each span first sums a window's height of rows again, so it must be well over that.
+    shortest = max(_SAMPLES_WORTH_A_THREAD // source[0].size, 2 * window.samples)
+    run_each(run, shrinking_spans(len(source), shortest))
+
+
+def local_sums(source: Array, window: Window, terms: int = PLANES) -> Array:
+    """The window sums of the terms of a (rows, planes, columns) array, in the same layout."""
+    rows, planes, columns = source.shape
+    sums = np.empty((rows, channel_count(terms, planes), columns), np.float32)
+    sweep(_keep_sums, contiguous(source), terms, window, sums)
+    return sums
+
+
+@kernel
+def _keep_sums(work: Work, start: int, stop: int, out: Array) -> None:
+    for row in range(start, stop):
+        sums = advance(work, row, start)
+        for channel in range(out.shape[1]):
+            for j in range(out.shape[2]):
+                out[row, channel, j] = sums[channel, j]
+
+
+@inline
+def at_row(values: Array, row: int) -> int:
+    """The entry for a row, of an array that has one for each row or one for all."""
+    return values[min(row, len(values) - 1)]
+
+
+@pasted
+def advance(work: Work, row: int, start: int) -> Array:
+    """The (channel, column) sums at a row. Rows are taken in order, from `start` on."""
+    rows, flat, source, terms, (samples, widths, wraps) = work
+    margin, lines = (rows.shape[2] - source.shape[2]) // 2, at_row(widths, row)
+    length, last = rows.shape[1] * rows.shape[2], row + (samples - 1) // 2
+    for entering in range(row - samples // 2 if row == start else last, last + 1):
+        slot = entering % samples  # by the frame's rows, so rounding does not depend on threads
+        fill_terms(source, entering, terms, rows, slot, margin)
+        _sum_down(flat, length, samples, slot)
+    if wraps:
+        _wrap(rows[_RUNS], margin, source.shape[2])
+    _sum_across(flat, length, margin - lines // 2, lines)
+    return rows[_SUMS]
+
+
+@pasted
+def _sum_down(flat: Array, row_length: int, samples: int, slot: int) -> None:
+    """Leave, in the first run, the sums down the window that ends with the row in `slot`."""
+    length, entering = u64(row_length), u64(slot * row_length)
+    head, runs = u64(len(flat) + _HEAD * row_length), u64(len(flat) + _RUNS * row_length)
+    for j in range(length):
+        total = flat[head + j] + flat[entering + j]
+        flat[head + j] = total
+        flat[runs + j] = total + flat[entering + length + j]
+    if slot == samples - 1:
+        for j in range(length):
+            flat[head + j] = 0
+        for above in range(samples - 2, 0, -1):
+            tail = u64(above) * length
+            for j in range(length):
+                flat[tail + j] += flat[tail + length + j]
+
+
+@pasted
+def _wrap(sums: Array, margin: int, columns: int) -> None:
+    for channel in range(len(sums)):
+        for j in range(margin):
+            sums[channel, margin - 1 - j] = sums[channel, margin + columns - 1 - j]
+            sums[channel, margin + columns + j] = sums[channel, margin + j]
+
+
+@pasted
+def _sum_across(work: Array, length: int, first: int, lines: int) -> None:
+    """Sum `lines` neighbours from `first` on, one ternary digit of `lines` at a time.
+
+    All channels go as one row of `length` values; their margins keep them apart.
+    """
+    zeros, out = len(work) + _ZEROS * length, len(work) + _SUMS * length
+    runs = len(work) + _RUNS * length
+    source, run, done = runs, 1, 0
+    while done < lines:
+        digit = (lines - done) // run
+        digit = digit % 3 if digit > 3 else digit
+        if digit:  # add so many runs to the sums
+            a, target = source + first + done, out
+            b = a + run if digit > 1 else zeros
+            c = a + 2 * run if digit > 2 else zeros
+            keep, done = done > 0, done + digit * run
+        else:  # make runs three times as long
+            a, b, c, keep = source, source + run, source + 2 * run, False
+            source = target = runs + length * (4 if source == runs + 2 * length else 2)
+            run *= 3
+        for j in range(u64(length)):
+            three = work[u64(a) + j] + work[u64(b) + j] + work[u64(c) + j]
+            work[u64(target) + j] = (work[u64(target) + j] if keep else f32(0)) + three

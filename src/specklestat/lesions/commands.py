@@ -1,0 +1,52 @@
+"""The command that outlines lesions."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from specklestat.core.errors import as_flags
+from specklestat.core.settings import Given
+from specklestat.io.reading import read
+from specklestat.lesions import report as locating
+from specklestat.lesions.figures import PLACED, with_sizes
+from specklestat.lesions.locating import Locating
+from specklestat.lesions.picture import picture_frames
+from specklestat.toolkit.options import (
+    Group,
+    OutputOptions,
+    Preparing,
+    Reading,
+    ScanFile,
+    mask_of,
+    option,
+)
+from specklestat.toolkit.printing import echo_table
+
+_SHOWN = ["frame", "candidate", "score", "sample", "line", "diameter_mm"]
+_SHOWN += ["m", "around_m", "contrast_db"]
+
+
+def locate(
+    file: ScanFile,
+    out: OutputOptions,
+    how: Annotated[Given, Group(Locating.options)],
+    preparing: Preparing,
+    reading: Reading,
+    search: Annotated[Path | None, option("Look only inside this mask.", "MASK")] = None,
+    reference: Annotated[
+        Path | None, option("Your own outlines, to score against.", "MASK")
+    ] = None,
+) -> None:
+    scan = read(file, **reading)
+    within, truth = mask_of(search, scan), mask_of(reference, scan, empty=True)
+    with out.recording(picture_frames(scan, **preparing), locating.FILES) as recording:
+        table = locating.locate_recording(recording, how, within, truth)
+    if missing := table.attrs["without_liver"]:
+        typer.echo(as_flags(locating.without_liver_text(missing, len(recording.frames))))
+    if places := table.attrs["places"]:
+        typer.echo("\n".join([*places, PLACED]))
+    else:
+        typer.echo(f"Candidate regions (not diagnoses): {table['candidate'].nunique()}")
+    if len(table):
+        echo_table(with_sizes(table, _SHOWN))

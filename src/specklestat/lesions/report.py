@@ -1,0 +1,113 @@
+"""Candidate lesions of one scan."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from specklestat.core.arrays import Array, Row
+from specklestat.core.settings import Given
+from specklestat.io.masks import write_volume
+from specklestat.io.tables import write_table
+from specklestat.lesions import figures as lesions
+from specklestat.lesions.locating import NO_LIVER, Locating
+from specklestat.lesions.table import (
+    SET_ASIDE_COLUMNS,
+    agreement,
+    as_table,
+    lesion_rows,
+    set_aside_rows,
+)
+from specklestat.report.recording import MAPS, REPORT, Recording
+from specklestat.report.sequences import Overview
+from specklestat.scan.labels import checked_mask, mask_at
+
+VOLUMES = ("labels.nrrd", "labels.nii.gz")
+FILES = (
+    MAPS,
+    "candidates.png",
+    "candidates.csv",
+    "set-aside.csv",
+    "agreement.csv",
+    REPORT,
+    *VOLUMES,
+)
+_LARGEST_VOLUME = 2**28  # bytes; a volume is built in memory
+
+
+def locate_recording(
+    recording: Recording, how: Given, search: Array | None = None, reference: Array | None = None
+) -> pd.DataFrame:
+    """Write `FILES`, and return the table of candidates. `how` holds options of `Locating`.
+
+    The table's attribute `without_liver` counts the frames that show none, and `places` says where
+    any of the user's points lie.
+    """
+    frames, folder = recording.frames, recording.folder
+    reference = None if reference is None else checked_mask(reference, frames.shape)
+    analysis = Locating(frames=frames, search=search, **how)
+    scale = lesions.probability_scale(has_m="m" in analysis.outputs)
+    overview = Overview(frames, scale, volume=analysis.pools_slices)
+    rows: list[Row] = []
+    aside, scores, without_liver = [], [], 0
+    most = 0, 0  # samples of candidates, and then of liver: the frame with most is shown
+    outcomes = recording.maps(analysis) if analysis.uses_cell else recording.stream(analysis, MAPS)
+    for outcome in outcomes:
+        frame, fields = outcome.frame, outcome.found
+        if fields is None:
+            continue  # it has no candidates; maps.nc and the report give its reason
+        labels, liver = fields["labels"], fields.get("liver", True)
+        rows += lesion_rows(frame, labels, fields["score"])
+        overview.add(frame, fields["probability"], labels > 0)
+        aside += set_aside_rows(frame, fields["set_aside"])
+        if not (analysis.hints or np.any(liver)):
+            without_liver += 1
+        if reference is not None:
+            scores.append(
+                {"frame": frame.number} | agreement(labels, mask_at(reference, frame.position))
+            )
+        if (areas := (int(np.count_nonzero(labels)), int(np.count_nonzero(liver)))) > most:
+            most = areas
+            recording.show(frame, fields)
+    table, set_aside = as_table(rows, frames), pd.DataFrame(aside, columns=SET_ASIDE_COLUMNS)
+    write_table(table, folder / "candidates.csv")
+    write_table(set_aside, folder / "set-aside.csv")
+    hints = analysis.hints
+    report = recording.report(lesions.subject(hints))
+    if hints:
+        report.warning(lesions.PLACED)
+    if without_liver:
+        report.warning(without_liver_text(without_liver, len(frames)))
+    shown = None if reference is None else mask_at(reference, recording.shown.position)
+    title = recording.titled(lesions.subject(hints))
+    figure = lesions.figure(title, recording.shown, recording.result, shown, hints)
+    report.figure(figure, lesions.caption(recording.result, hints), folder / "candidates.png")
+    lesions.describe(report, table, set_aside, analysis)
+    overview.describe(report)
+    if not _export_volumes(folder):
+        report.warning("The labels are too large for one volume. Export part with `frames=`.")
+    if scores:
+        write_table(pd.DataFrame(scores), folder / "agreement.csv")
+        report.heading("Agreement with the reference")
+        report.frame(pd.DataFrame(scores))
+    if analysis.uses_cell:
+        recording.describe_samples(report)
+    recording.finish(report)
+    table.attrs["without_liver"] = without_liver
+    table.attrs["places"] = lesions.hint_places(hints, frames.geometry) if hints else []
+    return table
+
+
+def without_liver_text(count: int, frames: int) -> str:
+    """What to tell a user of frames that show no liver."""
+    return NO_LIVER if count == frames else f"No liver was found in {count} of {frames} frames."
+
+
+def _export_volumes(folder: Path) -> bool:
+    with xr.open_dataset(folder / MAPS, engine="h5netcdf") as result:
+        if result["labels"].nbytes > _LARGEST_VOLUME:
+            return False
+        for name in VOLUMES:
+            write_volume(result["labels"], folder / name)
+    return True

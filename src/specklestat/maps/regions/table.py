@@ -1,0 +1,202 @@
+"""The table of regions."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from specklestat.core.arrays import Array, Box, Pair, Row, thinned
+from specklestat.core.errors import InputError
+from specklestat.engine.analysis import Analysis, Fields
+from specklestat.engine.frame import Frame
+from specklestat.engine.frames import Frames
+from specklestat.engine.runner import Outcome
+from specklestat.io.masks import RoiLike, regions_of
+from specklestat.maps.adaptive import adaptive_m
+from specklestat.maps.fixed import window_maps
+from specklestat.maps.models import map_analysis, map_outputs
+from specklestat.maps.regions.estimates import ESTIMATES, estimates
+from specklestat.maps.regions.summaries import checked_percentiles, percentile_columns
+from specklestat.maps.regions.volumes import VolumeRegions
+from specklestat.maps.sizes import Size
+from specklestat.scan.geometry import Geometry
+from specklestat.scan.labels import WHOLE_FRAME, mask_at
+from specklestat.signal.samples import Envelope
+
+COLUMNS = (
+    *("frame", "time_s", "region", *ESTIMATES, "m_moments_3_pulses", "m_map_median", "m_map_iqr"),
+    *("usable_fraction", "reflector_fraction", "snr_db", "samples", "independent_samples"),
+    *("area_mm2", "reason"),
+)
+TOO_LITTLE = "The region holds too little usable echo."
+
+
+def region_statistics(
+    envelope: ArrayLike,
+    roi: RoiLike | None = None,
+    *,
+    cell: Pair | None = None,
+    exclude: bool = True,
+    model: str | Sequence[str] | None = None,
+    percentiles: Sequence[float] = (),
+    volume: bool = False,
+) -> pd.DataFrame:
+    """m and omega of each region, with 95% confidence intervals.
+
+    Parameters
+    ----------
+    envelope : xarray.DataArray or array_like
+        As for `nakagami`; so are `cell` and `exclude`.
+    roi : array_like, path or box, optional
+        Whole numbers on the scan's grid, 0 outside; each other value is a region. Or a file for
+        `read_mask`, or a box in mm such as ``{"x_mm": (-10, 10), "z_mm": (30, 60)}``. By default
+        the region is every usable sample.
+    model : str or list of str, optional
+        Add the columns of these of `speckle_map`'s models, such as "homodyned-k" and "entropy".
+    percentiles : sequence of float
+        Add these percentiles of each map, from 0 to 100, as columns such as `m_map_p95`.
+    volume : bool
+        The frames are slices of a volume: give one row for each region through all of them.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each frame and region. `m` is not lowered by smooth gain or by brightness
+        edges; docs/results.md defines every column. A region of fewer than 20 independent
+        samples has missing estimates, and a `reason`.
+
+    Examples
+    --------
+    >>> scan, truth = sst.simulate.liver(rng=0)
+    >>> tumour = region_statistics(scan, truth["labels"]).iloc[0]
+    >>> bool(tumour.m_low < tumour.m < tumour.m_high < 0.6)
+    True
+    """
+    frames = Frames.of(envelope, cell=cell, exclude=exclude)
+    regions = regions_of(roi, envelope)
+    labels = regions.labels if regions else None
+    analysis, levels = map_analysis(model), checked_percentiles(percentiles)
+
+    def measure(frame: Frame) -> list[Row]:
+        maps = analysis.run(frame) if model else None  # of the default's maps, only m is needed
+        return region_rows(frame, labels, maps, analysis, levels)
+
+    table = region_table(frames, labels, frames.each(measure), volume=volume)
+    return regions.named(table) if regions else table
+
+
+def region_table(
+    frames: Frames,
+    labels: Array | None,
+    outcomes: Iterable[Outcome[list[Row]]],
+    *,
+    volume: bool = False,
+) -> pd.DataFrame:
+    """The rows of every frame, or of the whole `volume`. One without a result has the reason."""
+    rows, whole = [], VolumeRegions(frames)
+    for outcome in map(whole.watch, outcomes) if volume else outcomes:
+        found = outcome.found
+        if found is None:
+            empty = {"samples": 0, "usable_fraction": 0.0, "reason": outcome.reason}
+            found = [{"region": name, **empty} for name, *_ in _regions(labels, outcome.frame)]
+        rows += [{"frame": outcome.frame.number, **row} for row in found]
+    table = pd.DataFrame(rows)
+    if len(table):
+        table["time_s"] = table["frame"] / (frames.facts.frame_rate or np.nan)
+    table = table.reindex(columns=list(dict.fromkeys([*COLUMNS, *table])))
+    return frames.marked(whole.pooled(table) if volume else table)
+
+
+def median_columns() -> dict[str, str]:
+    """The columns that give a map's median, with that map's name."""
+    return {f"{name}_median": name for name, output in map_outputs().items() if output.summarised}
+
+
+def region_rows(
+    frame: Frame,
+    labels: Array | None,
+    maps: Fields | None = None,
+    analysis: Analysis | None = None,
+    percentiles: Sequence[float] = (),
+) -> list[Row]:
+    """One row for each region of a frame, with the medians of an analysis's `maps` and of m."""
+    envelope, maps = frame.envelope, maps or {}
+    m_map = maps["m"] if "m" in maps else adaptive_m(envelope)
+    conventional, usable = _conventional_map(envelope), envelope.usable
+    summarised = {name: maps[name] for name in median_columns().values() if name in maps}
+    rows = []
+    for name, box, inside in _regions(labels, frame):
+        kept = inside & usable[box]
+        row: Row = {"region": name, "samples": np.count_nonzero(kept), "reason": TOO_LITTLE}
+        row["usable_fraction"] = row["samples"] / np.count_nonzero(inside)
+        row["area_mm2"] = _area(frame.geometry, box, inside)
+        region = envelope if labels is None else envelope.cropped(box).within(inside)
+        if row["samples"]:
+            row |= estimates(region)
+        if "m" in row:
+            low, middle, high = _quartiles(m_map[box][kept])
+            row |= {"m_map_median": middle, "m_map_iqr": high - low, "reason": ""}
+            own = {name: each[box] for name, each in summarised.items()}
+            row |= {f"{name}_median": _quartiles(each[kept])[1] for name, each in own.items()}
+            row |= percentile_columns({"m_map": m_map[box]} | own, kept, percentiles)
+            row["m_moments_3_pulses"] = _mean(conventional[box], kept)
+            row["snr_db"] = _snr(region, kept)
+            row |= analysis.region_measures(region) if analysis else {}
+            if "saturated" in maps:
+                row["saturated_fraction"] = float(maps["saturated"][box][kept].mean())
+        rows.append(row)
+    return rows
+
+
+def _regions(labels: Array | None, frame: Frame) -> Iterator[tuple[int | str, Box, Array]]:
+    """Each region's name, the box round it, and its samples within that."""
+    if labels is None:
+        yield WHOLE_FRAME, np.s_[:, :], np.ones(frame.geometry.shape, bool)
+        return
+    labels = mask_at(labels, frame.position)
+    names = np.unique(labels[labels > 0])
+    numbered = np.searchsorted(names, labels, "right")
+    for name, box in zip(names, ndimage.find_objects(numbered), strict=True):
+        yield int(name), box, labels[box] == name
+
+
+def _area(geometry: Geometry, box: Box, inside: Array) -> float:
+    """In square mm, if the scale is known."""
+    if not geometry.calibrated:
+        return np.nan
+    return float(inside.sum(axis=1) @ geometry.sample_areas()[box[0]])
+
+
+def _mean(values: Array, kept: Array) -> float:
+    """That of the kept samples at which a map has a value."""
+    known = values[kept & np.isfinite(values)]
+    return known.mean(dtype=float) if known.size else np.nan
+
+
+def _quartiles(values: Array) -> Array:
+    """From enough of a smooth map."""
+    values = thinned(values, 100_000)
+    values = np.sort(values[np.isfinite(values)]).astype(float)  # sorting is the faster partition
+    return np.quantile(values, [0.25, 0.5, 0.75]) if values.size else np.full(3, np.nan)
+
+
+def _conventional_map(frame: Envelope) -> Array:
+    with suppress(InputError):  # the frame is smaller than the window
+        return window_maps(frame, Size(3, 3, "pulses").window(frame), "moments")[0]
+    return np.full(frame.shape, np.nan)
+
+
+def _snr(frame: Envelope, kept: Array) -> float:
+    """Echo over noise in dB, if at least half of the region has measured noise at its depth."""
+    if frame.noise is None:
+        return np.nan
+    count = kept.sum(axis=1) * (frame.noise > 0)
+    if count.sum() < kept.sum() / 2:
+        return np.nan
+    rows = count > 0
+    power = np.sum(np.where(kept, frame.amplitude, 0)[rows].astype(float) ** 2)
+    return 10 * math.log10(max(power / np.sum(count[rows] * frame.noise[rows]) - 1, 1e-2))

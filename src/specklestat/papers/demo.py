@@ -1,0 +1,79 @@
+"""A simulated liver scan, mapped by every method and searched for its tumour; and an artery."""
+
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from specklestat.engine.frames import Frames
+from specklestat.io.tables import write_table
+from specklestat.ivus.classifier import PlaqueClassifier
+from specklestat.ivus.plaque_report import classifier_figure
+from specklestat.lesions.locating import locate
+from specklestat.lesions.table import compare_lesions, lesion_table
+from specklestat.maps import report as mapping
+from specklestat.maps.nakagami import Nakagami, nakagami
+from specklestat.report import maps, methods
+from specklestat.report.document import Report
+from specklestat.report.recording import Recording
+from specklestat.scan.history import recorded_settings
+from specklestat.signal.detection import envelope
+from specklestat.simulate.abdomen import liver
+from specklestat.simulate.coronary import artery
+
+FILES = (*mapping.FILES, "methods.png", "candidates.csv", "ivus.png")
+_TRAINING_ARTERIES = 4
+_COMPARED = ("window", "wmc", "mkl")
+
+
+def run_demo(folder: Path, seed: int = 0) -> None:
+    """Write `FILES`."""
+    scan, truth = liver(rng=seed)
+    amplitude = envelope(scan)
+    results = {name: nakagami(amplitude, method=name, exclude=True) for name in _COMPARED}
+    results["adaptive"] = located = locate(amplitude)
+    write_table(lesion_table(amplitude, located["labels"]), folder / "candidates.csv")
+
+    def compare(report: Report) -> list[str]:
+        report.heading("The methods side by side")
+        caption = (
+            "A tumour of sparse scatterers, 1.5 dB darker than the liver, and its outline. The "
+            f"scale of m runs to {maps.METHODS_SCALE.high:g} here, to hold the noisier methods, "
+            "so its colours differ from those above."
+        )
+        report.figure(maps.methods_figure(amplitude, results), caption, folder / "methods.png")
+        report.frame(_errors(results, truth))
+        dice = compare_lesions(located["labels"], truth["labels"])["dice"].item()
+        report.text(f"The outline has a Dice score of {dice:.2f} against the simulated tumour.")
+        return [
+            methods.of_comparison(recorded_settings(results[name]) for name in _COMPARED),
+            methods.of_lesions(recorded_settings(located)),
+            *_ivus_part(report, folder, seed),
+        ]
+
+    recording = Recording(Frames.of(scan), folder)
+    mapping.map_recording(recording, Nakagami(), truth["labels"], compare)
+
+
+def _ivus_part(report: Report, folder: Path, seed: int) -> list[str]:
+    """Add an artery, and return its sentences for the methods."""
+    (scan, _), *others = (artery(rng=[seed, number]) for number in range(1 + _TRAINING_ARTERIES))
+    classifier = PlaqueClassifier().fit([s for s, _ in others], [t["labels"] for _, t in others])
+    report.heading("IVUS")
+    caption = f"A simulated artery, classified by a model trained on {_TRAINING_ARTERIES} others."
+    report.figure(classifier_figure(classifier, scan), caption, folder / "ivus.png")
+    return [
+        "The IVUS data were simulated RF, whose envelope was taken after a time gain and a "
+        "band-pass filter [@vegas2014chapter]. The borders of the lumen and the vessel "
+        "[@mintz2001] were found by a network trained on simulated arteries.",
+        methods.of_classifier(classifier.get_params(), _TRAINING_ARTERIES),
+    ]
+
+
+def _errors(results: dict[str, xr.Dataset], truth: xr.Dataset) -> pd.DataFrame:
+    rows = []
+    for name, result in results.items():
+        error = abs(result["m"] - truth["m"])
+        inside = error.where(truth["labels"] > 0)
+        rows.append((maps.METHOD_NAMES[name], float(error.mean()), float(inside.mean())))
+    return pd.DataFrame(rows, columns=["method", "mean error of m", "inside the tumour"])

@@ -1,0 +1,168 @@
+"""The IVUS chapter's section 4 and its mixtures: which law fits, image by image and by tissue."""
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import stats
+
+from specklestat.core.arrays import Array
+from specklestat.maps.fit_scores import SCORED_LAWS
+from specklestat.papers.claims import Claim, Study, compared, verdict
+from specklestat.report import charts
+from specklestat.stats.binning import binned
+from specklestat.stats.distances import kl_divergence, ks_distance
+from specklestat.stats.em import FAMILIES, fit_mixture
+
+_MEASURES = {"mean_kl": "KL divergence", "mean_ks": "KS distance"}
+_PASS_RATES = {"gamma": "85%", "nakagami": "70%", "rayleigh": "under 10%"}
+_CHAPTERS_IMAGES = 50
+_LEVEL = 0.05  # of significance
+_POWERLESS = 0.9  # a test at 5% that passes this share of the worst law's windows tells nothing
+
+
+def per_image(summaries: Iterable[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+    """One row for each image and law, from each image's `window_summary`."""
+    table = pd.concat(dict(summaries), names=["image"])
+    return table.reset_index(level=0).dropna(subset="mean_ks").reset_index(drop=True)
+
+
+def welch_tests(images: pd.DataFrame) -> pd.DataFrame:
+    """Table 13.1, with the paired test that the design calls for beside Welch's."""
+    rows = []
+    for measure, (first, second) in itertools.product(
+        _MEASURES, itertools.combinations(SCORED_LAWS[::-1], 2)
+    ):
+        a, b = (
+            images.loc[images["model"] == name, measure].to_numpy(float) for name in (first, second)
+        )
+        row = {
+            "measure": _MEASURES[measure],
+            "first": first,
+            "second": second,
+            "difference": a.mean() - b.mean(),
+        }
+        if np.ptp(a - b) > 0:
+            row |= {
+                "welch_p": stats.ttest_ind(a, b, equal_var=False).pvalue,
+                "paired_p": stats.ttest_rel(a, b).pvalue,
+            }
+        rows.append(row)
+    return pd.DataFrame(
+        rows, columns=["measure", "first", "second", "difference", "welch_p", "paired_p"]
+    )
+
+
+def box_figure(images: pd.DataFrame) -> Figure:
+    """Figure 13.5."""
+    figure, panels = charts.chart(2)
+    for axes, (measure, title) in zip(panels, _MEASURES.items(), strict=True):
+        _boxes_of_laws(axes, images[measure], images["model"])
+        axes.set(title=title, ylabel="mean over an image's windows")
+    return figure
+
+
+def _boxes_of_laws(axes: Axes, scores: pd.Series, laws: pd.Series) -> None:
+    charts.boxes(
+        axes, {charts.law_title(law): scores[laws == law].to_numpy() for law in SCORED_LAWS}
+    )
+
+
+def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -> Study:
+    """Figure 13.5, table 13.1 and the pass rates. `developed` is of fully developed speckle."""
+    tests, count = welch_tests(images), images["image"].nunique()
+    scores = images.pivot(index="image", columns="model")
+    claims = [
+        Claim(
+            f"By {title}, Gamma fits best, then Nakagami, then Rayleigh",
+            "figure 13.5",
+            *compared(scores[measure], ("gamma", "nakagami"), ("nakagami", "rayleigh")),
+        )
+        for measure, title in _MEASURES.items()
+    ]
+    worst = float(tests["welch_p"].max(skipna=False))
+    claims.append(
+        Claim(
+            "Every difference is significant by Welch's test",
+            "table 13.1",
+            f"largest p {worst:.2g}",
+            verdict(holds=worst < _LEVEL, refuted=count >= _CHAPTERS_IMAGES),
+            f"With fewer than its {_CHAPTERS_IMAGES} images, a larger p would refute nothing.",
+        )
+    )
+    claims.append(_pass_rate_claim(developed))
+    method = (
+        f"Laws were scored in disjoint 11 x 11 windows, with 30 bins, of {count} {source} after "
+        "the chapter's chain."
+    )
+    figure = box_figure(images), "Figure 13.5: each image's mean score."
+    return Study(
+        "Goodness of fit (IVUS chapter, section 4)",
+        method,
+        claims,
+        {
+            "mean_scores": images.groupby("model")[list(_MEASURES)].mean().reset_index(),
+            "welch_tests": tests,
+        },
+        [figure],
+    )
+
+
+def _pass_rate_claim(images: pd.DataFrame) -> Claim:
+    rates = images.pivot(index="image", columns="model", values="chi_square_pass_rate")
+    pairs = ("nakagami", "gamma"), ("rayleigh", "nakagami"), ("rayleigh", "a tenth")
+    _, holds = compared(rates.assign(**{"a tenth": 0.1}), *pairs)
+    has_power = rates.mean().min() < _POWERLESS
+    return Claim(
+        "Gamma passes the chi-square test most often, then Nakagami, and Rayleigh seldom",
+        ", ".join(f"{name} {rate}" for name, rate in _PASS_RATES.items()),
+        ", ".join(f"{name} {rates[name].mean():.0%}" for name in _PASS_RATES),
+        holds if has_power else None,
+        "Our test allows for correlated samples, which leaves a window of 11 x 11 little power. "
+        "If it rejects no law, it ranks none. The chapter does not give its areas or its test.",
+    )
+
+
+def mixture_scores(amplitudes: Array) -> list[dict[str, object]]:
+    """Each family's mixture of three, fitted to one plaque."""
+    data = binned(amplitudes)
+    fits = {name: fit_mixture(data, family, 3, 1e-8) for name, family in FAMILIES.items()}
+    return [
+        {
+            "family": name,
+            "ks": ks_distance(amplitudes, fit),
+            "kl": kl_divergence(amplitudes, fit),
+            "log_likelihood": fit.log_likelihood,
+        }
+        for name, fit in fits.items()
+    ]
+
+
+def mixture_study(plaques: pd.DataFrame, source: str) -> Study:
+    """The three families on each class of plaque."""
+    means = plaques.groupby(["tissue", "family"], sort=False).mean().reset_index()
+    figure, panels = charts.chart(means["tissue"].nunique(), size=(3.3, 3))
+    claims = []
+    for axes, (tissue, rows) in zip(panels, plaques.groupby("tissue", sort=False), strict=True):
+        _boxes_of_laws(axes, rows["ks"], rows["family"])
+        axes.set(title=tissue.capitalize(), ylabel="KS distance")
+        ks = pd.DataFrame({name: fits["ks"].to_numpy() for name, fits in rows.groupby("family")})
+        claims.append(
+            Claim(
+                f"The Gamma mixture fits {tissue} tissue best",
+                "section 1 (we have not seen its section 6)",
+                *compared(ks, ("gamma", "nakagami"), ("gamma", "rayleigh")),
+                "With three components Gamma and Nakagami are both flexible, and differ little.",
+            )
+        )
+    method = f"Mixtures of three were fitted to each tissue of the {source}, and compared by KS."
+    return Study(
+        "Mixtures by tissue (IVUS chapter)",
+        method,
+        claims,
+        {"mean_scores": means},
+        [(figure, "One fit for each frame.")],
+    )

@@ -1,0 +1,159 @@
+"""The IVUS chapter's section 2: what interpolation does to Rayleigh speckle."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy import ndimage, stats
+
+from specklestat.core.arrays import Array
+from specklestat.ivus.polar import row_means
+from specklestat.maps.fit_scores import SCORED_LAWS
+from specklestat.papers.claims import Claim, Difference, Study, compared
+from specklestat.report import charts
+from specklestat.simulate.speckle import nakagami_speckle
+from specklestat.simulate.textures import random_walk
+from specklestat.stats.distances import ks_distance
+from specklestat.stats.laws import fit_distribution
+from specklestat.stats.rayleigh_sum import RayleighSum
+
+_TERMS = range(2, 21)
+_IMAGES = 5
+_CLOSE_FIT = 0.01  # a KS distance that a histogram would not show
+_APPROXIMATIONS = ("gamma", "normal")
+_RAW, _INTERPOLATED, _CORRELATED = "random walk", "random walk, bilinear", "correlated, mean of 8"
+
+
+def interpolation_study(size: int, rng: np.random.Generator) -> Study:
+    """Figures 13.2 and 13.3, on images of `size` a side."""
+    errors = pd.DataFrame(
+        {
+            "terms": count,
+            "weights": kind,
+            **{name: RayleighSum(weights / weights.sum()).error(name) for name in _APPROXIMATIONS},
+        }
+        for count in _TERMS
+        for kind, weights in (("equal", np.ones(count)), ("random", rng.random(count)))
+    )
+    samples, rows = {}, []
+    for image in range(_IMAGES):
+        samples = _samples(size, rng)
+        rows += [{"data": name, "image": image, **_distances(x)} for name, x in samples.items()]
+    distances = pd.DataFrame(rows)
+    figures = [
+        (
+            _characteristic_figure(errors),
+            "Figure 13.2: characteristic functions, and the error of each approximation.",
+        ),
+        (
+            _histogram_figure(samples),
+            "Figure 13.3: speckle, and its histogram before and after interpolation.",
+        ),
+    ]
+    method = (
+        f"Sums of Rayleighs were computed exactly, and laws were compared by their KS distance in "
+        f"{_IMAGES} simulated images of {size} x {size} samples."
+    )
+    means = distances.drop(columns="image").groupby("data", sort=False).mean().reset_index()
+    tables = {"approximation_errors": errors, "ks_distances": means}
+    return Study(
+        "Interpolation (IVUS chapter, section 2)",
+        method,
+        _claims(errors, distances),
+        tables,
+        figures,
+    )
+
+
+def _samples(size: int, rng: np.random.Generator) -> dict[str, Array]:
+    walk = random_walk(np.ones((size, size)), rng=rng)
+    between = rng.uniform(0, size - 1, (2, size, size))
+    oversampled = nakagami_speckle(np.ones((8 * size, size)), 1, (4.7, 0.5), rng=rng)
+    return {
+        _RAW: walk,
+        _INTERPOLATED: ndimage.map_coordinates(walk, between, order=1),
+        _CORRELATED: row_means(oversampled, 8),
+    }
+
+
+def _distances(x: Array) -> dict[str, float]:
+    laws = {name: fit_distribution(x, name) for name in SCORED_LAWS} | {
+        "normal": stats.norm(x.mean(), x.std())
+    }
+    return {name: ks_distance(x, law) for name, law in laws.items()}
+
+
+def _claims(errors: pd.DataFrame, distances: pd.DataFrame) -> list[Claim]:
+    raw, interpolated, correlated = (rows for _, rows in distances.groupby("data", sort=False))
+    wins = int((errors["gamma"] < errors["normal"]).sum())
+    over_limit = Difference.of(raw["rayleigh"], _CLOSE_FIT)
+    return [
+        Claim(
+            "Gamma approximates a sum of Rayleighs better than the normal law",
+            "figure 13.2",
+            f"in {wins} of {len(errors)} cases, computed exactly",
+            wins == len(errors),
+        ),
+        Claim(
+            "Random-walk speckle is Rayleigh before interpolation",
+            "figure 13.3b",
+            f"KS less a limit of {_CLOSE_FIT}: {over_limit}",
+            over_limit.is_negative,
+        ),
+        Claim(
+            "After interpolation Gamma fits better than Rayleigh and normal",
+            "figure 13.3c",
+            *compared(interpolated, ("gamma", "rayleigh"), ("gamma", "normal")),
+        ),
+        Claim(
+            "After interpolating independent samples Gamma fits better than Nakagami",
+            "section 1",
+            *compared(interpolated, ("gamma", "nakagami")),
+            "A sum of independent Rayleighs is less skewed than the Gamma law of the same mean "
+            "and variance.",
+        ),
+        Claim(
+            "After averaging correlated samples Gamma fits better than Nakagami",
+            "section 4",
+            *compared(correlated, ("gamma", "nakagami")),
+            "Oversampled RF is correlated, so this is the case that real scans present.",
+        ),
+    ]
+
+
+def _characteristic_figure(errors: pd.DataFrame) -> Figure:
+    figure, (curves, *panels) = charts.chart(3)
+    law, t = RayleighSum([0.25] * 4), np.linspace(0, 12, 300)
+    for name, style in ((None, "k"), ("gamma", "C0--"), ("normal", "C1:")):
+        curves.plot(t, law.characteristic(t, name).real, style, label=name or "exact")
+        if name:
+            curves.plot(
+                t,
+                abs(law.characteristic(t, name) - law.characteristic(t)),
+                style[:2] + "-.",
+                lw=0.8,
+                label=f"{name}'s error",
+            )
+    curves.set(title="Four equal terms", xlabel="t", ylabel="real part")
+    for axes, (kind, rows) in zip(panels, errors.groupby("weights"), strict=True):
+        axes.plot(rows["terms"], rows[list(_APPROXIMATIONS)], marker=".", label=_APPROXIMATIONS)
+        axes.set(
+            title=f"{kind.capitalize()} weights",
+            xlabel="terms",
+            ylabel="greatest error",
+            ylim=(0, None),
+            xticks=range(2, 21, 3),
+        )
+    for axes in (curves, *panels):
+        axes.legend(frameon=False, fontsize=8)
+    return figure
+
+
+def _histogram_figure(samples: dict[str, Array]) -> Figure:
+    figure, (picture, *panels) = charts.chart(4, size=(3.3, 3))
+    picture.imshow(samples[_RAW][:100, :100], cmap="gray")
+    picture.set_title("Simulated speckle")
+    picture.set_axis_off()
+    for axes, (name, x) in zip(panels, samples.items(), strict=True):
+        charts.histogram(axes, x, {law: fit_distribution(x, law) for law in SCORED_LAWS})
+        axes.set_title(name.capitalize())
+    return figure

@@ -1,0 +1,158 @@
+"""What the IVUS chapter builds on its mixture: probability maps, a classifier and a filter.
+
+We have not seen those sections, so the claims are what its introduction implies.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from specklestat.core.arrays import Array
+from specklestat.despeckling.filters import despeckle
+from specklestat.despeckling.quality import anatomy_lost, quality
+from specklestat.ivus import chain
+from specklestat.ivus import tissue_figures as figures
+from specklestat.ivus.classifier import PlaqueClassifier
+from specklestat.ivus.polar import CALCIFIED, LUMEN, TISSUES, isotropic_factor
+from specklestat.ivus.vessel import COMPONENTS, probability_maps
+from specklestat.papers.claims import Claim, Difference, Study, all_of
+from specklestat.report import charts
+from specklestat.report.greys import brightest
+from specklestat.report.panels import Panels
+from specklestat.scan.geometry import Geometry
+
+Artery = tuple[xr.DataArray, Array]  # polar RF, and its true labels
+_UNSEEN = "our reading of section 1 (we have not seen its section {})"
+_FAMILIES = ("gamma", "nakagami", "rayleigh")
+_FILTERS = ("posrad", "srad", "nonlocal")
+_FILTER_TITLES = {
+    "unfiltered": "Unfiltered (simulated)",
+    "posrad": "POSRAD",
+    "srad": "SRAD",
+    "nonlocal": "Non-local",
+}
+_CNR = "contrast-to-noise ratio"
+
+
+def on_reconstructed_grid(labels: Array) -> Array:
+    """A frame's labels at the rows that `chain.reconstruct` keeps."""
+    factor = isotropic_factor(labels.shape)
+    return labels[factor // 2 :: factor][: len(labels) // factor]
+
+
+def probability_study(arteries: Sequence[Artery]) -> Study:
+    """Whether the posteriors of a frame's own mixture mark blood and calcium."""
+    results = [probability_maps(scan) for scan, _ in arteries]
+    table = pd.DataFrame(
+        {"artery": number, "tissue": tissue}
+        | {
+            f"component_{k}": np.nanmean(result[f"component_{k}"].values[labels == label])
+            for k in range(1, COMPONENTS + 1)
+        }
+        for number, (result, (_, labels)) in enumerate(zip(results, arteries, strict=True))
+        for label, tissue in TISSUES.items()
+        if (labels == label).any()
+    )
+    claims = []
+    for component, which, label in ((1, "darkest", LUMEN), (COMPONENTS, "brightest", CALCIFIED)):
+        means = table.pivot(index="artery", columns="tissue", values=f"component_{component}")
+        own = means.pop(TISSUES[label])
+        gap = Difference.of(own, means.max(axis=1))
+        claims.append(
+            Claim(
+                f"The {which} component's map marks {TISSUES[label]} tissue",
+                _UNSEEN.format(6),
+                f"probability {own.mean():.2f}, above the next tissue by {gap}",
+                gap.is_positive,
+                "Components are bands of brightness, so other tissue of that brightness shares it.",
+            )
+        )
+    return Study(
+        "Probability maps (IVUS chapter)",
+        f"Gamma mixtures of {COMPONENTS} were fitted to {len(arteries)} simulated arteries.",
+        claims,
+        {"mean_probabilities": table.drop(columns="artery").groupby("tissue").mean().reset_index()},
+        [(figures.probabilities(results[0]), "The first artery, polar and Cartesian.")],
+    )
+
+
+def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> Study:
+    """Bayes' rule with each family's mixtures, beside our own classifier, on unseen arteries."""
+    classifiers = {name: PlaqueClassifier("bayes", family=name) for name in _FAMILIES}
+    accuracies = {}
+    for name, classifier in (classifiers | {"context (ours)": PlaqueClassifier()}).items():
+        classifier.fit([scan for scan, _ in training], [labels for _, labels in training])
+        accuracies[name] = np.array(
+            [
+                np.mean((classifier.predict(scan).values == labels)[labels > 0])
+                for scan, labels in testing
+            ]
+        )
+    gaps = {name: Difference.of(accuracies["gamma"], accuracies[name]) for name in _FAMILIES[1:]}
+    claims = [
+        Claim(
+            "Gamma mixtures classify tissue better than Nakagami and Rayleigh mixtures",
+            _UNSEEN.format(6),
+            "its accuracy less that of " + "; ".join(f"{name} {gap}" for name, gap in gaps.items()),
+            all_of(gap.is_positive for gap in gaps.values()),
+        ),
+        Claim(
+            "Four tissues are classified with an accuracy of 87%",
+            "86.56%, in the abstract of the authors' later paper",
+            f"{accuracies['gamma'].mean():.0%} of samples, by Bayes' rule",
+            None,
+            "That figure is of real plaques, which are not public. Simulations cannot test it.",
+        ),
+    ]
+    figure, (axes,) = charts.chart(size=(6, 3.2))
+    charts.boxes(axes, {charts.law_title(name): each for name, each in accuracies.items()})
+    axes.set(ylabel="accuracy")
+    means = pd.DataFrame(accuracies).mean().rename_axis("classifier").reset_index(name="accuracy")
+    return Study(
+        "The classifier (IVUS chapter)",
+        f"Classifiers were trained on {len(training)} simulated arteries, and scored on the "
+        f"labelled samples of {len(testing)} others.",
+        claims,
+        {"accuracies": means},
+        [(figure, "One dot for each unseen artery.")],
+    )
+
+
+def filter_study(arteries: Sequence[Artery]) -> Study:
+    """The filter that probability maps steer, beside two that need none."""
+    rows, shown = [], dict[str, xr.DataArray]()
+    for scan, labels in arteries:
+        envelope, coarse = chain.reconstruct(scan), on_reconstructed_grid(labels)
+        is_soft = (coarse > LUMEN) & (coarse != CALCIFIED)
+        regions = np.select([coarse == LUMEN, is_soft], [1, 2])
+        images = {"unfiltered": envelope} | {n: despeckle(envelope, method=n) for n in _FILTERS}
+        levels = {name: 20 * np.log10(image.values) for name, image in images.items()}
+        for name, image in images.items():
+            lost = anatomy_lost(levels["unfiltered"], levels[name])
+            contrast = quality(image.values, regions, linear=True)[_CNR]
+            rows.append({"filter": name, _CNR: contrast, "anatomy lost (dB)": lost})
+        shown = shown or images
+    table = pd.DataFrame(rows)
+    before, after = (table.loc[table["filter"] == name, _CNR] for name in ("unfiltered", "posrad"))
+    gap = Difference.of(after, before)
+    claim = Claim(
+        "The filter that probability maps steer makes plaque stand out from blood",
+        _UNSEEN.format(7),
+        f"{_CNR} {after.mean():.2f}, up by {gap}",
+        gap.is_positive,
+        "POSRAD, by the same authors, stands in for the chapter's filter. Any blur raises this "
+        "score, so weigh it against the anatomy lost.",
+    )
+    panels = Panels(Geometry.of(shown["unfiltered"]), len(shown))
+    for name, image in shown.items():
+        panels.bmode(_FILTER_TITLES[name], image.values, brightest(shown["unfiltered"].values))
+    return Study(
+        "The filter (IVUS chapter)",
+        f"The polar envelopes of {len(arteries)} simulated arteries were filtered at the default "
+        "settings, and the lumen was compared with the soft plaque.",
+        [claim],
+        {"mean_scores": table.groupby("filter", sort=False).mean().reset_index()},
+        [(panels.figure, "The first artery.")],
+    )

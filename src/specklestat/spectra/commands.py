@@ -1,0 +1,50 @@
+"""The command for attenuation and backscatter."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from specklestat.core.errors import as_flags
+from specklestat.io.reading import read
+from specklestat.lesions.parenchyma import Roi
+from specklestat.spectra import report as spectra
+from specklestat.spectra.figures import NO_PHANTOM, region_summary
+from specklestat.spectra.sampling import echo_frames
+from specklestat.spectra.settings import SpectralSettings
+from specklestat.spectra.spectral import ReferencePhantom, spectral_columns
+from specklestat.toolkit.options import (
+    Mask,
+    OutputOptions,
+    Reading,
+    RoiOption,
+    ScanFile,
+    Spectral,
+    mask_of,
+    option,
+)
+from specklestat.toolkit.printing import echo_table
+
+
+def spectral(
+    file: ScanFile,
+    out: OutputOptions,
+    how: Spectral,
+    reading: Reading,
+    phantom: Annotated[
+        Path | None, option("A uniform phantom at the same settings.", "FILE")
+    ] = None,
+    roi: RoiOption = None,
+    mask: Mask = None,
+) -> None:
+    settings, scan, reference = SpectralSettings.given(**how), read(file, **reading), None
+    settings.require_phantom(phantom is not None)
+    frames, regions = echo_frames(scan, "scan", mask_of(mask, scan)), Roi.read(roi, scan)
+    if phantom is not None:
+        reference = ReferencePhantom.of(read(phantom, **reading | {"frames": None}))
+    columns = spectral_columns(frames, reference, settings)
+    with out.recording(frames, spectra.FILES, regions) as recording:
+        table = spectra.spectral_recording(recording, columns, regions.labels)
+    if phantom is None:
+        typer.echo(f"Note: {as_flags(NO_PHANTOM)}", err=True)
+    echo_table(region_summary(table))

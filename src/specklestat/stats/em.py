@@ -1,0 +1,246 @@
+"""Expectation-maximisation for mixtures in which a power of the amplitude is Gamma distributed."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from specklestat.core.arrays import Array
+from specklestat.core.errors import InputError, NoDataError
+from specklestat.core.kernels.compiling import contiguous, f32, fast_exp, fast_log, kernel
+from specklestat.stats.binning import Binned
+from specklestat.stats.shape import MAX_SHAPE, exact_shape
+
+SAMPLES_PER_COMPONENT = 10
+MOST_COMPONENTS = 8
+_STRETCH = 1024  # samples, whose posteriors stay in the cache until they are normalised
+
+
+@dataclass(frozen=True)
+class Family:
+    """amplitude ** `power` is Gamma distributed, with a free shape or a fixed one."""
+
+    power: int
+    fixed_shape: float = 0.0
+
+
+FAMILIES = {"gamma": Family(1), "nakagami": Family(2), "rayleigh": Family(2, fixed_shape=1.0)}
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A fitted mixture, darkest component first. Shapes and scales are of amplitude ** power."""
+
+    family: Family
+    weights: Array
+    shapes: Array
+    scales: Array
+    smallest: float = 0.0  # the amplitude that a zero is taken for
+    log_likelihood: float = math.nan  # per sample, of the amplitude
+    iterations: int = 0
+    converged: bool = True
+
+    @property
+    def parameter_count(self) -> int:
+        """The free parameters."""
+        return len(self.weights) * (2 if self.family.fixed_shape else 3) - 1
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Each component's weight, shape and scale, numbered from 1."""
+        table = {"weight": self.weights, "shape": self.shapes, "scale": self.scales}
+        return {
+            f"{name}_{k + 1}": float(v[k])
+            for k in range(len(self.weights))
+            for name, v in table.items()
+        }
+
+    @property
+    def levels(self) -> Array:
+        """Each component's typical amplitude."""
+        return (self.shapes * self.scales) ** (1 / self.family.power)
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether a component has shrunk onto one value, where the likelihood has no bound."""
+        return bool(np.any(self.shapes > 0.999 * MAX_SHAPE))
+
+    def bic(self, samples: float) -> float:
+        """The Bayesian information criterion on the data of the fit; lower is better."""
+        return self.parameter_count * math.log(samples) - 2 * samples * self.log_likelihood
+
+    def log_terms(self, x: Array) -> Array:
+        """The log of each component's weighted density of the amplitude, along a last axis."""
+        power, x = self.family.power, np.maximum(x, self.smallest)[..., None]
+        y = (x / self.scales ** (1 / power)) ** power
+        offset = np.log(self.weights * power) - special.gammaln(self.shapes)
+        return offset + self.shapes * np.log(y) - y - np.log(x)
+
+    def log_density(self, x: Array) -> Array:
+        """The log density of the amplitude, comparable between families."""
+        return special.logsumexp(self.log_terms(x), axis=-1)
+
+    def cdf(self, x: Array) -> Array:
+        """The probability of an amplitude up to x."""
+        scaled = x[..., None] ** self.family.power / self.scales
+        return special.gammainc(self.shapes, scaled) @ self.weights
+
+    def probability_maps(self, amplitude: Array) -> Array:
+        """Each component's posterior, along a first axis, in single precision. NaN stays NaN."""
+        unit = self.levels.max()
+        scales = self.scales / unit**self.family.power
+        offsets = np.log(self.weights) - special.gammaln(self.shapes) - self.shapes * np.log(scales)
+        x = contiguous(np.maximum(amplitude, self.smallest).ravel() / unit) ** self.family.power
+        maps = np.empty((len(scales), x.size), np.float32)
+        _posteriors(x, np.array([offsets, self.shapes, 1 / scales], np.float32), maps)
+        return maps.reshape(-1, *amplitude.shape)
+
+
+def fit_mixture(
+    data: Binned, family: Family, components: int, tolerance: float = 1e-9, most: int = 10_000
+) -> Mixture:
+    """Fit from groups of equal count, so the same data always give the same result."""
+    if data.samples < SAMPLES_PER_COMPONENT * components or len(data.counts) < 2 * components:
+        raise NoDataError(
+            f"{components} components need at least {SAMPLES_PER_COMPONENT * components} usable "
+            f"samples with {2 * components} different values; got {data.samples} with "
+            f"{len(data.counts)}. Use more samples or fewer components."
+        )
+    y, log_y = data.moments[family.power - 1], family.power * data.moments[2]
+    state = np.empty((3, components))
+    _maximise(_starting_sums(data, y, log_y, components), family.fixed_shape, state)
+    log_widths = data.log_widths + math.log(family.power) - data.moments[2]
+    shares, fixed = data.counts / data.counts.sum(), family.fixed_shape
+    likelihood, steps = _iterate(
+        (shares, data.starts, y, log_y, log_widths), state, fixed, tolerance, most
+    )
+    weights, shapes, means = np.exp(state[:, np.argsort(state[2])])
+    scales = means / shapes * data.unit**family.power
+    likelihood -= math.log(data.unit) * shares[np.diff(data.starts) == 1].sum()
+    return Mixture(family, weights, shapes, scales, data.smallest, likelihood, steps, steps < most)
+
+
+def best_mixture(
+    data: Binned, family: Family, samples: float, tolerance: float = 1e-9, most: int = 10_000
+) -> Mixture:
+    """The fit with the least BIC for this many independent samples, of up to 8 components."""
+    best = fit_mixture(data, family, 1, tolerance, most)
+    for components in range(2, MOST_COMPONENTS + 1):
+        try:
+            fit = fit_mixture(data, family, components, tolerance, most)
+        except InputError:
+            break
+        if not fit.collapsed and fit.bic(samples) < best.bic(samples):
+            best = fit
+        elif components > len(best.weights) + 1:
+            break
+    return best
+
+
+def _starting_sums(data: Binned, y: Array, log_y: Array, components: int) -> Array:
+    """The weight and the sums of y and log y in consecutive groups of equal weight."""
+    sizes = np.diff(data.starts)
+    order = np.argsort(y)
+    weight = (np.repeat(data.counts / sizes, sizes) / data.counts.sum())[order]
+    running = np.cumsum(weight * np.array([np.ones_like(y), y[order], log_y[order]]), axis=1)
+    cuts = np.linspace(0, 1, components + 1)
+    at_cuts = [np.interp(cuts, np.r_[0, running[0]], np.r_[0, total]) for total in running]
+    return np.diff(at_cuts, axis=1)
+
+
+@kernel
+def _iterate(
+    data: Any, state: Array, fixed_shape: float, tolerance: float, most: int
+) -> tuple[float, int]:
+    """Improve `state`, the logs of weights, shapes and means, in place.
+
+    Each round takes two EM steps and leaps on along their path, unless that loses likelihood
+    (SQUAREM; Varadhan and Roland, 2008). That needs a tenth as many steps.
+    """
+    first, second, leap, landed = state.copy(), state.copy(), state.copy(), state.copy()
+    steps, limit, previous = 0, 4.0, -np.inf
+    while steps < most:
+        likelihood = _step(data, state, fixed_shape, first)
+        if likelihood - previous < tolerance:
+            return likelihood, steps
+        previous, to_beat = likelihood, _step(data, first, fixed_shape, second)
+        speed = bend = 1e-300
+        for i, k in np.ndindex(state.shape):
+            speed += (first[i, k] - state[i, k]) ** 2
+            bend += (second[i, k] - 2 * first[i, k] + state[i, k]) ** 2
+        reach = min(max(math.sqrt(speed / bend), 1), limit)
+        for i, k in np.ndindex(state.shape):
+            move = (1 - reach) ** 2 * state[i, k] + 2 * reach * (1 - reach) * first[i, k]
+            leap[i, k] = second[i, k] + min(max(move + (reach**2 - 1) * second[i, k], -1), 1)
+        gained = _step(data, leap, fixed_shape, landed) >= to_beat
+        for i, k in np.ndindex(state.shape):
+            state[i, k] = landed[i, k] if gained else second[i, k]
+        steps, limit = steps + 3, min(limit * 2, 1e4) if gained else max(limit / 4, 1)
+    return _step(data, state, fixed_shape, first), most
+
+
+@kernel
+def _step(data: Any, state: Array, fixed_shape: float, out: Array) -> float:
+    """One EM step from `state` to `out`. Returns the mean log-likelihood of `state`."""
+    shares, starts, y, log_y, log_widths = data
+    count = state.shape[1]
+    terms, sums = np.empty((len(y), count)), np.zeros((3, count))
+    total_weight = likelihood = 0.0
+    for k in range(count):
+        shape = math.exp(state[1, k])
+        rate = shape / math.exp(state[2, k])
+        offset = state[0, k] - math.lgamma(shape) + shape * math.log(rate)
+        total_weight += math.exp(state[0, k])
+        for j in range(len(y)):
+            terms[j, k] = offset + log_widths[j] + shape * log_y[j] - rate * y[j]
+    for group in range(len(shares)):
+        peak, total = -np.inf, 0.0
+        for j in range(starts[group], starts[group + 1]):
+            for k in range(count):
+                peak = max(peak, terms[j, k])
+        for j in range(starts[group], starts[group + 1]):
+            for k in range(count):
+                terms[j, k] = math.exp(max(terms[j, k] - peak, -200))
+                total += terms[j, k]
+        likelihood += shares[group] * (peak + math.log(total))
+        for j in range(starts[group], starts[group + 1]):
+            for k in range(count):
+                share = shares[group] / total * terms[j, k]
+                sums[0, k] += share
+                sums[1, k] += share * y[j]
+                sums[2, k] += share * log_y[j]
+    _maximise(sums, fixed_shape, out)
+    return likelihood - math.log(total_weight)
+
+
+@kernel
+def _maximise(sums: Array, fixed_shape: float, state: Array) -> None:
+    for k in range(sums.shape[1]):
+        log_mean = math.log(sums[1, k] / sums[0, k])
+        shape = fixed_shape or exact_shape(log_mean - sums[2, k] / sums[0, k])
+        state[0, k], state[1, k], state[2, k] = math.log(sums[0, k]), math.log(shape), log_mean
+
+
+@kernel
+def _posteriors(y: Array, parameters: Array, out: Array) -> None:
+    logs, peak, total = np.empty((3, _STRETCH), np.float32)
+    for start in range(0, len(y), _STRETCH):
+        part = y[start : start + _STRETCH]
+        for j in range(len(part)):
+            logs[j], peak[j], total[j] = fast_log(part[j]), -np.inf, f32(0) * part[j]
+        for k in range(len(out)):
+            terms, (offset, shape, rate) = out[k, start:], parameters[:, k]
+            for j in range(len(part)):
+                terms[j] = offset + shape * logs[j] - rate * part[j]
+                peak[j] = max(peak[j], terms[j])
+        for k in range(len(out)):
+            terms = out[k, start:]
+            for j in range(len(part)):
+                terms[j] = fast_exp(max(terms[j] - peak[j], f32(-40)))
+                total[j] += terms[j]
+        for k in range(len(out)):
+            terms = out[k, start:]
+            for j in range(len(part)):
+                terms[j] /= total[j]

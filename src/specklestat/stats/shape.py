@@ -1,0 +1,117 @@
+"""The shape of a Gamma law from its log-moment gap, log(mean x) - mean(log x).
+
+Nakagami m is the Gamma shape of intensity, so this one solver serves both.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from specklestat.core.arrays import Array
+from specklestat.core.errors import InputError
+from specklestat.core.kernels.compiling import f32, inline, kernel
+
+BINS = 30  # of a histogram, unless others are asked for
+LEAST_PROBABILITY = 1e-12  # of a bin; a difference of CDFs under this is rounding error
+MAX_SHAPE = 1000.0  # a flat patch has no finite shape
+MIN_GAP = 0.5 / MAX_SHAPE
+_LOG_STEP = 0.1  # of the gap, over which a slope is taken
+
+
+def checked_bins(bins: int) -> int:
+    """A number of histogram bins."""
+    if not 2 <= bins <= 1000:
+        raise InputError(f"`bins=` lies between 2 and 1000; got {bins}.")
+    return int(bins)
+
+
+def gap_of_shape(shape: Array | float) -> Array:
+    """The log-moment gap of a Gamma law."""
+    return np.log(shape) - special.digamma(shape)
+
+
+def shape_of_gap(gap: ArrayLike) -> Array:
+    """The maximum-likelihood shape, to double precision."""
+    gaps = np.array(gap, float, order="C")
+    _solve_in_place(gaps.reshape(-1))
+    return gaps[()]
+
+
+@kernel
+def _solve_in_place(gaps: Array) -> None:
+    for i in range(len(gaps)):
+        gaps[i] = exact_shape(gaps[i])
+
+
+@inline
+def exact_shape(gap: float) -> float:
+    """`shape_of_gap` for kernels, by Newton's method on the inverse of the shape."""
+    if gap <= MIN_GAP:
+        return MAX_SHAPE
+    shape = (3 - gap + math.sqrt((gap - 3) * (gap - 3) + 24 * gap)) / (12 * gap)
+    for _ in range(3):
+        # The digamma function and its slope, by their series at shape + 8 and by recurrence.
+        far = shape + 8
+        r = 1 / (far * far)
+        own = 0.5 / far + r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r * (1 / 240 - r / 132))))
+        own += math.log(shape / far)
+        variance = 1 / far + r * (0.5 + (1 / 6 - r * (1 / 30 - r / 42)) / far) - 1 / shape
+        for k in range(8):
+            step = 1 / (shape + k)
+            own, variance = own + step, variance + step * step
+        shape = 1 / (1 / shape - (own - gap) / (shape * shape * variance))
+    return MAX_SHAPE if shape > MAX_SHAPE else shape
+
+
+def gap_variance(shape: Array | float) -> Array:
+    """One independent sample's variance in the gap; also minus the gap's slope in the shape."""
+    return special.zeta(2, shape) - 1 / shape
+
+
+@inline
+def quick_shape(gap: float) -> float:
+    """`shape_of_gap` to 2e-4, for kernels: the rational fits of Greenwood and Durand (1960)."""
+    s = max(gap, f32(MIN_GAP))
+    low = f32(0.5000876) + s * (f32(0.1648852) - s * f32(0.0544274))
+    high = f32(8.898919) + s * (f32(9.05995) + s * f32(0.9775373))
+    divisor = f32(17.79728) + s * (f32(11.968477) + s)
+    is_low = s <= f32(0.5772)
+    return min((low if is_low else high) / (s * (f32(1) if is_low else divisor)), f32(MAX_SHAPE))
+
+
+@inline
+def unbiased_shape(shape: float, inverse_count: float) -> float:
+    """An ML shape less its small-sample bias (Anderson and Ray, 1975)."""
+    return shape * (f32(1) - f32(3) * inverse_count) + f32(2 / 3) * inverse_count
+
+
+def quick_shapes(gaps: Array) -> Array:
+    """`quick_shape` of every entry, in single precision."""
+    shapes = np.array(gaps, np.float32, order="C")
+    _quick_in_place(shapes.reshape(-1))
+    return shapes
+
+
+@kernel
+def _quick_in_place(gaps: Array) -> None:
+    for i in range(len(gaps)):
+        gaps[i] = quick_shape(gaps[i])
+
+
+def shape_slopes(gaps: Array) -> Array:
+    """How fast the shape falls with the log of the gap, for a float32 grid."""
+    gaps = np.maximum(gaps, f32(2 * MIN_GAP))
+    before, after = (quick_shapes(gaps * f32(math.exp(side * _LOG_STEP / 2))) for side in (-1, 1))
+    return (before - after) * f32(1 / _LOG_STEP)
+
+
+def log_gap_variances(gaps: Array) -> Array:
+    """One independent sample's variance in the log of the gap, for a float32 grid."""
+    return 1 / (np.maximum(gaps, f32(2 * MIN_GAP)) * shape_slopes(gaps))
+
+
+def shape_likelihood(shapes: Array) -> Array:
+    """A sample's log-likelihood is this less m times its gap, but for a constant (by Stirling)."""
+    return f32(0.5) * np.log(shapes) - 1 / (12 * shapes + 1)

@@ -1,0 +1,219 @@
+"""Scans and results as napari layers."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+from uuid import uuid4
+
+import dask.array as da
+import napari
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps, colors
+from napari.utils.colormaps import CyclicLabelColormap
+
+from specklestat.core.arrays import Array, thinned
+from specklestat.ivus import tissue_figures as ivus
+from specklestat.ivus.polar import TISSUES
+from specklestat.report import maps
+from specklestat.report.panels import REFLECTOR, fitted, norm_of
+from specklestat.scan.model import DEPTH, FRAME, LINE, frame_at
+from specklestat.toolkit.widgets.open_scan import OpenScan
+
+OWNER = "specklestat"  # the key of a layer's metadata that holds its scan
+NAMES = "names"  # the one that holds its labels' names
+BEHIND = "hidden behind another scan"  # the one that marks it to be shown again
+_LOOK = "name and limits as given"  # and the one that tells our colours from the user's
+REGIONS, TISSUE_LABELS = "regions", "tissue labels"
+BMODE, MAP, CANDIDATES, CLASSIFIED = "bmode", "map", "candidates", "classified"
+LIVER, SET_ASIDE = "liver", "set aside"
+LayerData = tuple[Any, dict[str, Any], str]
+DESPECKLED, REFLECTORS = "despeckled", "reflectors"
+OF_TISSUES = TISSUE_LABELS, CLASSIFIED
+USERS_WORK = REGIONS, CANDIDATES, *OF_TISSUES  # other labels are only shown, as outlines
+# The white of virtual histology would not show on calcium's own bright echo.
+TISSUE_COLOURS = ivus.TISSUE_COLOURS | {"calcified": "#ff5a1f"}
+_NO_TISSUE = ivus.TISSUE_KEY["indeterminate"]  # a label beyond the four
+# Labels go round the colours of their layer's role, and no two roles share one.
+_COLOURS = {
+    REGIONS: ["#19e65a", "#00d0ff", "#2962ff", "#00897b", "#c6ff00", "#b9f6ca"],
+    CANDIDATES: ["#c51cff", "#ff1744", "#7c4dff", "#ff80ab", "#a1500f", "#880e4f"],
+    LIVER: ["#ffd600"],
+    SET_ASIDE: ["#b0bec5"],
+    "lumen": ["#ff3b30"],
+}
+_OTHER_COLOURS = ["#ffab00"]
+_MOST_JUDGED = 10**6  # samples of a map that decide its colour limits
+_COLOUR_STEPS = 64
+_KEPT_BYTES = 500e6  # of a stack's frames, once drawn: a view across them needs every one
+
+
+def layers_of(
+    viewer: napari.Viewer, role: str | None = None, opened: OpenScan | None = None
+) -> list[Any]:
+    """Our layers, the lowest first: all, or those of one role or one scan."""
+    return [
+        layer
+        for layer in viewer.layers
+        if OWNER in layer.metadata
+        and role in (None, layer.metadata["role"])
+        and opened in (None, layer.metadata[OWNER])
+    ]
+
+
+def open_scans(viewer: napari.Viewer) -> list[OpenScan]:
+    """The scans that have layers: the selected one first, and then from the top."""
+    ours = layers_of(viewer)[::-1]
+    selected = [layer for layer in ours if layer in viewer.layers.selection]
+    return list(dict.fromkeys(layer.metadata[OWNER] for layer in selected + ours))
+
+
+def _drawn(draw: Callable[[int], Array], count: int | None) -> Any:
+    """A lone frame, or `count` frames that are each drawn when they are first looked at."""
+    first = draw(0)
+    if count is None:
+        return first
+    kept = lru_cache(int(_KEPT_BYTES / first.nbytes))(draw)
+    return da.map_blocks(
+        lambda block_id: kept(block_id[0])[None],
+        chunks=((1,) * count, *((length,) for length in first.shape)),
+        meta=np.empty((0, 0, 0), first.dtype),
+        name=f"frames-{uuid4()}",
+    )
+
+
+def scan_layers(opened: OpenScan) -> list[LayerData]:
+    """The B-mode, read a frame at a time, and empty labels to paint."""
+    grey = _drawn(opened.bmode, opened.scan.sizes.get(FRAME))
+    painted = [REGIONS, TISSUE_LABELS] if opened.is_ivus else [REGIONS]
+    return [
+        _picture_layer(opened, grey, opened.name, BMODE),
+        *(labels_layer(opened, opened.blank(), role) for role in painted),
+    ]
+
+
+def despeckled_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
+    """A despeckled frame or stack, on the grey scale of the B-mode."""
+    filtered = result[DESPECKLED]
+
+    def draw(position: int) -> Array:
+        return opened.grid.picture(opened.greys.of_detected(frame_at(filtered, position).values))
+
+    grey = _drawn(draw, filtered.sizes.get(FRAME))
+    return _picture_layer(opened, grey, DESPECKLED, DESPECKLED)
+
+
+def _picture_layer(opened: OpenScan, grey: Array, name: str, role: str) -> LayerData:
+    look = {"name": name, "contrast_limits": (0, 255), "interpolation2d": "linear"}
+    return _image_layer(opened, grey, role, look)
+
+
+def _image_layer(opened: OpenScan, values: Array, role: str, look: dict[str, Any]) -> LayerData:
+    place = owned(opened, values.ndim, role)
+    place["metadata"][_LOOK] = look["name"], look["contrast_limits"]
+    return values, look | place | {"rgb": False}, "image"
+
+
+def can_refill(layer: Any, new: LayerData) -> bool:
+    """Whether an image layer can show this in place of what it holds."""
+    values, options, _ = new
+    is_alike = all(layer.metadata[key] == options["metadata"][key] for key in (OWNER, "role"))
+    return is_alike and layer.data.shape == values.shape
+
+
+def refill(layer: Any, new: LayerData) -> None:
+    """Show other values. Colours that the user chose stay while the map is the same quantity."""
+    layer.data, options, _ = new
+    if layer.metadata[_LOOK] != (look := options["metadata"][_LOOK]):
+        layer.metadata[_LOOK], layer.contrast_limits_range = look, options["contrast_limits"]
+        for name in options.keys() & {"name", "colormap", "contrast_limits", "rendering"}:
+            setattr(layer, name, options[name])
+    layer.visible = True
+
+
+def owned(opened: OpenScan, dimensions: int, role: str) -> dict[str, Any]:
+    """The options that place a layer on its scan, and mark it as ours."""
+    return opened.grid.placement(dimensions) | {"metadata": {OWNER: opened, "role": role}}
+
+
+def labels_layer(opened: OpenScan, labels: Array, role: str) -> LayerData:
+    """Labels that can be painted, in the colours of their role."""
+    opacity = 0.45 if role in USERS_WORK else 1.0
+    options = {"name": role, "opacity": opacity, "colormap": _label_colours(role)}
+    options |= (place := owned(opened, labels.ndim, role))
+    place["metadata"][NAMES] = dict(TISSUES) if role in OF_TISSUES else {}
+    return labels, options, "labels"
+
+
+def _label_colours(role: str) -> Any:
+    if role in OF_TISSUES:
+        tissues = {label: TISSUE_COLOURS[name] for label, name in TISSUES.items()}
+        return {0: "transparent", None: _NO_TISSUE, **tissues}
+    return CyclicLabelColormap(colors=["transparent", *_COLOURS.get(role, _OTHER_COLOURS)])
+
+
+def adopt(layer: Any, opened: OpenScan) -> None:
+    """Take labels that napari's own button made over a scan for regions of that scan."""
+    place = opened.grid.placement(len(opened.shape))
+    if OWNER in layer.metadata or layer.data.shape != opened.shape:
+        return
+    if np.allclose([layer.scale, layer.translate], [place["scale"], place["translate"]]):
+        layer.metadata.update({OWNER: opened, "role": REGIONS, NAMES: {}})
+        layer.colormap = _label_colours(REGIONS)
+
+
+def variables(result: xr.Dataset) -> list[str]:
+    """The maps of a result that can be shown, the chief one first."""
+    return maps.drawable(result) or [
+        str(name)
+        for name, each in result.items()
+        if each.dims[-2:] == (DEPTH, LINE) and ivus.is_probability(str(name))
+    ]
+
+
+def _shown(opened: OpenScan, variable: xr.DataArray) -> Any:
+    """A variable of a result, for one frame or for all, on the viewer's grid."""
+
+    def draw(position: int) -> Array:
+        values = frame_at(variable, position).values
+        kept = np.result_type(values, np.float32)  # omega may need double precision
+        return opened.grid.shown(values.astype(kept)).astype(kept, copy=False)
+
+    return _drawn(draw, variable.sizes.get(FRAME))
+
+
+def reflector_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
+    """The lone reflectors that a map left out."""
+    marks = _shown(opened, result["reflector"])
+    paint = {
+        "colors": colors.to_rgba_array([REFLECTOR] * 2, [0, 1]),
+        "name": "specklestat reflectors",
+    }
+    look = {"name": REFLECTORS, "colormap": paint, "contrast_limits": (0, 1), "opacity": 0.7}
+    return _image_layer(opened, marks, REFLECTORS, look)
+
+
+def map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
+    """One map of a frame or of a stack, in its own units and in the colours of the reports."""
+    sample = thinned(result[name].values.ravel(), _MOST_JUDGED)
+    title = result[name].attrs.get("long_name", name)  # results of format 1 have none
+    style = fitted(maps.scale_of(name), sample)
+    norm: Any = norm_of(style)
+    norm.autoscale_None(sample[np.isfinite(sample)] if np.isfinite(sample).any() else [1])
+    if norm.vmin == norm.vmax:
+        norm = colors.Normalize(norm.vmin - 1, norm.vmax + 1)
+    shares = np.linspace(0, 1, _COLOUR_STEPS)
+    levels = np.asarray(norm.inverse(shares))
+    scale = {
+        "colors": colormaps.get_cmap(style.colours)(shares),
+        "controls": (levels - levels[0]) / np.ptp(levels),
+        "name": f"specklestat {name}",
+    }
+    look = {
+        "name": maps.title_of(result, title),
+        "colormap": scale,
+        "contrast_limits": (levels[0], levels[-1]),
+        "rendering": "minip" if name == "m" else "mip",  # in 3D, where lesions show by a low m
+        "opacity": 0.6,
+    }
+    return _image_layer(opened, _shown(opened, result[name]), MAP, look)

@@ -1,0 +1,293 @@
+"""The controls whose picture follows the slider: maps, and despeckling."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import napari
+import numpy as np
+import xarray as xr
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit
+
+from specklestat.core.errors import InputError
+from specklestat.core.settings import Given, Option
+from specklestat.despeckling import filters
+from specklestat.engine.frames import REASON
+from specklestat.scan.model import FRAME
+from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets.open_scan import OpenScan, SavedResult
+from specklestat.toolkit.widgets.section import Section
+from specklestat.toolkit.widgets.status import caption_of
+from specklestat.viewer import choices
+
+NONE, SAVED = "none", "saved results"
+
+
+class Following(Section):
+    """Computes the chosen method for the frame on the slider, or once for a whole volume."""
+
+    roles: tuple[str, ...]  # of the layers that it shows
+
+    def __init__(self, title: str, viewer: napari.Viewer, methods: Sequence[str]) -> None:
+        super().__init__(title, viewer, status_lines=4)
+        self.method, self.volume = QComboBox(), QCheckBox(choices.VOLUME_CAPTION)
+        self.method.addItems([NONE, *methods])
+        self.add("Method", self.method)
+        names = dict.fromkeys(name for method in methods for name in self.options_of(method))
+        self.controls = {name: QLineEdit() for name in names if name != choices.VOLUME}
+        self.option_names = ["method", *self.controls]
+        for name, control in self.controls.items():
+            self.add(caption_of(name), control)
+            control.editingFinished.connect(self._entered)
+        self.add(self.volume)
+        # Each method keeps its own entries, as a window that suits one may break another.
+        self._entries: dict[str, Given] = defaultdict(dict)
+        self._method = NONE
+        self._asked: tuple[Any, ...] = ()
+        self._result: tuple[OpenScan, xr.Dataset] | None = None
+        self._offered: SavedResult | None = None
+        self._show_controls()
+        self.method.currentTextChanged.connect(self._method_chosen)
+        self.volume.toggled.connect(self.refresh)
+        self._next_turn = QTimer(self, singleShot=True, interval=0)
+        self._next_turn.timeout.connect(self._follow_slider)
+
+    def options_of(self, method: str) -> dict[str, Option]:
+        """The options that a method leaves to the user."""
+        raise NotImplementedError
+
+    def compute(self, opened: OpenScan, position: int | None, name: str, given: Given) -> Any:
+        """The result for one frame, or without a position for all. It runs in the background."""
+        raise NotImplementedError
+
+    def can_draw(self, result: xr.Dataset) -> bool:
+        """Whether a saved result has something for this section."""
+        raise NotImplementedError
+
+    def draw(self, opened: OpenScan, result: xr.Dataset) -> None:
+        """Show a result's layers, and say what they are."""
+        raise NotImplementedError
+
+    def _entered(self) -> None:
+        texts = {name: control.text().strip() for name, control in self.controls.items()}
+        self._entries[self._method] = {name: text for name, text in texts.items() if text}
+        self.refresh()
+
+    def _method_chosen(self, method: str) -> None:
+        self._method = method
+        self._show_controls()
+        self.refresh()
+
+    def _options(self) -> dict[str, Option]:
+        return {} if self._method in (NONE, SAVED) else self.options_of(self._method)
+
+    def _show_controls(self) -> None:
+        options = self._options()
+        for name, control in self.controls.items():
+            control.setText(self._entries[self._method].get(name, ""))
+        # Only now, since hiding the control that has the focus enters every control's text.
+        for name, control in self.controls.items():
+            self.form.setRowVisible(control, name in options)
+            if each := options.get(name):
+                control.setPlaceholderText(str(each.default or "default"))
+                control.setToolTip(each.help)
+
+    def _offer_saved(self, opened: OpenScan | None) -> None:
+        """Choose a saved result when it is opened, and list it while its scan is in front."""
+        latest_first = reversed(opened.saved if opened else [])
+        saved = next((each for each in latest_first if self.can_draw(each.result)), None)
+        if saved is self._offered:
+            return
+        self._offered = saved
+        if saved:
+            if self.method.findText(SAVED) < 0:
+                self.method.addItem(SAVED)
+            self.method.setCurrentText(SAVED)
+            return
+        if self._method == SAVED:
+            self.method.setCurrentText(NONE)
+        self.method.removeItem(self.method.findText(SAVED))
+
+    def scan_changed(self) -> None:
+        """Its status follows the scan already."""
+
+    def slid(self, _: object) -> None:
+        """Follow the slider in the event loop's next turn.
+
+        napari also moves it halfway through adding a layer, when no other may come or go.
+        """
+        self._next_turn.start()
+
+    def _follow_slider(self) -> None:
+        if self._asked and self._asked[0] is self.opened:  # another scan awaits the panel
+            self.refresh()
+
+    def refresh(self, *_: object) -> None:
+        """Compute anew if the scan, the frame or a choice has changed."""
+        self._offer_saved(opened := self.opened)
+        method, given = self._method, self._entries[self._method]
+        saved = self._offered if method == SAVED else None
+        can_pool = bool(opened and opened.is_stack) and choices.VOLUME in self._options()
+        self.form.setRowVisible(self.volume, can_pool)
+        if pooled := can_pool and self.volume.isChecked():
+            given = given | {choices.VOLUME: True}
+        position = self.position(opened) if opened and not (pooled or saved) else None
+        cuts_across = position is not None and not self.shows_frames
+        asked = opened, None if cuts_across else position, cuts_across, method, given, saved
+        if asked == self._asked:
+            return
+        self._asked, self._result = asked, None
+        for layer in self._own_layers():
+            layer.visible = False  # it must not pass for the new frame's
+            layer.metadata.pop(layers.BEHIND, None)
+        self.task.forget()
+        if method == NONE:
+            self._remove_layers()
+        if opened and saved:
+            self._arrived((opened, saved.result))
+        elif opened is None or method == NONE or (position is None and not pooled):
+            self.status.clear()
+        elif cuts_across:
+            advice = "Tick Volume, or go" if can_pool else "Go"
+            self.complain(InputError(f"This is made a frame at a time. {advice} back to frames."))
+        else:
+            self.run(lambda: (opened, self.compute(opened, position, method, given)), self._arrived)
+
+    def complain(self, error: Exception) -> None:
+        """Show what went wrong, in place of the last result."""
+        super().complain(error)
+        self._remove_layers()
+
+    def _remove_layers(self) -> None:
+        if (opened := self.opened) and self._own_layers():
+            self.replace_layers(opened, [])
+
+    def _arrived(self, found: tuple[OpenScan, xr.Dataset]) -> None:
+        self._result = found
+        self.draw(*found)
+
+    def _own_layers(self) -> list[Any]:
+        return [layer for role in self.roles for layer in self.layers(role)]
+
+    def replace_layers(self, opened: OpenScan, new: Sequence[layers.LayerData]) -> None:
+        """Show these in place of the last ones."""
+        old = self._own_layers()
+        if len(old) == len(new) and all(map(layers.can_refill, old, new)):
+            for layer, data in zip(old, new, strict=True):
+                layers.refill(layer, data)  # napari takes half a second to add and remove one
+        else:
+            self._exchange(opened, old, new)
+
+    def _exchange(self, opened: OpenScan, old: list[Any], new: Sequence[layers.LayerData]) -> None:
+        """Put new layers just over the B-mode, and keep the selection."""
+        everything = self.viewer.layers
+        selected = set(everything.selection) - set(old)
+        opacities = {layer.metadata["role"]: layer.opacity for layer in old}
+        below = self._top_picture(opened)
+        for data in new:
+            shown = self.show_layer(data)
+            shown.opacity = opacities.get(shown.metadata["role"], shown.opacity)
+            if below is not None:
+                everything.move(everything.index(shown), everything.index(below) + 1)
+            below = shown
+        everything.selection = selected or {below} - {None}
+        for layer in old:
+            everything.remove(layer)
+        for layer, (_, options, _) in zip(self._own_layers(), new, strict=False):
+            layer.name = options["name"]  # napari numbered it while the old one was there
+
+    def _top_picture(self, opened: OpenScan) -> Any:
+        pictures = [
+            layer
+            for role in (layers.BMODE, layers.DESPECKLED)
+            for layer in layers.layers_of(self.viewer, role, opened)
+            if role not in self.roles
+        ]
+        return pictures[-1] if pictures else None
+
+    def origin_of(self, opened: OpenScan, result: xr.Dataset) -> str:
+        """The file that a result came from, and the frames that lack one."""
+        notes = [f"From {self._offered.name}."] if self._offered and self._method == SAVED else []
+        if self._method != SAVED and FRAME in result.dims and not opened.grid.frame_thickness:
+            notes.append("The distance between slices is unknown, so views across are unscaled.")
+        reasons = [each for each in np.ravel(result.coords.get(REASON, "")) if each]
+        if reasons:
+            notes.append(f"Frames without a result: {len(reasons)}. {self.worded(reasons[0])}")
+        return "".join(f"{note} " for note in notes)
+
+
+class MapSection(Following):
+    """Keeps the chosen map in view."""
+
+    roles = layers.MAP, layers.REFLECTORS
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        super().__init__("Map", viewer, list(choices.map_choices()))
+        self.variable = QComboBox()
+        self.form.insertRow(1, "Show", self.variable)
+        self.variable.textActivated.connect(self._variable_chosen)
+
+    def _remove_layers(self) -> None:
+        super()._remove_layers()
+        if self._method == NONE:
+            self.variable.clear()
+
+    def _variable_chosen(self, _: str) -> None:
+        if self._result:
+            self.draw(*self._result)
+
+    def options_of(self, method: str) -> dict[str, Option]:
+        return choices.map_options(method)
+
+    def compute(self, opened: OpenScan, position: int | None, name: str, given: Given) -> Any:
+        return opened.maps(position, name, given, self.task.report)
+
+    def can_draw(self, result: xr.Dataset) -> bool:
+        return bool(layers.variables(result))
+
+    def draw(self, opened: OpenScan, result: xr.Dataset) -> None:
+        chosen = self.variable.currentText()
+        self.variable.clear()
+        self.variable.addItems(layers.variables(result))
+        self.variable.setCurrentText(chosen)
+        new = [layers.map_layer(opened, result, self.variable.currentText())]
+        notes = self.origin_of(opened, result)
+        if "component_1" in result:
+            notes += "Components are bands of brightness, not tissues. "
+        if "changed" in result and not result["changed"].any():
+            notes += "No zone changed beyond chance. "
+        has_reflectors = "reflector" in result and result["reflector"].any()
+        # Their layer stays through frames that have none, or each step would remove or add it.
+        if has_reflectors or ("reflector" in result and self.layers(layers.REFLECTORS)):
+            new.append(layers.reflector_layer(opened, result))
+        if has_reflectors:
+            notes += "Pink marks lone reflectors, which were left out. "
+        self.replace_layers(opened, new)
+        self.layers(layers.MAP)[0].colorbar.visible = True
+        self.status.setText(notes + "Where there is no estimate, the map is blank.")
+
+
+class DespeckleSection(Following):
+    """Lays the despeckled picture over the B-mode."""
+
+    roles = (layers.DESPECKLED,)
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        super().__init__("Despeckle", viewer, filters.METHODS)
+
+    def options_of(self, method: str) -> dict[str, Option]:
+        return choices.despeckling_options(method)
+
+    def compute(self, opened: OpenScan, position: int | None, name: str, given: Given) -> Any:
+        return opened.despeckled(position, name, given, self.task.report)
+
+    def can_draw(self, result: xr.Dataset) -> bool:
+        return filters.DESPECKLED in result
+
+    def draw(self, opened: OpenScan, result: xr.Dataset) -> None:
+        self.replace_layers(opened, [layers.despeckled_layer(opened, result)])
+        self.status.setText(
+            f"{self.origin_of(opened, result)}Hide the layer '{layers.DESPECKLED}' to compare. "
+            "Maps and regions are still measured on the scan itself."
+        )

@@ -1,0 +1,175 @@
+"""What the parts of the panel share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import napari
+from qtpy.QtWidgets import (
+    QFileDialog,
+    QFormLayout,
+    QGroupBox,
+    QHBoxLayout,
+    QPushButton,
+    QSizePolicy,
+    QWidget,
+)
+
+from specklestat.core.errors import InputError
+from specklestat.toolkit.widgets.layers import OWNER, LayerData, layers_of, open_scans
+from specklestat.toolkit.widgets.open_scan import OpenScan
+from specklestat.toolkit.widgets.stage import share_axes
+from specklestat.toolkit.widgets.status import Status, in_panel_words
+from specklestat.toolkit.widgets.tasks import Latest
+
+
+class Chosen(NamedTuple):
+    """A file to save to."""
+
+    path: Path
+    confirmed: bool  # the dialog asked before naming a file that exists
+
+
+def name_to_save(parent: QWidget, title: str, suggested: str) -> Chosen | None:
+    """Ask where to save. The name gets the suggestion's ending."""
+    ending = Path(suggested).suffix
+    if not (name := QFileDialog.getSaveFileName(parent, title, suggested, f"*{ending}")[0]):
+        return None
+    confirmed = name.lower().endswith(ending)  # else the dialog asked about another file
+    return Chosen(Path(name if confirmed else name + ending), confirmed)
+
+
+class Section(QGroupBox):
+    """A group of controls with one task in the background, and a line that reports on it."""
+
+    def __init__(self, title: str, viewer: napari.Viewer, status_lines: int = 4) -> None:
+        super().__init__(title)
+        self.viewer, self.task = viewer, Latest()
+        self.option_names: list[str] = []  # those that it has controls for
+        self.resting_text = ""
+        self.buttons: dict[str, Any] = {}
+        self.form, self.status = QFormLayout(self), Status(status_lines)
+        self.form.setContentsMargins(4, 6, 4, 0)
+        self.form.setVerticalSpacing(3)
+        self.form.addRow(self.status)
+        self.task.progressed.connect(self._show_progress)
+
+    def refresh(self) -> None:
+        """Follow the selected layer and the slider."""
+
+    def scan_changed(self) -> None:
+        """Drop what was said of the last scan, which must not pass for this one's."""
+        if not self.task.busy:
+            self.status.setText(self.resting_text)
+
+    def become_page(self) -> None:
+        """Drop the frame and the title, for a tab that has both, and give its status the room."""
+        self.setTitle("")
+        self.setStyleSheet("QGroupBox { border: none; margin: 0; padding: 0 }")
+        self.status.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+    def _show_progress(self, progress: str) -> None:
+        if self.task.awaited:
+            self.status.setText(progress)
+
+    def add(self, *row: Any) -> None:
+        """Add a row above the status line."""
+        self.form.insertRow(self.form.rowCount() - 1, *row)
+
+    def add_buttons(self, actions: dict[str, Callable[[], object]], *others: QWidget) -> None:
+        """Add a row of buttons, and perhaps of other controls."""
+        row = QHBoxLayout()
+        for text, action in actions.items():
+            self.buttons[text] = button = QPushButton(text)
+            button.clicked.connect(lambda *_, action=action: self._guarded(action))
+            row.addWidget(button)
+        for control in others:
+            row.addWidget(control)
+        self.add(row)
+
+    def _guarded(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except InputError as error:
+            self.complain(error)
+
+    def complain(self, error: Exception) -> None:
+        """Show what went wrong."""
+        expected = isinstance(error, InputError | OSError)
+        text = str(error) if expected else f"Unexpected {type(error).__name__}: {error}"
+        self.status.setText(self.worded(text), failed=True)
+
+    def worded(self, message: str) -> str:
+        """A message of the library's, in the words of this section's controls."""
+        return in_panel_words(message, self.option_names)
+
+    def run(
+        self,
+        work: Callable[[], Any],
+        done: Callable[[Any], object],
+        failed: Callable[[Exception], object] | None = None,
+    ) -> None:
+        """Work in the background. The buttons wait, so that no click replaces a saving."""
+
+        def ending(then: Callable[[Any], object]) -> Callable[[Any], object]:
+            def end(outcome: Any) -> None:
+                self._enable_buttons(True)
+                then(outcome)
+
+            return end
+
+        self._enable_buttons(False)
+        self.status.setText("Working. The first time takes longer, as it compiles.")
+        self.task.ask(work, ending(done), ending(failed or self.complain))
+
+    def _enable_buttons(self, enabled: bool) -> None:
+        for button in self.buttons.values():
+            button.setEnabled(enabled)
+
+    def layers(self, role: str | None = None) -> list[Any]:
+        """Our layers, or those with one role, the lowest first."""
+        return layers_of(self.viewer, role)
+
+    @property
+    def opened(self) -> OpenScan | None:
+        """The scan of the selected layer, or else of the top one."""
+        return next(iter(open_scans(self.viewer)), None)
+
+    def required_scan(self) -> OpenScan:
+        """The scan that a button acts on."""
+        if self.opened is None:
+            raise InputError("Open a scan first.")
+        return self.opened
+
+    def position(self, opened: OpenScan) -> int | None:
+        """The frame on the slider, or None if the slider is beyond this scan's last."""
+        if not opened.is_stack:
+            return 0
+        position = round(self.viewer.dims.point[-3] / opened.grid.frame_step)
+        return position if position < opened.shape[0] else None
+
+    @property
+    def shows_frames(self) -> bool:
+        """Whether the canvas shows a frame, and not another view of a stack."""
+        dims = self.viewer.dims
+        return dims.ndim == 2 or set(dims.displayed) == {dims.ndim - 2, dims.ndim - 1}
+
+    def show_layer(self, layer: LayerData) -> Any:
+        """Add a layer to the viewer."""
+        data, options, kind = layer
+        if (opened := options["metadata"][OWNER]) is not self.opened:
+            share_axes(self.viewer, opened)  # first, or napari warns of mixed units
+        return getattr(self.viewer, f"add_{kind}")(data, **options)
+
+    def file_to_open(self, title: str, pattern: str = "") -> Path | None:
+        """Ask for a file."""
+        name = QFileDialog.getOpenFileName(self, title, "", pattern)[0]
+        return Path(name) if name else None
+
+    def save_as(self, suggested: str, write: Callable[..., object]) -> None:
+        """Ask for a name, and call ``write(path, overwrite=...)``."""
+        if chosen := name_to_save(self, "Save", suggested):
+            self.run(
+                lambda: write(chosen.path, overwrite=chosen.confirmed),
+                lambda _: self.status.setText(f"Saved {chosen.path.name}."),
+            )
