@@ -21,20 +21,26 @@ def scanned_area(grey: Array) -> Box:
 
     `grey` runs from 0 for black to 1 for white.
     """
+    solid, step = coarse_echo(grey)
+    if not solid.any():
+        return slice(0, grey.shape[0]), slice(0, grey.shape[1])
+    box = box_round(solid, _MARGIN)
+    rows, columns = (
+        slice(span.start * step, min(span.stop * step, length))
+        for span, length in zip(box, grey.shape, strict=True)
+    )
+    return rows, columns
+
+
+def coarse_echo(grey: Array) -> tuple[Array, int]:
+    """Return a coarse mask of the echo, and the number of pixels along a side of its squares."""
     step = max(1, round(max(grey.shape) / _COARSE_SIDE))
     level = _reduced(grey, step)
     texture = _reduced(grey != np.roll(grey, 1, axis=0), step)
     lit = level > np.quantile(level, _BLACK_QUANTILE) + _ABOVE_BLACK
     echo = lit & (ndimage.uniform_filter(texture, 3) > _LEAST_TEXTURE)
     solid = ndimage.maximum_filter(ndimage.minimum_filter(echo, _LETTER_HEIGHT), _LETTER_HEIGHT)
-    if not solid.any():
-        return slice(0, grey.shape[0]), slice(0, grey.shape[1])
-    box = box_round(main_parts(solid, _LEAST_PART), _MARGIN)
-    rows, columns = (
-        slice(span.start * step, min(span.stop * step, length))
-        for span, length in zip(box, grey.shape, strict=True)
-    )
-    return rows, columns
+    return main_parts(solid, _LEAST_PART), step
 
 
 def _reduced(values: Array, step: int) -> Array:
