@@ -76,6 +76,7 @@ class Acquisition:
     dynamic_range: float | None = None
     white_level: float | None = None
 
+    focal_depths: tuple[float, ...] = ()  # of the transmit foci in mm, if the file states them
     line_count: int | None = None  # before any crop
     sample_count: int | None = None  # likewise
     line_offset: float | None = None  # of the middle line from the probe's middle, in lines

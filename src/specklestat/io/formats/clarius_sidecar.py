@@ -70,7 +70,15 @@ class Sidecar:
             center_frequency=self.hertz("transmit frequency"),
             start_depth=fs and self.delay * sample_spacing(fs, speed),
             line_offset=self.line_offset,
+            focal_depths=self.focal_depths,
         )
+
+    @property
+    def focal_depths(self) -> tuple[float, ...]:
+        """The transmit foci in mm. Newer files also list each focal zone."""
+        zones = re.findall(rf"^\s*- depth:\s*{_NUMBER}", self.text, re.MULTILINE)
+        depths = zones if len(zones) > 1 else [self.number("focal depth") or next(iter(zones), 0)]
+        return tuple(float(depth) for depth in depths if depth)
 
     def _geometry(self) -> Acquisition:
         """By the angles of the lines or, if they have none, by their elements."""

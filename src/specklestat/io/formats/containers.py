@@ -111,6 +111,7 @@ def _zea(plain: list[Candidate], arrays: Mapping[str, Values]) -> Iterator[Candi
                 values = taken(values, 3, 0)
             # The sampling rate is the channel data's, and says nothing of the image's grid.
             stated = _zea_grid(arrays.get("/".join([*above, product, "coordinates"])))
+            stated = replace(stated, focal_depths=each.stated.focal_depths)
             yield Candidate(
                 each.name, values, kind, DIMS if len(values.shape) == 3 else None, stated
             )

@@ -25,6 +25,10 @@ _NAMES = {
     "probe_radius": ("proberadius", "radiusofcurvature", "convexradius", "curvatureradius", "roc"),
     "radius": ("radius",),  # a probe's only where its pitch is there too
     "sector_angle": ("sectorangle", "scanangle", "openingangle"),
+    "focus": (
+        *("focus", "txfocus", "zfocus", "focusdepth", "focaldepth", "focaldepths"),
+        *("focusdistance", "focusdistances", "focaldistance"),
+    ),
     "elements": ("nelements", "numelements", "nelem", "nel"),
     "delays": ("txdelay",),
     "angles": ("theta", "angles", "angle", "azimuth", "azimuthaxis", "lineangles", "beamangles"),
@@ -70,6 +74,19 @@ def candidates(variables: Mapping[str, Values], *, frames_last: bool) -> list[Ca
     return found
 
 
+def focal_depths(variables: Mapping[str, Values], scale: float | None = None) -> tuple[float, ...]:
+    """The distinct transmit foci in mm. Without `scale`, small numbers are taken as metres."""
+    stated = [
+        np.ravel(values[...]).astype(float)
+        for name, values in variables.items()
+        if _MEANINGS.get(last_word(name)) == "focus" and values.dtype.kind in "iuf"
+    ]
+    depths = np.concatenate([[], *stated])
+    depths = depths[np.isfinite(depths) & (depths != 0)]  # plane waves have no focus
+    scale = scale or (1e3 if np.all(np.abs(depths) < _DEEPEST_METRES) else 1.0)
+    return tuple(np.unique(np.round(scale * depths, 2)).tolist())
+
+
 def last_word(name: str) -> str:
     """The last part of a dotted name, without case, underscores or an index."""
     return re.sub(r"\[\d+\]|[_\s]", "", re.split(r"[./]", name)[-1]).lower()
@@ -107,6 +124,7 @@ class _Settings:
     """The variables with usual names that lie beside an array."""
 
     def __init__(self, variables: Mapping[str, Values]) -> None:
+        self.focal_depths = focal_depths(variables)
         self.scalars: dict[str, set[float]] = defaultdict(set)
         self.arrays: dict[str, dict[tuple[int, ...], tuple[str, Values]]] = defaultdict(dict)
         for name, values in variables.items():
@@ -156,6 +174,7 @@ class _Settings:
             pitch=pitch,
             probe_radius=radius if radius and math.isfinite(radius) else None,  # MUST: inf if flat
             sector_angle=angle and _in_degrees(angle),
+            focal_depths=self.focal_depths,
         )
 
     def _sector_angle(self, shape: tuple[int, ...]) -> float | None:
@@ -181,7 +200,10 @@ class _Settings:
                 else:
                     grid = any_grid(scale * x, scale * z, stated.probe_radius)
                 grid = replace(
-                    grid, center_frequency=stated.center_frequency, sound_speed=stated.sound_speed
+                    grid,
+                    center_frequency=stated.center_frequency,
+                    sound_speed=stated.sound_speed,
+                    focal_depths=stated.focal_depths,
                 )
                 # The lengths say which axis is which only if they differ, or if z is a plane.
                 is_clear = len(set(shape)) == len(shape) or z.ndim == len(shape) == 2

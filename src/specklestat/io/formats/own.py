@@ -13,7 +13,7 @@ from specklestat.scan.geometry import Geometry, numbering
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE
 from specklestat.scan.units import QUANTITIES
 
-_OF_VALUES = ("simulated", "processed", "approximate")
+_OF_VALUES = ("simulated", "processed", "approximate", "focal_depths")
 _OF_GRID = (*QUANTITIES, "geometry", "line_offset", "converted", "pixel_aspect")
 
 

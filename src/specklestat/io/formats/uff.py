@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,6 +31,7 @@ def beamformed(name: str, values: Values, arrays: Mapping[str, Values]) -> Candi
         stated = _sector(scan)
     else:
         return Candidate(name, values, refusal="has a scan that is neither linear nor a sector.")
+    stated = replace(stated, focal_depths=_focal_depths(name, arrays))
     if values.shape[-1] != len(along) * len(across):  # some writers keep MATLAB's order
         values = values[...].T
     if math.prod(values.shape[-3:-1]) > 1:
@@ -41,6 +43,17 @@ def beamformed(name: str, values: Values, arrays: Mapping[str, Values]) -> Candi
     if _lines_run_fastest(scan, len(along), len(across)):
         grid, axes = (len(along), len(across)), (FRAME, DEPTH, LINE)
     return Candidate(name, per_frame(values, lambda frame: frame.reshape(grid)), None, axes, stated)
+
+
+def _focal_depths(name: str, arrays: Mapping[str, Values]) -> tuple[float, ...]:
+    """The distance to the source of the central wave. That of a plane wave is infinite."""
+    distances = [
+        float(np.ravel(each[...])[0])
+        for key, each in arrays.items()
+        if key.startswith(f"{name}/sequence/") and key.endswith("/source/distance")
+    ]
+    nearest = min(distances, default=math.inf)
+    return (round(_MM * nearest, 2),) if 0 < nearest < math.inf else ()
 
 
 def _lines_run_fastest(scan: Mapping[str, Array], samples: int, lines: int) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.io.contents import Candidate, Values
-from specklestat.io.formats.named import last_word
+from specklestat.io.formats.named import focal_depths, last_word
 from specklestat.io.grids import linear_grid, sector_grid
 from specklestat.scan.acquisition import SOFT_TISSUE_SOUND_SPEED, Acquisition
 from specklestat.scan.model import DEPTH, FRAME, LINE
@@ -98,4 +98,6 @@ class _Verasonics:
             stated = sector_grid(down * step[1], across * step[0], max(-top, 0.0))
         else:
             stated = Acquisition()
+        transmits = {key: each for key, each in self.variables.items() if key.startswith("TX")}
+        stated = replace(stated, focal_depths=focal_depths(transmits, scale=wavelength))
         return replace(stated, sound_speed=speed, center_frequency=1e6 * frequency[0])
