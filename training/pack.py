@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from scipy.sparse.csgraph import connected_components
 
 import specklestat as sst
-from specklestat.lesions.screen import scanned_area
+from specklestat.signal.field_of_view import scanned_area
 
 SIZE = (640, 512)  # width and height, to which each scanned area is stretched
 OUTLINES = ("fan", "liver", "mass")

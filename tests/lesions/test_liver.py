@@ -9,8 +9,8 @@ from scipy import ndimage
 
 import specklestat as sst
 from specklestat.lesions.findings import Reason
-from specklestat.lesions.screen import scanned_area
 from specklestat.scan.geometry import Geometry
+from specklestat.signal.field_of_view import scanned_area
 from specklestat.simulate import Tumour, liver
 
 SCAN, TRUTH = liver([Tumour(x=18, z=55, radius=13, density=12, contrast=-7)], rng=1)

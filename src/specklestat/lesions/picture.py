@@ -12,10 +12,10 @@ from specklestat.core.arrays import Array, Box
 from specklestat.core.errors import NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.lesions.screen import scanned_area
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.conversion import Raster, resample
+from specklestat.signal.field_of_view import scanned_area
 
 RANGE_DB = 55.0  # from black to white: typical of abdominal presets, since the pictures state none
 _TISSUE_GREY = 0.42  # of the brighter tissue at each depth
