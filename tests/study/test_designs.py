@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scenes
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 import specklestat as sst
@@ -12,6 +14,7 @@ from specklestat.study.design import Design
 from specklestat.study.findings import Findings
 from specklestat.study.measures import Measure
 from specklestat.study.settings import StudySettings
+from specklestat.study.wording import NO_SUBJECTS, overview
 
 SUBJECT = np.arange(24) // 2
 TWICE = np.arange(24) % 2
@@ -23,7 +26,7 @@ def findings(m, options=None, **columns):
     entries = read_manifest(pd.DataFrame({"file": np.arange(len(m))} | columns))
     design = Design.of(entries, StudySettings(**options or {}))
     number = np.arange(len(m))
-    scans = pd.DataFrame({"region": 1, "m": m, "key": number}).join(design.labels)
+    scans = pd.DataFrame({"region": 1, "m": m, "key": number, "scan": number}).join(design.labels)
     return Findings(scans, design, [Measure.named("m")])
 
 
@@ -48,6 +51,65 @@ def test_before_and_after_is_paired_and_no_repeat(column):
     assert row.p == pytest.approx(stats.ttest_rel(m[1::2], m[::2]).pvalue)
     assert row.difference == pytest.approx(0.03, abs=0.01) and np.isnan(row.auc)
     assert "repeatability" not in tables and len(tables["subjects"]) == 24
+
+
+@pytest.mark.parametrize(
+    "heading", ["Patient No", "patient no.", "Subject #", "SubjectNumber", "Pt ID", "Case N\u00ba"]
+)
+def test_headings_of_subjects(heading):
+    found = findings(M, group=SUBJECT % 2, **{heading: SUBJECT})
+    assert found.tables["groups"].subjects.item() == 12 and NO_SUBJECTS not in overview(found)
+
+
+def test_the_lack_of_a_subject_column_is_announced():
+    assert NO_SUBJECTS in overview(findings(M, group=SUBJECT % 2, who=SUBJECT))
+
+
+def test_an_unclear_order_of_visits_is_asked_about():
+    columns = {"subject": SUBJECT, "visit": either("on diet", "off diet")}
+    with pytest.raises(sst.InputError, match="which came first"):
+        findings(M, **columns)
+    table = findings(M, {"visit_order": "On diet, off diet"}, **columns).tables["groups"]
+    assert table.comparison.item() == "off diet against on diet"
+
+
+DESIGNS = {
+    "grades without subjects": {"grade": np.repeat(["0", "I", "II"], 8), "pdff": SUBJECT},
+    "two arms": {
+        "subject": SUBJECT,
+        "arm": np.where(SUBJECT < 6, "placebo", either("Drug", "drug")),
+        "visit": either("2 weeks", "12 weeks"),
+    },
+    "operators who scan twice": {"subject": SUBJECT // 2, "operator": either("A", "B")},
+}
+
+
+@pytest.mark.parametrize("columns", DESIGNS.values(), ids=DESIGNS)
+@settings(max_examples=3)
+@given(order=st.permutations(range(24)))
+def test_no_table_depends_on_the_order_of_rows(columns, order):
+    manifest = pd.DataFrame({"file": np.arange(24)} | columns)
+    values = pd.DataFrame({"region": 1, "m": M, "n": M[::-1].round(1), "key": manifest.file})
+
+    def tables(rows):
+        design = Design.of(read_manifest(manifest.iloc[rows]), StudySettings())
+        scans = values.iloc[rows].reset_index(drop=True).assign(file=lambda table: table.key)
+        return Findings(scans.join(design.labels), design, list(map(Measure.named, "mn"))).tables
+
+    expected, found = tables(np.arange(24)), tables(order[::-1])
+    assert found.keys() == expected.keys()
+    for name in expected:
+        pd.testing.assert_frame_equal(found[name], expected[name], check_exact=True)
+
+
+def test_the_methods_text_says_only_what_was_done(tmp_path):
+    for n in range(8):
+        np.save(tmp_path / f"{n}.npy", scenes.speckle(0.8, shape=(128, 48), seed=n))
+    columns = {"subject": SUBJECT, "arm": SUBJECT % 2, "visit": either("pre", "post")}
+    manifest = pd.DataFrame(columns)[:8].assign(file=sorted(tmp_path.glob("*.npy")))
+    sst.batch(manifest, tmp_path / "out", kind="envelope", workers=1)
+    methods = (tmp_path / "out/methods.txt").read_text(encoding="utf-8")
+    assert "change from baseline" in methods and "cross-validat" not in methods
 
 
 def test_dropouts_leave_a_study_paired_and_a_stray_name_leaves_it_independent():

@@ -51,13 +51,20 @@ def icc(values: pd.Series, subjects: pd.Series) -> Interval | None:
     return Interval(*map(float, (ratios - 1) / (ratios + repeats - 1)))
 
 
+def auc(negative: Array, positive: Array) -> float:
+    """Return the area under the ROC curve: the probability that a positive scores higher."""
+    ordered = np.sort(negative)
+    under, up_to = ordered.searchsorted(positive, "left"), ordered.searchsorted(positive, "right")
+    return float((under + up_to).mean() / (2 * len(negative)))  # A tie counts as one half.
+
+
 def roc_area(negative: Array, positive: Array) -> Interval:
     """The chance that a positive scores above a negative, with Newcombe's score interval.
 
     Unlike a bootstrap's, that interval does not vanish when two small groups happen not to overlap.
     """
     pairs = len(negative) * len(positive)
-    area = stats.mannwhitneyu(positive, negative).statistic / pairs
+    area = auc(negative, positive)
     a, others = np.linspace(0, 1, 10_001), (len(negative) + len(positive)) / 2 - 1
     variance = a * (1 - a) * (1 + others * ((1 - a) / (2 - a) + a / (1 + a))) / pairs
     plausible = a[(a - area) ** 2 <= 1.96**2 * variance]

@@ -18,8 +18,7 @@ from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
 from specklestat.core.arrays import Array, Row
-from specklestat.stats.cohorts import t_interval, varies
-from specklestat.stats.cutoffs import area
+from specklestat.stats.cohorts import auc, t_interval, varies
 
 FOLDS, REPEATS = 5, 10
 _PENALTIES = np.geomspace(1e-2, 1e3, 11)  # from none to speak of, to a flat line
@@ -31,7 +30,7 @@ def combined_classifier(measures: pd.DataFrame, positive: Array) -> Row:
         return {}
 
     def area_of(scores: Array, among: Array) -> float:
-        return area(scores[~positive[among]], scores[positive[among]])
+        return auc(scores[~positive[among]], scores[positive[among]])
 
     folds = RepeatedStratifiedKFold(n_splits=FOLDS, n_repeats=REPEATS, random_state=0)
     combined, single, chosen = [], [], []

@@ -5,9 +5,9 @@ from scipy import stats
 
 from specklestat.core.arrays import Array, Row
 from specklestat.stats.cohorts import Interval, t_interval, varies
+from specklestat.stats.rank_tests import spearman
 
 _FEWEST = 4  # Fisher's interval needs them
-_MOST_TO_PERMUTE = 12  # with so few subjects, the usual p of Spearman's rho is too small
 
 
 def regression(reference: Array, measure: Array) -> Row:
@@ -31,14 +31,13 @@ def rank_correlation(reference: Array, measure: Array) -> Row:
     """Spearman's rho, with the interval of Bonett and Wright (2000) unless it is perfect."""
     if not _can_correlate(reference, measure):
         return {}
-    few = len(measure) <= _MOST_TO_PERMUTE
-    method = stats.PermutationMethod(rng=np.random.default_rng(0)) if few else None
-    rho, p = stats.pearsonr(stats.rankdata(reference), stats.rankdata(measure), method=method)
+    test = spearman(reference, measure)
+    rho = test.statistic
     ends = np.full(2, np.nan)
     if not np.isclose(abs(rho), 1):
         error = np.sqrt((1 + rho**2 / 2) / (len(measure) - 3))
         ends = np.tanh(stats.norm.interval(0.95, np.arctanh(rho), error))
-    return Interval(rho, *ends).columns("spearman") | {"p_rank": p}
+    return Interval(rho, *ends).columns("spearman") | test.columns
 
 
 def _can_correlate(reference: Array, measure: Array) -> bool:

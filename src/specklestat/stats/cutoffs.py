@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from specklestat.core.arrays import Array, Row
-from specklestat.stats.cohorts import Interval, roc_area, varies
+from specklestat.stats.cohorts import Interval, auc, roc_area, varies
 
 _FEWEST_TO_VALIDATE = 3  # on each side, so that two are left to choose by
 
@@ -33,16 +33,9 @@ class Cutoff(NamedTuple):
         return self.sign * values > self.sign * self.value
 
 
-def area(negative: Array, positive: Array) -> float:
-    """The area under the ROC curve alone, for loops that need many."""
-    ordered = np.sort(negative)
-    under, up_to = ordered.searchsorted(positive, "left"), ordered.searchsorted(positive, "right")
-    return float((under + up_to).mean() / (2 * len(negative)))  # a tie counts half
-
-
 def direction(negative: Array, positive: Array) -> int:
     """1 if positives tend to be higher, and otherwise -1."""
-    return 1 if area(negative, positive) >= 0.5 else -1
+    return 1 if auc(negative, positive) >= 0.5 else -1
 
 
 def discrimination(negative: Array, positive: Array) -> Row:

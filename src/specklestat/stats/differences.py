@@ -3,13 +3,16 @@
 Each function returns columns of a table, and leaves out those that its data cannot give.
 """
 
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from specklestat.core.arrays import Array, Row
-from specklestat.stats.cohorts import t_interval, varies
+from specklestat.stats import rank_tests
+from specklestat.stats.cohorts import varies
 
 
 def independent_difference(first: Array, second: Array) -> Row:
@@ -17,10 +20,10 @@ def independent_difference(first: Array, second: Array) -> Row:
     row: Row = {"test": "Welch t", "difference": second.mean() - first.mean()}
     if min(len(first), len(second)) < 2 or not (varies(first) or varies(second)):
         return row
-    shares = np.array([side.var(ddof=1) / len(side) for side in (first, second)])
-    degrees = shares.sum() ** 2 / np.sum(shares**2 / [len(first) - 1, len(second) - 1])
-    row |= _t_test(row["difference"], np.sqrt(shares.sum()), degrees)
-    return row | {"p_rank": stats.mannwhitneyu(second, first).pvalue}
+    # SciPy warns if one group is constant, as at a bound, but the test still holds.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        row |= _t_columns(stats.ttest_ind(second, first, equal_var=False))
+    return row | rank_tests.mann_whitney(first, second).columns
 
 
 def paired_difference(first: Array, second: Array) -> Row:
@@ -29,8 +32,8 @@ def paired_difference(first: Array, second: Array) -> Row:
     row: Row = {"test": "paired t", "difference": changes.mean()}
     if not varies(changes):
         return row
-    row |= _t_test(changes.mean(), stats.sem(changes), len(changes) - 1)
-    return row | {"p_rank": stats.wilcoxon(changes).pvalue}
+    row |= _t_columns(stats.ttest_rel(second, first))
+    return row | rank_tests.wilcoxon(changes).columns
 
 
 def any_difference(groups: Sequence[Array], paired: bool) -> Row:
@@ -40,8 +43,8 @@ def any_difference(groups: Sequence[Array], paired: bool) -> Row:
         return row
     if not (any(map(varies, np.transpose(groups))) if paired else varies(np.concatenate(groups))):
         return row
-    found = stats.friedmanchisquare(*groups) if paired else stats.kruskal(*groups)
-    return row | {"statistic": found.statistic, "p": found.pvalue}
+    found = rank_tests.friedman(groups) if paired else rank_tests.kruskal_wallis(groups)
+    return row | {"statistic": found.statistic, "p": found.p, "rank_method": found.method}
 
 
 def holm(p: Array) -> Array:
@@ -59,6 +62,6 @@ def holm(p: Array) -> Array:
     return np.minimum(adjusted, 1)
 
 
-def _t_test(difference: float, error: float, degrees: float) -> Row:
-    p = 2 * stats.t.sf(abs(difference) / error, degrees)
-    return t_interval(difference, error, degrees).columns("difference") | {"p": p}
+def _t_columns(test: Any) -> Row:
+    low, high = test.confidence_interval()
+    return {"difference_low": low, "difference_high": high, "p": test.pvalue}

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.metrics import auc, roc_curve
+from sklearn.metrics import roc_curve
 
 from specklestat.core.arrays import Array
 from specklestat.report import charts
+from specklestat.stats.cohorts import auc
 
 _ACROSS = 3
 FEWEST_BOXED = 5  # values; the quartiles of fewer are only interpolation
@@ -46,7 +47,7 @@ def roc_curves(axes: Axes, curves: Mapping[str, tuple[Array, Array]]) -> pd.Data
     for title, sides in curves.items():
         truth = np.repeat([0, 1], list(map(len, sides)))
         false, true, _ = roc_curve(truth, np.concatenate(sides))
-        area = f"AUC {auc(false, true):.2f}, n = {len(sides[1])} and {len(sides[0])}"
+        area = f"AUC {auc(*sides):.2f}, n = {len(sides[1])} and {len(sides[0])}"
         axes.plot(false, true, label=charts.literal(f" {title}\n {area}"))  # a leading _ hides it
         drawn.append(pd.DataFrame({"curve": title, "specificity": 1 - false, "sensitivity": true}))
     axes.plot([0, 1], [0, 1], ":", color="grey")

@@ -17,17 +17,19 @@ from specklestat.study.design import Design
 from specklestat.study.measures import Measure
 from specklestat.study.repeats import Stratum
 from specklestat.study.splits import Split, splits
-from specklestat.study.subjects import by_subject
+from specklestat.study.subjects import by_subject, sort_scans
 
 LEVEL = 0.05
 # The columns of each table. A name that ends in * has an interval: _low and _high follow it.
 _COLUMNS = {
     "groups": "region comparison positive_if positives negatives auc* measure within design "
     "subjects negative_mean negative_sd positive_mean positive_sd difference* test p p_adjusted "
-    "p_rank cutoff sensitivity_apparent specificity_apparent sensitivity_cv* specificity_cv*",
-    "overall": "region within levels measure design subjects test statistic spearman* p p_adjusted",
+    "p_rank rank_method cutoff sensitivity_apparent specificity_apparent "
+    "sensitivity_cv* specificity_cv*",
+    "overall": "region within levels measure design subjects test statistic spearman* p "
+    "p_adjusted rank_method",
     "correlation": "region within reference measure subjects pearson* p p_adjusted spearman* "
-    "p_rank slope* intercept* r_squared residual_sd",
+    "p_rank rank_method slope* intercept* r_squared residual_sd",
     "repeatability": "region within measure subjects scans icc* within_sd* within_cv_percent* "
     "repeatability_coefficient*",
     "agreement": "region within operators measure subjects icc* within_sd within_cv_percent "
@@ -48,6 +50,9 @@ class Findings:
     design: Design
     measures: Sequence[Measure]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scans", sort_scans(self.scans))
+
     @property
     def names(self) -> list[str]:
         """Of the measures."""
@@ -56,7 +61,7 @@ class Findings:
     @cached_property
     def splits(self) -> list[Split]:
         """The ways in which subjects are compared."""
-        return list(splits(self.scans, self.names, self.design.said_paired))
+        return list(splits(self.scans, self.names, self.design))
 
     @cached_property
     def repeated(self) -> list[Stratum]:

@@ -1,54 +1,150 @@
-"""The order of a study's groups and visits."""
+"""The order of a study's groups, and the ranks of grades such as F0-1, F2 and F3-4.
+
+The order depends only on the names, and never on the order of the manifest's rows.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
 
-import pandas as pd
+from specklestat.core.errors import InputError
 
-_NUMBERED = re.compile(r"([a-z]*)[\s_]*(\d+(?:[.,]\d+)?)", re.IGNORECASE)
-_SEVERITY = {"none": 0, "normal": 0, "absent": 0, "mild": 1, "moderate": 2, "severe": 3}
-_EARLIER = re.compile(r"(before|baseline)\b|pre([\s_-].*|op\w*|treatment)?$", re.IGNORECASE)
-_CONTROL = re.compile(r"(controls?|healthy|normal|sham|placebo|vehicle|benign)$", re.IGNORECASE)
-_LATER = re.compile(r"after\b|post|follow", re.IGNORECASE)
+_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5, "vi": 6}
+_SEVERITY = {
+    **dict.fromkeys(("none", "normal", "absent", "no"), 0),
+    **dict.fromkeys(("minimal", "trace"), 0.5),
+    **dict.fromkeys(("mild", "low", "slight"), 1),
+    **dict.fromkeys(("moderate", "intermediate", "medium"), 2),
+    **dict.fromkeys(("severe", "high", "marked"), 3),
+}
+_SCALE_WORD = r"grade|stage|class|category|score|metavir|ishak|[a-z]{1,2}[ -]?rads"
+_SCALE_NAME = re.compile(rf"\b({_SCALE_WORD})(?![a-z])[ :]*")
+_RANGE_MARK = re.compile(r"\s*(?:[-/\u2013\u2014]|\bto\b|\bor\b)\s*")
+_NUMERAL = re.compile(
+    r"(?:(?P<roman>iv|vi?|i{1,3})|(?P<letter>[a-z]?) ?(?P<number>\d+(?:[.,]\d+)?))"
+    r" ?(?P<subgrade>[a-e]?)"
+)
+_BOUND = re.compile(r"(?P<sign>[<>]=?|[\u2264\u2265])? ?(?P<grade>.*?) ?%?(?P<plus>\+?)")
+# An open-ended grade sorts just below or above its bound.
+_BOUND_OFFSETS = {"<": -2, "<=": -1, "\u2264": -1, ">=": 1, "\u2265": 1, "+": 1, ">": 2}
+# The groups that others are compared against. A healthy group comes before a benign one.
+_CONTROLS = (
+    re.compile(
+        r"(healthy|normal)( .*)?|(.* )?(controls?|ctrl)|sham|placebo|vehicle|untreated|wild.?type"
+        r"|none|no|false|absent|negative|neg|(non|no |not |without ).+"
+    ),
+    re.compile(r"benign( .*)?"),
+)
+
+GradeKey = tuple[float, ...]
 
 
-def grades(names: Sequence[str]) -> list[float] | None:
-    """The numbers of grades such as 0, 1, 2, or F0, F1, F2, or mild, moderate, severe.
+@dataclass(frozen=True)
+class Levels:
+    """The values of a column in their order."""
 
-    Two letters are two scales, and "site 1" and "site 2" are no scale at all.
+    names: list[str]
+    # The rank of each name, if the names are grades on one scale. Synonyms share a rank.
+    grades: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of_groups(cls, names: Iterable[str], heading: str = "", stated: Sequence[str] = ()) -> Self:
+        """Order grades by their rank, and other groups alphabetically after any control group.
+
+        The `stated` order wins. It makes the groups grades if the `heading` names a scale.
+        """
+        names = sorted(set(names), key=natural_key)
+        grades = rank_grades(names, heading)
+        if stated:
+            names = match_stated_order(names, stated, "group_order")
+            is_graded = bool(grades) or _names_scale(heading)
+            return cls(names, {name: rank for rank, name in enumerate(names) if is_graded})
+        return cls(sorted(names, key=grades.__getitem__ if grades else _control_rank), grades)
+
+    def among(self, labels: Iterable[object]) -> list[str]:
+        """Return, in order, the names that occur in `labels`."""
+        present = set(labels)
+        return [name for name in self.names if name in present]
+
+
+def natural_key(name: object) -> tuple[list[str | int], str]:
+    """Return a sort key that ignores letter case, and puts "site 2" before "site 10"."""
+    parts = re.split(r"(\d+)", str(name).casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(name)
+
+
+def match_stated_order(names: Sequence[str], stated: Sequence[str], option: str) -> list[str]:
+    """Return the names in the order that the user gave, which must include them all."""
+    positions = {" ".join(name.casefold().split()): index for index, name in enumerate(stated)}
+    if missing := [name for name in names if name.casefold() not in positions]:
+        raise InputError(
+            f"`{option}=` does not include {missing[0]!r}.",
+            f"List all of these, separated by commas: {', '.join(names)}.",
+        )
+    return sorted(names, key=lambda name: positions[name.casefold()])
+
+
+def rank_grades(names: Sequence[str], heading: str = "") -> dict[str, int]:
+    """Return the rank of each name if all are grades on one scale, and otherwise nothing.
+
+    Grades are numbers, Roman numerals, words of severity, or ranges of these. They may have a
+    letter in front (F2) or behind (4a). Names with different letters in front, such as C1 and T1,
+    are on different scales, and "site 1" is on no scale at all.
     """
-    if all(name.casefold() in _SEVERITY for name in names):
-        return [_SEVERITY[name.casefold()] for name in names]
-    prefix, numbers = _numbers(names)
-    return numbers if len(prefix) < 2 or prefix in ("grade", "stage") else None
+    texts = [_SCALE_NAME.sub("", name.casefold().replace("_", " ")).strip() for name in names]
+    is_scale = _names_scale(heading) or all(map(_names_scale, names))
+    if is_scale and all(re.fullmatch("[a-e]", text) for text in texts):
+        texts = [str(ord(text)) for text in texts]
+    parsed = [grade for text in texts if (grade := _parse_grade(text))]
+    # A grade of zero is often written without the scale's letter, or as a word.
+    scales = {scale for scale, key in parsed if key[0] != 0 or scale not in ("", "severity")}
+    if len(parsed) < len(names) or len(scales) > 1:
+        return {}
+    keys = sorted({key for _, key in parsed})
+    return {name: keys.index(key) for name, (_, key) in zip(names, parsed, strict=True)}
 
 
-def ordered_groups(labels: pd.Series) -> list[str]:
-    """Grades by their number; others alphabetically, after any control."""
-    return _ordered(sorted(set(labels.dropna())))
+def _names_scale(text: str) -> bool:
+    return _SCALE_NAME.search(text.casefold().replace("_", " ")) is not None
 
 
-def ordered_visits(labels: pd.Series) -> list[str]:
-    """By their number if they count one thing, and otherwise as listed, after any baseline."""
-    return _ordered(list(labels.dropna().unique()))
+def _parse_grade(text: str) -> tuple[str, GradeKey] | None:
+    """Return the scale of a grade or a range of grades, and a key that sorts it."""
+    bound = _BOUND.fullmatch(text)
+    if bound is None:
+        return None
+    parts = _RANGE_MARK.split(bound["grade"])
+    ends = [end for part in parts if (end := _parse_single_grade(part.removesuffix("%")))]
+    if len(ends) < len(parts):
+        return None
+    (scale, lowest), (last_scale, highest) = ends[0], ends[-1]
+    if last_scale not in ("", scale) or highest < lowest:
+        return None
+    return scale, (*lowest, _BOUND_OFFSETS.get(bound["sign"] or bound["plus"], 0), *highest)
 
 
-def tells_time(labels: pd.Series) -> bool:
-    """Whether these say before and after."""
-    names = labels.dropna().unique()
-    return any(map(_EARLIER.match, names)) and any(map(_LATER.match, names))
+def _parse_single_grade(text: str) -> tuple[str, GradeKey] | None:
+    if text in _SEVERITY:
+        return "severity", (_SEVERITY[text], 0)
+    if (numeral := _NUMERAL.fullmatch(text)) is None:
+        return None
+    number = _ROMAN.get(numeral["roman"]) or float(numeral["number"].replace(",", "."))
+    return numeral["letter"] or "", (number, ord(numeral["subgrade"] or "\0"))
 
 
-def _ordered(names: list[str]) -> list[str]:
-    if numbers := grades(names) or _numbers(names)[1]:
-        return [name for _, name in sorted(zip(numbers, names, strict=True))]
-    return sorted(names, key=lambda name: not (_EARLIER.match(name) or _CONTROL.match(name)))
+def _control_rank(name: str) -> int:
+    """Return a sort key that puts control groups first."""
+    matches = [pattern.fullmatch(name.casefold()) is not None for pattern in _CONTROLS]
+    return [*matches, True].index(True)
 
 
-def _numbers(names: Sequence[str]) -> tuple[str, list[float] | None]:
-    """The word that all names share, and the number after it in each."""
-    found = [each for name in names if (each := _NUMBERED.fullmatch(name))]
-    prefixes = {each[1].casefold() for each in found}
-    if len(found) < len(names) or len(prefixes) != 1:
-        return "", None
-    return prefixes.pop(), [float(each[2].replace(",", ".")) for each in found]
+def is_control(name: str) -> bool:
+    """Return whether a name is one that control groups usually have."""
+    return _control_rank(name) < len(_CONTROLS)
+
+
+def split_list(value: str | Iterable[object]) -> list[str]:
+    """Return the names in a list, or in text that separates them by commas."""
+    parts = [value] if isinstance(value, str) else map(str, value)
+    return [name.strip() for part in parts for name in part.split(",") if name.strip()]

@@ -9,7 +9,7 @@ import pandas as pd
 from specklestat.core.arrays import Row
 from specklestat.stats.agreement import bland_altman, repeatability, reproducibility
 from specklestat.study.design import varies_within
-from specklestat.study.levels import ordered_groups
+from specklestat.study.levels import natural_key
 from specklestat.study.measures import Measure
 
 
@@ -27,9 +27,14 @@ class Stratum:
         return {"region": self.region, "within": self.within}
 
     @property
+    def operators(self) -> list[str]:
+        """The operators in alphabetical order."""
+        return sorted(set(self.scans["operator"].dropna()), key=natural_key)
+
+    @property
     def pairs(self) -> dict[str, list[str]]:
         """Each two operators, by the title of their comparison."""
-        names = ordered_groups(self.scans["operator"])
+        names = self.operators
         return {f"{b} against {a}": [a, b] for a, b in combinations(names, 2)}
 
     def ratings(self, measure: str) -> pd.DataFrame:
@@ -38,7 +43,7 @@ class Stratum:
         Means of several scans would agree better than the single scans of practice do.
         """
         table = self.scans.groupby(["subject", "operator"])[measure].first().unstack("operator")
-        return table.reindex(columns=ordered_groups(self.scans["operator"]))
+        return table.reindex(columns=self.operators)
 
 
 def strata(scans: pd.DataFrame, conditions: Sequence[str]) -> Iterator[Stratum]:

@@ -34,6 +34,8 @@ def describe_findings(report: Report, findings: Findings) -> None:
     for name, section in sections.items():
         if len(table := findings.tables.get(name, ())):
             section(report, findings, table)
+    used = {method for table in findings.tests.values() for method in table["rank_method"].dropna()}
+    report.methods(wording.RANK_METHODS.get(tuple(sorted(used)), ""))
     if count := len(findings.adjusted):
         report.methods(wording.ADJUSTMENT.format(count=count) if count > 1 else wording.ONE_TEST)
     if "subjects" in findings.tables:
@@ -46,10 +48,8 @@ def _design(report: Report, findings: Findings) -> None:
     design, scans = findings.design, findings.scans
     report.heading("Design")
     for line in wording.overview(findings):
-        report.text(line)
+        (report.warning if line == wording.NO_SUBJECTS else report.text)(line)
     report.methods(wording.BY_SUBJECT if design.has("subject") else wording.BY_SCAN)
-    if not design.has("subject"):
-        report.warning(wording.NO_SUBJECTS)
     for role in ("subject", "group", "visit", "operator", "reference"):
         if blank := scans.loc[scans[role].isna(), "scan"].nunique():
             report.warning(f"Scans that have no {role}, and are left out where it counts: {blank}.")
@@ -74,11 +74,16 @@ def _design(report: Report, findings: Findings) -> None:
 def _groups(report: Report, findings: Findings, table: pd.DataFrame) -> None:
     report.heading("Groups and visits")
     report.text(wording.GROUPS_NOTE)
-    report.methods(*(wording.TESTS[design] for design in table["design"].unique()))
+    tested = table.dropna(subset="p")
+    report.methods(*(wording.TESTS[design] for design in tested["design"].unique()))
+    if any(split.is_change and split.within in set(tested["within"]) for split in findings.splits):
+        report.methods(wording.CHANGE.format(first=findings.design.visits.names[0]))
     _show(report, table, "comparison measure design subjects difference p p_adjusted p_rank")
     if (overall := findings.tables.get("overall")) is not None:
         report.text("Across all levels at once (overall.csv):")
-        report.methods(*(wording.TESTS[test] for test in overall["test"].unique()))
+        report.methods(
+            *(wording.TESTS[test] for test in overall.dropna(subset="p")["test"].unique())
+        )
         _show(report, overall, "levels measure subjects test spearman p p_adjusted")
     for split in findings.splits[:_MOST_PLOTTED]:
         boxes = f"Groups of {studies.FEWEST_BOXED} or more have a box of their quartiles."
@@ -89,6 +94,9 @@ def _groups(report: Report, findings: Findings, table: pd.DataFrame) -> None:
         report.heading("ROC curves and cut-offs")
         report.text(wording.ROC_NOTE)
         report.methods(wording.ROC)
+        if areas["sensitivity_cv"].notna().any():
+            report.text(wording.CROSS_VALIDATED_NOTE)
+            report.methods(wording.CROSS_VALIDATED)
         columns = "comparison positive_if auc cutoff sensitivity_apparent specificity_apparent"
         _show(report, areas, f"{columns} sensitivity_cv specificity_cv")
         for split in [each for each in findings.splits if not each.paired][:_MOST_PLOTTED]:
@@ -125,7 +133,8 @@ def _correlation(report: Report, findings: Findings, table: pd.DataFrame) -> Non
 
     report.heading(f"Against {reference}")
     report.text("The line is of the measure on the reference (correlation.csv).")
-    report.methods(wording.CORRELATION)
+    if table["p"].notna().any():
+        report.methods(wording.CORRELATION)
     _show(report, table, "measure subjects pearson p p_adjusted spearman slope intercept")
     for stratum in findings.referenced[:_MOST_PLOTTED]:
         caption = "Each dot is a subject, and the line is by least squares."
@@ -148,7 +157,8 @@ def _repeatability(report: Report, findings: Findings, table: pd.DataFrame) -> N
 
     report.heading("Repeatability")
     report.text(wording.REPEATS_NOTE)
-    report.methods(wording.REPEATABILITY)
+    if table["icc"].notna().any():
+        report.methods(wording.REPEATABILITY)
     if any(each.scans.duplicated(["subject", "file"]).any() for each in findings.repeated):
         report.warning("Some repeats come from one file, so they show less than a new scan would.")
     columns = "measure subjects scans icc within_sd within_cv_percent repeatability_coefficient"
@@ -167,7 +177,8 @@ def _agreement(report: Report, findings: Findings, table: pd.DataFrame) -> None:
 
     report.heading("Agreement between operators")
     report.text(wording.AGREEMENT_NOTE)
-    report.methods(wording.AGREEMENT)
+    if table["bias"].notna().any():
+        report.methods(wording.AGREEMENT)
     columns = "icc within_cv_percent reproducibility_coefficient bias lower_limit upper_limit"
     _show(report, table, f"operators measure subjects {columns}")
     pairs = [(stratum, title) for stratum in findings.shared for title in stratum.pairs]

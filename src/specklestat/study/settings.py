@@ -27,6 +27,7 @@ from specklestat.maps.regions.summaries import Summarising
 from specklestat.report.style import FigureStyle, FileStyle
 from specklestat.scan.units import QUANTITIES
 from specklestat.spectra.settings import SpectralSettings
+from specklestat.study.levels import split_list
 
 # Beyond the region statistics, which are always made: each analysis, and the table that it adds.
 ANALYSES = {
@@ -53,10 +54,13 @@ class DesignSettings(Settings):
     design: str | None = setting(
         None, "paired or independent; by default as the subjects show.", "NAME"
     )
+    group_order: Sequence[str] = setting((), "The groups, control or lowest first.", "NAMES")
+    visit_order: Sequence[str] = setting((), "The visits, from first to last.", "NAMES")
     measures: Sequence[str] = setting((), "Test only these columns of results.csv.", "NAMES")
 
     def __post_init__(self) -> None:
         self.measures = names_in(self.measures)
+        self.group_order, self.visit_order = map(split_list, (self.group_order, self.visit_order))
         if self.design is not None:
             check_option("design", self.design, ("paired", "independent"))
 

@@ -1,15 +1,14 @@
 """The ways in which a study divides its subjects, and which of them are paired."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
 import pandas as pd
 
 from specklestat.core.arrays import Array, Row
-from specklestat.study import levels
-from specklestat.study.design import varies_within
+from specklestat.study.design import Design, varies_within
 
 MOST_GROUPS = 8
 
@@ -33,6 +32,8 @@ class Split:
     paired: bool
     values: pd.DataFrame  # a row for each subject and level, a column for each measure
     left_out: int  # subjects that an independent design finds in two levels
+    grades: list[int]  # the rank of each level, if they are grades of different subjects
+    is_change: bool = False  # whether the values are changes from the first visit
 
     @property
     def place(self) -> Row:
@@ -45,16 +46,11 @@ class Split:
         return "paired" if self.paired else "independent"
 
     @property
-    def grades(self) -> list[float] | None:
-        """The number of each level, if they are grades of different subjects."""
-        return None if self.paired or self.role == "visit" else levels.grades(self.levels)
-
-    @property
     def contrasts(self) -> list[Contrast]:
         """Each grade and above against those below; visits against the first; groups in pairs."""
         names = self.levels
         if self.grades:
-            steps = range(1, len(names))
+            steps = [at for at in range(1, len(names)) if self.grades[at] > self.grades[at - 1]]
             return [Contrast(f"{names[at]} and above", names[at:], names[:at]) for at in steps]
         pairs = [(a, b) for a, b in combinations(names, 2) if self.role == "group" or a == names[0]]
         return [Contrast(f"{b} against {a}", [b], [a]) for a, b in pairs]
@@ -74,41 +70,40 @@ class Split:
         return first, second
 
 
-def splits(scans: pd.DataFrame, measures: Sequence[str], insist: bool) -> Iterator[Split]:
-    """Groups at each visit, visits in each group, and the groups' changes between visits.
-
-    To `insist` on pairs is to use them however few subjects have one.
-    """
+def splits(scans: pd.DataFrame, measures: Sequence[str], design: Design) -> Iterator[Split]:
+    """Groups at each visit, visits in each group, and the groups' changes between visits."""
     scans = scans.dropna(subset=["subject", "group", "visit"])
     for _, rows in scans.groupby("region", sort=False):
-        visits = levels.ordered_visits(rows["visit"])
-        found = [_split(rows[rows["visit"] == at], at, "group", measures, insist) for at in visits]
+        visits = design.visits.among(rows["visit"])
+        found = [_split(rows[rows["visit"] == at], at, "group", measures, design) for at in visits]
         if varies_within(rows, "group"):  # such as a grade that changed between the visits
-            found.append(_split(rows, "", "visit", measures, insist))
+            found.append(_split(rows, "", "visit", measures, design))
         else:
-            for group in levels.ordered_groups(rows["group"]):
-                found.append(_split(rows[rows["group"] == group], group, "visit", measures, insist))
+            for group in design.groups.among(rows["group"]):
+                found.append(_split(rows[rows["group"] == group], group, "visit", measures, design))
             for visit in visits[1:]:
                 within = f"change from {visits[0]} to {visit}"
                 changes = _changes(rows, visits[0], visit, measures)
-                found.append(_split(changes, within, "group", measures, insist))
+                if split := _split(changes, within, "group", measures, design):
+                    found.append(replace(split, is_change=True))
         yield from filter(None, found)
 
 
 def _split(
-    rows: pd.DataFrame, within: str, role: str, measures: Sequence[str], insist: bool
+    rows: pd.DataFrame, within: str, role: str, measures: Sequence[str], design: Design
 ) -> Split | None:
-    order = levels.ordered_groups if role == "group" else levels.ordered_visits
+    levels = design.groups if role == "group" else design.visits
     rows = rows.assign(level=rows[role])
     repeated = rows.groupby("subject")["level"].transform("nunique") > 1
-    paired = bool(repeated.any()) if insist else _is_paired(rows, repeated)
+    paired = bool(repeated.any()) if design.said_paired else _is_paired(rows, repeated)
     kept = rows if paired else rows[~repeated]
-    names = order(kept["level"])
+    names = levels.among(kept["level"])
     if len(names) < 2 or (role == "group" and len(names) > MOST_GROUPS):
         return None
     values = kept.groupby(["subject", "level"])[list(measures)].mean()
     left_out = rows["subject"].nunique() - kept["subject"].nunique()
-    return Split(rows["region"].iloc[0], within, role, names, paired, values, left_out)
+    grades = [levels.grades[name] for name in names] if levels.grades and not paired else []
+    return Split(rows["region"].iloc[0], within, role, names, paired, values, left_out, grades)
 
 
 def _is_paired(rows: pd.DataFrame, repeated: pd.Series) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from specklestat.study.design import Design
+from specklestat.study.levels import natural_key
 from specklestat.study.records import ScanRecord
 from specklestat.study.tables import OK
 
@@ -25,6 +26,17 @@ def by_scan(
     scans = rows.groupby(["scan", "region"], sort=False, as_index=False).agg(means | firsts)
     scans["key"] = [records[number].key for number in scans["scan"]]
     return scans.join(design.labels, on="scan")
+
+
+def sort_scans(scans: pd.DataFrame) -> pd.DataFrame:
+    """Sort scans by their labels, so that no result depends on the order of the manifest's rows.
+
+    An operator's first scan of a subject is the one whose repeat number or file name is lowest.
+    """
+    labels = ("region", "subject", "group", "visit", "operator", "repeat", "setting", "file", "key")
+    columns = [scans[name].map(natural_key) for name in labels if name in scans]
+    keys = list(zip(*columns, strict=True))
+    return scans.iloc[sorted(range(len(scans)), key=keys.__getitem__)].reset_index(drop=True)
 
 
 def by_subject(scans: pd.DataFrame, design: Design, measures: Sequence[str]) -> pd.DataFrame:

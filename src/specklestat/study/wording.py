@@ -19,8 +19,11 @@ GROUPS_NOTE = (
 )
 ROC_NOTE = (
     "The data chose each direction and cut-off, so the area is never under 0.5, and the apparent "
-    "sensitivity and specificity flatter. Quote those that end in _cv: there, each subject is "
-    "judged by a direction and a cut-off that were chosen without it."
+    "sensitivity and specificity are optimistic."
+)
+CROSS_VALIDATED_NOTE = (
+    "Quote the columns that end in _cv. There, each subject is classified by a direction and a "
+    "cut-off that were chosen without that subject."
 )
 COMBINATION_NOTE = (
     "Combinations tried: {count} (combination.csv). Both they and the choice of the best single "
@@ -55,9 +58,19 @@ TESTS = {
 ROC = (
     "Areas under ROC curves have 95% score intervals [@newcombe2006]. Their direction, and the "
     "cut-off that maximised Youden's index [@youden1950], "
-    "were chosen from the data; sensitivity and specificity were "
-    "cross-validated by leaving out one subject at a time, and have Wilson's intervals."
+    "were chosen from the data."
 )
+CROSS_VALIDATED = (
+    "Sensitivity and specificity were cross-validated by leaving out one subject at a time, and "
+    "have Wilson's intervals."
+)
+CHANGE = "The groups were also compared by each subject's change from baseline ({first})."
+RANK_METHODS: dict[tuple[str, ...], str] = {
+    ("exact",): "The p values of rank tests were exact.",
+    ("asymptotic",): "The p values of rank tests were asymptotic.",
+    ("asymptotic", "exact"): "The p values of rank tests were exact in small samples, and "
+    "asymptotic otherwise.",
+}
 CORRELATION = (
     "Each measure was related to the reference by Pearson's and Spearman's correlations, and by "
     "least-squares regression."
@@ -97,6 +110,12 @@ def overview(findings: Findings) -> list[str]:
         role if role == name.lower() else f"{name} as {role}" for role, name in columns.items()
     )
     lines = [f"Columns used: {roles}. Subjects: {findings.scans['subject'].nunique()}."]
+    if not findings.design.has("subject"):
+        lines.append(NO_SUBJECTS)
+    if findings.design.visits_from_dates:
+        lines.append(
+            "The subjects have different dates, so each one's visits were numbered by date."
+        )
     lines += dict.fromkeys(
         f"{columns[each.role]} ({', '.join(each.levels)}): {each.design}."
         for each in findings.splits
