@@ -14,6 +14,7 @@ from specklestat.core.settings import Settings, pair_of, setting
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.labels import mask_at
+from specklestat.signal.annotations import blank_annotations
 from specklestat.signal.clipping import clipped_samples, without_heavy_clipping
 from specklestat.signal.detection import Band, Detector, envelope_noise
 from specklestat.signal.echo import with_echo_only
@@ -97,8 +98,8 @@ class Frame:
 
     @lazy
     def amplitude(self) -> Array:
-        """The envelope in the scan's own units, with nothing left out."""
-        return self.recipe.detect(self.values)
+        """The envelope in the scan's own units, without the annotations of a B-mode screen."""
+        return self.recipe.detect(blank_annotations(self.values, self.recipe.acquisition))
 
     @lazy
     def envelope(self) -> Envelope:

@@ -164,7 +164,7 @@ def classifier_figure(classifier: "PlaqueClassifier", scan: xr.DataArray) -> Fig
     frame, outlines = pullback.frames[0], Outlines.traced(pullback)
     tissues = Tissues(pullback=pullback, outlines=outlines, model=classifier.model_)
     labels = None if outlines.reasons[0] else tissues.run(frame)["labels"]
-    return section(outlines, 0, pullback.grey(frame), title, labels)
+    return section(outlines, 0, pullback.display_grey(frame), title, labels)
 
 
 def evaluate(

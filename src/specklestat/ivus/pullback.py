@@ -25,6 +25,7 @@ from specklestat.scan.catheter import looks_like_ivus
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import FRAME, as_scan, filled_frames
 from specklestat.scan.stacks import lazy_stack
+from specklestat.signal.annotations import scanned_pixels
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
@@ -144,7 +145,7 @@ class Pullback:
 
     def grey(self, frame: Frame) -> Array:
         """A frame on its own grid, from 0 for black to 1 for white."""
-        level = self._level(frame.amplitude)
+        level = self._level(frame.values if self._is_compressed else frame.amplitude)
         if self._is_compressed:
             low, high = self._picture_limits
         else:
@@ -155,6 +156,17 @@ class Pullback:
         if high <= low or level.min() == level.max():
             raise NoDataError("The frame is blank.")
         return np.clip((level - np.float32(low)) / np.float32(high - low), 0, 1)
+
+    def display_grey(self, frame: Frame) -> Array:
+        """Return `grey` for a figure, without the annotations outside the field of view."""
+        return self.grey(frame) * self._scanned_pixels
+
+    @lazy
+    def _scanned_pixels(self) -> Array:
+        """The field of view is the same in every frame, so the first and the last show it."""
+        if not self._is_compressed:
+            return np.array(True)
+        return scanned_pixels(self._surveyed[0]) | scanned_pixels(self._surveyed[-1])
 
     def unwrapped(self, frame: Frame) -> Array:
         """`grey` on the network's polar grid."""

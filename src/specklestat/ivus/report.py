@@ -60,7 +60,7 @@ class _Survey:
         frame, at = outcome.frame, outcome.frame.position
         self.tables.add(frame.number, outcome.found, outcome.reason, frame)
         with suppress(NoDataError):
-            grey = self.pullback.grey(frame)
+            grey = self.pullback.display_grey(frame)
             self.cuts[at] = self.viewport.cuts(grey)
             self.pages[at] = figures.page(self.viewport, grey, self.outlines, at)
         if self.tissues is not None and outcome.found is not None:
@@ -99,7 +99,7 @@ def analyse_pullback(
     shown = recording.shown
     labels = recording.result["labels"].values if isinstance(analysis, Tissues) else None
     title = recording.titled("B-mode")
-    section = figures.section(outlines, shown.position, pullback.grey(shown), title, labels)
+    section = figures.section(outlines, shown.position, pullback.display_grey(shown), title, labels)
     caption = "The frame with the narrowest lumen." if len(frames) > 1 else "The frame's contours."
     report.figure(section, caption, folder / figure)
     if frames.stacked:

@@ -138,7 +138,7 @@ def _echo(panels: Panels, title: str, frame: Frame) -> Axes:
     if frame.recipe.acquisition.kind != "bmode":
         return panels.bmode(title, frame.amplitude, bar=False)
     axes = panels.next(title)
-    panels.overlay(axes, np.nan_to_num(frame.values), alpha=1, cmap="gray")
+    panels.overlay(axes, np.nan_to_num(frame.amplitude), alpha=1, cmap="gray")
     return axes
 
 

@@ -11,6 +11,7 @@ from specklestat.engine.frames import Frames
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import filled_frames
 from specklestat.scan.stacks import transform_frames
+from specklestat.signal.annotations import blank_annotations
 from specklestat.signal.clipping import limits_of
 from specklestat.signal.detection import Detector, detector
 
@@ -65,8 +66,9 @@ class Greys:
 
 
 def grey_levels(scan: xr.DataArray) -> xr.DataArray:
-    """Any scan as an 8-bit B-mode."""
-    return transform_frames(scan, Greys(scan).of_frame)
+    """Any scan as an 8-bit B-mode, without the annotations of a screen."""
+    greys, known = Greys(scan), Acquisition.of(scan)
+    return transform_frames(scan, lambda frame: greys.of_frame(blank_annotations(frame, known)))
 
 
 def _from_ends(scan: xr.DataArray, detect: Detector, *, is_picture: bool) -> GreyScale:

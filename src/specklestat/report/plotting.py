@@ -24,6 +24,7 @@ from specklestat.report.style import FigureStyle
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan, labelled
+from specklestat.signal.annotations import blank_annotations
 from specklestat.signal.detection import envelope
 
 _PIXELS = 1200  # along the longer side: 4 inches at 300 dots per inch
@@ -219,6 +220,7 @@ def _draw_echo(
 ) -> tuple[AxesImage, Scale]:
     kind, values = Acquisition.of(scan).kind, scan.transpose(DEPTH, LINE).values
     if kind == "bmode":
+        values = blank_annotations(values, Acquisition.of(scan))
         scale = Scale("grey level", colours="gray")
     else:
         values = decibels(envelope(scan).values if kind in ("rf", "iq") else values)

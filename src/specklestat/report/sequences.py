@@ -65,7 +65,7 @@ class Overview:
         """Keep what is needed of this frame, with the outline of any zone."""
         if not self.frames.stacked or (frame.position % self.stepper.stride and not self.views):
             return
-        echo = frame.values if self.frames.facts.kind == "bmode" else frame.amplitude
+        echo = frame.amplitude
         both = np.array([self._levels(echo), self._levels(values) if self.is_echo else values])
         self.stepper.add(frame, both, zone)
         if self.views:
