@@ -18,10 +18,11 @@ from specklestat.engine.frames import Frames
 from specklestat.lesions.examining import Examination
 from specklestat.lesions.findings import Reason, Region
 from specklestat.lesions.hints import Hints, Points
-from specklestat.lesions.picture import is_picture, picture_frames
+from specklestat.lesions.picture import picture_frames
 from specklestat.maps.adaptive import maps_on_frame
 from specklestat.maps.nakagami import Nakagami
 from specklestat.maps.volume import REACH, slice_passes, volume_setting
+from specklestat.scan.acquisition import is_picture
 from specklestat.scan.labels import checked_mask, mask_at
 from specklestat.scan.points import in_samples
 

@@ -12,7 +12,7 @@ from specklestat.core.arrays import Array, Box
 from specklestat.core.errors import NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.scan.acquisition import Acquisition
+from specklestat.scan.acquisition import Acquisition, is_picture
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.conversion import Raster, resample
 from specklestat.signal.field_of_view import scanned_area
@@ -24,11 +24,6 @@ _SMOOTHING = 0.3  # cells; a scanner's B-mode is smoother than the envelope
 _WALL_SHARE = 0.4  # of the depth: left out of the gain's fit
 _GAIN_ROWS = 64  # the fit takes about one row in every 64th of the depth
 _RENDERED_SIZE = 512  # pixels along the longer side
-
-
-def is_picture(known: Acquisition) -> bool:
-    """Whether a scan holds grey levels, with no way back to the echo."""
-    return known.kind == "bmode" and not (known.dynamic_range and not known.processed)
 
 
 def picture_frames(scan: ArrayLike, **preparation: object) -> Frames:

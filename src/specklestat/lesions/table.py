@@ -14,8 +14,9 @@ from specklestat.core.kernels.parts import grown
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.lesions.findings import Reason
-from specklestat.lesions.picture import is_picture, picture_frames
+from specklestat.lesions.picture import picture_frames
 from specklestat.maps.regions.estimates import estimates
+from specklestat.scan.acquisition import is_picture
 from specklestat.scan.geometry import Geometry, frame_thickness
 from specklestat.scan.labels import checked_labels, checked_mask, mask_at
 from specklestat.scan.model import FRAME

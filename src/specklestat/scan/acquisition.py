@@ -244,3 +244,8 @@ def _checked(name: str, value: Any) -> Fact:
         valid = ", ".join(["kind", "geometry", *QUANTITIES])
         raise InputError(f"A scan has no setting {name!r}. It has: {valid}.")
     return value
+
+
+def is_picture(known: Acquisition) -> bool:
+    """Whether a scan holds grey levels, with no way back to the echo."""
+    return known.kind == "bmode" and not (known.dynamic_range and not known.processed)

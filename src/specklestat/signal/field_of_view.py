@@ -47,22 +47,11 @@ def scanned_mask(grey: Array) -> Array:
     """The pixels inside the convex hull of the echo, or all pixels if no echo stands out."""
     from skimage.morphology import convex_hull_image  # This import is slow and seldom needed.
 
-    echo, step = _coarse_echo_mask(grey)
+    echo, step = coarse_echo(grey)
     if not echo.any():
         return np.ones(grey.shape, bool)
     hull = ndimage.binary_erosion(convex_hull_image(echo), border_value=1)
     return hull.repeat(step, axis=0).repeat(step, axis=1)[: grey.shape[0], : grey.shape[1]]
-
-
-def _coarse_echo_mask(grey: Array) -> tuple[Array, int]:
-    """The large textured areas of a downsampled image, and the factor of the downsampling."""
-    step = max(1, round(max(grey.shape) / _COARSE_SIDE))
-    level = _reduced(grey, step)
-    texture = _reduced(grey != np.roll(grey, 1, axis=0), step)
-    lit = level > np.quantile(level, _BLACK_QUANTILE) + _ABOVE_BLACK
-    echo = lit & (ndimage.uniform_filter(texture, 3) > _LEAST_TEXTURE)
-    solid = ndimage.maximum_filter(ndimage.minimum_filter(echo, _LETTER_HEIGHT), _LETTER_HEIGHT)
-    return main_parts(solid, _LEAST_PART), step
 
 
 def _reduced(values: Array, step: int) -> Array:

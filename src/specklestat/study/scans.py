@@ -21,14 +21,13 @@ from specklestat.io.masks import split_name
 from specklestat.io.masks.boxes import box_in
 from specklestat.io.reading import read
 from specklestat.lesions.parenchyma import NAMED_REGIONS, Roi
-from specklestat.lesions.picture import is_picture
 from specklestat.maps.models import map_analysis
 from specklestat.maps.regions.table import region_rows, region_table
 from specklestat.report import methods
 from specklestat.report.facts import hides_probe, unknowns
 from specklestat.report.sequences import jpeg
 from specklestat.report.style import styled
-from specklestat.scan.acquisition import Acquisition, Origin
+from specklestat.scan.acquisition import Acquisition, Origin, is_picture
 from specklestat.scan.labels import mask_at
 from specklestat.signal.clipping import first_clipped_share
 from specklestat.spectra.spectral import spectral_analysis
