@@ -34,7 +34,7 @@ _LEAST_TEXTURE = 0.1  # the pixels of echo that differ from their neighbour
 
 # Distances in tiles.
 _TEXT_REACH = 2  # covers the horizontal strokes of a letter, and the ringing around it
-_THINNEST_ECHO = 5
+_THINNEST_ECHO = 7
 _MARGIN = 2  # is added around the echo
 
 _SMALLEST_WORD = 50  # tiles; a lone stroke covers fewer, and is more often a sharp echo
@@ -82,7 +82,8 @@ def scanned_pixels(image: Array) -> Array:
     varies = ndimage.morphological_gradient(level, (1, 3)) > _LEAST_VARIATION
     tissue = _main_echo(echo & bright & (ndimage.uniform_filter(np.float32(varies), 3) > 0.5))
     unbroken = _reduce_tiles(np.minimum, grey, side) > black + _BRIGHT_ECHO
-    edge = _dilate(tissue, _TEXT_REACH) & unbroken
+    edge = _dilate(tissue, _TEXT_REACH + 1, rows=_TEXT_REACH) & unbroken
+    edge = _dilate(edge, 1, rows=0)  # the side of the scanned area may cut through a tile
     keep = _convex_hull(tissue) | edge | (field & ~text)
     return _to_pixels(keep, side)[: image.shape[0], : image.shape[1]]
 
@@ -97,8 +98,7 @@ def _find_strokes(grey: Array, side: int) -> Array:
     least = np.maximum(_SHARP_STEP * contrast, _FAINTEST_TEXT)
     rises = _reduce_tiles(np.maximum, steps, side) > least
     falls = _reduce_tiles(np.minimum, steps, side) < -least
-    beside = np.ones((1, 3), bool)
-    strokes = ndimage.binary_dilation(rises, beside) & ndimage.binary_dilation(falls, beside)
+    strokes = _dilate(rises, 1, rows=0) & _dilate(falls, 1, rows=0)
 
     tolerance = _NEAR_BACKGROUND * contrast
     on_dark = _local_fraction(grey <= _to_pixels(darkest + tolerance, side), side)
@@ -135,8 +135,9 @@ def _convex_hull(mask: Array) -> Array:
     return np.asarray(canvas)
 
 
-def _dilate(mask: Array, tiles: int) -> Array:
-    return ndimage.maximum_filter(mask, 2 * tiles + 1)
+def _dilate(mask: Array, tiles: int, rows: int | None = None) -> Array:
+    """Grow a mask by so many tiles, or by a different number of `rows` up and down."""
+    return ndimage.maximum_filter(mask, (2 * (tiles if rows is None else rows) + 1, 2 * tiles + 1))
 
 
 def _reduce_tiles(operation: np.ufunc, values: Array, side: int) -> Array:
