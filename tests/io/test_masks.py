@@ -135,11 +135,15 @@ def test_a_crop_keeps_its_place_under_a_mask(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["mask.png", "mask.nc", "mask.txt"])
-def test_a_name_that_picks_nothing_is_not_passed_over(tmp_path, name):
+def test_any_mask_gives_one_label_on_request(tmp_path, name):
     labels = np.repeat([[0, 1, 2, 0]] * 32, 8, axis=1).astype(np.uint8)
     Image.fromarray(labels).save(tmp_path / "mask.png")
     sst.write_mask(labels, labels, tmp_path / "mask.nc")
     np.savetxt(tmp_path / "mask.txt", labels, "%d")
     np.testing.assert_array_equal(sst.read_mask(tmp_path / name, labels), labels)
-    with pytest.raises(sst.InputError, match="'2' picks nothing"):
-        sst.read_mask(tmp_path / f"{name}:2", labels)
+    second = np.where(labels == 2, 2, 0)
+    np.testing.assert_array_equal(sst.read_mask(tmp_path / f"{name}:2", labels), second)
+    np.testing.assert_array_equal(sst.read_mask(tmp_path / name, labels, label=2), second)
+    for missing in (3, "tumour"):
+        with pytest.raises(sst.InputError, match="Its regions are: 1, 2"):
+            sst.read_mask(tmp_path / f"{name}:{missing}", labels)

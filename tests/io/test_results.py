@@ -24,6 +24,9 @@ def test_matlab_gets_frames_last_with_positions_and_facts(scan, tmp_path):
     assert (
         stored["attributes"]["fs"] == 20e6 and stored["attributes"]["settings"] == result.settings
     )
+    indices = [stored[name] for name in ("frame", "depth", "line")]
+    assert all(np.asarray(each).dtype == float for each in indices)
+    assert isinstance(stored["attributes"]["line_count"], float)
     with pytest.raises(sst.InputError, match="loadmat"):
         sst.load(tmp_path / "maps.MAT")
 

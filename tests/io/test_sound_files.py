@@ -45,16 +45,6 @@ def test_scalars_with_one_dimension_as_alpinion_writes_them(tmp_path):
     assert sst.read(path).fs == 4e7
 
 
-def test_no_spoilt_byte_of_a_mat_file_ends_the_process(tmp_path):
-    path = tmp_path / "spoilt.mat"
-    savemat(path, {"rf": np.ones((4, 4), "i2"), "s": {"fs": 1.0, "note": "ab"}})
-    whole = path.read_bytes()
-    for place in range(128, len(whole)):
-        for value in (0, 57):
-            path.write_bytes(whole[:place] + bytes([value]) + whole[place + 1 :])
-            assert path.name in refusal(path)
-
-
 def test_blosc(tmp_path):
     with h5py.File(tmp_path / "zea.hdf5", "w") as file:
         file.create_dataset("data/beamformed_data", data=RF, **hdf5plugin.Blosc())

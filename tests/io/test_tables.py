@@ -6,7 +6,7 @@ import scenes
 
 import specklestat as sst
 from specklestat.io.manifest import read_manifest
-from specklestat.io.tables import text_of
+from specklestat.io.tables import text_of, write_table
 
 
 @pytest.mark.parametrize(
@@ -68,3 +68,43 @@ def test_a_misspelt_label_is_named(tmp_path):
     (tmp_path / "roi.csv").write_text("label,sample,line\ncyst,1,1\ncyst,9,1\ncyst,9,9\ncist,1,9")
     with pytest.raises(sst.InputError, match="'cist' has fewer than three corners"):
         sst.read_mask(tmp_path / "roi.csv", np.ones((16, 16)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'file,note\na.npy,\nb.npy,"big patient\nc.npy,\n',
+        'file,note\na.npy,\nb.npy,"big\nc.npy,\nd.npy,scar of 5"\ne.npy,\n',
+        'file,note\na.npy,\nb.npy,"big\nc.npy,"small, thin"\n',
+        'file;note;group\na.npy;;A\nb.npy;"big;B',
+        'file\na.npy\n"b.npy\nc.npy"\n',
+    ],
+)
+def test_a_stray_quote_is_refused_with_its_line(tmp_path, text):
+    (tmp_path / "study.csv").write_text(text)
+    with pytest.raises(sst.InputError, match="line 3 opens a quotation mark"):
+        read_manifest(tmp_path / "study.csv")
+
+
+def test_quotes_that_swallow_no_row_are_kept(tmp_path):
+    notes = ["two\nlines, and a comma", 'a scar of 5"', "big patient"]
+    rows = 'a.npy,"two\nlines, and a comma",A\nb.npy,a scar of 5",A\nc.npy,"big" patient,B\n'
+    (tmp_path / "study.csv").write_text('"My study\nfile,note,group\n' + rows)
+    assert [entry.cells["note"] for entry in read_manifest(tmp_path / "study.csv")] == notes
+
+
+def test_a_far_formatted_cell_adds_no_rows(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["file", "group"])
+    book.active.append(["a.npy"])
+    book.active["XFD50000"].number_format = "0.0"
+    book.save(tmp_path / "study.xlsx")
+    [entry] = read_manifest(tmp_path / "study.xlsx")
+    assert entry.cells == {"file": "a.npy", "group": ""}
+
+
+@pytest.mark.parametrize(("name", "start"), [("Zo\u00eb", b"\xef\xbb\xbfname"), ("Zoe", b"name")])
+def test_only_a_table_with_accents_gets_a_byte_order_mark(tmp_path, name, start):
+    write_table(pd.DataFrame({"name": [name]}), tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_bytes().startswith(start)
+    assert pd.read_csv(tmp_path / "table.csv")["name"].tolist() == [name]

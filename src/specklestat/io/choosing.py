@@ -7,19 +7,24 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
 from specklestat.io.colours import are_channels, in_grey
-from specklestat.io.contents import SMALLEST_SIDE, Candidate, Values, complex_of, taken
+from specklestat.io.contents import MAX_FRAMES, SMALLEST_SIDE, Candidate, Values, complex_of, taken
 from specklestat.io.layout import Axes, layout_of
 from specklestat.scan.guess import guess_kind, is_baseband
 
 _MOST_LISTED = 12
 
 
-def named_candidate(found: list[Candidate], variable: str) -> Candidate:
-    """The array of this name; the last part of a name is enough where that is unique."""
+def matching_candidates(found: list[Candidate], variable: str) -> list[Candidate]:
+    """Return the array of this name, or else those whose names end with it."""
     wanted = variable.strip("/")
-    matches = [c for c in found if c.name == wanted] or [
+    return [c for c in found if c.name == wanted] or [
         c for c in found if c.name.removesuffix("/values").endswith((f".{wanted}", f"/{wanted}"))
     ]
+
+
+def named_candidate(found: list[Candidate], variable: str) -> Candidate:
+    """Return the array of this name. The last part of a name is enough if it is unique."""
+    matches = matching_candidates(found, variable)
     if len(matches) != 1:
         raise InputError(f"`variable={variable}` names no one array. It holds {listing(found)}.")
     return matches[0]
@@ -43,6 +48,7 @@ def choose_scan(
         images = [c for c in found if not c.hidden and (c.refusal or _is_image(c.values))]
     if not images:
         raise InputError(f"it holds {listing(found)}, so no scan. Save one as samples x lines.")
+    images = [_limit_frames(each) for each in images]
     if not axes:
         images = [c if c.refusal or c.axes else _paired(_grey(c, kind), kind) for c in images]
     if len(images) > 1:
@@ -55,6 +61,18 @@ def choose_scan(
     if images[0].refusal:
         raise InputError(f"it {images[0].refusal}")
     return images[0]
+
+
+def _limit_frames(candidate: Candidate) -> Candidate:
+    """Refuse a stack whose header declares so many frames that reading it would never end."""
+    lengths = [length for length in candidate.values.shape if length > 1]
+    if len(lengths) < 3 or max(lengths) <= MAX_FRAMES:
+        return candidate
+    refusal = (
+        f"declares an array of {shape_text(candidate.values.shape)}, but the limit is "
+        f"{MAX_FRAMES:,} frames. Save it in parts."
+    )
+    return replace(candidate, refusal=candidate.refusal or refusal)
 
 
 def _likeliest(images: list[Candidate], axes: Axes | None) -> list[Candidate]:

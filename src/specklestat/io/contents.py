@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import EllipsisType
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,6 +20,7 @@ MAX_BYTES = 16 * 2**30
 # Stacks above this size are read frame by frame, where the format allows it.
 EAGER_BYTES = 128 * 2**20
 _DEFLATE_RATIO = 1040  # no deflate stream unpacks to more than this times its size
+MAX_FRAMES = 1_000_000  # over nine hours at 30 frames a second
 SMALLEST_SIDE = 8  # of an array that may be an image
 
 Key: TypeAlias = tuple[int | slice, ...] | EllipsisType  # an entry for every axis, or all
@@ -59,6 +60,14 @@ def frame_by_frame(
     return Stored(shape, dtype, fetch)
 
 
+class Segment(NamedTuple):
+    """One region of a segmentation file. Segments may overlap."""
+
+    number: int
+    name: str
+    read_mask: Callable[[], Array]  # returns booleans in the shape of the candidate's values
+
+
 @dataclass(frozen=True)
 class Candidate:
     """An array in a file that may be the scan, with whatever the file says about it."""
@@ -77,6 +86,7 @@ class Candidate:
     hidden: bool = False  # offered only by name
     gain: Array | None = None  # in dB, by (frame, depth)
     sweep: range | None = None  # the frames in which the probe moved, if it rested in others
+    segments: tuple[Segment, ...] = ()  # if the file is a segmentation
 
     def part(self, axis: int, index: int) -> Self:
         """One entry along an axis."""

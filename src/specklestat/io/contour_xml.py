@@ -12,6 +12,7 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
 from specklestat.io.failures import reading_errors
+from specklestat.io.xml_files import parse_xml
 
 Polygons = Mapping[tuple[int, str], Array]  # (x, y) in pixels, by frame number and border
 _TYPES = {"lumen": "L", "wall": "V"}
@@ -22,10 +23,7 @@ def read_contour_xml(path: Path, shape: tuple[int, int]) -> Polygons:
     with reading_errors(path):
         if not path.is_file():
             raise InputError(f"there is no file at {path}.")
-        try:
-            root = ElementTree.parse(path).getroot()
-        except ElementTree.ParseError as error:
-            raise InputError(f"it is not XML, or is cut short ({error}).") from None
+        root = parse_xml(path)
         if root.tag != "AnalysisState":
             raise InputError("it holds no IVUS contours, whose root element is AnalysisState.")
         drawn_on = tuple(int(root.findtext(f"ImageState/{name}dim") or 0) for name in "YX")

@@ -46,8 +46,6 @@ _REFUSALS = {
     (".avi", ".mp4", ".mov", ".wmv"): "video is not supported. Export DICOM, or PNG frames.",
     (".rfd",): "Siemens .rfd is not read yet. Export the RF to .mat.",
 }
-_DICOM_MAGIC = slice(128, 132)
-_BARE_DICOM = (b"DICM", b"\x02\x00\x00\x00UL", b"\x02\x00\x01\x00OB", b"\x08\x00")  # no preamble
 
 
 def candidates_in(
@@ -64,7 +62,7 @@ def candidates_in(
         raise InputError("it is empty. Copy or export it again.")
     if shape is not None or dtype is not None:
         return "headerless", bare.read_with_shape(path, shape, dtype)
-    name = _format_of(path.name.lower(), start)
+    name = "DICOM" if folders.is_dicom(path) else _format_of(path.name.lower(), start)
     module, function = _FORMATS[name].reader.split(".")
     reader = getattr(importlib.import_module(f"specklestat.io.formats.{module}"), function)
     return name, reader(path)
@@ -72,8 +70,6 @@ def candidates_in(
 
 def _format_of(file_name: str, start: bytes) -> str:
     """By a file's first bytes, or else by its ending."""
-    if start[_DICOM_MAGIC] == b"DICM":
-        return "DICOM"
     for name, each in _FORMATS.items():
         if start.startswith(each.first_bytes):
             return name
@@ -83,8 +79,6 @@ def _format_of(file_name: str, start: bytes) -> str:
     for endings, why in _REFUSALS.items():
         if file_name.endswith(endings):
             raise InputError(why)
-    if start.startswith(_BARE_DICOM) and b"1.2.840.10008" in start:
-        return "DICOM"
     raise InputError(
         f"its format is unknown. These are read: {' '.join(ENDINGS)}. For a file without a "
         "header, give `shape=` and `dtype=`."

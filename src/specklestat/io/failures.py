@@ -21,7 +21,7 @@ def reading_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"Cannot read {path.name}: {error}") from None
+        raise InputError(f"Cannot read {path.name}: {error.cause}", *error.fixes) from None
     except Exception as error:  # parsers raise every type of error on damaged input
         raise InputError(f"Cannot read {path.name}: {_cause(error, path)}") from error
 

@@ -63,3 +63,11 @@ def even_step(positions: Array) -> float | None:
     straight, step = np.linspace(positions[0], positions[-1], len(positions), retstep=True)
     is_even = np.abs(positions - straight).max() <= _UNEVEN * np.ptp(positions)
     return abs(float(step)) if is_even else None
+
+
+def frame_rate_from_times(times: Array) -> float | None:
+    """Return the mean frame rate, unless it would misplace a frame by half an interval."""
+    if len(times) < 2:
+        return None
+    even, interval = np.linspace(times[0], times[-1], len(times), retstep=True)
+    return float(1 / interval) if np.abs(times - even).max() < interval / 2 else None

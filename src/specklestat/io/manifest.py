@@ -13,6 +13,7 @@ from specklestat.core.errors import InputError
 from specklestat.core.paths import expanded
 from specklestat.io.dispatch import ENDINGS
 from specklestat.io.failures import reading_errors
+from specklestat.io.formats.folders import is_dicom
 from specklestat.io.numerals import with_plain_numbers
 from specklestat.io.reading import READ_OPTIONS
 from specklestat.io.tables import TABLE_ENDINGS, key_of, keys, table_in
@@ -122,10 +123,15 @@ def _from_path(path: Path) -> list[Entry]:
         return entries
     if path.is_dir():
         endings = tuple(ending for ending in ENDINGS if ending not in TABLE_ENDINGS)
-        files = [each for each in path.iterdir() if each.name.lower().endswith(endings)]
+        files = [each for each in path.iterdir() if each.is_file() and _is_scan(each, endings)]
         return [Entry({"file": each.name}, path.absolute()) for each in _scans_among(files)]
     matches = [str(path)] if path.is_file() else glob.glob(os.fspath(path), recursive=True)  # noqa: PTH207
     return [Entry({"file": str(each)}, Path.cwd()) for each in _scans_among(map(Path, matches))]
+
+
+def _is_scan(path: Path, endings: tuple[str, ...]) -> bool:
+    """DICOM files often have no ending. DICOMDIR is their index, and holds no image."""
+    return path.name.lower().endswith(endings) or (path.name != "DICOMDIR" and is_dicom(path))
 
 
 def _holds_units(entry: Entry) -> bool:

@@ -29,7 +29,11 @@ def write_matlab(result: xr.Dataset, path: Path) -> None:
     if {DEPTH, LINE} <= set(result.dims) and (geometry := Geometry.of(result)).calibrated:
         arrays["grid_x_mm"], arrays["grid_z_mm"] = geometry.positions(*np.indices(geometry.shape))
     units = {name: each.attrs["units"] for name, each in result.items() if "units" in each.attrs}
-    described = {"attributes": _renamed(result.attrs), "units": _renamed(units)}
+    attributes = {
+        name: np.asarray(value, float) if np.asarray(value).dtype.kind in "iu" else value
+        for name, value in result.attrs.items()
+    }
+    described = {"attributes": _renamed(attributes), "units": _renamed(units)}
     with path.open("wb") as file:
         savemat(file, _renamed(described, arrays), long_field_names=True, oned_as="column")
 
@@ -37,6 +41,9 @@ def write_matlab(result: xr.Dataset, path: Path) -> None:
 def _as_matlab_has_it(variable: xr.Variable) -> Array:
     """Frames come last, and texts are a cell array, whose entries are not padded."""
     values = variable.transpose(DEPTH, LINE, ..., FRAME, missing_dims="ignore").values
+    # MATLAB rounds all arithmetic on integers, so indices and counts are doubles there.
+    if values.dtype.kind in "iu" and not {DEPTH, LINE} <= set(variable.dims):
+        return values.astype(float)
     return values.astype(object) if values.dtype.kind == "U" else values
 
 

@@ -14,6 +14,7 @@ import xarray as xr
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
 from specklestat.core.paths import expanded
+from specklestat.io.contents import require_room
 from specklestat.io.failures import reading_errors
 from specklestat.scan.acquisition import Acquisition
 
@@ -81,6 +82,8 @@ def load(path: PathLike) -> xr.Dataset:
     with reading_errors(path):
         if _is_matlab(path) and not h5py.is_hdf5(path):  # 0.1.0 wrote netCDF under any name
             raise InputError("it is for MATLAB. Open it with scipy.io.loadmat, or save as .nc.")
+        with h5py.File(path) as file:
+            require_room(sum(getattr(each, "nbytes", 0) for each in file.values()))
         result = xr.load_dataset(path, engine="h5netcdf")
         require_version(result.attrs.get("format_version"), FORMAT_VERSION, "result")
     return result

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,8 @@ from specklestat.core.errors import InputError, as_flags
 from specklestat.io.numerals import with_plain_numbers
 
 if TYPE_CHECKING:
+    from _csv import Reader
+
     import pandas as pd
     from openpyxl.cell import Cell
 
@@ -109,17 +111,52 @@ def keys(names: Iterable[str]) -> list[str]:
 
 
 def _parsed(text: str, is_header: Callable[[list[str]], bool]) -> Rows:
-    """By the delimiter that makes a header of some line; of several, the one with most columns."""
+    """Split text at the delimiter that turns one of its lines into a header.
 
-    def rows_of(text: str, delimiter: str) -> Rows:
-        lines = io.StringIO(text, newline=None)
-        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
-
-    for line in filter(_LETTERS.search, text.splitlines()):
-        readings = {delimiter: rows_of(line, delimiter)[0] for delimiter in _DELIMITERS}
-        if fitting := [mark for mark, cells in readings.items() if is_header(keys(cells))]:
-            return rows_of(text, max(fitting, key=lambda mark: len(readings[mark])))
+    If several do, the one that gives most columns wins. `csv.Sniffer` fails on a table with one
+    column, a title or short rows, and takes decimal commas for delimiters.
+    """
+    lines = io.StringIO(text, newline=None).readlines()
+    for start, line in enumerate(lines):
+        if _LETTERS.search(line):
+            readings = {mark: next(_csv_reader([line], mark)) for mark in _DELIMITERS}
+            if fitting := [mark for mark, cells in readings.items() if is_header(keys(cells))]:
+                return _split_rows(lines, start, max(fitting, key=lambda m: len(readings[m])))
     return []
+
+
+def _csv_reader(lines: list[str], delimiter: str, *, strict: bool = False) -> "Reader":
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _split_rows(lines: list[str], start: int, delimiter: str) -> Rows:
+    """Parse the lines from the header on, and refuse a stray quote that would swallow rows."""
+    reader, first = _csv_reader(lines[start:], delimiter), start
+    rows: Rows = []
+    try:
+        for row in reader:
+            record = lines[first : start + reader.line_num]
+            if len(record) > 1 or first + 1 == len(lines):
+                _require_closed_quotes(record, delimiter, len(rows[0] if rows else row))
+            rows.append(row)
+            first += len(record)
+    except csv.Error:
+        raise InputError(
+            f"line {first + 1} opens a quotation mark that is not closed in that row, which would "
+            "swallow what follows it.",
+            "Remove the quotation mark, or close it.",
+        ) from None
+    return rows
+
+
+def _require_closed_quotes(record: list[str], delimiter: str, width: int) -> None:
+    """A quoted cell may span several lines, unless each of those lines is a whole row."""
+    if "".join(record).count('"') % 2 or len(record) > 1:
+        next(_csv_reader(record, delimiter, strict=True))
+    if len(record) > 1 and all(
+        line.count(delimiter) >= width - 1 for line in record if line.strip()
+    ):
+        raise csv.Error
 
 
 def _sheet(path: Path) -> Rows:
@@ -127,9 +164,20 @@ def _sheet(path: Path) -> Rows:
 
     book = openpyxl.load_workbook(path, read_only=True, data_only=True)
     try:
-        return [[_shown(cell) for cell in row] for row in book.worksheets[0].iter_rows()]
+        sheet = book.worksheets[0]
+        # The declared size includes cells that are only formatted, which may lie very far out.
+        sheet.reset_dimensions()
+        rows = ([_shown(cell) for cell in _without_empty_end(row)] for row in sheet.iter_rows())
+        return list(filter(None, rows))
     finally:
         book.close()
+
+
+def _without_empty_end(row: "Sequence[Cell]") -> "Sequence[Cell]":
+    end = len(row)
+    while end and row[end - 1].value is None:
+        end -= 1
+    return row[:end]
 
 
 def _shown(cell: "Cell") -> str:
@@ -152,7 +200,9 @@ def write_table(table: "pd.DataFrame", path: Path) -> None:
     safe = with_flags(table).rename(columns=_inert)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(_inert)
-    safe.to_csv(path, index=False, float_format="%.6g", errors="replace")
+    text = safe.to_csv(index=False, float_format="%.6g")
+    # Excel reads UTF-8 only after a byte order mark, but some other programs stumble over one.
+    path.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "replace", newline="")
 
 
 def _inert(value: object) -> object:

@@ -98,6 +98,7 @@ class Acquisition:
     variable: str | None = None
     frames_in_file: int | None = None  # or in the array, before any were picked
     place: tuple[float, ...] = ()  # a volume's axis vectors and origin, flat
+    print_spacing: tuple[float, ...] = ()  # mm per pixel by an image's dpi, which is no scale
     mirrored: tuple[int, ...] = ()  # 1 for depth and for line, if the file holds it reversed
     full_view: tuple[float, ...] = ()  # where the samples lie in the scanner's whole view
 

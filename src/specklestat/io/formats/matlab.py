@@ -4,48 +4,39 @@ import io
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from specklestat.core.errors import InputError
-from specklestat.io.contents import EAGER_BYTES, Candidate, Values, transposed
-from specklestat.io.formats import mat_structure, named
+from specklestat.io.contents import EAGER_BYTES, Candidate, Values, require_room, transposed
+from specklestat.io.formats import named
 from specklestat.io.formats.workspaces import recognised
 
+_HEADER_BYTES = 128
 _DEEPEST = 8  # references in a damaged file can form a loop
 
 
 def read(path: Path) -> list[Candidate]:
     """Every array, with members named as in ``data[3].rf1``, counting from zero."""
     with path.open("rb") as file:
-        header = file.read(mat_structure.HEADER_BYTES)
+        header = file.read(_HEADER_BYTES)
     variables = dict(_v73(path) if header.startswith(b"MATLAB 7.3") else _classic(path, header))
     return [recognised(each, variables) for each in named.candidates(variables, frames_last=True)]
 
 
 def _classic(path: Path, header: bytes) -> Iterator[tuple[str, Values]]:
-    order = {b"IM": "<", b"MI": ">"}.get(header[126:])
-    # Version 4 has no header. It is loaded from memory, where no read can be too long.
-    headed = 0 not in header[:4]
+    from scipy.io import loadmat
+
     if header.startswith(b"#"):
-        raise InputError("it is in Octave's text format. Save it there with -v7.")
-    parts = mat_structure.variables(path, order) if order and headed else [_in_memory(path)]
-    for part in parts:
-        if isinstance(part, tuple):
-            yield part
-            continue
-        from scipy.io import loadmat
-
-        with warnings.catch_warnings(action="ignore"):
-            loaded = loadmat(part)
-        for name, value in loaded.items():
-            if not name.startswith("__"):
-                yield from _flattened(name, value)
-
-
-def _in_memory(path: Path) -> IO[bytes]:
-    return io.BytesIO(path.read_bytes())
+        raise InputError("it is in Octave's text format.", "Save it from Octave with -v7.")
+    require_room(path.stat().st_size)
+    # Version 4 is read from memory, where a corrupt length cannot cause a huge allocation.
+    source = io.BytesIO(path.read_bytes()) if 0 in header[:4] else path.open("rb")
+    with source, warnings.catch_warnings(action="ignore"):
+        loaded = loadmat(source)
+    for name, value in loaded.items():
+        if not name.startswith("__"):
+            yield from _flattened(name, value)
 
 
 def _flattened(name: str, value: object) -> Iterator[tuple[str, Values]]:

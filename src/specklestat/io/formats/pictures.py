@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.io.colours import are_channels, echo_of
 from specklestat.io.contents import CONVERTED, Candidate, require_bytes, require_room
+from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DIMS
 
 GREATEST_RATIO = 20_000  # of a compressed picture to its file
+_MM_PER_INCH = 25.4
 _SEPARATE_PLANES = 2
 # By TIFF's orientation: whether to swap rows with columns, and then which axes to reverse.
 _TURNS = {
@@ -30,14 +33,25 @@ _TURNS = {
 def read(path: Path) -> list[Candidate]:
     """The pages of a picture. More than 8 bits may be RF or an envelope, so that is left open."""
     pages = tiff_planes(path)
+    spacing: tuple[float, ...] = ()
     if pages is None:
         pages = np.array([_grey(page) for page in shown_pages(path)])
+        spacing = _print_spacing(path)
     elif pages.dtype == np.uint8 and len(pages) in (3, 4):
         colours = np.moveaxis(pages, 0, -1)
         pages = echo_of(colours)[None] if are_channels(colours) else pages
     if pages.dtype == np.uint8:
-        return [Candidate("picture", pages, "bmode", DIMS, CONVERTED)]
-    return [Candidate("picture", pages, in_slices=True)]
+        return [
+            Candidate("picture", pages, "bmode", DIMS, replace(CONVERTED, print_spacing=spacing))
+        ]
+    return [Candidate("picture", pages, stated=Acquisition(print_spacing=spacing), in_slices=True)]
+
+
+def _print_spacing(path: Path) -> tuple[float, ...]:
+    """Return the pixel height and width in mm that ITK derives from a print resolution."""
+    with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        dpi = np.array(image.info.get("dpi", ()), float)[::-1]
+    return tuple((_MM_PER_INCH / dpi).tolist()) if np.all(dpi > 1) else ()
 
 
 def _grey(page: Image.Image) -> Array:

@@ -1,5 +1,6 @@
 """PLUS sequences, which are MetaImage or NRRD files with two more fields."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.io.contents import Candidate, complex_of, per_frame, taken
+from specklestat.io.grids import frame_rate_from_times
 from specklestat.scan.model import DEPTH, FRAME, LINE
 
 _KINDS = {
@@ -40,6 +42,20 @@ def sequence(image: Candidate, layout: str, orientation: str) -> list[Candidate]
     else:
         stacks = [replace(image.part(0, at), name=f"volume[{at}]") for at in range(shape[0])]
     return [_oriented(stack, layout, orientation[:2]) for stack in stacks]
+
+
+def frame_rate(fields: Mapping[str, str], image: Candidate) -> float | None:
+    """Return the rate of the frames' time stamps. The names of `fields` are in lower case."""
+    shape = image.values.shape
+    if len(shape) == 4 and shape[1] > 1:  # These time stamps belong to whole volumes.
+        return None
+    times = []
+    for number in range(shape[0]):
+        try:
+            times.append(float(fields[f"seq_frame{number:04}_timestamp"]))
+        except (KeyError, ValueError):
+            return None
+    return frame_rate_from_times(np.array(times))
 
 
 def _as_stack(image: Candidate) -> Candidate:

@@ -2,14 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from specklestat.core.arrays import Array
 from specklestat.io.colours import in_grey
-from specklestat.io.contents import Candidate, Stored, Values, byte_count, require_bytes, transposed
+from specklestat.io.contents import (
+    Candidate,
+    Segment,
+    Stored,
+    Values,
+    byte_count,
+    require_bytes,
+    transposed,
+)
 from specklestat.io.formats import plus
 from specklestat.io.placement import Placement
 
@@ -19,6 +30,7 @@ _TO_LPS = {
     **dict.fromkeys(("las", "left-anterior-superior"), (1, -1, 1)),
 }
 _MM_PER_UNIT = {"m": 1e3, "meter": 1e3, "cm": 10.0, "um": 1e-3, "micron": 1e-3}
+_ASCII = bytes(range(128)).replace(b"%", b"")
 _COLOUR_KINDS = ("rgb-color", "rgba-color", "3-color", "4-color", "vector", "3-vector", "4-vector")
 
 
@@ -45,6 +57,7 @@ def volume(
     if "ultrasoundimageorientation" not in lower:
         return [image]
     layout = lower.get("ultrasoundimagetype", "BRIGHTNESS")
+    image = replace(image, stated=replace(image.stated, frame_rate=plus.frame_rate(lower, image)))
     return plus.sequence(image, layout, lower["ultrasoundimageorientation"])
 
 
@@ -53,7 +66,9 @@ def read_nrrd(path: Path) -> list[Candidate]:
     import nrrd
 
     with path.open("rb") as file:
-        header = nrrd.read_header(file)
+        # pynrrd drops the letters beyond ASCII, which a segment's name may consist of.
+        header = nrrd.read_header(quote(line, safe=_ASCII) for line in file)
+        header.update((k, unquote(v)) for k, v in header.items() if isinstance(v, str))
         data = path.parent / header.get("data file", header.get("datafile", path.name))
         least = byte_count(tuple(header["sizes"]), "u1")
         require_bytes(least, data.stat().st_size, deflated=header["encoding"] != "raw")
@@ -69,25 +84,30 @@ def read_nrrd(path: Path) -> list[Candidate]:
         signs = _TO_LPS.get(header.get("space", "").lower(), 1)
         placement = Placement(stated.steps * signs, stated.origin * signs)
         spacings = np.linalg.norm(steps, axis=1)[::-1]
-    if values.ndim == 4 and "Segment0_Layer" in header:
-        return volume(_segments(values, header), spacings.tolist(), placement, {})
+    if any(key.startswith("Segment0_") for key in header):
+        layers = values if values.ndim == 4 else values[..., None]
+        [image] = volume(layers.max(axis=-1), spacings.tolist(), placement, {})
+        return [replace(image, segments=_slicer_segments(layers, header))]
     kinds = [kind.lower() for kind in header.get("kinds", ())][::-1]
     channels = next((at for at, kind in enumerate(kinds) if kind in _COLOUR_KINDS), None)
     return volume(values, spacings.tolist(), placement, header, channels)
 
 
-def _segments(layers: Array, header: Mapping[str, str]) -> Array:
-    """3D Slicer's overlapping segments, numbered as it lists them, the smaller over the larger."""
-    count = sum(key.endswith("_Layer") for key in header)
-
-    def inside(segment: int) -> Array:
-        layer, value = (int(header[f"Segment{segment}_{key}"]) for key in ("Layer", "LabelValue"))
-        return layers[..., layer] == value
-
-    labels = np.zeros(layers.shape[:-1], np.uint16)
-    for segment in sorted(range(count), key=lambda segment: -inside(segment).sum()):
-        labels[inside(segment)] = segment + 1
-    return labels
+def _slicer_segments(layers: Array, header: Mapping[str, str]) -> tuple[Segment, ...]:
+    """List the segments of a .seg.nrrd file. Overlapping segments lie in separate layers."""
+    segments = []
+    for index in count():
+        prefix = f"Segment{index}_"
+        fields = {k.removeprefix(prefix): v for k, v in header.items() if k.startswith(prefix)}
+        if not fields:
+            break
+        # Before version 4.11, 3D Slicer gave each segment a layer of its own, with the value 1.
+        is_layered = layers.shape[-1] > 1
+        layer = layers[..., int(fields.get("Layer", index if is_layered else 0))]
+        value = int(fields.get("LabelValue", 1 if is_layered else index + 1))
+        number = index + 1 if is_layered else value
+        segments.append(Segment(number, fields.get("Name", ""), partial(np.equal, layer, value)))
+    return tuple(segments)
 
 
 def read_nifti(path: Path) -> list[Candidate]:

@@ -1,7 +1,7 @@
 """Masks: from whatever they were drawn in onto a scan's grid, and back out."""
 
-from specklestat.io.masks.outlines import Regions
 from specklestat.io.masks.reading import RoiLike, read_mask, read_regions, regions_of, split_name
+from specklestat.io.masks.regions import Regions
 from specklestat.io.masks.writing import write_mask, write_volume
 
 __all__ = [

@@ -12,7 +12,8 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.masks.outlines import Outline, box, ellipse, label_of
+from specklestat.io.masks.outlines import Outline, box, ellipse
+from specklestat.io.masks.regions import label_of
 from specklestat.io.tables import Table, text_of
 
 if TYPE_CHECKING:

@@ -1,22 +1,15 @@
 """Regions that were drawn as outlines, whichever program drew them."""
 
 import math
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
+from specklestat.io.masks.regions import Regions, find_label, number_labels, require_visible
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-MOST_LABELS = 2**16 - 1
-# The numbers that IVUS labels must have, by how their names start.
-_TISSUES = {"lumen": 1, "lipid": 2, "fibro": 3, "calci": 4}
 _LEAST_INSIDE = 0.5  # of an outline; with less in the frame, its units or its axes are wrong
 _FEW_SAMPLES = 100  # the area under which counting samples says little about an outline's
 
@@ -37,22 +30,6 @@ class Outline:
             for a, b in (ring.T for ring in self.rings)
         ]
         return 2 * max(areas) - sum(areas)
-
-
-@dataclass(frozen=True)
-class Regions:
-    """Labels on a scan's grid, and the names that a file has for them."""
-
-    labels: Array
-    names: dict[int, str] = field(default_factory=dict)
-
-    def name_of(self, label: int | str) -> int | str:
-        """What tables call a region. A name means the same in every file, as its number may not."""
-        return self.names.get(label, label) if isinstance(label, int) else label
-
-    def named(self, table: "pd.DataFrame") -> "pd.DataFrame":
-        """A table whose column `region` has these names."""
-        return table.assign(region=table["region"].map(self.name_of))
 
 
 @dataclass(frozen=True)
@@ -112,12 +89,10 @@ def painted(outlines: Sequence[Outline], canvas: Canvas, frames: int, only: str 
                 f"its outline {each.label!r} has fewer than three corners. Check its label on "
                 "every row, or remove it."
             )
-    number_of = _numbering([each.label for each in outlines])
+    number_of = number_labels([each.label for each in outlines])
     if only is not None:
-        known = ", ".join(dict.fromkeys(str(each.label) for each in outlines))
-        outlines = [each for each in outlines if each.label == label_of(only)]
-        if not outlines:
-            raise InputError(f"it has no outline named {only}. It has: {known}.")
+        chosen_number = find_label(only, number_of)
+        outlines = [each for each in outlines if number_of[each.label] == chosen_number]
     is_stack = frames > 1 and any(each.frame is not None for each in outlines)
     labels = np.zeros((frames if is_stack else 1, *canvas.places.shape[:2]), np.uint16)
     drawn = set()
@@ -131,38 +106,9 @@ def painted(outlines: Sequence[Outline], canvas: Canvas, frames: int, only: str 
         chosen[:, inside] = number_of[each.label]
         if inside.any():
             drawn.add(each.label)
-    left = {0, *np.unique(labels).tolist()}
-    if hidden := sorted(str(label) for label in drawn if number_of[label] not in left):
-        raise InputError(
-            f"other outlines cover all of {hidden[0]}, and a sample has only one label. Remove "
-            f"them, or choose it by adding :{hidden[0]} to the file's name."
-        )
+    require_visible(labels, {label: number_of[label] for label in drawn})
     names = {number_of[e.label]: e.label for e in outlines if isinstance(e.label, str)}
     return Regions(labels if is_stack else labels[0], names)
-
-
-def _numbering(labels: Sequence[int | str]) -> dict[int | str, int]:
-    """Numbers stay. Names follow them in alphabetical order, but IVUS tissues have their own."""
-    numbers = {label for label in labels if isinstance(label, int)}
-    names = sorted({label for label in labels if isinstance(label, str)})
-    given = [_TISSUES.get(name[:5], 0) for name in names]
-    are_distinct_tissues = len(set(given) - numbers - {0}) == len(names)
-    if not are_distinct_tissues:
-        given = [max(numbers, default=0) + count for count in range(1, len(names) + 1)]
-    return dict(zip([*numbers, *names], [*numbers, *given], strict=True))
-
-
-def label_of(text: str) -> int | str:
-    """A label as it is written: a whole number, or else a name, which has no letter case."""
-    try:
-        number = float(text.replace(",", "."))
-    except ValueError:
-        if not text.strip():
-            raise InputError("one of its outlines has no label. Give each one.") from None
-        return unicodedata.normalize("NFKC", " ".join(text.split())).lower()
-    if not (number.is_integer() and 0 <= number <= MOST_LABELS):
-        raise InputError(f"its label {text} is no name, and no whole number to {MOST_LABELS}.")
-    return int(number)
 
 
 def ellipse(centre: Array, first_axis: Array, second_axis: Array) -> Array:

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, check_option
 from specklestat.io.masks.alignment import is_crop
-from specklestat.io.masks.outlines import Canvas, Outline, label_of
+from specklestat.io.masks.outlines import Canvas, Outline
+from specklestat.io.masks.regions import label_of
 from specklestat.io.tables import Table
 from specklestat.scan.geometry import Geometry, numbering
 from specklestat.scan.model import DEPTH, FRAME, LINE, labelled

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError, check_option
 from specklestat.core.paths import expanded
-from specklestat.io.choosing import listing, named_candidate
+from specklestat.io.choosing import listing, matching_candidates, named_candidate
 from specklestat.io.contents import SMALLEST_SIDE, Candidate, require_room
 from specklestat.io.dispatch import candidates_in
 from specklestat.io.failures import reading_errors
@@ -20,7 +21,8 @@ from specklestat.io.formats.text import matrix
 from specklestat.io.masks import drawings, pictures, polygons
 from specklestat.io.masks.alignment import VIEWS, drawing_shape, fits, on_grid, whole_recording
 from specklestat.io.masks.boxes import Sides, box_in, box_mask
-from specklestat.io.masks.outlines import Canvas, Outline, Regions, painted
+from specklestat.io.masks.outlines import Canvas, Outline, painted
+from specklestat.io.masks.regions import Regions, merge_segments, select_label
 from specklestat.io.masks.volumes import placed
 from specklestat.io.results import load
 from specklestat.io.tables import TABLE_ENDINGS, table_in, text_of
@@ -28,7 +30,6 @@ from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.labels import checked_labels
 from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count, labelled
 
-_WHITES = ([255], [65535])
 _BYTES_TO_PAINT = 32  # for each pixel of a canvas
 RoiLike = ArrayLike | PathLike | Sides
 
@@ -38,6 +39,7 @@ def read_mask(
     scan: ArrayLike,
     *,
     variable: str | None = None,
+    label: int | str | None = None,
     view: str | None = None,
     allow_empty: bool = False,
 ) -> Array:
@@ -53,7 +55,10 @@ def read_mask(
         The mask has this scan's shape, or its file's, or that of its `scan_convert` picture.
         One with a header (NRRD, NIfTI, MetaImage) is placed by that.
     variable : str, optional
-        Which array, or the name of the one outline to keep. ``"file.mat:roi1"`` says the same.
+        The array to read, if the file holds several. ``"file.mat:roi1"`` says the same.
+    label : int or str, optional
+        The number or name of the only region to keep. ``"mask.png:2"`` and
+        ``"scan.seg.nrrd:tumour"`` say the same.
     view : {"polar", "cartesian"}, optional
         Whether it was drawn on the samples and lines or on the scan-converted picture, where that
         is unclear. ``"file.roi:cartesian"`` says the same. A polar IVUS mask may have fewer radii.
@@ -74,7 +79,9 @@ def read_mask(
     >>> int(sst.read_mask("mask.nc", scan).max())
     1
     """
-    return read_regions(path, scan, variable=variable, view=view, allow_empty=allow_empty).labels
+    return read_regions(
+        path, scan, variable=variable, label=label, view=view, allow_empty=allow_empty
+    ).labels
 
 
 def read_regions(
@@ -82,35 +89,35 @@ def read_regions(
     scan: ArrayLike,
     *,
     variable: str | None = None,
+    label: int | str | None = None,
     view: str | None = None,
     allow_empty: bool = False,
 ) -> Regions:
     """What `read_mask` gives, with the names of the regions if the file has any."""
-    (path, named), scan = split_name(expanded(path)), labelled(scan)
+    (path, suffix), scan = split_name(expanded(path)), labelled(scan)
     if box := box_in(path.name):
         return Regions(box_mask(box, scan))
-    if named in VIEWS:
-        view, named = view or named, None
+    words = suffix.split(":") if suffix else []
+    view = view or next((word for word in words if word in VIEWS), None)
     if view is not None:
         check_option("view", view, VIEWS)
+    choices = [word for word in words if word not in VIEWS]
+    choices = [str(each) for each in (variable, *choices, label) if each is not None]
+    source = _MaskFile(path, choices, view, scan)
     if path.suffix.lower() == ".nc":
-        if (variable or named) != "labels":
-            _refuse_name(variable or named, path)
-        return Regions(checked_labels(_labels_of_result(path, scan), scan.shape, allow_empty))
+        values = checked_labels(source.labels_of_result(), scan.shape, allow_empty)
+        with reading_errors(path):
+            return select_label(values, source.label) if source.label else Regions(values)
     with reading_errors(path):
         if not path.is_file():
             raise InputError(f"there is no file at {path}.")
-        source = _MaskFile(path, variable or named, view, scan)
         regions = source.regions()
         values = regions.labels
         if values.ndim == 3 and values.shape == source.whole.shape and FRAME in scan.coords:
             values = values[scan[FRAME].values]
         elif values.ndim == 3 and len(values) == 1 and scan.ndim == 2:
             values = values[0]
-        labels = checked_labels(values, scan.shape, allow_empty)
-    if not regions.names and np.unique(labels[labels > 0]).tolist() in _WHITES:
-        labels = (labels > 0).astype(np.uint8)
-    return Regions(labels, regions.names)
+        return Regions(checked_labels(values, scan.shape, allow_empty), regions.names)
 
 
 def regions_of(roi: RoiLike | None, scan: ArrayLike) -> Regions | None:
@@ -125,11 +132,22 @@ def regions_of(roi: RoiLike | None, scan: ArrayLike) -> Regions | None:
 
 
 class _MaskFile:
-    """Its labels are for one frame, for the chosen frames, or for the whole recording."""
+    """A mask file, whose labels cover one frame, the chosen frames or the whole recording.
 
-    def __init__(self, path: Path, name: str | None, view: str | None, scan: xr.DataArray) -> None:
-        self.path, self.name, self.view = path, name, view
+    `choices` holds the name of an array, the label of a region, or both in that order.
+    """
+
+    def __init__(
+        self, path: Path, choices: list[str], view: str | None, scan: xr.DataArray
+    ) -> None:
+        self.path, self.choices, self.view = path, choices, view
         self.scan, self.whole = scan, whole_recording(scan)
+        self.is_ivus = Acquisition.of(scan).geometry == "ivus"
+
+    @property
+    def label(self) -> str | None:
+        """The one region to keep. Read this after an array has been chosen."""
+        return ":".join(self.choices) or None
 
     def regions(self) -> Regions:
         ending = self.path.suffix.lower()
@@ -140,12 +158,10 @@ class _MaskFile:
         if ending == ".json":
             return self._drawn(*drawings.labelme_outlines(self.path))
         if ending in pictures.ENDINGS:
-            _refuse_name(self.name, self.path)
-            tissues = Acquisition.of(self.scan).geometry == "ivus"
-            values = pictures.labels_in(self.path, tissues=tissues)
+            values = pictures.labels_in(self.path, tissues=self.is_ivus)
             pictures.require_crisp(values)
-            return Regions(self._on_grid(values, stored=False))
-        return Regions(self._array(self._candidate()))
+            return select_label(self._on_grid(values, stored=False), self.label)
+        return self._array(self._candidate())
 
     def _table(self) -> Regions:
         def is_header(keys: list[str]) -> bool:
@@ -154,11 +170,10 @@ class _MaskFile:
         table = table_in(self.path, is_header)
         if table and polygons.is_header(table.keys):
             outlines, canvas = polygons.outlines_in(table, self.whole)
-            return painted(outlines, canvas, frame_count(self.whole), self.name)
+            return painted(outlines, canvas, frame_count(self.whole), self.label)
         if table:
             return self._drawn(drawings.napari_outlines(table))
-        _refuse_name(self.name, self.path)
-        return Regions(self._array(Candidate("matrix", self._matrix())))
+        return self._array(Candidate("matrix", self._matrix()))
 
     def _matrix(self) -> Array:
         text = "" if self.path.suffix.lower() == ".xlsx" else text_of(self.path)
@@ -173,15 +188,23 @@ class _MaskFile:
 
     def _candidate(self) -> Candidate:
         found = candidates_in(self.path)[1]
-        if self.name:
-            return named_candidate(found, self.name)
+        if self.choices and (len(found) != 1 or matching_candidates(found, self.choices[0])):
+            return named_candidate(found, self.choices.pop(0))
         if len(found) != 1:
             raise InputError(f"it holds {listing(found)}. Name the mask as {self.path.name}:NAME.")
         return found[0]
 
-    def _array(self, mask: Candidate) -> Array:
+    def _array(self, mask: Candidate) -> Regions:
+        if mask.segments:
+            merged = merge_segments(mask.segments, self.label, is_ivus=self.is_ivus)
+            return Regions(self._placed(replace(mask, values=merged.labels)), merged.names)
+        mask = replace(mask, values=mask.values[...])
+        pictures.require_crisp(np.squeeze(mask.values[...]))
+        labels = self._placed(mask)
+        return select_label(checked_labels(labels, labels.shape, allow_empty=True), self.label)
+
+    def _placed(self, mask: Candidate) -> Array:
         values = np.squeeze(mask.values[...])
-        pictures.require_crisp(values)
         has_header = mask.placement is not None
         if has_header:
             fitting = any(fits(values.shape, each) for each in (self.whole, self.scan))
@@ -196,7 +219,7 @@ class _MaskFile:
         is_known = shape is not None
         shape = shape or drawing_shape(self.scan, self.view, self.path.parent)
         require_room(_BYTES_TO_PAINT * shape[0] * shape[1])
-        regions = painted(outlines, Canvas.of_pixels(shape), frame_count(self.whole), self.name)
+        regions = painted(outlines, Canvas.of_pixels(shape), frame_count(self.whole), self.label)
         if not is_known and shape == self.scan.shape[-2:] and self.view != "cartesian":
             return regions
         return Regions(self._on_grid(regions.labels, stored=False), regions.names)
@@ -207,35 +230,28 @@ class _MaskFile:
         except InputError:  # it may hold only the frames that were chosen
             return on_grid(values, self.scan, self.view, stored, any_size)
 
-
-def _refuse_name(name: str | None, path: Path) -> None:
-    """Passing it over would use every region, where the user asked for one."""
-    if name:
-        raise InputError(
-            f"{path.name} has no named outlines or arrays, so {name!r} picks nothing. Save that "
-            "region as a mask of its own."
-        )
+    def labels_of_result(self) -> xr.DataArray:
+        """Read a result's labels. Frames are matched by number, so a part of a recording works."""
+        result, name, scan = load(self.path), self.path.name, self.scan
+        variable = self.choices.pop(0) if self.choices and self.choices[0] in result else "labels"
+        if variable not in result:
+            raise InputError(f"{name} holds no labels.")
+        labels = result[variable]
+        for dim in {DEPTH, LINE} & set(labels.coords):
+            if labels[dim].shape == scan[dim].shape and any(labels[dim].values != scan[dim].values):
+                raise InputError(f"{name} was drawn on another crop of the scan, along {dim}.")
+        if FRAME in labels.dims and FRAME in scan.coords:
+            if not np.isin(scan[FRAME], labels[FRAME]).all():
+                raise InputError(f"{name} lacks some of the scan's frames.", "Give `frames=`.")
+            return labels.sel({FRAME: scan[FRAME].values})
+        return labels
 
 
 def split_name(path: Path) -> tuple[Path, str | None]:
-    """The file and the array of ``file.mat:array``."""
+    """Split ``file.mat:array:label`` into the file and the choices that follow its name."""
     if path.exists() or ":" not in path.name:
         return path, None
-    name, _, variable = path.name.rpartition(":")
-    return path.with_name(name), variable
-
-
-def _labels_of_result(path: Path, scan: xr.DataArray) -> xr.DataArray:
-    """Frames are matched by their numbers, so the labels also serve a part of the recording."""
-    result = load(path)
-    if "labels" not in result:
-        raise InputError(f"{path.name} holds no labels.")
-    labels = result["labels"]
-    for dim in {DEPTH, LINE} & set(labels.coords):
-        if labels[dim].shape == scan[dim].shape and any(labels[dim].values != scan[dim].values):
-            raise InputError(f"{path.name} was drawn on another crop of the scan, along {dim}.")
-    if FRAME in labels.dims and FRAME in scan.coords:
-        if not np.isin(scan[FRAME], labels[FRAME]).all():
-            raise InputError(f"{path.name} lacks some of the scan's frames. Give `frames=`.")
-        return labels.sel({FRAME: scan[FRAME].values})
-    return labels
+    colons = [at for at, letter in enumerate(path.name) if letter == ":" and at]
+    existing = (at for at in colons if path.with_name(path.name[:at]).is_file())
+    end = next(existing, colons[-1] if colons else len(path.name))
+    return path.with_name(path.name[:end]), path.name[end + 1 :]

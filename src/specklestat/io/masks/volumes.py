@@ -16,6 +16,7 @@ from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, frame_count
 from specklestat.signal.conversion import DRAWING_SIZE, Raster
 
 _LEAST_INSIDE = 0.5  # of a mask's regions; with less in the scan, its header is another's
+_SAME_PIXEL = 0.05  # of a pixel; headers round their numbers
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,8 @@ def placed(mask: Candidate, whole: xr.DataArray, scan: xr.DataArray, fits: bool)
         return None
     if fits and source and _lacks_scale(source.placement) and not _lacks_scale(placement):
         return None  # someone has supplied the spacing that the scan's file lacks
-    if source is None and _lacks_scale(placement) and Acquisition.of(scan).converted:
-        own = replace(own, placement=Placement.upright([1.0] * 3))  # as viewers open a picture
+    if source is None and _has_pixels_of_image(placement, own, Acquisition.of(scan)):
+        own = replace(own, placement=Placement.upright(_spacings_along(placement, own)))
     volume = source or own
     if placement.is_placeholder and not _lacks_scale(volume.placement):
         return None
@@ -129,6 +130,30 @@ def placed(mask: Candidate, whole: xr.DataArray, scan: xr.DataArray, fits: bool)
         drawn_on = "the scan's own file" if source else "the volume of `specklestat export`"
         raise InputError(f"its header puts its regions outside the scan. Draw it on {drawn_on}.")
     return labels[0] if is_one_frame else labels
+
+
+def _spacings_along(placement: Placement, volume: Volume) -> list[float]:
+    """Return a mask's spacing along each axis of an upright volume."""
+    directions = volume.placement.steps / volume.placement.spacings[:, None]
+    return np.abs(placement.steps @ directions.T).max(axis=0).tolist()
+
+
+def _has_pixels_of_image(placement: Placement, own: Volume, known: Acquisition) -> bool:
+    """Decide whether a mask's voxels are the pixels of an image file, whatever their spacing.
+
+    A viewer opens an image with a spacing of 1, or with the spacing that its dpi implies, or with
+    one that the user types in. A mask that is drawn there inherits that spacing.
+    """
+    if not (known.converted or known.print_spacing) or own.raster:
+        return False
+    spacings = np.array(_spacings_along(placement, own))[1:]
+    if any(np.allclose(spacings, each, rtol=1e-3) for each in ((1, 1), known.print_spacing or 1)):
+        return True
+    if not _lacks_scale(own.placement) or not spacings.all():
+        return False
+    # A resampled mask has its voxel centres between the pixels, and a cropped one has not.
+    corner = placement.origin[1::-1] / spacings
+    return bool(np.allclose(corner, corner.round(), atol=_SAME_PIXEL))
 
 
 def _as_volume(mask: Candidate) -> tuple[Array, Placement | None]:

@@ -1,0 +1,199 @@
+"""The scale, timing and order of frames that DICOM headers state.
+
+All these attributes are optional in practice, so one that is missing, empty or malformed leaves
+its quantity unknown and is never an error.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from pydicom import Dataset
+
+from specklestat.core.arrays import Array
+from specklestat.core.errors import InputError
+from specklestat.io.grids import even_step, frame_rate_from_times
+from specklestat.scan.acquisition import Acquisition
+
+_TISSUE_PLANE, _CENTIMETRES = 1, 3  # codes in an ultrasound region
+_SAME_SCALE = 1e-3  # relative; scales are rounded when they are written as text
+_TIMES = ("AcquisitionDateTime", "AcquisitionTime", "ContentTime")
+
+
+class FrameOrder(NamedTuple):
+    """The frames of one stack, in order."""
+
+    frames: list[int]
+    spacing: float | None = None  # in mm, if they are evenly spaced slices
+
+
+def read_numbers(data: Dataset, keyword: str) -> Array:
+    """Return the values of a numeric attribute, or an empty array if it is unusable."""
+    try:
+        values = np.ravel(np.array(data.get(keyword), float))
+    except (TypeError, ValueError):
+        return np.empty(0)
+    return values if np.isfinite(values).all() else np.empty(0)
+
+
+def read_number(data: Dataset, keyword: str) -> float:
+    """Return the first value of a numeric attribute, or 0 if it is unusable."""
+    return float(read_numbers(data, keyword)[:1].sum())
+
+
+def functional_group(data: Dataset, keyword: str, frame: int = 0) -> Dataset:
+    """Return a frame's own functional group, or else the shared one, or else an empty one."""
+    own = data.get("PerFrameFunctionalGroupsSequence") or ()
+    shared = data.get("SharedFunctionalGroupsSequence") or ()
+    for groups in [*([own[frame]] if frame < len(own) else []), *shared]:
+        if items := groups.get(keyword):
+            return items[0]
+    return Dataset()
+
+
+def read_acquisition(data: Dataset) -> Acquisition:
+    """Return the scale, the frame rate and the distance between the frames of a pullback."""
+    rate = _frame_rate(data)
+    return replace(_calibration(data), frame_rate=rate, frame_spacing=_pullback_step(data, rate))
+
+
+def _calibration(data: Dataset) -> Acquisition:
+    image = Acquisition(geometry="linear", converted=True)
+    if size := pixel_size(data):
+        return replace(image, sample_spacing=size[0], pitch=size[1])
+    proportions = read_numbers(data, "PixelAspectRatio")  # height, width
+    if len(proportions) == 2 and proportions.min() > 0 and np.ptp(proportions):
+        return replace(image, pixel_aspect=float(proportions[1] / proportions[0]))
+    return image
+
+
+def pixel_size(data: Dataset) -> tuple[float, ...]:
+    """Return a pixel's height and width in mm, or nothing if the image has no single scale."""
+    regions = [
+        region
+        for region in data.get("SequenceOfUltrasoundRegions") or ()
+        if region.get("RegionSpatialFormat") in (_TISSUE_PLANE, None)
+    ]
+    if regions:
+        sizes = [size for region in regions if (size := _region_scale(region, data))]
+        return sizes[0] if sizes and all(is_same_scale(sizes[0], each) for each in sizes) else ()
+    frames = range(len(data.get("PerFrameFunctionalGroupsSequence") or ()) or 1)
+    sizes = [_pixel_spacing(functional_group(data, "PixelMeasuresSequence", at)) for at in frames]
+    if not all(is_same_scale(sizes[0], each) for each in sizes):
+        raise InputError("its frames differ in scale.", "Export each scale as a file of its own.")
+    return sizes[0] or _pixel_spacing(data)
+
+
+def is_same_scale(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
+    """Compare two results of `pixel_size`."""
+    return len(first) == len(second) and np.allclose(first, second, rtol=_SAME_SCALE)
+
+
+def _region_scale(region: Dataset, data: Dataset) -> tuple[float, ...]:
+    """A region that overhangs the image is ignored, because the image was resized after it."""
+    units = {region.get(f"PhysicalUnits{axis}Direction") for axis in "YX"}
+    size = tuple(10 * abs(read_number(region, f"PhysicalDelta{axis}")) for axis in "YX")
+    bottom, right = (read_number(region, f"RegionLocationMax{axis}1") for axis in "YX")
+    fits = bottom <= data.Rows and right <= data.Columns
+    return size if units == {_CENTIMETRES} and all(size) and fits else ()
+
+
+def _pixel_spacing(data: Dataset) -> tuple[float, ...]:
+    spacing = tuple(read_numbers(data, "PixelSpacing").tolist())
+    return spacing if len(spacing) == 2 and min(spacing) > 0 and spacing != (1, 1) else ()
+
+
+def _frame_rate(data: Dataset) -> float | None:
+    intervals = read_numbers(data, "FrameTimeVector")[1:]  # in ms
+    if intervals.any():
+        return frame_rate_from_times(np.r_[0, np.cumsum(intervals)] / 1e3)
+    interval = read_number(data, "FrameTime")
+    return 1e3 / interval if interval > 0 else None
+
+
+def _pullback_step(data: Dataset, frame_rate: float | None) -> float | None:
+    """Only a motor moves the catheter evenly, either at a fixed speed or by a step at each beat."""
+    acquisition = data.get("IVUSAcquisition") or "MOTOR_PULLBACK"
+    if acquisition == "GATED_PULLBACK":
+        return read_number(data, "IVUSGatedRate") or None
+    if acquisition.startswith("MOTOR") and frame_rate:
+        return read_number(data, "IVUSPullbackRate") / frame_rate or None
+    return None
+
+
+def pullback_frames(data: Dataset, count: int) -> range | None:
+    """Return the frames in which the catheter moved, if it was at rest in the others."""
+    first = max(int(read_number(data, "IVUSPullbackStartFrameNumber")), 1)  # counted from 1
+    last = min(int(read_number(data, "IVUSPullbackStopFrameNumber") or count), count)
+    moving = range(first - 1, last)
+    return moving if 1 < len(moving) < count else None
+
+
+def split_volumes(data: Dataset, count: int) -> list[FrameOrder]:
+    """Group the frames of an Enhanced US Volume by time, and sort each group by position.
+
+    Frames of flow or elasticity are left out. Any other file is one stack, in its stored order.
+    """
+    by_time: dict[float, list[int]] = defaultdict(list)
+    described = len(data.get("PerFrameFunctionalGroupsSequence") or ()) == count
+    for frame in range(count if described else 0):
+        data_type = functional_group(data, "ImageDataTypeSequence", frame).get("DataType")
+        if data_type in (None, "", "TISSUE_INTENSITY"):
+            content = functional_group(data, "FrameContentSequence", frame)
+            timing = functional_group(data, "TemporalPositionSequence", frame)
+            index = read_number(content, "TemporalPositionIndex")
+            by_time[index or read_number(timing, "TemporalPositionTimeOffset")].append(frame)
+    groups = [by_time[time] for time in sorted(by_time)] or [list(range(count))]
+    if len(groups) > 1 and all(len(group) == 1 for group in groups):  # one plane over time
+        return [FrameOrder([frame for group in groups for frame in group])]
+    return [_sort_slices(data, group) for group in groups]
+
+
+def _sort_slices(data: Dataset, frames: list[int]) -> FrameOrder:
+    if "PerFrameFunctionalGroupsSequence" in data:
+        planes = [functional_group(data, "PlanePositionVolumeSequence", at) for at in frames]
+        if order := _order_in_space([read_numbers(each, "ImagePositionVolume") for each in planes]):
+            return FrameOrder([frames[at] for at in order.frames], order.spacing)
+    if not data.get("SharedFunctionalGroupsSequence"):
+        return FrameOrder(frames)
+    holders = functional_group(data, "PixelMeasuresSequence"), data
+    spacings = [abs(read_number(each, "SpacingBetweenSlices")) for each in holders]
+    return FrameOrder(frames, spacings[0] or spacings[1] or None)
+
+
+def _order_in_space(positions: list[Array]) -> FrameOrder | None:
+    """Sort distinct positions along the line that they follow, in the direction of the list."""
+    if len(positions) < 2 or any(len(each) != 3 for each in positions):
+        return None
+    centred = np.array(positions) - np.mean(positions, axis=0)
+    along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
+    along *= np.sign(along[-1] - along[0])
+    if len(np.unique(along.round(4))) < len(along):
+        return None
+    step = even_step(np.sort(along))
+    is_even = step is not None and np.allclose(np.diff(np.sort(along)), step, rtol=0.25)
+    return FrameOrder(np.argsort(along).tolist(), round(step, 6) if step and is_even else None)
+
+
+def order_series(headers: Sequence[Dataset]) -> FrameOrder | None:
+    """Sort the files of a series by position, by instance number or by time, if any differs."""
+    keys = [
+        [read_numbers(each, "InstanceNumber").tolist() for each in headers],
+        *([_time_stamp(each, keyword) for each in headers] for keyword in _TIMES),
+    ]
+    order = None
+    for key in keys:
+        if all(key) and len(set(map(str, key))) == len(key):
+            order = FrameOrder(sorted(range(len(key)), key=key.__getitem__))
+            break
+    files = order.frames if order else list(range(len(headers)))
+    slices = _order_in_space([read_numbers(headers[at], "ImagePositionPatient") for at in files])
+    return FrameOrder([files[at] for at in slices.frames], slices.spacing) if slices else order
+
+
+def _time_stamp(data: Dataset, keyword: str) -> list[str]:
+    """DICOM writes dates and times so that they sort as text."""
+    date = data.get(keyword.removesuffix("Time").removesuffix("Date") + "Date") or ""
+    return [str(date), str(data.get(keyword))] if data.get(keyword) else []
