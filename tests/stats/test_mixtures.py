@@ -182,3 +182,12 @@ def test_only_a_mixture_fits_coarsely_rounded_values():
     assert sst.NakagamiMixture(1).fit(x).shapes_ == pytest.approx([1], abs=0.02)
     with pytest.raises(sst.InputError, match="rounded"):
         sst.fit_distribution(x, "nakagami")
+
+
+def test_overlapping_components_converge_to_one_optimum():
+    """The likelihood has a flat ridge here, on which the stopping point once depended on noise."""
+    x = sst.ivus.reconstruct(sst.simulate.artery(rng=1)[0]).values.ravel().astype(float)
+    x = x[x > 0]
+    nudged = x * (1 + 1e-6 * np.random.default_rng(0).normal(size=len(x)))
+    first, second = (sst.GammaMixture(4).fit(each) for each in (x, nudged))
+    np.testing.assert_allclose(second.scales_, first.scales_, rtol=0.005)

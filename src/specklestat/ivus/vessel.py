@@ -30,7 +30,6 @@ COMPONENTS = 4
 _LABELS = {"labels": Output("tissue: 1 lumen, 2 lipidic, 3 fibrotic, 4 calcified", dtype=np.uint8)}
 _PARAMETERS = ("weight", "shape", "scale")
 _MEDIA, _USUAL_FIELD = 0.25, 4.0  # mm: its thickness, and the radius of a field without a scale
-_TOLERANCE = 1e-8  # of a frame's mixture
 
 
 def probability_maps(
@@ -138,7 +137,7 @@ class Bands(Analysis):
 
     def run(self, frame: Frame) -> Fields:
         polar, family = self.pullback.polar(frame), FAMILIES[self.mixture.family]
-        mixture = fit_mixture(binned(polar.amplitude), family, self.mixture.components, _TOLERANCE)
+        mixture = fit_mixture(binned(polar.amplitude), family, self.mixture.components)
         maps = polar.fine(mixture.probability_maps(polar.amplitude))
         scales = mixture.scales * polar.frame.scale**family.power
         fields, outputs = self.outlines.fields(frame.position), self.outputs

@@ -15,6 +15,13 @@ from specklestat.stats.shape import MAX_SHAPE, exact_shape
 
 SAMPLES_PER_COMPONENT = 10
 MOST_COMPONENTS = 8
+# The likelihood of overlapping components has long, nearly flat ridges. On them EM can gain less
+# than 1e-8 in a round while a parameter is still several percent from its optimum, or far from it,
+# so a fit whose parameters are reported must go on almost until the gain is lost in rounding.
+TOLERANCE = 1e-13
+MAX_STEPS = 100_000
+_SELECTION_TOLERANCE = 1e-9
+_NEGLIGIBLE_GAIN = 0.1  # in the log-likelihood of all samples, for a round of EM
 _STRETCH = 1024  # samples, whose posteriors stay in the cache until they are normalised
 
 
@@ -99,9 +106,24 @@ class Mixture:
 
 
 def fit_mixture(
-    data: Binned, family: Family, components: int, tolerance: float = 1e-9, most: int = 10_000
+    data: Binned,
+    family: Family,
+    components: int,
+    tolerance: float = TOLERANCE,
+    most: int = MAX_STEPS,
 ) -> Mixture:
-    """Fit from groups of equal count, so the same data always give the same result."""
+    """Fit a mixture by maximum likelihood. The same data always give the same result."""
+    fit = _run_em(data, family, components, tolerance, most)
+    if not fit.collapsed:
+        return fit
+    # A spare component can creep onto a few close samples, long after the fit is as good as the
+    # data can tell. Stopping earlier avoids that, unless a repeated value attracts the component at
+    # once.
+    return _run_em(data, family, components, max(_NEGLIGIBLE_GAIN / data.samples, tolerance), most)
+
+
+def _run_em(data: Binned, family: Family, components: int, tolerance: float, most: int) -> Mixture:
+    """Run EM, starting from groups of equal count."""
     if data.samples < SAMPLES_PER_COMPONENT * components or len(data.counts) < 2 * components:
         raise NoDataError(
             f"{components} components need at least {SAMPLES_PER_COMPONENT * components} usable "
@@ -123,20 +145,26 @@ def fit_mixture(
 
 
 def best_mixture(
-    data: Binned, family: Family, samples: float, tolerance: float = 1e-9, most: int = 10_000
+    data: Binned,
+    family: Family,
+    samples: float,
+    tolerance: float = TOLERANCE,
+    most: int = MAX_STEPS,
 ) -> Mixture:
-    """The fit with the least BIC for this many independent samples, of up to 8 components."""
-    best = fit_mixture(data, family, 1, tolerance, most)
+    """Fit the mixture with the lowest BIC for this many independent samples."""
+    # The criterion needs only the likelihood, which converges long before the parameters do.
+    limits = max(tolerance, _SELECTION_TOLERANCE), most
+    best = _run_em(data, family, 1, *limits)
     for components in range(2, MOST_COMPONENTS + 1):
         try:
-            fit = fit_mixture(data, family, components, tolerance, most)
+            fit = _run_em(data, family, components, *limits)
         except InputError:
             break
         if not fit.collapsed and fit.bic(samples) < best.bic(samples):
             best = fit
         elif components > len(best.weights) + 1:
             break
-    return best
+    return fit_mixture(data, family, len(best.weights), tolerance, most)
 
 
 def _starting_sums(data: Binned, y: Array, log_y: Array, components: int) -> Array:

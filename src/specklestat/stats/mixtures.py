@@ -15,16 +15,14 @@ from specklestat.core.arrays import Array, Seed
 from specklestat.core.errors import InputError, shape_text
 from specklestat.signal.detection import as_amplitudes
 from specklestat.stats.binning import binned
-from specklestat.stats.em import FAMILIES, Mixture, best_mixture, fit_mixture
-
-_NEGLIGIBLE_GAIN = 0.1  # in the log-likelihood of all samples, for a round of EM
+from specklestat.stats.em import FAMILIES, MAX_STEPS, TOLERANCE, Mixture, best_mixture, fit_mixture
 
 
 class _AmplitudeMixture(DensityMixin, BaseEstimator):
     _family: ClassVar[str]
 
     def __init__(
-        self, n_components: int | str = 3, *, tol: float = 1e-9, max_iter: int = 10_000
+        self, n_components: int | str = 3, *, tol: float = TOLERANCE, max_iter: int = MAX_STEPS
     ) -> None:
         self.n_components = n_components
         self.tol = tol
@@ -43,11 +41,6 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
             fit = best_mixture(data, family, max(data.counts.sum(), data.samples), *limits)
         elif isinstance(self.n_components, int | np.integer) and self.n_components > 0:
             fit = fit_mixture(data, family, int(self.n_components), *limits)
-            # A spare component creeps onto a few close samples, long after the fit is as good as
-            # the data can tell. A repeated value draws one in at once, and is still refused.
-            if fit.collapsed:
-                early = _NEGLIGIBLE_GAIN / data.samples
-                fit = fit_mixture(data, family, int(self.n_components), early, limits[1])
         else:
             raise InputError(f"`n_components=` is 1 or more, or 'bic'; got {self.n_components!r}.")
         if fit.collapsed and _is_repeated(x, fit.levels[fit.shapes.argmax()]):

@@ -155,7 +155,7 @@ def _mixtures(x: Array, independent: float) -> dict[str, Law]:
     data, found = binned(x), dict[str, Law]()
     for name, family in FAMILIES.items():
         with suppress(NoDataError):
-            fit = best_mixture(data, family, independent, 1e-8)
+            fit = best_mixture(data, family, independent)
             if len(fit.weights) > 1:
                 found[f"{name} mixture of {len(fit.weights)}"] = fit
     return found
