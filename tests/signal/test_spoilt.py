@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, special, stats
+from scipy import integrate, ndimage, special, stats
 
 import specklestat as sst
 from specklestat.simulate import backscatter
 from specklestat.simulate.speckle import modulated, white_noise
-from specklestat.stats.noise import clean_log_gap, noisy_gap
+from specklestat.stats.noise import correct_log_gap, noisy_nakagami_gap
 from specklestat.stats.shape import gap_of_shape
 
 SHAPE = 1200, 160
@@ -113,9 +113,33 @@ def test_the_gap_under_noise_is_its_integral(m, share):
         return special.exp1(s / share) * stats.gamma.pdf(s, m, scale=(1 - share) / m)
 
     expected = gap_of_shape(m) - np.log(1 - share) - integrate.quad(lifted, 0, np.inf)[0]
-    assert noisy_gap(m, share) == pytest.approx(expected, rel=1e-5)
-    undone = clean_log_gap(np.log([expected]), np.array([share]))
+    assert noisy_nakagami_gap(m, share) == pytest.approx(expected, rel=1e-5)
+    undone = correct_log_gap(np.log([expected]), np.array([share]), k_weight=0)
     assert np.exp(undone) == pytest.approx(gap_of_shape(m), rel=0.01)
+
+
+@pytest.mark.parametrize(("alpha", "share"), [(0.7, 0.2), (2, 0.01), (5, 0.3)])
+def test_the_correction_of_k_speckle_inverts_its_integral(alpha, share):
+    power = stats.gamma(alpha, scale=(1 - share) / alpha)
+    noisy = np.euler_gamma - power.expect(lambda s: np.log(s + share))
+    undone = correct_log_gap(np.log([noisy]), np.array([share]), k_weight=1)
+    assert np.exp(undone) == pytest.approx(np.euler_gamma + gap_of_shape(alpha), rel=0.01)
+
+
+@pytest.mark.parametrize("density", [0.04, 0.15])
+def test_noise_leaves_the_m_of_sparse_scatterers_within_its_interval(density):
+    lags, errors, covered = np.arange(-24, 25), [], []
+    for rng in map(np.random.default_rng, range(3)):
+        points = rng.normal(size=SHAPE) * (rng.random(SHAPE) < density)
+        rf = ndimage.convolve1d(points, np.exp(-(lags**2) / 72) * np.cos(0.8 * lags), axis=0)
+        rf, noise = ndimage.gaussian_filter1d(rf, 0.7, axis=1), rng.normal(size=SHAPE)
+        clean = row(rf, "rf").m
+        for decibels in (20, 12, 7):
+            noisy = row(rf + rf.std() * 10 ** (-decibels / 20) * noise, "rf")
+            errors.append([noisy.m - clean, noisy.m_map_median - clean])
+            covered.append(noisy.m_low < clean < noisy.m_high)
+    assert np.mean(errors, axis=0) == pytest.approx([0, 0], abs=0.012)
+    assert sum(covered) >= 8
 
 
 @pytest.mark.parametrize(

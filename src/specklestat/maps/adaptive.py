@@ -26,7 +26,7 @@ from specklestat.core.kernels.smoothing import (
 )
 from specklestat.maps.cells import Detrended
 from specklestat.signal.samples import Envelope
-from specklestat.stats.noise import clean_log_gap
+from specklestat.stats.noise import correct_log_gap
 from specklestat.stats.shape import (
     log_gap_variances,
     quick_shapes,
@@ -95,9 +95,11 @@ def maps_on_frame(frame: Envelope, speckle: Detrended, pooled: Pooled) -> list[A
 def _block_maps(speckle: Detrended, pooled: Pooled) -> list[Array]:
     log_gap, spread, omega = pooled.log_gap, np.sqrt(pooled.variance), speckle.omega
     if speckle.cells.noise.any():
-        share = speckle.noise_share
-        low, log_gap, high = (clean_log_gap(log_gap + side * spread, share) for side in (-1, 0, 1))
-        spread, omega = (high - low) / 2, omega * (1 - share)
+        fraction, (k_weight, tail_error) = speckle.noise_share, speckle.lower_tail
+        corrected = correct_log_gap(log_gap, fraction, k_weight)
+        sampling = correct_log_gap(log_gap + spread, fraction, k_weight) - corrected
+        model = correct_log_gap(log_gap, fraction, k_weight + tail_error) - corrected
+        log_gap, spread, omega = corrected, np.hypot(sampling, model), omega * (1 - fraction)
     gap = np.exp(log_gap)
     return [quick_shapes(gap), omega, shape_slopes(gap) * spread]
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
+from specklestat.core.caching import lazy
 from specklestat.core.kernels.compiling import f32
 from specklestat.core.kernels.smoothing import (
     TINY,
@@ -23,7 +24,13 @@ from specklestat.core.kernels.smoothing import (
 from specklestat.maps.reflectors import lone_reflectors
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.samples import Envelope
-from specklestat.stats.noise import MOST_NOISE
+from specklestat.stats.noise import (
+    DARK_LEVEL,
+    MOST_NOISE,
+    LowerTail,
+    fit_lower_tail,
+    predict_dark_fractions,
+)
 from specklestat.stats.shape import quick_shapes
 
 # scripts/calibrate.py shows what each of the tuned constants does on simulated scans.
@@ -38,6 +45,9 @@ _TREND_LAG, _TREND_ROWS = 4, 31  # blocks: over which a slope is taken, and its 
 _STEEP = 0.1  # in log intensity a block; a loss of half of this does no harm
 _BLOCK_GAP = 0.4  # about the log-moment gap within one block of Rayleigh speckle
 _WRAP_MARGIN = 24
+_TILE = 4  # blocks; sums over tiles this wide are nearly independent
+_TAIL_BLUR = 2  # tiles
+_TAIL_BLOCKS = 8000
 _FLATTENING_STEPS = 45
 _SMOOTHER_FREEDOM = 2.06  # degrees of freedom in a kernel's area, for smoothing twice
 _RAYLEIGH_ROUGHNESS = 0.52  # the log-moment gap of Rayleigh speckle under a blur of one block
@@ -55,6 +65,7 @@ class Cells:
     per_gap: Array  # and for the gap
     noise: Array  # by row: its mean intensity, or 0 where none was measured
     reflectors: Array  # the blocks that were emptied for holding a lone reflector
+    dark: Array | None  # the dark fraction, if noise was measured
 
     @classmethod
     def of(cls, frame: Envelope, blocks: Blocks | None = None) -> "Cells":
@@ -75,7 +86,11 @@ class Cells:
             each[blocks.middle_rows, None].astype(f32) for each in (*frame.cell.redundancy(), noise)
         )
         spread = np.log(intensity) - mean_log
-        return cls(blocks, count, intensity, spread, per_omega, per_gap, noise, reflectors)
+        dark = None
+        if frame.noise is not None:
+            sums = blocks.dark_sums(frame, DARK_LEVEL * frame.noise)
+            dark = Margin(_WRAP_MARGIN, blocks.wraps).added(sums) / divisor
+        return cls(blocks, count, intensity, spread, per_omega, per_gap, noise, reflectors, dark)
 
     @staticmethod
     def blocks_of(frame: Envelope) -> Blocks:
@@ -157,6 +172,36 @@ class Detrended:
     def noise_share(self) -> Array:
         """The share of each block's omega that is measured noise."""
         return np.minimum(self.cells.noise / self.omega, f32(MOST_NOISE))
+
+    @lazy
+    def lower_tail(self) -> LowerTail:
+        """The shape of the echo's lower tail, on which the noise correction depends."""
+        cells = self.cells
+        if cells.dark is None:
+            return LowerTail()
+        ratio = cells.intensity / self.omega
+        # The gap as it was observed about the fitted omega, like the dark fraction.
+        gap = ratio - 1 - np.log(ratio) + cells.spread
+        weight = cells.count * self.off_edge * (cells.noise > 0)
+        planes = cells.margin.removed(np.array([weight, gap, ratio, cells.dark, self.noise_share]))
+        step = 1 + gap.size // _TAIL_BLOCKS  # A large frame needs only some of its rows.
+        weight, gap, ratio, dark, fraction = planes[:, ::step]
+        tile_weight = tile_sums(weight)
+        local_gap = local_mean(
+            tile_sums(weight * gap) / (tile_weight + TINY), tile_weight, _TAIL_BLUR
+        )
+        local_gap = local_gap.repeat(_TILE, 0).repeat(_TILE, 1)[: len(gap), : gap.shape[1]]
+        nakagami, k = predict_dark_fractions(np.log(np.maximum(local_gap, 1e-3)), fraction)
+        residuals = [dark - nakagami, nakagami * (gap - local_gap), nakagami * (ratio - 1)]
+        excess, *covariates = tile_sums(weight * residuals)[:, tile_weight > 0]
+        return fit_lower_tail(excess, np.transpose(covariates), np.sum(weight * (k - nakagami)))
+
+
+def tile_sums(values: Array) -> Array:
+    """Sums over tiles of blocks that are wide enough to be nearly independent."""
+    for axis in (-2, -1):
+        values = np.add.reduceat(values, np.arange(0, values.shape[axis], _TILE), axis)
+    return values
 
 
 def _depth_trend(cells: Cells) -> Array:

@@ -23,7 +23,7 @@ from specklestat.core.kernels.smoothing import (
 from specklestat.engine.analysis import Fields, Output
 from specklestat.engine.frame import Frame
 from specklestat.maps.adaptive import edge_guide, pooling_guides
-from specklestat.maps.cells import Detrended
+from specklestat.maps.cells import Detrended, tile_sums
 from specklestat.maps.reflectors import REFLECTOR
 from specklestat.maps.sizes import WindowSize
 from specklestat.maps.windowed import WindowedMap, window_setting
@@ -31,7 +31,6 @@ from specklestat.signal.samples import Envelope
 
 _LEVELS = 4  # on squares of 2 x 2 blocks: a standard deviation of 18 blocks, as for m
 _PRIOR_SAMPLES = 20  # of the plain local mean, which steady a neighbourhood with no others
-_TILE = 4  # blocks; sums over tiles this wide are nearly independent
 _DRAWS = 400
 
 
@@ -102,13 +101,6 @@ class PooledMap(WindowedMap):
                     f"{name}_high": float(high),
                 }
         return row
-
-
-def tile_sums(values: Array) -> Array:
-    """Sums over tiles of blocks that are wide enough to be nearly independent."""
-    for axis in (-2, -1):
-        values = np.add.reduceat(values, np.arange(0, values.shape[axis], _TILE), axis)
-    return values
 
 
 def _pooled(terms: Array, speckle: Detrended) -> Array:

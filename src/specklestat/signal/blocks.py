@@ -9,7 +9,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array, aligned_empty
 from specklestat.core.caching import lazy
-from specklestat.core.kernels.compiling import NAN, f32, is_usable, kernel, pasted, u64
+from specklestat.core.kernels.compiling import NAN, f32, fast_exp, is_usable, kernel, pasted, u64
 from specklestat.core.threads import even_span, run_spans
 from specklestat.signal.samples import Envelope
 
@@ -40,6 +40,15 @@ class Blocks:
         lines = frame.shape[1]
         columns = np.linspace(0, lines, max(1, round(lines / _nearest_in_ratio(sides[1]))) + 1)
         down, across = (np.unique(np.rint(at).astype(np.int64)) for at in (rows, columns))
+        return cls(down, across, frame.geometry.wraps)
+
+    @classmethod
+    def uniform(cls, frame: Envelope, sides: Array) -> "Blocks":
+        """Cover a frame with blocks of one size, the nearest to these (samples, lines)."""
+        down, across = (
+            np.r_[0 : length : _nearest_in_ratio(max(side, 1)), length]
+            for length, side in zip(frame.shape, sides, strict=True)
+        )
         return cls(down, across, frame.geometry.wraps)
 
     @property
@@ -88,6 +97,14 @@ class Blocks:
         task = partial(_moments, frame.amplitude, frame.logs, *edges, sums)
         _shared_out(task, self.shape[0], frame.shape[1])
         return sums
+
+    def dark_sums(self, frame: Envelope, levels: Array) -> Array:
+        """Sum exp(-intensity / level) over each block's usable samples, given each row's level."""
+        sums = np.zeros((1, *self.shape), np.float32)
+        rates = (1 / np.maximum(levels, 1e-30)).astype(np.float32)
+        task = partial(_dark_sums, frame.amplitude, rates, self.row_edges, self.column_edges, sums)
+        _shared_out(task, self.shape[0], frame.shape[1])
+        return sums[0]
 
     def differences(self, frame: Envelope, offsets: Sequence[tuple[int, int]]) -> Array:
         """For each offset and block: the summed absolute differences of logs, and their count."""
@@ -156,6 +173,26 @@ def _moments(
                 totals[0, j] += f32(1) if level == level else f32(0)
                 totals[1, j] += value * value if level == level else f32(0)
                 totals[2, j] += level + level if level == level else f32(0)
+        _gather(totals, across, out, block)
+
+
+@kernel
+def _dark_sums(
+    amplitude: Array,
+    rates: Array,
+    down: Array,
+    across: Array,
+    out: Array,
+    totals: Array,
+    start: int,
+    stop: int,
+) -> None:
+    for block in range(start, stop):
+        for row in range(down[block], down[block + 1]):
+            for j in range(amplitude.shape[1]):
+                value = amplitude[row, j]
+                darkness = fast_exp(-min(value * value * rates[row], f32(30)))
+                totals[0, j] += darkness if is_usable(value) else f32(0)
         _gather(totals, across, out, block)
 
 

@@ -27,6 +27,9 @@ _PAIRS_PER_LAG, _FEWEST_PAIRS = 120_000, 16
 _MOST_BANDS, _BAND_ROWS, _BAND_SAMPLES = 16, 48, 12_000
 _FLAT = 0.9  # the difference at half a lag over that at the whole, at which it has levelled off
 _NEARLY_FLAT = 0.7  # from here on a ratio that falls again has passed a knee too
+# Noise also makes the ratio fall, so that test needs an SNR of 17 dB, which raises `flat` this
+# much.
+_SLIGHT_NOISE = 0.012
 _RAYLEIGH_LEVEL = 0.85 * RAYLEIGH_DIFFERENCE  # well under it, a knee may be noise on a wide cell
 
 
@@ -155,7 +158,7 @@ def _sum_until_level(logs: Array, axis: int, flat: float, mean: Array, sums: Arr
         if lag < 4:
             continue
         before, flatness = flatness, mean[number - 2] / mean[number]  # two back is half the lag
-        falls_again = flat - _FLAT < 0.03 and _NEARLY_FLAT < flatness < before  # in little noise
+        falls_again = flat - _FLAT < _SLIGHT_NOISE and _NEARLY_FLAT < flatness < before
         if flatness > flat or falls_again:
             if mean[number] > _RAYLEIGH_LEVEL:
                 return number + 1

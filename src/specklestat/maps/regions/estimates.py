@@ -5,16 +5,14 @@ import math
 import numpy as np
 
 from specklestat.core.arrays import Array, Row
-from specklestat.maps.cells import Detrended
-from specklestat.maps.pooled import tile_sums
+from specklestat.maps.cells import Detrended, tile_sums
 from specklestat.signal.samples import Envelope
-from specklestat.stats.noise import noisy_gap
-from specklestat.stats.shape import gap_of_shape, gap_variance, shape_of_gap
+from specklestat.stats.noise import LowerTail, correct_pooled_gaps
+from specklestat.stats.shape import gap_variance, shape_of_gap
 
 ESTIMATES = ("m", "m_low", "m_high", "m_se", "omega", "omega_low", "omega_high")
 Z_95 = 1.959964
-_FEWEST_INDEPENDENT = 20
-_NOISE_LEVELS = 16
+FEWEST_INDEPENDENT = 20
 
 
 def estimates(frame: Envelope) -> Row:
@@ -26,7 +24,7 @@ def estimates(frame: Envelope) -> Row:
         cells.margin.removed(field).astype(float) for field in fields
     )
     independent = float((count / cells.per_gap).sum())
-    if independent < _FEWEST_INDEPENDENT:
+    if independent < FEWEST_INDEPENDENT:
         return {"independent_samples": independent}
     gap = np.average(gaps, weights=weight)
     m = float(shape_of_gap(gap))
@@ -36,7 +34,7 @@ def estimates(frame: Envelope) -> Row:
     error = gap_error / gap_variance(m)
     share = cells.margin.removed(speckle.noise_share)
     if share.any():
-        seen, gaps = shape_of_gap(gaps), _without_noise(gaps, share, weight)
+        seen, gaps = shape_of_gap(gaps), _correct_for_noise(gaps, share, weight, speckle.lower_tail)
         error *= np.ptp(shape_of_gap(gaps)) / max(np.ptp(seen), 1e-9)
     expected = np.sum(count * cells.per_omega * local**2) / m
     omega = np.average(intensity - share * local, weights=count)
@@ -49,13 +47,13 @@ def estimates(frame: Envelope) -> Row:
     return dict(zip(ESTIMATES, map(float, values), strict=True)) | counts
 
 
-def _without_noise(gaps: Array, share: Array, weight: Array) -> Array:
-    """The gaps of an echo that would give these, on average, under each block's share of noise."""
-    levels = (np.arange(_NOISE_LEVELS) + 0.5) / _NOISE_LEVELS
-    shares = np.quantile(share, levels, weights=weight, method="inverted_cdf").astype(float)
-    shapes = np.geomspace(30, 0.1, 120)
-    seen = np.log(noisy_gap(shapes[:, None], shares).mean(axis=1))
-    return gaps * np.exp(np.interp(np.log(gaps), seen, np.log(gap_of_shape(shapes)) - seen))
+def _correct_for_noise(gaps: Array, noise_fraction: Array, weight: Array, tail: LowerTail) -> Array:
+    """Correct a gap and the two ends of its interval, which widens by the correction's error."""
+    nakagami, k = correct_pooled_gaps(np.maximum(gaps, 1e-9), noise_fraction, weight)
+    middle, upper, lower = nakagami + tail.k_weight * (k - nakagami)
+    model_error = Z_95 * tail.error * np.abs(k - nakagami).mean()
+    above, below = np.hypot([upper - middle, middle - lower], model_error)
+    return np.exp([middle, middle + above, middle - below])
 
 
 def _error_of_sum(residuals: Array, expected_variance: float) -> float:
