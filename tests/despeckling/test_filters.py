@@ -179,10 +179,33 @@ def test_a_picture_keeps_a_thin_leaflet_and_a_small_vessel():
     assert filtered[:80].std() < 3
 
 
-def test_real_ivus_keeps_its_anatomy(data):
-    scan = sst.read(data / "ivus/bmode_20mhz.png")
+def test_a_real_bmode_image_keeps_its_anatomy(data):
+    scan = sst.read(data / "aul/test/malignant-283.jpg")
     before, after = (np.squeeze(each.values) * 1.0 for each in (scan, sst.despeckle(scan)))
     assert anatomy_lost(before, after) < 3
+
+
+def test_the_layers_of_a_real_artery_wall_are_kept(data):
+    scan = sst.read(data / "ivus/rfEnv.mat")
+    columns = np.arange(166, 190)
+    bright = np.rint(np.interp(columns, [166, 175, 190], [76, 58, 42])).astype(int)
+
+    def contrast(image):
+        """Return the level of a bright layer above that of the dark layer behind it, in dB."""
+        layers = [
+            image.values[bright[:, None] + np.arange(-2, 3) + lag, columns[:, None]]
+            for lag in (0, 22)
+        ]
+        return 10 * np.log10(np.mean(layers[0] ** 2) / np.mean(layers[1] ** 2))
+
+    assert contrast(sst.despeckle(scan)) > 0.6 * contrast(scan) > 3
+
+
+def test_a_layer_little_thicker_than_a_cell_is_kept():
+    z, x = np.mgrid[:300, :300]
+    distance = abs((z + 0.5 * x) % 50 - 25)
+    filtered = sst.despeckle(scenes.speckle(1, -9.0 * (distance < 4), z.shape, (4, 4))).values
+    assert 20 * np.log10(filtered[distance > 10].mean() / filtered[distance < 2].mean()) > 4
 
 
 def test_every_method_is_scored_on_the_same_speckled_tiles(run, tmp_path):

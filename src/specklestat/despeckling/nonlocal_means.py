@@ -6,10 +6,12 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compiling import f32
-from specklestat.core.kernels.smoothing import TINY, Margin, local_mean, total_variation
+from specklestat.core.kernels.smoothing import TINY, Margin, blur, local_mean, total_variation
+from specklestat.despeckling.layers import restore_layers
 from specklestat.despeckling.patches import patch_means, spiral
 from specklestat.despeckling.slopes import without_steps
 from specklestat.signal.blocks import Blocks
+from specklestat.signal.cell import Cell, measure_cell
 from specklestat.signal.samples import Envelope
 
 # For each pass: the tolerance in log intensity, the search radius, and how much of the guide's
@@ -18,6 +20,7 @@ _PASSES = ((0.62, 16, 0.4), (0.75, 19, 0.4), (0.45, 14, 0.2))
 _OFFSETS = 70
 _BLOCK_SIDE = 0.37  # cells: samples closer than this are pooled first, and lengths are in blocks
 _MARGIN = 32
+_ANATOMY_BLUR = 1.8  # cells
 _GUIDE_BLURS = 0.55, 1.5  # before the first guide is flattened, and after
 _EDGE_COST, _FLATTENING_STEPS = 1.8, 40
 _GRAIN = 0.6  # the blur that removes the fine grain which sparse offsets leave
@@ -26,16 +29,19 @@ _USUAL_REDUNDANCY = 7  # samples per independent sample, for which the tolerance
 
 def nonlocal_amplitude(frame: Envelope, strength: float) -> Array:
     """The root-mean-square amplitude, at the frame's unit scale."""
-    blocks = Blocks.covering(frame, cells=_BLOCK_SIDE, fewest=1)
+    cell = _measure_cell_without_anatomy(frame)
+    blocks = Blocks.uniform(frame, np.multiply(cell.size, _BLOCK_SIDE))
     margin = Margin(_MARGIN, blocks.wraps)
     count, total, _ = margin.added(blocks.moments(frame))
     typical = blocks.areas.mean()
     weight, intensity = count / typical * (total > 0), total / np.maximum(count, 1)
-    redundancy = max(float(np.median(frame.cell.redundancy()[0])) / typical, 1)
-    noise = strength * frame.cell.contrast * math.sqrt(redundancy / _USUAL_REDUNDANCY)
+    redundancy = max(float(np.median(cell.redundancy()[0])) / typical, 1)
+    noise = strength * cell.contrast * math.sqrt(redundancy / _USUAL_REDUNDANCY)
     level = _first_guide(intensity, weight, noise)
-    rough = min(max(frame.cell.contrast, 1), 2)  # pre-Rayleigh speckle needs more samples
-    for tolerance, radius, share in _PASSES:
+    rough = min(max(cell.contrast, 1), 2)  # pre-Rayleigh speckle needs more samples
+    for number, (tolerance, radius, share) in enumerate(_PASSES, 1):
+        if number == len(_PASSES):
+            level = restore_layers(level, intensity, weight)
         relief = np.exp(level * f32(share))
         guide = level / f32(tolerance * math.sqrt(noise * rough))
         reach = round(radius * math.sqrt(rough))
@@ -45,6 +51,20 @@ def nonlocal_amplitude(frame: Envelope, strength: float) -> Array:
     level = local_mean(level, weight + f32(1e-6), _GRAIN)
     level = margin.removed(without_steps(level, intensity, weight, noise))
     return np.exp(blocks.interpolate(level[None] / 2, frame)[0])
+
+
+def _measure_cell_without_anatomy(frame: Envelope) -> Cell:
+    """Measure the resolution cell after subtracting the local mean of the log amplitude.
+
+    Where structures are only a few cells wide, as in IVUS, they would otherwise be mistaken for
+    coarse speckle, and be smoothed away with it.
+    """
+    blocks = Blocks.covering(frame, cells=1, fewest=9)
+    count, _, log_sum = blocks.moments(frame)
+    sigma = _ANATOMY_BLUR * np.maximum(frame.cell.size, 3) / blocks.size
+    count, log_sum = blur(np.array([count, log_sum]), (round(sigma[0], 1), round(sigma[1], 1)))
+    [trend] = blocks.interpolate((log_sum / (2 * count + TINY))[None], frame)
+    return measure_cell(frame.logs - trend)
 
 
 def _first_guide(intensity: Array, weight: Array, noise: float) -> Array:
