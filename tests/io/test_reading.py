@@ -171,7 +171,8 @@ def test_a_clarius_box_has_its_place_its_gain_and_its_mask(tmp_path):
 
 def test_a_picture_is_analysed_only_approximately(run, tmp_path):
     writers.dicom(tmp_path / "scan.dcm")
-    assert "--dynamic-range" in run("map", tmp_path / "scan.dcm", "-o", tmp_path / "out", status=1)
+    refusal = run("map", tmp_path / "scan.dcm", "-o", tmp_path / "out", status=1)
+    assert "Export RF" in refusal and "--dynamic-range" not in refusal
     run("map", tmp_path / "scan.dcm", "-o", tmp_path / "out", "--dynamic-range", "60")
     table = pd.read_csv(tmp_path / "out/regions.csv")
     assert table.approximate.all() and xr.load_dataset(tmp_path / "out/maps.nc").m.approximate

@@ -70,3 +70,31 @@ def test_a_stride_in_frames_leaves_a_volume():
     labels[80:180, 30:70] = 1
     for same in (scan, scan[::2], scan[::-3], scan.assign_coords(frame=100 * scan.frame.values)):
         assert sst.lesion_table(same, labels).volume_mm3[0] == pytest.approx(100 * 40 * 0.01 * 12)
+
+
+SCALED = sst.as_scan(scenes.speckle(shape=(384, 96)), sample_spacing=0.05, pitch=0.3)
+
+
+@pytest.mark.parametrize(
+    "resample",
+    [
+        lambda scan: scan.coarsen(depth=2).mean(),
+        lambda scan: scan.coarsen(line=3).max(),
+        lambda scan: scan[100:300].coarsen(depth=2).mean(),
+        lambda scan: scan.interp(depth=np.linspace(0, 383, 500)),
+        lambda scan: scan.interp(line=np.linspace(0, 50, 96)),
+        lambda scan: scan.assign_coords(depth=scan.depth * 0.05)[::2],
+        lambda scan: scan.drop_vars("depth")[::2],
+        lambda scan: scan.groupby_bins("depth", 192).mean(keep_attrs=True),
+        lambda scan: scan.isel(line=np.arange(192) // 2),
+    ],
+)
+def test_a_resampled_scan_is_refused(resample):
+    with pytest.raises(sst.InputError, match=r"resampled|unevenly"):
+        sst.region_statistics(resample(SCALED))
+
+
+def test_a_sliced_scan_keeps_its_size():
+    in_millimetres = SCALED.assign_coords(depth=SCALED.depth * 0.05)
+    for half in (SCALED[:192:2, ::2], SCALED.thin(depth=3)[:64], in_millimetres[:192]):
+        assert sst.region_statistics(half).area_mm2[0] == pytest.approx(192 * 0.05 * 96 * 0.3)

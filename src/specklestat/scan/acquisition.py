@@ -180,10 +180,11 @@ class Acquisition:
         """Refuse a log-compressed scan."""
         if self.kind == "bmode":
             raise InputError(
-                "This is a log-compressed B-mode picture, and its statistics are not the "
-                "speckle's. Export RF, IQ or the linear envelope; or, for approximate results, "
-                "undo the compression with `dynamic_range=` in dB. If it is linear after all, give "
-                "`kind=envelope`."
+                "This is a log-compressed B-mode image. Speckle statistics need the raw echo, "
+                "because the scanner's processing changes them. A B-mode image can still be "
+                "segmented, measured and despeckled.",
+                "Export RF, IQ or the linear envelope from the scanner.",
+                "Give `kind=envelope` if the values are in fact linear amplitudes.",
             )
 
     def require_unprocessed(self, *, downsampled: bool = False) -> None:

@@ -12,6 +12,9 @@ from specklestat.core.errors import InputError
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DEPTH, FRAME, LINE
 
+_UNITS_PER_MM = 1e-3, 0.1, 1, 1e3  # metres, centimetres, millimetres and micrometres
+_STEP_TOLERANCE = 0.05
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -126,26 +129,72 @@ class Geometry:
 
 
 def numbering(scan: xr.DataArray | xr.Dataset, dim: str) -> tuple[int, int]:
-    """The first sample number along depth or line, and the stride of any slicing.
+    """Return the number of the first sample along depth or line, and the stride of any slicing.
 
-    Coordinates of the user's own, such as micrometres, are no numbering. A reversed axis is
-    counted from its new start.
+    A reversed axis is counted from its new start. Coordinates that the user has replaced, such as
+    depths in micrometres, are ignored unless they show that the scan was resampled.
     """
-    known, numbers = Acquisition.of(scan), scan.coords.variables.get(dim)
+    known, coordinate = Acquisition.of(scan), scan.coords.variables.get(dim)
     count = known.sample_count if dim == DEPTH else known.line_count
-    if numbers is None or not _are_numbers(numbers.values, count):
+    if coordinate is None:
         return 0, 1
-    steps = np.diff(numbers.values.astype(np.int64))
-    if np.any(steps != steps[:1]):
+    values = coordinate.values
+    if not _are_numbers(values, count):
+        if count and _is_resampled(values, count, _list_physical_steps(known, dim)):
+            raise InputError(
+                f"The scan's {dim} coordinates show that it was resampled, for example by coarsen "
+                "or interp. That changes its speckle statistics, and its recorded scale no longer "
+                "applies.",
+                "Analyse the original scan or a slice of it, and resample the results.",
+                "Describe the new grid with sst.as_scan(scan.values, ...), giving its spacings.",
+            )
+        return 0, 1
+    steps = np.diff(values.astype(np.int64))
+    if np.any(steps != steps[:1]) or np.any(steps == 0):
         raise InputError(
-            f"The scan's samples are picked unevenly along {dim}. Take a slice, or a mask."
+            f"The scan's samples are picked unevenly along {dim}.", "Take a slice.", "Give a mask."
         )
-    first, stride = int(numbers.values[0]), int(steps[0]) if len(steps) else 1
+    first, stride = int(values[0]), int(steps[0]) if len(steps) else 1
     return (first, stride) if stride > 0 else ((count or first + 1) - 1 - first, -stride)
 
 
 def _are_numbers(values: Array, count: int | None) -> bool:
-    return values.dtype.kind in "iu" and values.min() >= 0 and values.max() < (count or np.inf)
+    """Return whether coordinates are the numbers of samples in an axis of `count` samples."""
+    is_whole = values.dtype.kind in "iu"
+    if values.dtype.kind == "f":  # Means of blocks can be whole too, but are never consecutive.
+        is_whole = bool(np.all(values % 1 == 0) and np.all(np.abs(np.diff(values)) == 1))
+    return is_whole and values.min() >= 0 and values.max() < (count or np.inf)
+
+
+def _is_resampled(values: Array, count: int, physical_steps: list[float]) -> bool:
+    """Return whether coordinates that are not sample numbers belong to a resampled axis."""
+    if values.dtype.kind not in "iuf" or len(values) < 2:
+        return len(values) != count and bool(physical_steps)
+    steps = np.abs(np.diff(values.astype(float)))
+    step = float(steps.mean())
+    if any(np.allclose(steps, each, rtol=_STEP_TOLERANCE, atol=0) for each in physical_steps):
+        return False
+    if len(values) == count:  # Part of the axis may have been interpolated onto as many points.
+        lies_within = values.min() >= 0 and values.max() <= count - 1
+        return bool(physical_steps) and lies_within and step < 1 - _STEP_TOLERANCE
+    spans_axis = abs(step * len(values) - count) <= 2 * max(step, 1)
+    return spans_axis or bool(physical_steps)
+
+
+def _list_physical_steps(known: Acquisition, dim: str) -> list[float]:
+    """List the step between neighbouring samples in each usual unit, if it is known."""
+    if dim == DEPTH:
+        if not (known.spacing and known.sampling_rate):
+            return []
+        times = [unit / known.sampling_rate for unit in (1, 1e6)]
+        return [known.spacing * unit for unit in _UNITS_PER_MM] + times
+    name = known.geometry or "linear"
+    step, radius = _line_step(name, known.line_count or 1, known)
+    if not step:
+        return []
+    if name == "linear":
+        return [step * unit for unit in _UNITS_PER_MM]
+    return [step, math.degrees(step), *(step * radius * unit for unit in _UNITS_PER_MM if radius)]
 
 
 def row_rate(scan: xr.DataArray) -> float | None:
@@ -157,8 +206,13 @@ def row_rate(scan: xr.DataArray) -> float | None:
 def frame_thickness(scan: xr.DataArray) -> Array:
     """How many mm of a sweep each frame of a stack stands for. NaN without a frame spacing."""
     known, numbers = Acquisition.of(scan), scan[FRAME].values
-    picked = len(numbers) > 1 and _are_numbers(numbers, known.frames_in_file)
-    steps = np.abs(np.gradient(numbers.astype(float))) if picked else np.ones(len(numbers))
+    count = known.frames_in_file or len(numbers)
+    if len(numbers) > 1 and _are_numbers(numbers, known.frames_in_file):
+        steps = np.abs(np.gradient(numbers.astype(float)))
+    else:
+        physical = [(known.frame_spacing or 0) * unit for unit in _UNITS_PER_MM]
+        is_resampled = len(numbers) > 1 and _is_resampled(numbers, count, physical)
+        steps = np.full(len(numbers), np.nan if is_resampled and len(numbers) != count else 1)
     return steps * (known.frame_spacing or np.nan)
 
 

@@ -121,6 +121,15 @@ def _named(array: xr.DataArray) -> xr.DataArray:
     elif array.dims != dims:
         array = array.transpose(*dims)
     numbers = {dim: np.arange(array.sizes[dim]) for dim in dims if dim not in array.coords}
+    known = Acquisition.of(array)
+    for dim, count in ((DEPTH, known.sample_count), (LINE, known.line_count)):
+        if dim in numbers and count not in (None, array.sizes[dim]):
+            raise InputError(
+                f"The scan had {count} samples along {dim} and now has {array.sizes[dim]}, but it "
+                "has lost the coordinates that would show whether it was cropped or resampled.",
+                "Slice the original scan, keeping its coordinates.",
+                "Describe the new grid with sst.as_scan(scan.values, ...), giving its spacings.",
+            )
     return array.assign_coords(numbers) if numbers else array
 
 
