@@ -73,3 +73,21 @@ class TestMaps:
         )
         assert not maps.saturated.any()
         assert sst.homodyned_k(scenes.speckle(0.4), window=(201, 71)).saturated.all()
+
+
+@pytest.mark.parametrize(
+    ("function", "model"),
+    [
+        (sst.nakagami, "nakagami"),
+        (sst.homodyned_k, "homodyned-k"),
+        (sst.entropy_map, "entropy"),
+        (sst.gamma_map, "gamma"),
+        (sst.goodness_of_fit_maps, "fit"),
+    ],
+)
+def test_every_function_leaves_out_noise_as_speckle_map_does(function, model):
+    envelope = scenes.speckle(shape=(360, 96))
+    envelope[240:] = np.random.default_rng(0).rayleigh(0.01, (120, 96))
+    direct = function(envelope, window=(15, 7))
+    assert direct.no_echo[270:].mean() > 0.9
+    assert direct.identical(sst.speckle_map(envelope, model, window=(15, 7)))

@@ -36,7 +36,7 @@ def entropy_map(
     limits: Pair | None = None,
     mask: ArrayLike | None = None,
     cell: Pair | None = None,
-    exclude: bool | None = None,
+    exclude: bool = True,
 ) -> xr.Dataset:
     """A map of the Shannon entropy of the backscattered signal.
 
@@ -77,7 +77,6 @@ def entropy_map(
     3.0
     """
     analysis = Entropy.given(window=window, bins=bins, limits=limits)
-    exclude = analysis.window is None if exclude is None else exclude
     return Frames.of(envelope, mask, cell=cell, exclude=exclude).analysed(analysis)
 
 

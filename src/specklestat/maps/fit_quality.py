@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from specklestat.core.arrays import Array
+from specklestat.core.arrays import Array, Pair
 from specklestat.core.kernels.sums import Window, middle_size
 from specklestat.core.settings import setting
 from specklestat.core.threads import run_spans
@@ -32,13 +32,14 @@ def goodness_of_fit_maps(
     window: WindowSize | None = None,
     bins: int | None = None,
     mask: ArrayLike | None = None,
-    exclude: bool = False,
+    cell: Pair | None = None,
+    exclude: bool = True,
 ) -> xr.Dataset:
     """KS distance and KL divergence of maximum-likelihood fits in a sliding window.
 
     Parameters
     ----------
-    envelope, mask, exclude
+    envelope, mask, cell, exclude
         As for `nakagami`.
     window : (samples, lines) or str, optional
         11 x 11 by default.
@@ -62,7 +63,7 @@ def goodness_of_fit_maps(
     >>> bool(maps.ks_gamma.mean() < maps.ks_rayleigh.mean())
     True
     """
-    frames = Frames.of(envelope, mask, exclude=exclude, downsampled=True)
+    frames = Frames.of(envelope, mask, cell=cell, exclude=exclude, downsampled=True)
     return frames.analysed(FitQuality.given(window=window, bins=bins))
 
 

@@ -32,7 +32,7 @@ def gamma_map(
     estimator: str | None = None,
     mask: ArrayLike | None = None,
     cell: Pair | None = None,
-    exclude: bool = False,
+    exclude: bool = True,
 ) -> xr.Dataset:
     """Maps of the shape and scale of a Gamma law of the amplitude.
 

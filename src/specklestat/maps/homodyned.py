@@ -31,7 +31,7 @@ def homodyned_k(
     window: WindowSize | None = None,
     mask: ArrayLike | None = None,
     cell: Pair | None = None,
-    exclude: bool | None = None,
+    exclude: bool = True,
 ) -> xr.Dataset:
     """Maps of the homodyned-K parameters, by the XU estimator.
 
@@ -67,7 +67,6 @@ def homodyned_k(
     (2, 1)
     """
     analysis = HomodynedK.given(window=window)
-    exclude = window is None if exclude is None else exclude
     return Frames.of(envelope, mask, cell=cell, exclude=exclude).analysed(analysis)
 
 

@@ -60,7 +60,9 @@ def speckle_map(
     'bit'
     """
     analysis = map_analysis(model, **options)
-    return Frames.of(envelope, mask, cell=cell, exclude=exclude).analysed(analysis)
+    downsampled = isinstance(analysis, Gamma | FitQuality)  # as their own functions accept
+    frames = Frames.of(envelope, mask, cell=cell, exclude=exclude, downsampled=downsampled)
+    return frames.analysed(analysis)
 
 
 def map_analysis(model: str | Sequence[str] | None = None, **options: object) -> Analysis:

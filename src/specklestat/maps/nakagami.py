@@ -49,7 +49,7 @@ def nakagami(
     mask: ArrayLike | None = None,
     cell: Pair | None = None,
     bandwidth: float | None = None,
-    exclude: bool | None = None,
+    exclude: bool = True,
     volume: bool = False,
 ) -> xr.Dataset:
     """Maps of the Nakagami shape m and the mean intensity omega.
@@ -71,9 +71,9 @@ def nakagami(
         The resolution cell. By default it is measured.
     bandwidth : float, optional
         GKF's kernel width, as a share of the window's root-mean-square amplitude (0.05).
-    exclude : bool, optional
-        Leave out regions without usable echo. On for "adaptive"; the published methods map
-        every sample unless asked.
+    exclude : bool
+        Leave out regions without usable echo, such as noise and shadows. If False, every sample
+        is mapped.
     volume : bool
         The frames are slices of a volume. Each is pooled with its neighbours where the tissue is
         the same, for as much as their speckle is new. Otherwise frames are analysed independently.
@@ -108,7 +108,6 @@ def nakagami(
     analysis = Nakagami.given(
         method=method, window=window, estimator=estimator, bandwidth=bandwidth, volume=volume
     )
-    exclude = analysis.method == "adaptive" if exclude is None else exclude
     return Frames.of(envelope, mask, cell=cell, exclude=exclude).analysed(analysis)
 
 

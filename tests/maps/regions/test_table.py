@@ -30,7 +30,8 @@ class TestRegions:
         assert row.m == pytest.approx(0.9, abs=0.025)
 
     def test_the_conventional_m_is_the_mean_of_the_moment_map(self):
-        envelope = scenes.speckle(0.8)
+        envelope = sst.as_scan(scenes.speckle(0.8), sample_spacing=0.05, pitch=0.2)
+        assert sst.region_statistics(envelope.values).m_moments_3_pulses.isna().all()
         expected = (
             sst.nakagami(envelope, window="3 pulses", estimator="moments").m.values[LESION].mean()
         )
@@ -43,7 +44,13 @@ class TestRegions:
         labels[:4, :4] = 7
         table = sst.region_statistics(np.array([scenes.speckle(), np.zeros(scenes.SHAPE)]), labels)
         assert table.region.tolist() == [7, 7] and table.samples.tolist() == [16, 0]
-        assert table.m.isna().all()
+        assert table.m.isna().all() and "too small" in table.reason[0]
+
+    def test_a_large_region_without_echo_is_not_called_small(self):
+        envelope = scenes.speckle()
+        envelope[4:200] = 0
+        row = sst.region_statistics(envelope, np.pad(np.ones((200, 8)), [(0, 520), (0, 232)]))
+        assert "too little usable echo" in row.reason.item()
 
     @pytest.mark.parametrize(
         ("roi", "message"),

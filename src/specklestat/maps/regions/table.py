@@ -19,7 +19,7 @@ from specklestat.io.masks import RoiLike, regions_of
 from specklestat.maps.adaptive import adaptive_m
 from specklestat.maps.fixed import window_maps
 from specklestat.maps.models import map_analysis, map_outputs
-from specklestat.maps.regions.estimates import ESTIMATES, estimates
+from specklestat.maps.regions.estimates import ESTIMATES, FEWEST_INDEPENDENT, estimates
 from specklestat.maps.regions.summaries import checked_percentiles, percentile_columns
 from specklestat.maps.regions.volumes import VolumeRegions
 from specklestat.maps.sizes import Size
@@ -32,7 +32,6 @@ COLUMNS = (
     *("usable_fraction", "reflector_fraction", "snr_db", "samples", "independent_samples"),
     *("area_mm2", "reason"),
 )
-TOO_LITTLE = "The region holds too little usable echo."
 
 
 def region_statistics(
@@ -131,13 +130,15 @@ def region_rows(
     rows = []
     for name, box, inside in _regions(labels, frame):
         kept = inside & usable[box]
-        row: Row = {"region": name, "samples": np.count_nonzero(kept), "reason": TOO_LITTLE}
+        row: Row = {"region": name, "samples": np.count_nonzero(kept)}
         row["usable_fraction"] = row["samples"] / np.count_nonzero(inside)
         row["area_mm2"] = _area(frame.geometry, box, inside)
         region = envelope if labels is None else envelope.cropped(box).within(inside)
         if row["samples"]:
             row |= estimates(region)
-        if "m" in row:
+        if "m" not in row:
+            row["reason"] = explain_missing_estimate(row)
+        else:
             low, middle, high = _quartiles(m_map[box][kept])
             row |= {"m_map_median": middle, "m_map_iqr": high - low, "reason": ""}
             own = {name: each[box] for name, each in summarised.items()}
@@ -150,6 +151,17 @@ def region_rows(
                 row["saturated_fraction"] = float(maps["saturated"][box][kept].mean())
         rows.append(row)
     return rows
+
+
+def explain_missing_estimate(row: Row) -> str:
+    """Say whether a region has no estimate because it is too small, or because it lacks echo."""
+    independent, usable = row.get("independent_samples", 0), row["usable_fraction"]
+    if not usable or (usable < 1 and independent / usable >= FEWEST_INDEPENDENT):
+        return f"The region holds too little usable echo: {usable:.0%} of its samples."
+    return (
+        f"The region is too small: it holds {math.floor(independent)} independent samples, and an "
+        f"estimate needs {FEWEST_INDEPENDENT}. Draw a larger region."
+    )
 
 
 def _regions(labels: Array | None, frame: Frame) -> Iterator[tuple[int | str, Box, Array]]:
@@ -185,8 +197,10 @@ def _quartiles(values: Array) -> Array:
 
 
 def _conventional_map(frame: Envelope) -> Array:
-    with suppress(InputError):  # the frame is smaller than the window
-        return window_maps(frame, Size(3, 3, "pulses").window(frame), "moments")[0]
+    """Map m as most papers do. Their window is square in the body, so it needs the scan's scale."""
+    if frame.geometry.calibrated:
+        with suppress(InputError):  # The frame is smaller than the window.
+            return window_maps(frame, Size(3, 3, "pulses").window(frame), "moments")[0]
     return np.full(frame.shape, np.nan)
 
 
