@@ -108,10 +108,11 @@ class TestPictures:
         np.testing.assert_allclose(parts, frames.plaque_area, rtol=0.01)
         assert len(plaques) and plaques.shape_1.isna().all()
 
-    def test_the_real_picture(self, data):
-        result = ivus.contours(sst.read(data / "ivus/bmode_20mhz.png"))
-        assert result.lumen[205, 185] and not result.lumen[190, 120] and result.vessel[190, 120]
-        assert not result.vessel[210, 320]  # a vein
+    def test_a_real_frame_has_much_the_same_lumen_as_an_image(self, data):
+        scan = sst.read(data / "ivus/rfEnv.mat")
+        image = (255 * cartesian(ivus.log_compress(scan))).astype(np.uint8)
+        expected = cartesian(ivus.contours(scan).lumen.astype(float)) > 0.5
+        assert jaccard(ivus.contours(sst.as_scan(image, kind="bmode")).lumen, expected) > 0.7
 
 
 def test_what_shows_in_front_of_a_hidden_wall_is_still_measured():

@@ -238,7 +238,12 @@ class TestInterruptions:
     def test_a_killed_run_resumes(self, many, tmp_path, how):
         expected = sst.batch(many, workers=None)
         command = ["-m", "specklestat", "batch", many, "-o", tmp_path / "out", "--workers", "2"]
-        with subprocess.Popen([sys.executable, *command], start_new_session=True) as process:
+        with subprocess.Popen(
+            [sys.executable, *command],
+            start_new_session=True,
+            # A shell's background jobs ignore SIGINT, and their children inherit that.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process:
             self.wait_for_results(tmp_path / "out")
             os.killpg(process.pid, getattr(signal, how))
         resumed = sst.batch(many, tmp_path / "out")
