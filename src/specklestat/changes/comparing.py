@@ -1,64 +1,120 @@
-"""Comparing a scan with an earlier one."""
+"""The comparison of a scan with an earlier one, as a public function and as an analysis."""
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
-from specklestat.changes.registration import UNRELATED, BlockView, best_shift
-from specklestat.changes.zones import Difference, changed_zones, gain_between
+from specklestat.changes.baseline import (
+    MOST_FRAMES,
+    Baseline,
+    fit_rows,
+    holds_grey_levels,
+    require_same_settings,
+)
+from specklestat.changes.block_image import DECIBELS, warp
+from specklestat.changes.detection import BlockChange
+from specklestat.changes.measures import (
+    MAPS,
+    label_by_size,
+    measure_area,
+    measure_margin,
+    measure_shape,
+    median_in,
+)
+from specklestat.changes.shadows import find_lost_echo, is_darker
 from specklestat.core.arrays import Array, Pair
-from specklestat.core.errors import InputError, NoDataError, shape_text
-from specklestat.core.kernels.compiling import f32
-from specklestat.core.kernels.smoothing import TINY, guided_sums, smooth
+from specklestat.core.kernels.smoothing import smooth
 from specklestat.engine.analysis import Analysis, Fields, Output, Scale, number
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.engine.runner import run
-from specklestat.maps.adaptive import SAME_GAP
-from specklestat.maps.cells import Cells
-from specklestat.signal.cell import Cell
+from specklestat.scan.acquisition import Acquisition, is_picture
+from specklestat.scan.labels import checked_labels, mask_at
 from specklestat.signal.samples import Envelope
-from specklestat.stats.shape import quick_shapes
 
-_BASELINE_FRAMES = 4
-_MOST_CHANGED = 0.5  # of what both show; more is another plane, or another patient
-_CELL_RATIOS = (1.3, 1.6)  # along and across the beam, beyond which two pulses are not the same
-_LEVELS = 4  # of the pooling of the changes: a standard deviation of 9 blocks
-_REFLECTOR_REACH = 4  # blocks: smaller holes in what both scans show are closed
-_ZONE_EDGE = 10  # a step of the guide that no pooling crosses
-_SAME_SETTING = 0.01  # the relative difference that is allowed
-_SETTINGS = ("geometry", "band", "approximate", "center_frequency")
+_SMALLEST_PART = 9  # In blocks. Smaller remnants of a zone, such as a search region leaves, go.
+_RATIO_SCALE = Scale("after / before", 0.5, 2, "RdBu_r", True, (0.5, 0.7, 1, 1.4, 2), "both")
+_OF_RAW_ECHO = {
+    "m_ratio": Output("Change in m", _RATIO_SCALE),
+    "contrast_db": Output(
+        "Change in brightness", Scale("dB", -10, 10, "PuOr_r", extend="both"), "dB"
+    ),
+    "zone_m_ratio": number("median ratio of m in the largest zone"),
+    "zone_contrast_db": number("median change in brightness in the largest zone", "dB"),
+    "gain_db": number("change of gain at mid depth", "dB"),
+}
+_OF_BMODE = {
+    "contrast_grey": Output(
+        "Change in brightness", Scale("grey levels", colours="PuOr_r", extend="both")
+    ),
+    "zone_contrast_grey": number("median change in grey level in the largest zone"),
+    "gain_grey": number("change of gain at mid depth, in grey levels"),
+}
+_OF_ANY_SCAN = {
+    "changed": Output("zones that changed significantly, without shadows", dtype=bool),
+    "zones": Output("label of each zone, from 1 for the largest", dtype=np.uint8),
+    "shadow": Output("acoustic shadow that appeared or disappeared", dtype=bool),
+    "zone_count": number("number of zones"),
+    "zone_samples": number("samples in all zones"),
+    "zone_area_mm2": number("area of all zones", "mm2"),
+    "zone_long_axis_mm": number("long axis of the largest zone", "mm"),
+    "zone_short_axis_mm": number("short axis of the largest zone", "mm"),
+    "shadow_samples": number("samples in all shadows"),
+    "shadow_area_mm2": number("area of all shadows", "mm2"),
+    "shift_samples": number("mean movement of the anatomy along the beam, in samples"),
+    "shift_lines": number("mean movement of the anatomy across the beam, in lines"),
+}
+_OF_SEARCH = {"outside_search": Output("outside the search region", dtype=bool)}
+_OF_TUMOUR = {
+    "tumour": Output("the tumour, moved with the tissue", dtype=bool),
+    "margin_mm": number("minimal ablation margin, negative if the tumour is not covered", "mm"),
+    "tumour_covered": number("share of the tumour that lies in a zone"),
+    "tumour_hidden": number("share of the tumour that lies in a shadow or has no echo"),
+}
 
 
 def compare(
-    before: ArrayLike, after: ArrayLike, *, cell: Pair | None = None, exclude: bool = True
+    before: ArrayLike,
+    after: ArrayLike,
+    *,
+    search: ArrayLike | None = None,
+    tumour: ArrayLike | None = None,
+    cell: Pair | None = None,
+    exclude: bool = True,
 ) -> xr.Dataset:
-    """The change in m and in brightness between two scans of one plane, and the zone that changed.
+    """Find the zones in which m or the brightness changed between two scans of one plane.
 
     Parameters
     ----------
     before, after : xarray.DataArray or array_like
-        As for `nakagami`; so are `cell` and `exclude`. They must be acquired alike, but for gain.
-        If `after` is a stack, each of its frames is compared. If `before` is one, it is a
-        baseline; but two sweeps of as many slices, with a `frame_spacing`, go slice by slice.
+        As for `nakagami`, and so are `cell` and `exclude`. Two B-mode scans are compared by their
+        brightness alone. The scans must have the same settings, except for the gain, the time-gain
+        compensation and up to 5% of the depth. If `after` is a stack, each of its frames is
+        compared. If `before` is a stack, up to four of its frames are averaged, but two sweeps
+        that have a `frame_spacing` and as many slices are compared slice by slice.
+    search : array_like, optional
+        A mask on the grid of `after`. Zones are reported only inside it. The whole frame is still
+        used for the registration and the gain.
+    tumour : array_like, optional
+        The tumour's mask on the first frame of `before`, for the ablation margin.
 
     Returns
     -------
     xarray.Dataset
-        On the grid of `after`: `changed`, the zone that differs beyond chance; `m_ratio` and
-        `contrast_db`, after over before, with the gain taken out. For each frame: the zone's
-        `zone_samples`, `zone_area_mm2`, `zone_m_ratio` and `zone_contrast_db`; `gain_db`; and
-        `shift_samples` and `shift_lines`, by which the anatomy moved.
+        On the grid of `after`, `changed` marks the zones, `zones` numbers them, and `shadow` marks
+        new acoustic shadows, which belong to no zone. `m_ratio` and `contrast_db` compare after
+        with before once the gain is removed. For each frame, `zone_area_mm2` is the area of all
+        zones, and `zone_m_ratio` and `zone_contrast_db` describe the largest. `zone_table`
+        describes each zone, and docs/change.md lists all variables.
 
     Notes
     -----
-    The scans are registered by a slide within their plane. A change of the whole frame's
-    brightness cannot be told from gain. Scans that cannot be registered are refused.
+    The scans are registered by a translation and by optical flow within their plane. A change of
+    brightness across the whole width of the frame cannot be told from time-gain compensation.
+    Scans that cannot be registered, and mirror images, are refused.
 
     Examples
     --------
@@ -70,160 +126,122 @@ def compare(
     >>> round(float(found.zone_m_ratio), 1), round(float(found.gain_db))
     (0.6, 6)
     """
-    earlier, later = (Frames.of(each, cell=cell, exclude=exclude) for each in (before, after))
-    return later.analysed(Comparing(before=earlier, after=later))
+    earlier, later = (read_frames(each, cell=cell, exclude=exclude) for each in (before, after))
+    return later.analysed(Comparing(before=earlier, after=later, search=search, tumour=tumour))
+
+
+def read_frames(scan: ArrayLike, **preparation: Any) -> Frames:
+    """The frames of a scan of any kind, including B-mode."""
+    return Frames.of(scan, pictures=is_picture(Acquisition.of(scan)), **preparation)
 
 
 @dataclass(kw_only=True)
 class Comparing(Analysis):
-    """`compare`, as an analysis of each frame of the later scan."""
+    """The analysis that compares each frame of a later scan with a baseline."""
 
-    OUTPUTS: ClassVar = {
-        "m_ratio": Output(
-            "Change in m",
-            Scale("after / before", 0.5, 2, "RdBu_r", True, (0.5, 0.7, 1, 1.4, 2), "both"),
-        ),
-        "contrast_db": Output(
-            "Change in brightness", Scale("dB", -10, 10, "PuOr_r", extend="both"), "dB"
-        ),
-        "changed": Output("zone that changed beyond chance", dtype=bool),
-        "zone_samples": number("samples in the zone"),
-        "zone_area_mm2": number("area of the zone", "mm2"),
-        "zone_m_ratio": number("median change in m in the zone"),
-        "zone_contrast_db": number("median change in brightness in the zone", "dB"),
-        "gain_db": number("change of gain at mid depth", "dB"),
-        "shift_samples": number("movement of the anatomy along the beam, in samples"),
-        "shift_lines": number("movement of the anatomy across the beam, in lines"),
-    }
+    NAME = "compare"
+    OUTPUTS: ClassVar = _OF_RAW_ECHO | _OF_BMODE | _OF_ANY_SCAN | _OF_SEARCH | _OF_TUMOUR
     before: Frames
     after: Frames
+    search: ArrayLike | None = None
+    tumour: ArrayLike | None = None
 
     def __post_init__(self) -> None:
-        _require_alike(self.before, self.after)
-        is_sweep = self.before.facts.frame_spacing and self.after.facts.frame_spacing
-        self.by_slice = bool(is_sweep) and len(self.before) == len(self.after) > 1
-        spread = np.linspace(0, len(self.before) - 1, _BASELINE_FRAMES)
-        picks = np.unique(spread.round().astype(int)).tolist()
-        outcomes = run((self.before[at] for at in picks), lambda frame: frame.envelope)
-        envelopes = [each.found for each in outcomes if each.found is not None]
-        self.cell, self.scale = envelopes[0].cell.size, envelopes[0].scale
-        # Blocks of one height, so that a slide is the same number of them at every depth.
-        self.blocks = Cells.blocks_of(
-            replace(envelopes[0], known_cell=Cell.uniform(self.cell, envelopes[0].shape[0]))
+        before, after = self.before, self.after
+        require_same_settings(before, after)
+        self.is_bmode, self.rows = holds_grey_levels(after.recipe), after.geometry.shape[0]
+        is_sweep = before.facts.frame_spacing and after.facts.frame_spacing
+        self.by_slice = bool(is_sweep) and len(before) == len(after) > 1
+        self._search, self._tumour = (
+            None if mask is None else checked_labels(mask, frames.shape) != 0
+            for mask, frames in ((self.search, after), (self.tumour, before))
         )
-        self.baseline = [self._view(each) for each in envelopes]
+        if not self.by_slice:
+            picks = np.unique(np.linspace(0, len(before) - 1, MOST_FRAMES).round().astype(int))
+            self.baseline = Baseline([before[at] for at in picks], self.rows)
+
+    @property
+    def outputs(self) -> Mapping[str, Output]:
+        outputs = (_OF_BMODE if self.is_bmode else _OF_RAW_ECHO) | _OF_ANY_SCAN
+        outputs |= {} if self.search is None else _OF_SEARCH
+        return outputs | ({} if self.tumour is None else _OF_TUMOUR)
 
     @property
     def recorded(self) -> dict[str, object]:
-        frames = (
-            "slice by slice" if self.by_slice else f"{len(self.baseline)} of {len(self.before)}"
-        )
-        return {"model": "change", "before": self.before.facts.file, "baseline_frames": frames}
-
-    def _view(self, envelope: Envelope) -> BlockView:
-        ratios = np.maximum(envelope.cell.size, 1) / np.maximum(self.cell, 1)
-        if np.any(np.abs(np.log(ratios)) > np.log(_CELL_RATIOS)):
-            raise NoDataError(
-                "The two scans were acquired differently: their resolution cells are {:.3g} x "
-                "{:.3g} and {:.3g} x {:.3g} samples x lines, and m depends on the cell. Use one "
-                "probe, frequency and focus.".format(*self.cell, *envelope.cell.size)
-            )
-        view = BlockView.of(envelope, self.blocks)
-        to_baseline = f32((envelope.scale / self.scale) ** 2)
-        return replace(view, intensity=view.intensity * to_baseline, omega=view.omega * to_baseline)
-
-    def _registered(self, after: BlockView, position: int) -> tuple[BlockView, Array]:
-        """The earlier scan moved onto a view, and its shift in samples and lines."""
-        views = [self._view(self.before[position].envelope)] if self.by_slice else self.baseline
-        shifts = [best_shift(view, after) for view in views]
-        moved = [view.moved(shift) for view, shift in zip(views, shifts, strict=True)]
-        return BlockView.mean(moved), np.mean(shifts, axis=0) * self.blocks.size
+        used = "slice by slice"
+        if not self.by_slice:
+            used = f"{self.baseline.frame_count} of {len(self.before)}"
+        return {"model": "change", "before": self.before.facts.file, "baseline_frames": used}
 
     def run(self, frame: Frame) -> Fields:
-        after = self._view(frame.envelope)
-        before, shift = self._registered(after, frame.position)
-        shared = (before.intensity_weight > 0) & (after.intensity_weight > 0)
-        gain, sides = _gain_and_zones(before, after, shared)
-        seen = _with_reflectors(shared)
-        planes = np.array([*_changes(before, after, gain, sides > 0), smooth(sides, 1), seen])
-        m_ratio, contrast, zone, seen = self.blocks.interpolate(planes, frame.envelope)
-        m_ratio[seen < 0.5] = contrast[seen < 0.5] = np.nan
-        changed, geometry = (zone > 0) & (seen >= 0.5), frame.geometry
-        area = changed.sum(axis=1) @ geometry.sample_areas() if geometry.calibrated else np.nan
-        return {
-            "m_ratio": m_ratio,
-            "contrast_db": contrast,
-            "changed": changed,
-            "zone_samples": float(changed.sum()),
-            "zone_area_mm2": area,
-            "zone_m_ratio": float(np.median(m_ratio[changed])) if changed.any() else np.nan,
-            "zone_contrast_db": float(np.median(contrast[changed])) if changed.any() else np.nan,
-            "gain_db": 10 * math.log10(gain[len(gain) // 2, 0]),
-            "shift_samples": shift[0],
-            "shift_lines": shift[1],
-        }
-
-
-def _gain_and_zones(before: BlockView, after: BlockView, shared: Array) -> tuple[Array, Array]:
-    gain = gain_between(before, after, shared)
-    sides = changed_zones(Difference.of(before, after, gain))
-    if np.mean(sides[shared] > 0) > _MOST_CHANGED:
-        raise NoDataError(UNRELATED.format("most of the frame differs"))
-    if np.any(sides > 0):  # the zone has pulled the gain towards itself
-        gain = gain_between(before, after, sides < 0)
-        sides = changed_zones(Difference.of(before, after, gain))
-    return gain, sides
-
-
-def _with_reflectors(shared: Array) -> Array:
-    """A reflector's blocks have no weight, but lie within what both scans show."""
-    reach = _REFLECTOR_REACH
-    closed = ndimage.binary_closing(np.pad(shared, reach, "edge"), iterations=reach)
-    return closed[reach:-reach, reach:-reach]
-
-
-def _changes(before: BlockView, after: BlockView, gain: Array, zone: Array) -> tuple[Array, Array]:
-    """The ratio of m and the contrast in dB. Views are pooled alike, within the zone's edge."""
-    apart = _ZONE_EDGE * zone.astype(f32)
-
-    def pooled(first: Array, second: Array, weight: Array, guide: Array) -> list[Array]:
-        sums = (
-            list(guided_sums(each, weight, np.array([apart, guide]), _LEVELS))[-1]
-            for each in (first, second)
+        position = frame.position if self.by_slice else 0
+        baseline = Baseline([self.before[position]], self.rows) if self.by_slice else self.baseline
+        envelope, grey_scale = baseline.envelope_of(frame), baseline.grey_scale
+        change = BlockChange.detect(
+            baseline.image, baseline.summarise(envelope), grey_scale and grey_scale.limits
         )
-        return [(total + TINY) / (support + TINY) for total, support in sums]
+        fields = _sample_maps(change, baseline, frame, envelope)
+        compared, candidates = fields.pop("compared"), fields.pop("candidates")
+        if self._search is not None:
+            fields["outside_search"] = ~mask_at(self._search, frame.position)
+            candidates = [each & ~fields["outside_search"] for each in candidates]
+        zones = label_by_size(candidates, _SMALLEST_PART * baseline.blocks.areas.mean())
+        fields |= {"zones": zones, "changed": zones > 0}
+        if self._tumour is not None:
+            tumour = _move_mask(mask_at(self._tumour, position), change, baseline)
+            hidden = fields["shadow"] | ~compared
+            fields |= {"tumour": tumour} | measure_margin(tumour, zones > 0, hidden, frame.geometry)
+        return fields | _summarise(fields, frame)
 
-    weight = np.minimum(before.gap_weight, after.gap_weight)
-    gaps = pooled(before.gap, after.gap, weight, np.log(before.pooled_gap) / f32(2 * SAME_GAP))
-    weight = np.minimum(before.intensity_weight, after.intensity_weight)
-    level = np.sqrt(before.omega) * np.sqrt(after.omega / gain)
-    first, second = pooled(
-        before.intensity / level, after.intensity / gain / level, weight, np.zeros_like(level)
+
+def _sample_maps(
+    change: BlockChange, baseline: Baseline, frame: Frame, envelope: Envelope
+) -> Fields:
+    """The results of the blocks on the samples of the later frame."""
+    blocks, grey_scale = baseline.blocks, baseline.grey_scale
+    unit, scale = ("grey", grey_scale.levels_per_unit) if grey_scale else ("db", DECIBELS)
+    maps = {f"contrast_{unit}": scale * change.map_contrast()}
+    shadows = change.membership(change.shadows)
+    if not grey_scale:
+        shadows[find_lost_echo(change.before, frame, blocks)] = 1
+        maps["m_ratio"] = change.map_m_ratio()
+    # A darker zone stays apart from a brighter one that it touches.
+    darker = change.membership([each for each in change.zones if is_darker(each)])
+    regions = smooth(np.array([change.membership(change.zones), shadows]), 1)
+    zone, shadow, darker, compared = (
+        blocks.interpolate(np.array([*regions, smooth(darker, 1), change.compared - 0.5])) > 0
     )
-    return quick_shapes(gaps[1]) / quick_shapes(gaps[0]), 10 * np.log10(second / first)
-
-
-def _require_alike(before: Frames, after: Frames) -> None:
-    if after.geometry.name == "ivus":
-        raise InputError("Scans are compared in linear and convex geometry, and this one is IVUS.")
-    first, second = before.geometry, after.geometry
-    pairs: dict[str, tuple[Any, Any]] = {
-        "size": (shape_text(first.shape), shape_text(second.shape)),
-        "sample spacing": (first.spacing, second.spacing),
-        "line spacing": (first.line_step, second.line_step),
-        "probe radius": (first.radius, second.radius),
+    fields = dict(zip(maps, blocks.interpolate(np.array([*maps.values()]), envelope), strict=True))
+    for each in fields.values():
+        each[~compared] = np.nan
+    zone &= compared
+    shift = change.displacement[:, change.shared].mean(axis=1) * blocks.size
+    return fields | {
+        "candidates": [zone & darker, zone & ~darker],
+        "compared": compared,
+        "shadow": shadow & ~zone,
+        f"gain_{unit}": scale * float(change.gain[len(change.gain) // 2, 0]),
+        "shift_samples": shift[0],
+        "shift_lines": shift[1],
     }
-    pairs |= {name: (getattr(before.facts, name), getattr(after.facts, name)) for name in _SETTINGS}
-    for name, (old, new) in pairs.items():
-        if not _agree(old, new):
-            raise InputError(
-                f"The two scans were acquired differently: their {name.replace('_', ' ')} is {old} "
-                f"and {new}. Compare scans made with the same settings."
-            )
 
 
-def _agree(old: object, new: object) -> bool:
-    """A setting that either scan does not state is taken to agree."""
-    if isinstance(old, float) and isinstance(new, float):
-        return math.isclose(old, new, rel_tol=_SAME_SETTING)
-    return old is None or new is None or old == new
+def _move_mask(mask: Array, change: BlockChange, baseline: Baseline) -> Array:
+    """A mask of the earlier scan at the place to which its tissue has moved."""
+    blocks = baseline.blocks
+    displacement = blocks.interpolate(change.displacement) * np.reshape(blocks.size, (2, 1, 1))
+    return warp(fit_rows(mask, baseline.rows).astype(np.float32), displacement, True) > 0.5
+
+
+def _summarise(fields: Fields, frame: Frame) -> Fields:
+    """The numbers that describe one frame."""
+    largest, geometry = fields["zones"] == 1, frame.geometry
+    shape = measure_shape(largest, geometry) if largest.any() else {}
+    summary = {f"zone_{name}": median_in(fields[name], largest) for name in MAPS if name in fields}
+    summary |= {
+        f"zone_{name}": shape.get(name, np.nan) for name in ("long_axis_mm", "short_axis_mm")
+    }
+    for name, inside in (("zone", fields["changed"]), ("shadow", fields["shadow"])):
+        summary[f"{name}_samples"] = float(inside.sum())
+        summary[f"{name}_area_mm2"] = measure_area(inside, geometry)
+    return summary | {"zone_count": float(fields["zones"].max())}

@@ -1,134 +1,155 @@
-"""Bringing one look at a place onto another, by the anatomy that both show."""
+"""Registration of two scans: a translation by cross-correlation, then optical flow.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+Speckle decorrelates between two scans, so both steps match the anatomy at a coarser scale.
+Displacements are in blocks, along and across the beam.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, ndimage, special
+from scipy import fft
 
+from specklestat.changes.block_image import FINE_BLUR, BlockImage, warp
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.compiling import f32
-from specklestat.core.kernels.smoothing import blur, local_mean
-from specklestat.maps.adaptive import pooled_gap
-from specklestat.maps.cells import Cells, Detrended
-from specklestat.signal.blocks import Blocks
-from specklestat.signal.samples import Envelope
-from specklestat.stats.shape import log_gap_variances, quick_shapes
+from specklestat.core.kernels.smoothing import TINY, blur, doubled, halved, smooth
 
-_FINE, _COARSE = 2.0, 10.0  # blocks: anatomy lies between these blurs, speckle and gain beyond
-_LONGEST_SHIFT = 0.25  # of the frame's side
-_BEYOND_CHANCE = 5.0  # standard deviations, for the best of many shifts
-_BAND_VARIANCE = 0.75  # the share of speckle's variance under the fine blur that lies in that band
-_HAS_ANATOMY = 1.5  # the variance of the landmarks, over that of plain speckle
-_LEAST_FOUND = 0.55  # the share of the first look's anatomy that the second must show
-_LEAST_OVERLAP = 0.3  # of the greatest that any shift has
-_SHIFT_COST = 2  # standard deviations, for the longest shift along one axis
-UNRELATED = (
-    "The two scans cannot be registered: {}. They must show the same plane, after a slide of at "
-    "most a quarter of the frame."
-)
-_WEIGHTS = ("gap_weight", "intensity_weight")
+_LONGEST_SHIFT = 0.25  # As a share of the frame's side.
+_SIGNIFICANT = 5.0  # Standard deviations of the correlation, for the best of many translations.
+_MIRRORED = 2.0  # Standard deviations by which the mirror image must match better.
+_SHIFT_COST = 2  # Standard deviations, for the longest translation along one axis.
+_LEAST_OVERLAP = 0.3  # As a share of the greatest overlap at any translation.
+_HAS_ANATOMY = 1.5  # The variance of the landmarks over that of plain speckle.
+_LEAST_ANATOMY_FOUND = 0.55  # The share of the earlier anatomy that the later scan must show.
+_LANDMARK_LIMIT = 4.0  # Standard deviations of speckle. It keeps one new edge from ruling a match.
+# Optical flow runs on a grid of 2 x 2 blocks, and these lengths are in steps of that grid.
+_FLOW_RADIUS, _MATCH_BLUR = 6, 3.0
+_FLOW_BLURS = (10.0, 4.0)  # The wide one fills the areas in which nothing can be tracked.
+_FLOW_WARPS = 3
+_RANDOM_MATCH = 0.4  # The local correlation that optical flow reaches on unrelated speckle.
+_PRIOR_CONFIDENCE = 0.02  # That of the smoother estimate, which at first is no deformation.
+
+
+def unrelated_scans(reason: str) -> NoDataError:
+    """The error for two scans that do not show the same tissue."""
+    return NoDataError(
+        f"The two scans cannot be registered, because {reason}.",
+        "Scan the same plane both times, and move the probe by under a quarter of the frame.",
+    )
 
 
 @dataclass(frozen=True)
-class BlockView:
-    """One frame's speckle, block by block."""
+class _Correlation:
+    """The normalised cross-correlation of two scans at every translation within reach."""
 
-    gap: Array
-    pooled_gap: Array  # under the adaptive map
-    gap_weight: Array  # independent samples
-    intensity: Array
-    omega: Array
-    intensity_weight: Array
-    off_edge: Array
-    landmarks: Array  # two planes, of brightness and of gap, in standard deviations of speckle
+    values: Array
+    deviation: Array  # The standard deviation of `values` for unrelated speckle.
+    peak: tuple[int, ...]
 
     @classmethod
-    def of(cls, frame: Envelope, blocks: Blocks) -> "BlockView":
-        """Intensities are on the frame's own scale, which the gain between two views takes up."""
-        speckle = Detrended.of(Cells.of(frame, blocks))
-        cells, pooled = speckle.cells, np.exp(pooled_gap(speckle).log_gap)
-        count, _, logs = blocks.moments(frame)  # with the reflectors, which are good landmarks
-        m, samples = quick_shapes(pooled), count / cells.per_omega
-        level = _landmarks(logs / np.maximum(count, 1), samples, special.zeta(2, np.median(m)))
-        gap = speckle.gap / np.median(pooled)
-        texture = _landmarks(gap, speckle.weight, np.median(log_gap_variances(pooled)))
-        return cls(
-            gap=speckle.gap,
-            pooled_gap=pooled,
-            gap_weight=speckle.weight,
-            intensity=cells.intensity,
-            omega=speckle.omega,
-            intensity_weight=m * cells.count / cells.per_omega,
-            off_edge=speckle.off_edge,
-            landmarks=np.array([level, texture], f32),
+    def of(cls, before: BlockImage, after: BlockImage, mirror: bool = False) -> "_Correlation":
+        reach = (_LONGEST_SHIFT * np.array(before.shape)).astype(int) + 1
+        padded = [fft.next_fast_len(side, real=True) for side in (before.shape + reach).tolist()]
+        shifts = np.ix_(*(np.arange(-each, each + 1) for each in reach))
+
+        def transform(image: BlockImage, step: int) -> Array:
+            landmarks = _limit(image.landmarks)
+            channels = np.array([image.seen, (landmarks**2).sum(axis=0), *landmarks])
+            return fft.rfft2(channels[..., ::step], padded)
+
+        def correlate(spectrum: Array) -> Array:
+            return fft.irfft2(spectrum, padded)[shifts]
+
+        first, second = transform(before, 1).conj(), transform(after, -1 if mirror else 1)
+        overlap = correlate(first[0] * second[0])
+        energies = np.maximum([correlate(first[1] * second[0]), correlate(first[0] * second[1])], 1)
+        values = correlate((first[2:] * second[2:]).sum(axis=0)) / np.sqrt(energies.prod(axis=0))
+        deviation = np.sqrt(np.pi * FINE_BLUR**2 / np.maximum(overlap, 1))
+        # Layers match at any lateral translation, so a longer translation must match better.
+        lengths = np.hypot(*np.ogrid[-1 : 1 : values.shape[0] * 1j, -1 : 1 : values.shape[1] * 1j])
+        score = values - _SHIFT_COST * deviation * lengths
+        score[overlap <= _LEAST_OVERLAP * overlap.max()] = -np.inf
+        return cls(values, deviation, tuple(np.unravel_index(score.argmax(), score.shape)))
+
+    @property
+    def best(self) -> float:
+        return float(self.values[self.peak])
+
+    @property
+    def is_significant(self) -> bool:
+        return self.best > _SIGNIFICANT * self.deviation[self.peak]
+
+
+def find_translation(before: BlockImage, after: BlockImage) -> Array:
+    """How far the anatomy has moved as a whole. Without any anatomy, the result is zero."""
+    direct, mirrored = _Correlation.of(before, after), _Correlation.of(before, after, mirror=True)
+    margin = _MIRRORED * mirrored.deviation[mirrored.peak]
+    if mirrored.is_significant and mirrored.best > direct.best + margin:
+        raise NoDataError(
+            "The later scan is a mirror image of the earlier one, with left and right exchanged.",
+            "Hold the probe the same way round for both scans.",
+            "Reverse the order of the lines in one scan.",
         )
-
-    def moved(self, shift: Array) -> "BlockView":
-        """Shifted by so many blocks. What comes in from beyond the frame has no weight."""
-
-        def moved(name: str) -> Array:
-            values = getattr(self, name)
-            mode = "grid-constant" if name in _WEIGHTS else "nearest"
-            planes = values.reshape(-1, *values.shape[-2:])
-            shifted = [ndimage.shift(plane, shift, order=1, mode=mode) for plane in planes]
-            return np.reshape(shifted, values.shape)
-
-        return BlockView(*(moved(each.name) for each in fields(self)))
-
-    @classmethod
-    def mean(cls, views: Sequence["BlockView"]) -> "BlockView":
-        """Their weights are not added, since frames of one recording may share their speckle."""
-        return cls(
-            *(np.mean([getattr(view, each.name) for view in views], axis=0) for each in fields(cls))
-        )
-
-
-def _landmarks(values: Array, weight: Array, variance: float) -> Array:
-    """The band of a plane in which anatomy lies. `variance` is that of one independent sample."""
-    band = local_mean(values, weight, _FINE) - local_mean(values, weight, _COARSE)
-    samples = blur(weight, _FINE) * 4 * np.pi * _FINE**2
-    return band * np.sqrt(samples / (_BAND_VARIANCE * variance)) * (weight > 0)
-
-
-def best_shift(before: BlockView, after: BlockView) -> Array:
-    """The blocks down and across by which the anatomy has moved. Without any, it is zero."""
-    reach = (_LONGEST_SHIFT * np.array(before.gap.shape)).astype(int) + 1
-    padded = [fft.next_fast_len(side, real=True) for side in (before.gap.shape + reach).tolist()]
-    shifts = np.ix_(*(np.arange(-each, each + 1) for each in reach))
-
-    def summed(first: Array, second: Array) -> Array:
-        """The sum of their products at each shift within reach."""
-        spectrum = fft.rfft2(second, padded) * fft.rfft2(first, padded).conj()
-        return fft.irfft2(spectrum, padded)[shifts]
-
-    seen_before, seen_after = ((view.intensity_weight > 0).astype(f32) for view in (before, after))
-    shared = np.sum(list(map(summed, before.landmarks, after.landmarks)), axis=0)
-    own = np.maximum(summed((before.landmarks**2).sum(axis=0), seen_after), 1e-6)
-    theirs = np.maximum(summed(seen_before, (after.landmarks**2).sum(axis=0)), 1e-6)
-    overlap, match = summed(seen_before, seen_after), shared / np.sqrt(own * theirs)
-    chance = np.sqrt(np.pi * _FINE**2 / np.maximum(overlap, 1))
-    # Layers match at any sideways shift, so a shift must gain more than chance for its length.
-    lengths = np.hypot(*np.ogrid[-1 : 1 : match.shape[0] * 1j, -1 : 1 : match.shape[1] * 1j])
-    score = match - _SHIFT_COST * chance * lengths
-    score[overlap <= _LEAST_OVERLAP * overlap.max()] = -1
-    at = np.unravel_index(score.argmax(), score.shape)
-    is_found = match[at] > _BEYOND_CHANCE * chance[at]
-    at = at if is_found else tuple(reach)
-    of_speckle = len(before.landmarks) * overlap[at]
-    if own[at] > _HAS_ANATOMY * of_speckle and shared[at] < _LEAST_FOUND * (own[at] - of_speckle):
-        raise NoDataError(UNRELATED.format("the second does not show the anatomy of the first"))
-    if not is_found:
+    if not direct.is_significant:
         return np.zeros(2)
-    if np.any(np.abs(at - reach) == reach):
-        raise NoDataError(UNRELATED.format("the probe has moved too far"))
-    row, column = at
-    down, across = match[row - 1 : row + 2, column], match[row, column - 1 : column + 2]
-    return at - reach + [_vertex(down), _vertex(across)]
+    reach = np.array(direct.values.shape) // 2
+    if np.any(np.abs(direct.peak - reach) == reach):
+        raise unrelated_scans("the probe has moved too far")
+    row, column = direct.peak
+    along = direct.values[row - 1 : row + 2, column]
+    across = direct.values[row, column - 1 : column + 2]
+    return direct.peak - reach + [_locate_vertex(along), _locate_vertex(across)]
 
 
-def _vertex(values: Array) -> float:
-    """Where the parabola through three values peaks, from the middle one."""
+def find_displacement(
+    before: BlockImage, after: BlockImage, translation: Array, changed: Array | None = None
+) -> Array:
+    """The displacement of every block: the translation plus a smooth deformation.
+
+    The deformation is the iterative Lucas-Kanade flow, averaged over the places where it makes the
+    scans agree. Blocks that are known to have `changed` take the flow of their surroundings, so
+    that the flow cannot explain a zone away.
+    """
+    from skimage.registration import optical_flow_ilk  # This import takes a tenth of a second.
+
+    rigid = np.broadcast_to(translation[:, None, None], (2, *after.shape)).astype(f32)
+    if min(after.shape) < 4 * _FLOW_RADIUS:
+        return rigid
+    usable = warp(before.seen, rigid, zero_outside=True) * after.seen
+    if changed is not None:
+        usable *= np.clip(1 - 3 * smooth(changed, FINE_BLUR), 0, 1)
+    channels = [_limit(warp(before.landmarks[0], rigid)), _limit(after.landmarks[0]), usable]
+    moving, fixed, usable = halved(np.array(channels)) / 4
+    # Where nothing is usable, the two images are made equal, which gives no evidence of motion.
+    fixed = usable * fixed + (1 - usable) * moving
+    flow = -optical_flow_ilk(fixed, moving, radius=_FLOW_RADIUS, num_warp=_FLOW_WARPS)
+
+    moved = warp(moving, flow)
+    product, *energies = blur(np.array([fixed * moved, fixed**2, moved**2]) * usable, _MATCH_BLUR)
+    match = product / np.sqrt(energies[0] * energies[1] + TINY)
+    confidence = usable * (np.maximum(match - _RANDOM_MATCH, 0) / (1 - _RANDOM_MATCH)) ** 2
+    deformation = np.zeros_like(flow)
+    for sigma in _FLOW_BLURS:
+        correction = blur((flow - deformation) * confidence, sigma)
+        deformation += correction / (blur(confidence, sigma) + _PRIOR_CONFIDENCE)
+    return rigid + 2 * doubled(deformation, after.shape)
+
+
+def require_same_anatomy(before: BlockImage, after: BlockImage, unchanged: Array) -> None:
+    """Refuse registered scans if the later one lacks the anatomy that the earlier one shows."""
+    first, second = before.landmarks[:, unchanged], after.landmarks[:, unchanged]
+    energy, of_speckle = np.sum(first**2), first.size
+    has_anatomy = energy > _HAS_ANATOMY * of_speckle
+    if has_anatomy and np.sum(first * second) < _LEAST_ANATOMY_FOUND * (energy - of_speckle):
+        raise unrelated_scans("the later one does not show the anatomy of the earlier one")
+
+
+def _limit(landmarks: Array) -> Array:
+    return _LANDMARK_LIMIT * np.arcsinh(landmarks / _LANDMARK_LIMIT)
+
+
+def _locate_vertex(values: Array) -> float:
+    """The position of the peak of a parabola through three values, relative to the middle one."""
     curvature = min(values[0] - 2 * values[1] + values[2], -1e-9)
     return float(np.clip((values[0] - values[2]) / (2 * curvature), -0.5, 0.5))

@@ -1,151 +1,185 @@
-"""Where two registered views differ beyond chance."""
+"""Segmentation of the regions in which two registered scans differ significantly.
+
+A region is found as a peak of the smoothed difference, and is then segmented with a Potts model.
+Lengths are in blocks.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import ndimage, special
 
-from specklestat.changes.registration import UNRELATED, BlockView
+from specklestat.changes.block_image import DECIBELS, BlockImage, combine_weights
 from specklestat.core.arrays import Array
-from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.compiling import f32
 from specklestat.core.kernels.parts import box_round, filled, largest_part
-from specklestat.core.kernels.smoothing import TINY, blur, local_mean, potts_sides, smooth
+from specklestat.core.kernels.smoothing import TINY, blur, potts_sides, smooth
 from specklestat.stats.shape import log_gap_variances
 
-_SCALES = (2.5, 4.0, 7.0)  # blocks: the blurs under which a zone is looked for
-_NEEDED, _KEPT = 4.7, 6.5  # standard errors: to look at a place, and to keep its outlined zone
-_LEAST_CHANGE = np.array([0.15, 0.35])  # that is reported: of m by 13%, of brightness by 1.5 dB
-_MOST_SPREAD = 4.5  # real frames of one breathing liver gave up to 3, and other anatomy 5 and more
-_SMALLEST_ZONE, _MOST_ZONES = 25, 8
+GAP, BRIGHTNESS = 0, 1  # The two channels of a difference.
+# Smaller changes are not reported: 13% in m, and 1.5 dB in brightness.
+LEAST_CHANGE = np.array([0.15, 1.5 / DECIBELS])
+_SCALES = (2.5, 4.0, 7.0)  # The Gaussian blurs under which a region is sought.
+_CANDIDATE, _ACCEPTED = 4.7, 6.5  # Standard errors to examine a peak, and to accept its region.
+_SMALLEST_REGION, _MOST_CANDIDATES = 25, 12
+_MOTION_ERROR = 3  # How far a structure may move unnoticed, also through the plane of the scan.
 _ROUNDS = 4
-_VOTE_LIMIT, _SWAY = 3.0, 2.2  # of one block's log-likelihood; the blur of the blocks that sway it
-_VOTE_BLUR, _GAIN_BLUR = 0.8, 3  # blocks
-_LEAST_VOTING = (
-    2  # standard errors, for a zone's change in gap or in brightness to move its outline
-)
-_TRIED_MARGIN = 1.5  # blurs round a place that was looked at
-_OUTLIER = 3  # median residuals, at which a block has no say in the gain
+_VOTE_LIMIT = 3.0  # The greatest log-likelihood ratio that one block may contribute.
+_VOTE_BLUR, _NEIGHBOUR_BLUR = 0.8, 2.2
+_LEAST_VOTING = 2  # Standard errors that a channel's change needs before it moves the boundary.
+_EXAMINED_MARGIN = 1.5  # In units of the blur, around a peak that has been examined.
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The change of each block, in gap and in brightness, as a share of their mean level."""
+    """The relative change of each block's gap, and the change of its brightness."""
 
     values: Array
-    weights: Array  # the inverse of their variance where nothing changed
-    against_map: Array  # the values with the first view's speckle smoothed away
+    weights: Array  # The inverse of their variance where nothing has changed.
+    from_mean: Array  # The values with the speckle of the earlier scan smoothed away.
+    anatomy: Array  # The log gap and the brightness of the earlier scan, without speckle.
 
     @classmethod
-    def of(cls, before: BlockView, after: BlockView, gain: Array) -> "Difference":
-        """`gain` is the second view's over the first's."""
-        gap = (before.pooled_gap + after.pooled_gap) / 2
-        levels = np.array([gap, (before.omega + after.omega / gain) / 2])
-        second = np.array([after.gap, after.intensity / gain])
-        of_gap = _in_series(before.gap_weight, after.gap_weight) / log_gap_variances(gap)
-        # The least misregistration shows at an edge of the anatomy.
-        of_brightness = (
-            _in_series(before.intensity_weight, after.intensity_weight) * before.off_edge**2
-        )
+    def of(cls, before: BlockImage, after: BlockImage) -> Self:
+        """The difference of two images that are registered and have the same gain."""
+        gap = (before.mean_gap + after.mean_gap) / 2
+        of_gap = combine_weights(before.gap_weight, after.gap_weight) / log_gap_variances(gap)
+        # The slightest error of registration shows at an edge of the anatomy.
+        of_brightness = combine_weights(before.brightness_weight, after.brightness_weight)
         return cls(
-            (second - [before.gap, before.intensity]) / levels,
-            np.array([of_gap, of_brightness]),
-            (second - [before.pooled_gap, before.omega]) / levels,
+            np.array([(after.gap - before.gap) / gap, after.brightness - before.brightness]),
+            np.array([of_gap, of_brightness * before.off_edge**2]),
+            np.array(
+                [(after.gap - before.mean_gap) / gap, after.brightness - before.mean_brightness]
+            ),
+            np.array([np.log(before.mean_gap), before.anatomy]),
         )
 
 
-def _in_series(first: Array, second: Array) -> Array:
-    return first * second / (first + second + TINY)
+@dataclass(frozen=True)
+class ChangedRegion:
+    """A connected region that differs between the scans. It may be a zone or a shadow."""
+
+    membership: Array  # For each block, from -1 (outside) to 1 (inside).
+    change: Array  # The mean of each channel of the difference.
+
+    @property
+    def inside(self) -> Array:
+        """The blocks of the region."""
+        return self.membership > 0
 
 
-def gain_between(before: BlockView, after: BlockView, unchanged: Array) -> Array:
-    """The gain at each row, as a gentle curve through most of the unchanged blocks."""
-    weight = _in_series(before.intensity_weight, after.intensity_weight) * unchanged
-    first, second = (
-        local_mean(view.intensity, weight, _GAIN_BLUR) + TINY for view in (before, after)
-    )
-    used = np.nonzero(weight[::2, ::2] > 0)
-    if len(used[0]) < _SMALLEST_ZONE:
-        raise NoDataError(UNRELATED.format("they have hardly any echo in common"))
-    rows, ratios = np.linspace(-1, 1, len(weight)), np.log(second / first)[::2, ::2][used]
-    depths, off = rows[::2][used[0]], ratios - np.median(ratios)
-    for _ in range(_ROUNDS):
-        trust = np.maximum(1 - (off / (_OUTLIER * np.median(np.abs(off)) + 1e-6)) ** 2, 0)
-        curve = np.linalg.lstsq(np.vander(depths, 3) * trust[:, None], ratios * trust)[0]
-        off = ratios - np.polyval(curve, depths)
-    return np.exp(np.polyval(curve, np.clip(rows, depths.min(), depths.max())))[:, None].astype(f32)
+def measure_dispersion(difference: Difference, unchanged: Array) -> Array:
+    """For each scale and channel, the scatter of the difference over that of pure speckle.
 
-
-def changed_zones(difference: Difference) -> Array:
-    """For each block, from -1 to 1, how surely it lies in a zone that changed."""
-    sides = np.full(difference.values.shape[1:], -1, f32)
-    by_scale, spreads = zip(*(_scores(difference, scale) for scale in _SCALES), strict=True)
-    scores = np.array(by_scale)
-    if np.max(spreads) > _MOST_SPREAD:
-        raise NoDataError(UNRELATED.format("they differ everywhere"))
-    for _ in range(_MOST_ZONES):
-        which, row, column = np.unravel_index(scores.argmax(), scores.shape)
-        if (peak := scores[which, row, column]) < _NEEDED:
-            break
-        parts = ndimage.label(scores[which] > peak / 2)[0]
-        tried = parts == parts[row, column]
-        zone = _outlined(difference, tried, sides < 0, np.max(spreads, axis=0))
-        if zone is not None:
-            sides, tried = np.maximum(sides, zone), tried | (zone > 0)
-        scores[:, _near(tried, _TRIED_MARGIN * _SCALES[which])] = 0
-    return sides
-
-
-def _scores(difference: Difference, scale: float) -> tuple[Array, Array]:
-    """The change under a blur in standard errors; and by how much those had to be widened.
-
-    Tissue never returns exactly, so the scatter over the whole frame counts too.
+    Living tissue never returns exactly to where it was, so standard errors are multiplied by this.
     """
-    weights = difference.weights
-    total, weight = blur(difference.values * weights, scale), blur(weights, scale)
-    errors = np.sqrt(blur(weights, scale / np.sqrt(2)) / (4 * np.pi * scale**2))
-    z = total / (errors + TINY)
-    seen = weights[1] > 0
-    # The lower quartile, since a zone may fill much of the frame.
-    scatter = np.quantile(np.abs(z[:, seen]), 0.25, axis=1) / special.ndtri((1 + 0.25) / 2)
-    spread = np.sqrt(np.maximum(scatter**2 - scale / _SCALES[-1], 1))  # less its own uncertainty
-    matters = np.abs(total) > 0.5 * _LEAST_CHANGE[:, None, None] * weight
-    return np.linalg.norm(z * matters / spread[:, None, None], axis=0) * seen, spread
+    dispersions = []
+    for scale in _SCALES:
+        _, scores = _smooth_difference(difference.values, difference.weights * unchanged, scale)
+        # The lower quartile is used because regions that are not yet known may fill half the frame.
+        quartile = np.quantile(np.abs(scores[:, unchanged]), 0.25, axis=1)
+        scatter = quartile / special.ndtri((1 + 0.25) / 2)
+        own_uncertainty = scale / _SCALES[-1]
+        dispersions.append(np.sqrt(np.maximum(scatter**2 - own_uncertainty, 1)))
+    return np.array(dispersions)
 
 
-def _near(inside: Array, distance: float) -> Array:
+def find_regions(difference: Difference, dispersion: Array) -> list[ChangedRegion]:
+    """The regions that have changed, starting with the most significant."""
+    weights, regions = difference.weights, []
+    free = np.ones(weights.shape[1:], bool)
+    examined = weights[BRIGHTNESS] <= 0
+    means, scores = _score_blocks(difference.values, weights, dispersion)
+    for _ in range(_MOST_CANDIDATES):
+        strength = np.linalg.norm(scores, axis=1) * ~examined
+        which, row, column = np.unravel_index(strength.argmax(), strength.shape)
+        if strength[which, row, column] < _CANDIDATE:
+            break
+        # The candidate is where the change is like that at the peak, and at least half as large.
+        direction = (scores[which, :, row, column] ** 2)[:, None, None]
+        relative = means[which] / (means[which, :, row, column, None, None] + 1e-9)
+        parts = ndimage.label(((relative - 0.5) * direction).sum(axis=0) * free > 0)[0]
+        candidate = parts == parts[row, column]
+        region = _segment(difference, candidate, free, dispersion.max(axis=0))
+        if region is None:
+            examined |= _dilate(candidate, _EXAMINED_MARGIN * _SCALES[which])
+            continue
+        regions.append(region)
+        free &= ~region.inside
+        examined |= _dilate(region.inside, _SCALES[0])
+        examined[row, column] = True
+        means, scores = _score_blocks(difference.values, weights * free, dispersion)
+    return regions
+
+
+def _smooth_difference(values: Array, weights: Array, scale: float) -> tuple[Array, Array]:
+    """The weighted local mean of each channel, and that mean in standard errors of speckle."""
+    total, weight = blur(values * weights, scale), blur(weights, scale)
+    error = np.sqrt(blur(weights, scale / np.sqrt(2)) / (4 * np.pi * scale**2))
+    return total / (weight + TINY), total / (error + 1e-6)
+
+
+def _score_blocks(values: Array, weights: Array, dispersion: Array) -> tuple[Array, Array]:
+    """The local means and their z scores, as (scale, channel, row, column)."""
+    smoothed = np.array([_smooth_difference(values, weights, scale) for scale in _SCALES])
+    means, scores = smoothed.swapaxes(0, 1)
+    matters = np.abs(means) > 0.5 * LEAST_CHANGE[:, None, None]
+    return means, scores * matters / dispersion[..., None, None].astype(f32)
+
+
+def _dilate(inside: Array, distance: float) -> Array:
     box, near = box_round(inside, math.ceil(distance)), np.zeros_like(inside)
     near[box] = ndimage.distance_transform_edt(~inside[box]) < distance
     return near
 
 
-def _outlined(difference: Difference, inside: Array, free: Array, spread: Array) -> Array | None:
-    """A zone's sides, by turns measuring its change and moving its outline; None if chance."""
+def _segment(
+    difference: Difference, inside: Array, free: Array, dispersion: Array
+) -> ChangedRegion | None:
+    """Alternately measure a candidate's change and move its boundary, and then test it."""
     weights = difference.weights * free
 
-    def change() -> tuple[Array, Array]:
+    def measure() -> tuple[Array, Array]:
         own = weights[:, inside]
         weight = own.sum(axis=1) + TINY
         mean = (difference.values[:, inside] * own).sum(axis=1) / weight
-        return mean, np.abs(mean) * np.sqrt(weight) / spread
+        return mean, dispersion / np.sqrt(weight)
 
     for _ in range(_ROUNDS):
-        mean, errors = change()
-        step = (mean * (errors > _LEAST_VOTING))[:, None, None].astype(f32)
-        votes = (2 * weights * step * (difference.against_map - step / 2)).sum(axis=0)
+        mean, error = measure()
+        step = (mean * (np.abs(mean) > _LEAST_VOTING * error))[:, None, None].astype(f32)
+        votes = (2 * weights * step * (difference.from_mean - step / 2)).sum(axis=0)
         votes = blur(np.clip(votes, -_VOTE_LIMIT, _VOTE_LIMIT), _VOTE_BLUR)
-        sides = potts_sides(votes, np.where(inside, f32(1), f32(-1)), _neighbours)
-        inside = filled(largest_part(sides > 0, inside))
-        if inside.sum() < _SMALLEST_ZONE:
+        votes[~free] = -_VOTE_LIMIT
+        sides = potts_sides(votes, np.where(inside, f32(1), f32(-1)), _average_neighbours)
+        inside = filled(largest_part(sides > 0, inside)) & free
+        if inside.sum() < _SMALLEST_REGION:
             return None
-    mean, errors = change()
-    if np.linalg.norm(errors * (np.abs(mean) > _LEAST_CHANGE)) < _KEPT:
+    mean, error = measure()
+    beyond_motion = np.abs(mean) - _bound_motion_effect(difference.anatomy, inside)
+    significance = np.maximum(beyond_motion, 0) / error * (np.abs(mean) > LEAST_CHANGE)
+    if np.linalg.norm(significance) < _ACCEPTED:
         return None
-    return np.where(inside, np.abs(sides), -np.abs(sides))
+    return ChangedRegion(np.where(inside, np.abs(sides), -np.abs(sides)), mean)
 
 
-def _neighbours(sides: Array) -> Array:
-    """A blur that does not shrink what is convex."""
-    once = smooth(sides, _SWAY)
-    return 2 * once - smooth(once, _SWAY)
+def _bound_motion_effect(anatomy: Array, inside: Array) -> Array:
+    """The most that a small movement of the anatomy could change each channel's mean in a region.
+
+    It is large for a thin region on a strong edge, such as the surface of a bone, and small for a
+    wide region.
+    """
+    rows, columns = np.nonzero(inside)
+    padded = np.pad(anatomy, [(0, 0), (_MOTION_ERROR,) * 2, (_MOTION_ERROR,) * 2], "edge")
+    offsets = range(0, 2 * _MOTION_ERROR + 1, _MOTION_ERROR)
+    moved = [padded[:, rows + i, columns + j].mean(axis=1) for i in offsets for j in offsets]
+    return np.abs(moved - anatomy[:, inside].mean(axis=1)).max(axis=0)
+
+
+def _average_neighbours(sides: Array) -> Array:
+    """A blur that does not shrink convex shapes."""
+    once = smooth(sides, _NEIGHBOUR_BLUR)
+    return 2 * once - smooth(once, _NEIGHBOUR_BLUR)

@@ -10,3 +10,4 @@ from .textures import TEXTURES as TEXTURES
 from .textures import from_texture as from_texture
 from .textures import random_walk as random_walk
 from .textures import texture as texture
+from .thermal_ablation import ablation as ablation

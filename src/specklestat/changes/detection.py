@@ -1,0 +1,140 @@
+"""The steps that lead from two block images to the zones and shadows between them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from specklestat.changes.block_image import BlockImage, combine_weights
+from specklestat.changes.gain import estimate_gain
+from specklestat.changes.registration import (
+    find_displacement,
+    find_translation,
+    require_same_anatomy,
+    unrelated_scans,
+)
+from specklestat.changes.shadows import split_shadows
+from specklestat.changes.zones import (
+    ChangedRegion,
+    Difference,
+    find_regions,
+    measure_dispersion,
+)
+from specklestat.core.arrays import Array
+from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.parts import dilated
+from specklestat.core.kernels.smoothing import TINY, guided_sums
+from specklestat.maps.adaptive import SAME_GAP
+from specklestat.stats.shape import quick_shapes
+
+# Real frames of one breathing liver gave a dispersion of up to 3, and other anatomy gave 5 or more.
+_GREATEST_DISPERSION = 4.5
+_LEAST_UNCHANGED = 0.2  # The share of the common echo that must remain as a reference.
+_FEWEST_BLOCKS = 100
+_REFLECTOR_RADIUS = 4  # In blocks. Smaller holes in the common echo are closed.
+_POOLING_LEVELS = 4  # The maps are pooled with a standard deviation of 9 blocks.
+_BOUNDARY_STEP = 10  # A step in the guide of the pooling that is never crossed.
+Limits = tuple[float, float] | None  # The brightness of black and white, in a B-mode.
+
+
+@dataclass(frozen=True)
+class BlockChange:
+    """The change between two scans, on the blocks of the later one."""
+
+    before: BlockImage  # Registered to the later scan, and at its gain.
+    after: BlockImage
+    displacement: Array
+    gain: Array
+    shared: Array  # Where both scans have echo.
+    zones: list[ChangedRegion]
+    shadows: list[ChangedRegion]
+    dispersion: float
+
+    @classmethod
+    def detect(cls, before: BlockImage, after: BlockImage, limits: Limits = None) -> Self:
+        """Register the scans, remove the change of gain, and find what else has changed."""
+        translation = find_translation(before, after)
+        change = cls._detect_once(before, after, translation, limits, None)
+        if change.changed.any():
+            # The regions have biased the flow, the gain and the dispersion, so leave them out.
+            change = cls._detect_once(before, after, translation, limits, change.changed)
+        require_same_anatomy(change.before, after, change.shared & ~dilated(change.changed, 3))
+        if change.dispersion > _GREATEST_DISPERSION:
+            raise unrelated_scans("they differ everywhere")
+        return change
+
+    @classmethod
+    def _detect_once(
+        cls,
+        before: BlockImage,
+        after: BlockImage,
+        translation: Array,
+        limits: Limits,
+        changed: Array | None,
+    ) -> Self:
+        displacement = find_displacement(before, after, translation, changed)
+        before = before.warp(displacement)
+        weight = combine_weights(before.brightness_weight, after.brightness_weight)
+        shared = informative = weight > 0
+        if limits is not None:
+            # A block that is black in either scan says nothing about the gain or the scatter.
+            is_lit = np.array([before.mean_brightness, after.mean_brightness]) > limits[0]
+            shared, informative = shared & is_lit.any(axis=0), shared & is_lit.all(axis=0)
+        unchanged = informative if changed is None else informative & ~dilated(changed, 1)
+        if informative.sum() < _FEWEST_BLOCKS:
+            raise unrelated_scans("they have hardly any echo in common")
+        if unchanged.sum() < _LEAST_UNCHANGED * informative.sum():
+            raise unrelated_scans("nearly all of the frame differs")
+
+        gain = estimate_gain(after.brightness - before.brightness, weight * unchanged)
+        before, after = before.amplify(gain, limits), after.amplify(0 * gain, limits)
+        difference = Difference.of(before, after)
+        dispersion = measure_dispersion(difference, unchanged)
+        zones, shadows = split_shadows(find_regions(difference, dispersion), before, shared)
+        return cls(before, after, displacement, gain, shared, zones, shadows, dispersion.max())
+
+    def membership(self, regions: list[ChangedRegion]) -> Array:
+        """For each block, from -1 to 1, how certainly it lies in one of the regions."""
+        outside = np.full(self.shared.shape, -1, f32)
+        return np.max([outside, *(region.membership for region in regions)], axis=0)
+
+    @property
+    def changed(self) -> Array:
+        """The blocks of all zones and shadows."""
+        return self.membership(self.zones + self.shadows) > 0
+
+    @property
+    def compared(self) -> Array:
+        """The common echo, including the blocks of lone reflectors, which have no weight."""
+        radius = _REFLECTOR_RADIUS
+        closed = ndimage.binary_closing(np.pad(self.shared, radius, "edge"), iterations=radius)
+        return closed[radius:-radius, radius:-radius]
+
+    def map_m_ratio(self) -> Array:
+        """The later m over the earlier m."""
+        before, after = self.before, self.after
+        weight = np.minimum(before.gap_weight, after.gap_weight)
+        guide = np.log(before.mean_gap) / f32(2 * SAME_GAP)
+        first, second = (self._pool(each.gap, weight, guide) for each in (before, after))
+        return quick_shapes(second) / quick_shapes(first)
+
+    def map_contrast(self) -> Array:
+        """The later brightness minus the earlier one, from the ratio of mean intensities."""
+        before, after = self.before, self.after
+        weight = np.minimum(before.brightness_weight, after.brightness_weight)
+        # Both are divided by their geometric mean, so that bright tissue does not dominate.
+        half = np.exp((after.mean_brightness - before.mean_brightness) / 2)
+        first = self._pool(before.intensity / half, weight, np.zeros_like(half))
+        second = self._pool(after.intensity * half, weight, np.zeros_like(half))
+        return np.log(second / first)
+
+    def _pool(self, values: Array, weight: Array, guide: Array) -> Array:
+        """A local mean that crosses neither a region's boundary nor an edge of the guide."""
+        labels = np.zeros(self.shared.shape, f32)
+        for number, region in enumerate(self.zones + self.shadows, 1):
+            labels[region.inside] = _BOUNDARY_STEP * number
+        *_, (total, support) = guided_sums(
+            values, weight, np.array([labels, guide]), _POOLING_LEVELS
+        )
+        return (total + TINY) / (support + TINY)
