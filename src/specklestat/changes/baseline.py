@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from specklestat.changes.block_image import BlockImage, GreyScale
-from specklestat.changes.registration import find_displacement, find_translation
+from specklestat.changes.registration import add_deformation, find_translation
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError, shape_text
 from specklestat.engine.frame import Frame, Recipe
@@ -82,7 +82,7 @@ class Baseline:
 
 
 def _register(image: BlockImage, target: BlockImage) -> BlockImage:
-    return image.warp(find_displacement(image, target, find_translation(image, target)))
+    return image.warp(add_deformation(image, target, find_translation(image, target)))
 
 
 def holds_grey_levels(recipe: Recipe) -> bool:

@@ -112,8 +112,8 @@ class BlockImage:
         count, _, logs = blocks.moments(envelope)
         log_variance = special.polygamma(1, np.median(m[count > 0]))
         landmarks = [
-            _band_pass(logs / np.maximum(count, 1), count / cells.per_omega, log_variance),
-            _band_pass(
+            band_pass(logs / np.maximum(count, 1), count / cells.per_omega, log_variance),
+            band_pass(
                 speckle.gap / np.median(mean_gap),
                 gap_weight,
                 np.median(log_gap_variances(mean_gap)),
@@ -192,7 +192,7 @@ def combine_weights(first: Array, second: Array) -> Array:
     return first * second / (first + second + TINY)
 
 
-def _band_pass(values: Array, samples: Array, variance: float) -> Array:
+def band_pass(values: Array, samples: Array, variance: float = 1.0) -> Array:
     """The scales at which anatomy lies. `variance` is that of one independent sample."""
     band = local_mean(values, samples, FINE_BLUR) - local_mean(values, samples, _COARSE_BLUR)
     pooled = blur(samples, FINE_BLUR) * 4 * np.pi * FINE_BLUR**2

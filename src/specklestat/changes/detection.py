@@ -9,7 +9,7 @@ from scipy import ndimage
 from specklestat.changes.block_image import BlockImage, combine_weights
 from specklestat.changes.gain import estimate_gain
 from specklestat.changes.registration import (
-    find_displacement,
+    add_deformation,
     find_translation,
     require_same_anatomy,
     unrelated_scans,
@@ -32,6 +32,8 @@ from specklestat.stats.shape import quick_shapes
 _GREATEST_DISPERSION = 4.5
 _LEAST_UNCHANGED = 0.2  # The share of the common echo that must remain as a reference.
 _FEWEST_BLOCKS = 100
+_MOST_REFINEMENTS = 3
+_SETTLED = 0.1  # The share of the changed blocks that may still differ between two passes.
 _REFLECTOR_RADIUS = 4  # In blocks. Smaller holes in the common echo are closed.
 _POOLING_LEVELS = 4  # The maps are pooled with a standard deviation of 9 blocks.
 _BOUNDARY_STEP = 10  # A step in the guide of the pooling that is never crossed.
@@ -54,11 +56,16 @@ class BlockChange:
     @classmethod
     def detect(cls, before: BlockImage, after: BlockImage, limits: Limits = None) -> Self:
         """Register the scans, remove the change of gain, and find what else has changed."""
-        translation = find_translation(before, after)
-        change = cls._detect_once(before, after, translation, limits, None)
-        if change.changed.any():
-            # The regions have biased the flow, the gain and the dispersion, so leave them out.
-            change = cls._detect_once(before, after, translation, limits, change.changed)
+        rigid = find_translation(before, after)
+        change = cls._detect_once(before, after, rigid, limits, np.zeros(after.shape, bool))
+        # Regions would bias the flow, the gain and the dispersion, so each pass leaves out those
+        # that the previous pass has found.
+        for _ in range(_MOST_REFINEMENTS):
+            known = change.changed
+            displacement = add_deformation(before, after, rigid, known)
+            change = cls._detect_once(before, after, displacement, limits, known)
+            if np.sum(change.changed != known) <= _SETTLED * known.sum():
+                break
         require_same_anatomy(change.before, after, change.shared & ~dilated(change.changed, 3))
         if change.dispersion > _GREATEST_DISPERSION:
             raise unrelated_scans("they differ everywhere")
@@ -69,11 +76,10 @@ class BlockChange:
         cls,
         before: BlockImage,
         after: BlockImage,
-        translation: Array,
+        displacement: Array,
         limits: Limits,
-        changed: Array | None,
+        changed: Array,
     ) -> Self:
-        displacement = find_displacement(before, after, translation, changed)
         before = before.warp(displacement)
         weight = combine_weights(before.brightness_weight, after.brightness_weight)
         shared = informative = weight > 0
@@ -81,7 +87,7 @@ class BlockChange:
             # A block that is black in either scan says nothing about the gain or the scatter.
             is_lit = np.array([before.mean_brightness, after.mean_brightness]) > limits[0]
             shared, informative = shared & is_lit.any(axis=0), shared & is_lit.all(axis=0)
-        unchanged = informative if changed is None else informative & ~dilated(changed, 1)
+        unchanged = informative & ~dilated(changed, 2)
         if informative.sum() < _FEWEST_BLOCKS:
             raise unrelated_scans("they have hardly any echo in common")
         if unchanged.sum() < _LEAST_UNCHANGED * informative.sum():

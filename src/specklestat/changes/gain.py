@@ -22,6 +22,7 @@ _COST_PER_DB = 2.0  # Of a change of gain, against about 3 for a row with which 
 # An operator keeps the treatment in the middle of the frame, so the sides are the better reference.
 _CENTRE_WEIGHT = 0.15  # Against 1 at the sides.
 _REFINING_ROUNDS = 3
+_BLOCKS_PER_SIGMA = 200  # A frame with few lines is averaged over more rows.
 _OUTLIER = 2.5 / DECIBELS  # A block that is this far from the gain has no weight in it.
 
 
@@ -30,12 +31,13 @@ def estimate_gain(change: Array, weight: Array) -> Array:
     support = blur(weight, _BLUR) * (weight > 0)
     path = _find_path(local_mean(change, weight, _BLUR), support > 0)
     gain = ndimage.gaussian_filter1d(path, _BLUR)[:, None]
+    sigma = max(_BLUR, _BLOCKS_PER_SIGMA / change.shape[1])
     # The path moves in steps, so each row is then moved to the mean of the blocks near it.
     for _ in range(_REFINING_ROUNDS):
         residual = local_mean(change - gain, weight, _BLUR)
         trust = support * np.maximum(1 - (residual / _OUTLIER) ** 2, 0) ** 2
         sums = np.array([(trust * residual).sum(axis=1), trust.sum(axis=1)])
-        total, count = ndimage.gaussian_filter1d(sums, _BLUR)
+        total, count = ndimage.gaussian_filter1d(sums, sigma)
         gain += (total / (count + 0.2 * count.mean() + TINY))[:, None]
     return gain.astype(f32)
 
@@ -50,7 +52,7 @@ def _find_path(level: Array, seen: Array) -> Array:
     np.add.at(histograms, (rows, steps - lowest), (_CENTRE_WEIGHT + across**4)[columns])
     kernel_area = np.sqrt(2 * np.pi) * _AGREEMENT / _STEP
     agreeing = ndimage.gaussian_filter1d(histograms, _AGREEMENT / _STEP, mode="constant")
-    shares = kernel_area * agreeing / (histograms.sum(axis=1, keepdims=True) + TINY)
+    shares = kernel_area * agreeing / histograms.sum(axis=1).max()
     # The last term only breaks ties, in favour of the larger share.
     costs = -np.log(_HARDLY_ANY + np.minimum(shares, _ENOUGH)) - 0.2 * shares
 

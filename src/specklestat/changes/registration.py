@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from specklestat.changes.block_image import FINE_BLUR, BlockImage, warp
+from specklestat.changes.block_image import FINE_BLUR, BlockImage, band_pass, warp
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.compiling import f32
-from specklestat.core.kernels.smoothing import TINY, blur, doubled, halved, smooth
+from specklestat.core.kernels.parts import dilated
+from specklestat.core.kernels.smoothing import TINY, blur, doubled, halved
 
 _LONGEST_SHIFT = 0.25  # As a share of the frame's side.
 _SIGNIFICANT = 5.0  # Standard deviations of the correlation, for the best of many translations.
@@ -82,7 +83,7 @@ class _Correlation:
 
 
 def find_translation(before: BlockImage, after: BlockImage) -> Array:
-    """How far the anatomy has moved as a whole. Without any anatomy, the result is zero."""
+    """The rigid displacement of every block. Without any anatomy to match, it is zero."""
     direct, mirrored = _Correlation.of(before, after), _Correlation.of(before, after, mirror=True)
     margin = _MIRRORED * mirrored.deviation[mirrored.peak]
     if mirrored.is_significant and mirrored.best > direct.best + margin:
@@ -92,20 +93,21 @@ def find_translation(before: BlockImage, after: BlockImage) -> Array:
             "Reverse the order of the lines in one scan.",
         )
     if not direct.is_significant:
-        return np.zeros(2)
+        return np.zeros((2, *after.shape), f32)
     reach = np.array(direct.values.shape) // 2
     if np.any(np.abs(direct.peak - reach) == reach):
         raise unrelated_scans("the probe has moved too far")
     row, column = direct.peak
     along = direct.values[row - 1 : row + 2, column]
     across = direct.values[row, column - 1 : column + 2]
-    return direct.peak - reach + [_locate_vertex(along), _locate_vertex(across)]
+    shift = direct.peak - reach + [_locate_vertex(along), _locate_vertex(across)]
+    return np.broadcast_to(shift.astype(f32)[:, None, None], (2, *after.shape))
 
 
-def find_displacement(
-    before: BlockImage, after: BlockImage, translation: Array, changed: Array | None = None
+def add_deformation(
+    before: BlockImage, after: BlockImage, rigid: Array, changed: Array | None = None
 ) -> Array:
-    """The displacement of every block: the translation plus a smooth deformation.
+    """The rigid displacement plus a smooth deformation.
 
     The deformation is the iterative Lucas-Kanade flow, averaged over the places where it makes the
     scans agree. Blocks that are known to have `changed` take the flow of their surroundings, so
@@ -113,16 +115,16 @@ def find_displacement(
     """
     from skimage.registration import optical_flow_ilk  # This import takes a tenth of a second.
 
-    rigid = np.broadcast_to(translation[:, None, None], (2, *after.shape)).astype(f32)
     if min(after.shape) < 4 * _FLOW_RADIUS:
         return rigid
-    usable = warp(before.seen, rigid, zero_outside=True) * after.seen
+    weights = warp(before.brightness_weight, rigid, zero_outside=True), after.brightness_weight
+    usable = np.minimum(*weights) > 0
     if changed is not None:
-        usable *= np.clip(1 - 3 * smooth(changed, FINE_BLUR), 0, 1)
-    channels = [_limit(warp(before.landmarks[0], rigid)), _limit(after.landmarks[0]), usable]
-    moving, fixed, usable = halved(np.array(channels)) / 4
-    # Where nothing is usable, the two images are made equal, which gives no evidence of motion.
-    fixed = usable * fixed + (1 - usable) * moving
+        usable &= ~dilated(changed, 2)
+    # Both images are filtered with the same weights, so that the edges of those affect both alike.
+    weight = np.minimum(*weights) * usable
+    bands = [band_pass(each, weight) for each in (warp(before.brightness, rigid), after.brightness)]
+    moving, fixed, usable = halved(np.array([*_limit(np.array(bands)), usable])) / 4
     flow = -optical_flow_ilk(fixed, moving, radius=_FLOW_RADIUS, num_warp=_FLOW_WARPS)
 
     moved = warp(moving, flow)

@@ -26,9 +26,12 @@ _CANDIDATE, _ACCEPTED = 4.7, 6.5  # Standard errors to examine a peak, and to ac
 _SMALLEST_REGION, _MOST_CANDIDATES = 25, 12
 _MOTION_ERROR = 3  # How far a structure may move unnoticed, also through the plane of the scan.
 _ROUNDS = 4
+_UNSEEN_VOTE = 0.5  # Against a block without echo, so that a region does not spread into it.
 _VOTE_LIMIT = 3.0  # The greatest log-likelihood ratio that one block may contribute.
+_EDGE_VOTE = 0.4
 _VOTE_BLUR, _NEIGHBOUR_BLUR = 0.8, 2.2
 _LEAST_VOTING = 2  # Standard errors that a channel's change needs before it moves the boundary.
+_LEAST_EVIDENCE = 1  # Standard errors under the finest blur, for a block to join a candidate.
 _EXAMINED_MARGIN = 1.5  # In units of the blur, around a peak that has been examined.
 
 
@@ -38,6 +41,7 @@ class Difference:
 
     values: Array
     weights: Array  # The inverse of their variance where nothing has changed.
+    vote_weights: Array  # The same for moving a boundary, where edges keep some weight.
     from_mean: Array  # The values with the speckle of the earlier scan smoothed away.
     anatomy: Array  # The log gap and the brightness of the earlier scan, without speckle.
 
@@ -51,6 +55,7 @@ class Difference:
         return cls(
             np.array([(after.gap - before.gap) / gap, after.brightness - before.brightness]),
             np.array([of_gap, of_brightness * before.off_edge**2]),
+            np.array([of_gap, of_brightness * np.maximum(before.off_edge**2, _EDGE_VOTE)]),
             np.array(
                 [(after.gap - before.mean_gap) / gap, after.brightness - before.mean_brightness]
             ),
@@ -101,7 +106,11 @@ def find_regions(difference: Difference, dispersion: Array) -> list[ChangedRegio
         # The candidate is where the change is like that at the peak, and at least half as large.
         direction = (scores[which, :, row, column] ** 2)[:, None, None]
         relative = means[which] / (means[which, :, row, column, None, None] + 1e-9)
-        parts = ndimage.label(((relative - 0.5) * direction).sum(axis=0) * free > 0)[0]
+        is_alike = ((relative - 0.5) * direction).sum(axis=0) > 0
+        is_evident = np.linalg.norm(scores[0], axis=0) > _LEAST_EVIDENCE
+        is_alike &= is_evident & free
+        is_alike[row, column] = True
+        parts = ndimage.label(is_alike)[0]
         candidate = parts == parts[row, column]
         region = _segment(difference, candidate, free, dispersion.max(axis=0))
         if region is None:
@@ -151,8 +160,9 @@ def _segment(
     for _ in range(_ROUNDS):
         mean, error = measure()
         step = (mean * (np.abs(mean) > _LEAST_VOTING * error))[:, None, None].astype(f32)
-        votes = (2 * weights * step * (difference.from_mean - step / 2)).sum(axis=0)
+        votes = (2 * difference.vote_weights * step * (difference.from_mean - step / 2)).sum(axis=0)
         votes = blur(np.clip(votes, -_VOTE_LIMIT, _VOTE_LIMIT), _VOTE_BLUR)
+        votes[difference.vote_weights[BRIGHTNESS] <= 0] = -_UNSEEN_VOTE
         votes[~free] = -_VOTE_LIMIT
         sides = potts_sides(votes, np.where(inside, f32(1), f32(-1)), _average_neighbours)
         inside = filled(largest_part(sides > 0, inside)) & free
