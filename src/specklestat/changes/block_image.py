@@ -34,6 +34,7 @@ _BAND_VARIANCE = (
 # is reported, and results are given in grey levels.
 _NOMINAL_RANGE = 55 / DECIBELS
 _BYTE_WHITE = 255
+_BMODE_BLOCKS = 110  # Along each side of the field of view.
 _GREATEST_BMODE_M = 4.0  # Flat areas of a B-mode would otherwise seem to be known exactly.
 _NEARLY_BLACK = 0.02  # As a share of the grey scale.
 _WEIGHTS = ("gap_weight", "brightness_weight", "seen")
@@ -67,6 +68,12 @@ class GreyScale:
         """The brightness below which the image counts as black, and the brightness of white."""
         return _NEARLY_BLACK * _NOMINAL_RANGE, _NOMINAL_RANGE
 
+    @property
+    def block_size(self) -> tuple[float, float]:
+        """The size of a block in pixels. A scanner's filters hide the true resolution cell."""
+        rows, columns = (self.field_of_view.any(axis=axis).sum() for axis in (1, 0))
+        return max(rows / _BMODE_BLOCKS, 2), max(columns / _BMODE_BLOCKS, 2)
+
     def decompress(self, frame: Frame) -> Envelope:
         """An envelope whose log intensity is proportional to the grey level."""
         brightness = (frame.values.astype(f32) - self.black) / self.levels_per_unit
@@ -75,7 +82,7 @@ class GreyScale:
         if not known.size or known.min() == known.max():
             raise NoDataError("The image is blank.")
         amplitude = np.where(inside, np.exp(brightness.clip(0, 2 * _NOMINAL_RANGE) / 2), 0)
-        cell = frame.recipe.preparation.cell_size
+        cell = frame.recipe.preparation.cell_size or self.block_size
         return Envelope.of(amplitude.astype(f32), frame.geometry, cell, clean=False)
 
     @property
