@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from specklestat.changes.block_image import BlockImage, GreyScale
+from specklestat.changes.detection import Display
 from specklestat.changes.registration import add_deformation, find_translation
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError, shape_text
@@ -46,6 +47,8 @@ class Baseline:
         # Blocks have one height, so that a translation is the same number of blocks at any depth.
         uniform = replace(envelopes[0], known_cell=Cell.uniform(self.cell, rows))
         self.blocks = Cells.blocks_of(uniform)
+        scale = self.grey_scale
+        self.display = scale and Display(scale.limits, scale.measure_depths(self.blocks))
         first, *others = (self.summarise(each) for each in envelopes)
         self.image = BlockImage.average([first, *(_register(each, first) for each in others)])
 

@@ -19,8 +19,8 @@ from specklestat.core.kernels.smoothing import TINY, blur, local_mean
 from specklestat.engine.frame import Frame
 from specklestat.maps.adaptive import pooled_gap
 from specklestat.maps.cells import Cells, Detrended
+from specklestat.signal.annotations import scanned_pixels
 from specklestat.signal.blocks import Blocks
-from specklestat.signal.field_of_view import scanned_mask
 from specklestat.signal.samples import Envelope
 from specklestat.stats.shape import log_gap_variances, quick_shapes
 
@@ -34,6 +34,9 @@ _BAND_VARIANCE = (
 # is reported, and results are given in grey levels.
 _NOMINAL_RANGE = 55 / DECIBELS
 _BYTE_WHITE = 255
+_BORDER = 0.02  # As a share of the image's longer side.
+# The sides of a sector run along this share of its height, and diverge by this much in each row.
+_LEAST_SECTOR_SIDE, _LEAST_WIDENING = 0.3, 0.4
 _BMODE_BLOCKS = 110  # Along each side of the field of view.
 _GREATEST_BMODE_M = 4.0  # Flat areas of a B-mode would otherwise seem to be known exactly.
 _NEARLY_BLACK = 0.02  # As a share of the grey scale.
@@ -56,7 +59,9 @@ class GreyScale:
             raise NoDataError("The image is blank.")
         is_bytes = grey.dtype == np.uint8
         black, white = (0, _BYTE_WHITE) if is_bytes else (float(known.min()), float(known.max()))
-        return cls(black, white, scanned_mask(np.nan_to_num((grey - black) / (white - black))))
+        # The border of the field of view stays still when the tissue moves, so it is left out.
+        border = 2 * round(_BORDER * max(grey.shape)) + 1
+        return cls(black, white, ndimage.minimum_filter(scanned_pixels(grey), border))
 
     @property
     def levels_per_unit(self) -> float:
@@ -73,6 +78,27 @@ class GreyScale:
         """The size of a block in pixels. A scanner's filters hide the true resolution cell."""
         rows, columns = (self.field_of_view.any(axis=axis).sum() for axis in (1, 0))
         return max(rows / _BMODE_BLOCKS, 2), max(columns / _BMODE_BLOCKS, 2)
+
+    def locate_apex(self) -> tuple[float, float] | None:
+        """The row and column at which the sides of a sector meet, or None for a rectangle."""
+        widths = self.field_of_view.sum(axis=1)
+        top, widest = np.flatnonzero(widths)[0], widths.argmax()
+        rows = np.arange(top, widest)[(widest - top) // 5 :]  # The top corners are often cut off.
+        if len(rows) < _LEAST_SECTOR_SIDE * np.count_nonzero(widths):
+            return None
+        left = self.field_of_view[rows].argmax(axis=1)
+        sides = np.transpose([widths[rows], left + widths[rows] / 2])
+        (widening, drift), (width, middle) = np.polyfit(rows, sides, 1)
+        if widening < _LEAST_WIDENING:
+            return None
+        return -width / widening, middle - drift * width / widening
+
+    def measure_depths(self, blocks: Blocks) -> Array | None:
+        """The depth of each block of a sector along its beam, in rows of blocks."""
+        if (apex := self.locate_apex()) is None:
+            return None
+        rows, columns = (np.indices(blocks.shape) + 0.5) * np.reshape(blocks.size, (2, 1, 1))
+        return np.hypot(rows - apex[0], columns - apex[1]) / blocks.size[0]
 
     def decompress(self, frame: Frame) -> Envelope:
         """An envelope whose log intensity is proportional to the grey level."""

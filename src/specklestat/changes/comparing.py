@@ -176,10 +176,8 @@ class Comparing(Analysis):
     def run(self, frame: Frame) -> Fields:
         position = frame.position if self.by_slice else 0
         baseline = Baseline([self.before[position]], self.rows) if self.by_slice else self.baseline
-        envelope, grey_scale = baseline.envelope_of(frame), baseline.grey_scale
-        change = BlockChange.detect(
-            baseline.image, baseline.summarise(envelope), grey_scale and grey_scale.limits
-        )
+        envelope = baseline.envelope_of(frame)
+        change = BlockChange.detect(baseline.image, baseline.summarise(envelope), baseline.display)
         fields = _sample_maps(change, baseline, frame, envelope)
         compared, candidates = fields.pop("compared"), fields.pop("candidates")
         if self._search is not None:
@@ -215,12 +213,13 @@ def _sample_maps(
     for each in fields.values():
         each[~compared] = np.nan
     zone &= compared
+    middle = tuple(np.array(blocks.shape) // 2)
     shift = change.displacement[:, change.shared].mean(axis=1) * blocks.size
     return fields | {
         "candidates": [zone & darker, zone & ~darker],
         "compared": compared,
         "shadow": shadow & ~zone,
-        f"gain_{unit}": scale * float(change.gain[len(change.gain) // 2, 0]),
+        f"gain_{unit}": scale * float(change.gain[middle]),
         "shift_samples": shift[0],
         "shift_lines": shift[1],
     }

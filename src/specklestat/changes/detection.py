@@ -1,7 +1,7 @@
 """The steps that lead from two block images to the zones and shadows between them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import ndimage
@@ -37,7 +37,13 @@ _SETTLED = 0.1  # The share of the changed blocks that may still differ between 
 _REFLECTOR_RADIUS = 4  # In blocks. Smaller holes in the common echo are closed.
 _POOLING_LEVELS = 4  # The maps are pooled with a standard deviation of 9 blocks.
 _BOUNDARY_STEP = 10  # A step in the guide of the pooling that is never crossed.
-Limits = tuple[float, float] | None  # The brightness of black and white, in a B-mode.
+
+
+class Display(NamedTuple):
+    """What a comparison must know about the way in which a B-mode is displayed."""
+
+    limits: tuple[float, float]  # The brightness of black and of white.
+    depths: Array | None  # Of each block along its beam, if the image is a sector.
 
 
 @dataclass(frozen=True)
@@ -54,16 +60,16 @@ class BlockChange:
     dispersion: float
 
     @classmethod
-    def detect(cls, before: BlockImage, after: BlockImage, limits: Limits = None) -> Self:
+    def detect(cls, before: BlockImage, after: BlockImage, display: Display | None = None) -> Self:
         """Register the scans, remove the change of gain, and find what else has changed."""
         rigid = find_translation(before, after)
-        change = cls._detect_once(before, after, rigid, limits, np.zeros(after.shape, bool))
+        change = cls._detect_once(before, after, rigid, display, np.zeros(after.shape, bool))
         # Regions would bias the flow, the gain and the dispersion, so each pass leaves out those
         # that the previous pass has found.
         for _ in range(_MOST_REFINEMENTS):
             known = change.changed
             displacement = add_deformation(before, after, rigid, known)
-            change = cls._detect_once(before, after, displacement, limits, known)
+            change = cls._detect_once(before, after, displacement, display, known)
             if np.sum(change.changed != known) <= _SETTLED * known.sum():
                 break
         require_same_anatomy(change.before, after, change.shared & ~dilated(change.changed, 3))
@@ -77,12 +83,13 @@ class BlockChange:
         before: BlockImage,
         after: BlockImage,
         displacement: Array,
-        limits: Limits,
+        display: Display | None,
         changed: Array,
     ) -> Self:
         before = before.warp(displacement)
         weight = combine_weights(before.brightness_weight, after.brightness_weight)
         shared = informative = weight > 0
+        limits, depths = display or (None, None)
         if limits is not None:
             # A block that is black in either scan says nothing about the gain or the scatter.
             is_lit = np.array([before.mean_brightness, after.mean_brightness]) > limits[0]
@@ -93,7 +100,7 @@ class BlockChange:
         if unchanged.sum() < _LEAST_UNCHANGED * informative.sum():
             raise unrelated_scans("nearly all of the frame differs")
 
-        gain = estimate_gain(after.brightness - before.brightness, weight * unchanged)
+        gain = estimate_gain(after.brightness - before.brightness, weight * unchanged, depths)
         before, after = before.amplify(gain, limits), after.amplify(0 * gain, limits)
         difference = Difference.of(before, after)
         dispersion = measure_dispersion(difference, unchanged)

@@ -26,30 +26,38 @@ _BLOCKS_PER_SIGMA = 200  # A frame with few lines is averaged over more rows.
 _OUTLIER = 2.5 / DECIBELS  # A block that is this far from the gain has no weight in it.
 
 
-def estimate_gain(change: Array, weight: Array) -> Array:
-    """The gain of each row as a column, given each block's change in brightness and its weight."""
-    support = blur(weight, _BLUR) * (weight > 0)
-    path = _find_path(local_mean(change, weight, _BLUR), support > 0)
-    gain = ndimage.gaussian_filter1d(path, _BLUR)[:, None]
-    sigma = max(_BLUR, _BLOCKS_PER_SIGMA / change.shape[1])
+def estimate_gain(change: Array, weight: Array, depths: Array | None = None) -> Array:
+    """The gain at each block, given each block's change in brightness and its weight.
+
+    `depths` is needed for a scan-converted sector, in which blocks of one depth lie on an arc.
+    """
+    depths = np.indices(change.shape)[0] if depths is None else depths - depths.min()
+    rows, seen = np.rint(depths).astype(int), weight > 0
+    support = blur(weight, _BLUR) * seen
+    level = local_mean(change, weight, _BLUR)
+    path = _find_path(level[seen], rows[seen], np.nonzero(seen)[1], rows.max() + 1)
+    gain = ndimage.gaussian_filter1d(path, _BLUR)
     # The path moves in steps, so each row is then moved to the mean of the blocks near it.
+    sigma = max(_BLUR, _BLOCKS_PER_SIGMA / change.shape[1])
     for _ in range(_REFINING_ROUNDS):
-        residual = local_mean(change - gain, weight, _BLUR)
+        residual = local_mean(change - gain[rows], weight, _BLUR)
         trust = support * np.maximum(1 - (residual / _OUTLIER) ** 2, 0) ** 2
-        sums = np.array([(trust * residual).sum(axis=1), trust.sum(axis=1)])
+        sums = [np.bincount(rows.ravel(), each.ravel()) for each in (trust * residual, trust)]
         total, count = ndimage.gaussian_filter1d(sums, sigma)
-        gain += (total / (count + 0.2 * count.mean() + TINY))[:, None]
-    return gain.astype(f32)
+        gain += total / (count + 0.2 * count.mean() + TINY)
+    return gain[rows].astype(f32)
 
 
-def _find_path(level: Array, seen: Array) -> Array:
+def _find_path(levels: Array, rows: Array, columns: Array, row_count: int) -> Array:
     """The gain of each row that has the least total cost, by the Viterbi algorithm."""
-    rows, columns = np.nonzero(seen)
-    steps = np.rint(level[seen] / _STEP).astype(int)
+    first, last = np.full(row_count, columns.max()), np.zeros(row_count, int)
+    np.minimum.at(first, rows, columns)
+    np.maximum.at(last, rows, columns)
+    across = (2 * columns - (first + last)[rows]) / (last - first + 1)[rows]
+    steps = np.rint(levels / _STEP).astype(int)
     lowest, count = steps.min(), np.ptp(steps) + 1
-    histograms = np.zeros((len(level), count))
-    across = np.linspace(-1, 1, level.shape[1])
-    np.add.at(histograms, (rows, steps - lowest), (_CENTRE_WEIGHT + across**4)[columns])
+    histograms = np.zeros((row_count, count))
+    np.add.at(histograms, (rows, steps - lowest), _CENTRE_WEIGHT + across**4)
     kernel_area = np.sqrt(2 * np.pi) * _AGREEMENT / _STEP
     agreeing = ndimage.gaussian_filter1d(histograms, _AGREEMENT / _STEP, mode="constant")
     shares = kernel_area * agreeing / histograms.sum(axis=1).max()

@@ -16,7 +16,7 @@ from specklestat.scan.geometry import frame_thickness
 
 _MAPS, _FIGURE, _TABLE = "change.nc", "change.png", "change.csv"
 FILES = (_MAPS, _FIGURE, _TABLE, REPORT)
-_NUMBERS = [name for name, each in Comparing.OUTPUTS.items() if not each.dims]
+
 _UNITS = {"s": "s", "db": "dB", "mm": "mm", "mm2": "mm\u00b2", "mm3": "mm\u00b3"}
 _NOTE = (
     "The zone is where m or brightness changed by more than chance allows, once the slide of the "
@@ -28,16 +28,17 @@ _NOTE = (
 def compare_recording(recording: Recording, analysis: Comparing) -> pd.DataFrame:
     """Write `FILES`, and return the table: a row for each frame of the later scan."""
     frames, rows = recording.frames, []
+    numbers = [name for name, each in analysis.outputs.items() if not each.dims]
     overview = Overview(frames, maps.chief_scale("m_ratio"))
     for outcome in recording.stream(analysis, _MAPS):
         row: Row = {"frame": outcome.frame.number, "reason": outcome.reason}
         if (fields := outcome.found) is not None:
-            row |= {name: fields[name] for name in _NUMBERS}
+            row |= {name: fields[name] for name in numbers}
             overview.add(outcome.frame, fields["m_ratio"], fields["changed"])
             if fields["zone_samples"] >= recording.result["zone_samples"]:
                 recording.show(outcome.frame, fields)
         rows.append(row)
-    table = pd.DataFrame(rows, columns=["frame", "time_s", *_NUMBERS, "reason"])
+    table = pd.DataFrame(rows, columns=["frame", "time_s", *numbers, "reason"])
     table["zone_samples"] = table["zone_samples"].astype(float).round().astype("Int64")
     table["time_s"] = table["frame"] / (frames.facts.frame_rate or np.nan)
     if analysis.by_slice:

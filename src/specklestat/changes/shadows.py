@@ -34,11 +34,13 @@ def split_shadows(
     # Deep regions go first, since a shadow that deepens is segmented as several regions.
     remaining = shared.copy()
     for region in sorted(regions, key=lambda each: -np.nonzero(each.inside)[0].mean()):
-        reaches_end = _reaches_end(region.inside, remaining)
+        inside = region.inside
         if is_darker(region):
-            is_shadow = reaches_end or _lies_behind(region.inside, obstacles)
+            is_shadow = _reaches_end(inside, remaining) or _lies_behind(inside, obstacles)
         else:
-            is_shadow = reaches_end and _was_shadowed(region, before, shared)
+            is_shadow = _reaches_end(inside, before.seen > 0.5) and _was_dark(
+                region, before, shared
+            )
         (shadows if is_shadow else zones).append(region)
         if is_shadow:
             remaining &= ~region.inside
@@ -79,8 +81,8 @@ def _lies_behind(inside: Array, obstacles: Array) -> bool:
     return bool((np.cumsum(obstacles, axis=0) > 0)[inside].mean() > _LEAST_LINES)
 
 
-def _was_shadowed(region: ChangedRegion, before: BlockImage, shared: Array) -> bool:
-    """Whether a region is brighter only because a shadow of the earlier scan has moved away."""
+def _was_dark(region: ChangedRegion, before: BlockImage, shared: Array) -> bool:
+    """Whether a brighter region was darker than its surroundings, as a shadow would have been."""
     rise, inside = region.change[BRIGHTNESS], region.inside
     beside = shared & ~inside
     rows = inside.any(axis=1) & beside.any(axis=1)

@@ -28,7 +28,8 @@ _MOTION_ERROR = 3  # How far a structure may move unnoticed, also through the pl
 _ROUNDS = 4
 _UNSEEN_VOTE = 0.5  # Against a block without echo, so that a region does not spread into it.
 _VOTE_LIMIT = 3.0  # The greatest log-likelihood ratio that one block may contribute.
-_EDGE_VOTE = 0.4
+_EDGE_VOTE = 0.4  # The least share of its weight that a block on an edge keeps.
+_INERTIA = 0.2  # The mean log-likelihood ratio that moves a block to the other side at once.
 _VOTE_BLUR, _NEIGHBOUR_BLUR = 0.8, 2.2
 _LEAST_VOTING = 2  # Standard errors that a channel's change needs before it moves the boundary.
 _LEAST_EVIDENCE = 1  # Standard errors under the finest blur, for a block to join a candidate.
@@ -164,7 +165,9 @@ def _segment(
         votes = blur(np.clip(votes, -_VOTE_LIMIT, _VOTE_LIMIT), _VOTE_BLUR)
         votes[difference.vote_weights[BRIGHTNESS] <= 0] = -_UNSEEN_VOTE
         votes[~free] = -_VOTE_LIMIT
-        sides = potts_sides(votes, np.where(inside, f32(1), f32(-1)), _average_neighbours)
+        # The Potts model moves a boundary slowly, so clear evidence first overrules the start.
+        start = np.sign(blur(votes, _SCALES[0]) + np.where(inside, _INERTIA, -_INERTIA))
+        sides = potts_sides(votes, start.astype(f32), _average_neighbours)
         inside = filled(largest_part(sides > 0, inside)) & free
         if inside.sum() < _SMALLEST_REGION:
             return None

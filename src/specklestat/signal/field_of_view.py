@@ -43,16 +43,5 @@ def coarse_echo(grey: Array) -> tuple[Array, int]:
     return main_parts(solid, _LEAST_PART), step
 
 
-def scanned_mask(grey: Array) -> Array:
-    """The pixels inside the convex hull of the echo, or all pixels if no echo stands out."""
-    from skimage.morphology import convex_hull_image  # This import is slow and seldom needed.
-
-    echo, step = coarse_echo(grey)
-    if not echo.any():
-        return np.ones(grey.shape, bool)
-    hull = ndimage.binary_erosion(convex_hull_image(echo), border_value=1)
-    return hull.repeat(step, axis=0).repeat(step, axis=1)[: grey.shape[0], : grey.shape[1]]
-
-
 def _reduced(values: Array, step: int) -> Array:
     return np.asarray(Image.fromarray(values.astype(np.float32, copy=False)).reduce(step))
