@@ -1,6 +1,7 @@
 from .abdomen import Tumour as Tumour
 from .abdomen import liver as liver
 from .coronary import artery as artery
+from .pullbacks import pullback as pullback
 from .speckle import backscatter as backscatter
 from .speckle import nakagami_speckle as nakagami_speckle
 from .speckle import true_m as true_m
