@@ -86,6 +86,7 @@ class Candidate:
     hidden: bool = False  # offered only by name
     gain: Array | None = None  # in dB, by (frame, depth)
     sweep: range | None = None  # the frames in which the probe moved, if it rested in others
+    timing: dict[str, Array] = field(default_factory=dict)  # coordinates of uneven frames
     segments: tuple[Segment, ...] = ()  # if the file is a segmentation
 
     def part(self, axis: int, index: int) -> Self:

@@ -115,6 +115,9 @@ def _scan(
     scan = model.numbered(_values(path, candidate.values, layout))
     if candidate.gain is not None:
         scan.coords["gain_db"] = scan.dims[:-1], candidate.gain.reshape(scan.shape[:-1])
+    for name, values in candidate.timing.items():
+        if scan.sizes.get(FRAME) == len(values):
+            scan.coords[name] = FRAME, values
     require_consistent(given, scan.sizes[LINE])
     unchecked: dict[str, Any] = dict.fromkeys(_CHECKED) | model.counts_of(scan)
     known = replace(candidate.stated, **unchecked, place=layout.place_of(candidate))

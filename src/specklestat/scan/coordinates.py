@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from specklestat.core.arrays import Array
-from specklestat.scan.acquisition import Acquisition
+from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, FRAME, LINE
 
@@ -34,10 +34,32 @@ def coordinates(scan: xr.DataArray, *, stacked: bool) -> dict[str, xr.Variable]:
             add("x_mm", LINE, across, "mm", "distance from the middle of the probe")
         else:
             add("angle_deg", LINE, np.degrees(across), "degree", "angle of the beam")
-    if stacked and scan[FRAME].dtype.kind in "iu":
-        if known.frame_spacing:
-            places = scan[FRAME].values * known.frame_spacing
-            add("position_mm", FRAME, places, "mm", "distance from frame 0")
-        if known.frame_rate:
-            add("time_s", FRAME, scan[FRAME].values / known.frame_rate, "s", "time from frame 0")
+    if stacked:
+        if np.isfinite(positions := frame_positions(scan)).all():
+            add("position_mm", FRAME, positions, "mm", "distance from frame 0")
+        if np.isfinite(times := frame_times(scan)).all():
+            add("time_s", FRAME, times, "s", "time from frame 0")
     return coords
+
+
+def frame_positions(data: xr.DataArray | xr.Dataset) -> Array:
+    """Return each frame's distance from frame 0 in mm, or NaN if it is unknown."""
+    known = Acquisition.of(data)
+    return _along_frames(data, "position_mm", known.frame_spacing, known.origin("frame_spacing"))
+
+
+def frame_times(data: xr.DataArray | xr.Dataset) -> Array:
+    """Return each frame's time since frame 0 in seconds, or NaN if it is unknown."""
+    known = Acquisition.of(data)
+    interval = 1 / known.frame_rate if known.frame_rate else None
+    return _along_frames(data, "time_s", interval, known.origin("frame_rate"))
+
+
+def _along_frames(
+    data: xr.DataArray | xr.Dataset, name: str, step: float | None, origin: Origin | None
+) -> Array:
+    """A file's own value for each frame wins over an even step, unless the user gave that step."""
+    numbers = np.ravel(data[FRAME]) if FRAME in data.coords or FRAME in data.dims else np.zeros(1, int)
+    if name in data.coords and not (step and origin == Origin.GIVEN):
+        return np.ravel(data[name]).astype(float)
+    return numbers * step if step and numbers.dtype.kind in "iu" else np.full(len(numbers), np.nan)

@@ -67,7 +67,9 @@ def read(path: Path) -> list[Candidate]:
         count = frames.shape[0]
         sweep = dicom_header.pullback_frames(data, count)
         volumes = dicom_header.split_volumes(data, count)
-    image = Candidate("picture", frames, "bmode", DIMS, stated, sweep=sweep)
+        in_order = volumes[0].frames == list(range(count))
+        timing = dicom_header.read_uneven_timing(data, count) if in_order else {}
+    image = Candidate("picture", frames, "bmode", DIMS, stated, sweep=sweep, timing=timing)
     return [
         replace(
             image,

@@ -20,6 +20,9 @@ from specklestat.scan.acquisition import Acquisition
 _TISSUE_PLANE, _CENTIMETRES = 1, 3  # codes in an ultrasound region
 _SAME_SCALE = 1e-3  # relative; scales are rounded when they are written as text
 _TIMES = ("AcquisitionDateTime", "AcquisitionTime", "ContentTime")
+_EVEN_TIMING = 0.05  # of an interval; times are often rounded to whole milliseconds
+_BOSTON_SPEED, _BOSTON_NAMES = (0x000B, 0x1001), ("boston", "bsc", "scimed")
+_MOTOR_SPEEDS = (0.1, 20.0)  # mm/s
 
 
 class FrameOrder(NamedTuple):
@@ -105,22 +108,61 @@ def _pixel_spacing(data: Dataset) -> tuple[float, ...]:
     return spacing if len(spacing) == 2 and min(spacing) > 0 and spacing != (1, 1) else ()
 
 
+def _frame_times(data: Dataset) -> Array:
+    """Return the time of each frame in seconds, or only 0 if the file has no such list."""
+    return np.r_[0, np.cumsum(read_numbers(data, "FrameTimeVector")[1:])] / 1e3
+
+
 def _frame_rate(data: Dataset) -> float | None:
-    intervals = read_numbers(data, "FrameTimeVector")[1:]  # in ms
-    if intervals.any():
-        return frame_rate_from_times(np.r_[0, np.cumsum(intervals)] / 1e3)
+    if (times := _frame_times(data)).any():
+        return frame_rate_from_times(times)
     interval = read_number(data, "FrameTime")
     return 1e3 / interval if interval > 0 else None
 
 
 def _pullback_step(data: Dataset, frame_rate: float | None) -> float | None:
     """Only a motor moves the catheter evenly, either at a fixed speed or by a step at each beat."""
-    acquisition = data.get("IVUSAcquisition") or "MOTOR_PULLBACK"
-    if acquisition == "GATED_PULLBACK":
+    if data.get("IVUSAcquisition") == "GATED_PULLBACK":
         return read_number(data, "IVUSGatedRate") or None
-    if acquisition.startswith("MOTOR") and frame_rate:
-        return read_number(data, "IVUSPullbackRate") / frame_rate or None
-    return None
+    return _motor_speed(data) / frame_rate or None if frame_rate else None
+
+
+def _motor_speed(data: Dataset) -> float:
+    """Return the speed of a motorised pullback in mm/s, or 0 if there is none."""
+    if not (data.get("IVUSAcquisition") or "MOTOR").startswith("MOTOR"):
+        return 0.0
+    return read_number(data, "IVUSPullbackRate") or _boston_speed(data)
+
+
+def _boston_speed(data: Dataset) -> float:
+    """Boston Scientific's consoles keep the speed in a private attribute."""
+    maker = str(data.get("Manufacturer") or "").lower()
+    is_boston = any(name in maker for name in _BOSTON_NAMES)
+    if _BOSTON_SPEED not in data or not (is_boston or data.get("Modality") == "IVUS"):
+        return 0.0
+    value = data[_BOSTON_SPEED].value
+    try:
+        speed = float(value)
+    except (TypeError, ValueError):
+        # A file with implicit types leaves the bytes of a binary number undecoded.
+        is_binary = isinstance(value, bytes) and len(value) in (4, 8)
+        speed = float(np.frombuffer(value, f"<f{len(value)}")[0]) if is_binary else 0.0
+    return speed if _MOTOR_SPEEDS[0] <= speed <= _MOTOR_SPEEDS[1] else 0.0
+
+
+def read_uneven_timing(data: Dataset, count: int) -> dict[str, Array]:
+    """Return each frame's `time_s`, and its `position_mm` in a pullback, if they are uneven."""
+    times = _frame_times(data)
+    if len(times) != count or count < 3 or np.any(np.diff(times) <= 0):
+        return {}
+    even, interval = np.linspace(0, times[-1], count, retstep=True)
+    if np.abs(times - even).max() < _EVEN_TIMING * interval:
+        return {}
+    if not (speed := _motor_speed(data)):
+        return {"time_s": times}
+    moving = pullback_frames(data, count) or range(count)
+    travel = np.clip(times, times[moving[0]], times[moving[-1]])
+    return {"time_s": times, "position_mm": speed * travel}
 
 
 def pullback_frames(data: Dataset, count: int) -> range | None:
