@@ -13,7 +13,7 @@ _INDICES = {FRAME: "frame number", DEPTH: "sample number along the beam", LINE: 
 
 def coordinates(scan: xr.DataArray, *, stacked: bool) -> dict[str, xr.Variable]:
     """For a result on this scan's grid. Unless it is `stacked`, it is of one frame."""
-    known, geometry = Acquisition.of(scan), Geometry.of(scan)
+    geometry = Geometry.of(scan)
     coords = {
         str(name): each.copy(deep=False)
         for name, each in scan.coords.variables.items()
@@ -59,7 +59,9 @@ def _along_frames(
     data: xr.DataArray | xr.Dataset, name: str, step: float | None, origin: Origin | None
 ) -> Array:
     """A file's own value for each frame wins over an even step, unless the user gave that step."""
-    numbers = np.ravel(data[FRAME]) if FRAME in data.coords or FRAME in data.dims else np.zeros(1, int)
+    numbers = (
+        np.ravel(data[FRAME]) if FRAME in data.coords or FRAME in data.dims else np.zeros(1, int)
+    )
     if name in data.coords and not (step and origin == Origin.GIVEN):
         return np.ravel(data[name]).astype(float)
     return numbers * step if step and numbers.dtype.kind in "iu" else np.full(len(numbers), np.nan)

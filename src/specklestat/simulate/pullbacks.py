@@ -149,11 +149,15 @@ class _RandomSurface:
 
     @classmethod
     def draw(cls, rng: np.random.Generator, wavelength: float, *sizes: float) -> "_RandomSurface":
-        curves = [(_RandomCurve.draw(rng, wavelength), _RandomCurve.draw(rng, wavelength)) for _ in sizes]
+        curves = [
+            (_RandomCurve.draw(rng, wavelength), _RandomCurve.draw(rng, wavelength)) for _ in sizes
+        ]
         return cls(np.array(sizes), curves)
 
     def __call__(self, position: float, angle: Array) -> Array:
-        terms = self.amplitudes * [real(position) + 1j * imag(position) for real, imag in self.curves]
+        terms = self.amplitudes * [
+            real(position) + 1j * imag(position) for real, imag in self.curves
+        ]
         return (np.exp(1j * np.outer(angle, np.arange(len(terms)))) @ terms).real
 
 
