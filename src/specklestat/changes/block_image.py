@@ -40,6 +40,7 @@ _LEAST_SECTOR_SIDE, _LEAST_WIDENING = 0.3, 0.4
 _BMODE_BLOCKS = 110  # Along each side of the field of view.
 _GREATEST_BMODE_M = 4.0  # Flat areas of a B-mode would otherwise seem to be known exactly.
 _NEARLY_BLACK = 0.02  # As a share of the grey scale.
+_BRIGHTNESSES = ("brightness", "mean_brightness", "anatomy")
 _WEIGHTS = ("gap_weight", "brightness_weight", "seen")
 
 
@@ -186,11 +187,13 @@ class BlockImage:
         }
         return type(self)(**warped)
 
-    def amplify(self, gain: Array, limits: tuple[float, float] | None = None) -> Self:
-        """The image at another gain. A B-mode saturates at the `limits` of its grey scale."""
-        low, high = limits or (-np.inf, np.inf)
-        names = ("brightness", "mean_brightness", "anatomy")
-        return replace(self, **{n: np.clip(getattr(self, n) + gain, low, high) for n in names})
+    def amplify(self, gain: Array) -> Self:
+        """The image at another gain."""
+        return replace(self, **{name: getattr(self, name) + gain for name in _BRIGHTNESSES})
+
+    def clip(self, low: Array, high: Array) -> Self:
+        """The image as a display shows it that saturates at these levels of brightness."""
+        return replace(self, **{n: np.clip(getattr(self, n), low, high) for n in _BRIGHTNESSES})
 
     @classmethod
     def average(cls, images: Sequence[Self]) -> Self:

@@ -101,7 +101,11 @@ class BlockChange:
             raise unrelated_scans("nearly all of the frame differs")
 
         gain = estimate_gain(after.brightness - before.brightness, weight * unchanged, depths)
-        before, after = before.amplify(gain, limits), after.amplify(0 * gain, limits)
+        before = before.amplify(gain)
+        if limits is not None:
+            # Only the range of brightness that both scans can display is compared.
+            common = limits[0] + np.maximum(gain, 0), limits[1] + np.minimum(gain, 0)
+            before, after = before.clip(*common), after.clip(*common)
         difference = Difference.of(before, after)
         dispersion = measure_dispersion(difference, unchanged)
         zones, shadows = split_shadows(find_regions(difference, dispersion), before, shared)
