@@ -10,8 +10,8 @@ from specklestat.io.manifest import read_manifest
 from specklestat.simulate.speckle import nakagami_speckle
 from specklestat.study.design import Design
 from specklestat.study.findings import LEVEL, Findings
-from specklestat.study.measures import Measure
 from specklestat.study.settings import StudySettings
+from specklestat.toolkit.study_step import Measure
 
 MEASURES = ["m", "alpha", "entropy"]
 POOL, SUBJECTS, STUDIES = 80, 24, 1000

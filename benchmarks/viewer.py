@@ -137,13 +137,13 @@ class WithPanel(User):
 
     def before_despeckle(self):
         self.layers.selection.active = self.layers[0]
-        for section in (self.panel.despeckle, self.panel.map):
+        for section in (self.panel.tab("Despeckle"), self.panel.map):
             section.method.setCurrentText("none")
 
     before_map_m = before_despeckle
 
     def despeckle(self):
-        self.panel.despeckle.method.setCurrentText("nonlocal")
+        self.panel.tab("Despeckle").method.setCurrentText("nonlocal")
 
     def map_m(self):
         self.panel.map.method.setCurrentText("nakagami, adaptive")
@@ -154,28 +154,30 @@ class WithPanel(User):
     before_outline_at_a_click = before_locate
 
     def locate(self):
-        self.press(self.panel.lesions, "Locate")
+        self.press(self.panel.tab("Lesions"), "Locate")
 
     def outline_at_a_click(self):
         picture = self.layers[0]
-        self.panel.lesions.point([picture.data_to_world(np.multiply(picture.data.shape, _LESION))])
+        self.panel.tab("Lesions").point(
+            [picture.data_to_world(np.multiply(picture.data.shape, _LESION))]
+        )
 
     def before_find_contours(self):
         self.show(self.pullback)
         self.rest()
-        self.panel.tabs.setCurrentIndex(self.panel.tools.index(self.panel.vessel))
+        self.panel.tabs.setCurrentIndex(self.panel.tools.index(self.panel.tab("Contours")))
 
     def find_contours(self):
-        self.press(self.panel.vessel, "Find")
+        self.press(self.panel.tab("Contours"), "Find")
 
     def before_train(self):
         self.layers["tissue labels"].data = self.panel.scan.opened.shown_labels(self.tissues)
 
     def train(self):
-        self.press(self.panel.plaque, "Train")
+        self.press(self.panel.tab("Plaque"), "Train")
 
     def classify(self):
-        self.press(self.panel.plaque, "Classify")
+        self.press(self.panel.tab("Plaque"), "Classify")
 
 
 class ByHand(User):

@@ -29,7 +29,7 @@ def draw_viewer(path):
     panel = open_window(scan_layers(OpenScan(sst.simulate.liver(rng=0)[0])))
     panel.viewer.window.resize(1300, 800)
     panel.map.method.setCurrentText("nakagami, adaptive")
-    panel.lesions.buttons["Locate"].click()
+    panel.tab("Lesions").buttons["Locate"].click()
     while panel.busy:
         QApplication.processEvents()
     panel.viewer.layers["candidates"].contour = 3

@@ -17,7 +17,9 @@ def examples(page):
     return BLOCK.findall(page.read_text("utf-8"))
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)]
+# The example of architecture.md is a package of its own; tests/engine/test_registry.py runs it.
+PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/architecture.md"})]
+PAGES = [page for page in PAGES if examples(page)]
 # A released page is run too, once no page of today's has just its examples.
 RELEASED = [
     page

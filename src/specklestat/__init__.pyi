@@ -44,4 +44,4 @@ from .stats.mixtures import GammaMixture as GammaMixture
 from .stats.mixtures import NakagamiMixture as NakagamiMixture
 from .stats.mixtures import RayleighMixture as RayleighMixture
 from .stats.rayleigh_sum import RayleighSum as RayleighSum
-from .study.running import batch as batch
+from .study.batch_run import batch as batch

@@ -19,7 +19,7 @@ COMMAND = [sys.executable, "-m", "specklestat"]
 UNDER_LIMITS = """
 import resource, pathlib, specklestat as sst
 from specklestat.engine.frames import Frames
-from specklestat.engine.stream import streamed
+from specklestat.engine.result_writer import streamed
 from specklestat.maps.nakagami import Nakagami
 
 scan = sst.read("scan.npy")

@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -63,15 +64,26 @@ def test_an_input_stays_under_any_name(tmp_path, how):
     assert set(texts(tmp_path / "out").values()) == {"first"}
 
 
-def test_results_of_the_first_release_are_kept_aside(tmp_path):
+def test_a_folder_of_the_first_release_is_refused(tmp_path):
     old = dict.fromkeys(NAMES, "Made with specklestat 0.1.0, numpy 2.0")
     for name, text in old.items():
         (tmp_path / name).write_text(text)
-    with pytest.raises(InputError, match="replace them with"):
-        write(tmp_path, "new", overwrite=False)
-    write(tmp_path, "new")
-    assert texts(tmp_path / "results-0.1.0") == old
-    assert texts(tmp_path) == dict.fromkeys(NAMES, "new")
+    with pytest.raises(InputError, match="no record"):
+        write(tmp_path, "new")
+    assert texts(tmp_path) == old
+
+
+def test_a_folder_of_the_second_release_is_still_ours(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "releases/0.2.0/export", tmp_path / "out")
+    names = ["bmode.png", "bmode.nrrd"]
+    with (
+        pytest.raises(InputError, match="overwrite"),
+        output_folder(folder, names, overwrite=False),
+    ):
+        pass
+    with output_folder(folder, names, overwrite=True) as scratch:
+        (scratch / "bmode.png").write_text("new")
+    assert texts(folder) == {"bmode.png": "new"}
 
 
 @pytest.mark.parametrize("opened_late", [False, True])

@@ -4,12 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scenes
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
 import specklestat as sst
 from specklestat.engine.frames import Frames
-from specklestat.engine.runner import run
+from specklestat.engine.runner import run, run_analysis
+from specklestat.maps.nakagami import Nakagami
+from specklestat.scan.stacks import lazy_stack
 
 STACK = np.array([scenes.counts(seed=seed) for seed in range(3)])
 
@@ -65,3 +68,38 @@ def test_results_follow_the_cf_conventions():
     np.testing.assert_allclose(maps.depth_mm[:2], [10, 10.2])
     np.testing.assert_allclose(maps.x_mm[[0, -1]], [-15.75, 15.75])
     np.testing.assert_allclose(maps.position_mm, [2, 4])
+
+
+def test_a_volume_loses_no_frame_of_a_one_shot_iterator():
+    frames = Frames.of(sst.as_scan(STACK, kind="rf"))
+    outcomes = list(run_analysis(iter(frames), Nakagami(volume=True)))
+    expected = sst.nakagami(frames.scan, volume=True).m
+    np.testing.assert_array_equal([outcome.found["m"] for outcome in outcomes], expected)
+
+
+def test_a_live_source_is_not_read_ahead():
+    source = endless()
+    next(run_analysis(source, Nakagami(), one_by_one=True))
+    assert next(source).position == 1
+
+
+@pytest.mark.parametrize("volume", [False, True])
+@pytest.mark.parametrize("bad", [0, 1])
+def test_an_invalid_frame_stops_nothing(bad, volume):
+    stack = np.array([scenes.speckle(shape=(256, 64), seed=seed) for seed in range(3)])
+    frames = Frames.of(sst.as_scan(stack, kind="envelope"))
+    source = [
+        replace(each, values=-each.values) if each.position == bad else each for each in frames
+    ]
+    outcomes = run_analysis(source, Nakagami(volume=volume))
+    assert [outcome.found is None for outcome in outcomes] == [at == bad for at in range(3)]
+
+
+def test_a_frame_that_cannot_be_read_keeps_its_reason():
+    def read_frame(position):
+        if position == 3:
+            raise sst.InputError("This frame is corrupt.")
+        return STACK[position % 3]
+
+    scan = sst.as_scan(xr.DataArray(lazy_stack(read_frame, 5)), kind="rf")
+    assert sst.nakagami(scan).reason.values.tolist() == ["", "", "", "This frame is corrupt.", ""]

@@ -7,10 +7,11 @@ import scenes
 from PIL import Image
 
 import specklestat as sst
-from specklestat.report import charts, methods
+from specklestat.maps.methods import of_map_result
+from specklestat.report import charts
 from specklestat.report.document import Report
 from specklestat.report.numbers import plotted_numbers
-from specklestat.report.references import REFERENCES, with_citations
+from specklestat.report.references import load_references, resolve_citations
 
 
 @pytest.fixture
@@ -91,13 +92,13 @@ def test_the_methods_are_those_of_the_run(run, stack, tmp_path):
 )
 def test_each_map_says_how_it_was_made(options, words):
     scan = sst.as_scan(scenes.speckle(shape=(200, 80)), kind="envelope")
-    text, _ = with_citations(" ".join(methods.of_result(scan, sst.speckle_map(scan, **options))))
+    text, _ = resolve_citations(" ".join(of_map_result(sst.speckle_map(scan, **options))))
     assert words in text and "[@" not in text
 
 
 def test_bibtex_is_ascii_with_balanced_braces():
-    for key, reference in REFERENCES.items():
-        entry = reference.bibtex(key)
+    for reference in load_references().values():
+        entry = reference.bibtex
         assert entry.isascii() and entry.count("{") == entry.count("}")
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 import specklestat as sst
 from specklestat.core.errors import NoDataError
 from specklestat.io.tables import write_table
+from specklestat.maps.regions.display import with_interval
 from specklestat.report import facts, maps, methods
 from specklestat.report.document import Report
 from specklestat.report.drawing import Drawing
@@ -83,7 +84,7 @@ def test_a_liver_too_small_for_its_margins_says_so():
 
 def test_an_alpha_at_its_bound_is_no_estimate(run, plain, tmp_path):
     table = pd.DataFrame({"alpha": [79.999, 6, None], "alpha_low": 5.11, "alpha_high": 80.0})
-    assert maps.with_interval(table, "alpha") == [
+    assert with_interval(table, "alpha") == [
         "80+ (5.11 to 80+)",
         "6.00 (5.11 to 80+)",
         "\u2013",

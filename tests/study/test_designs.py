@@ -12,9 +12,9 @@ import specklestat as sst
 from specklestat.io.manifest import read_manifest
 from specklestat.study.design import Design
 from specklestat.study.findings import Findings
-from specklestat.study.measures import Measure
 from specklestat.study.settings import StudySettings
 from specklestat.study.wording import NO_SUBJECTS, overview
+from specklestat.toolkit.study_step import Measure
 
 SUBJECT = np.arange(24) // 2
 TWICE = np.arange(24) % 2

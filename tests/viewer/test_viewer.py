@@ -13,8 +13,8 @@ from matplotlib.backend_bases import MouseEvent
 import specklestat as sst
 from specklestat.io.dispatch import ENDINGS
 from specklestat.toolkit.widgets.open_scan import OpenScan
-from specklestat.viewer.choices import MIXTURE, SPECTRAL, map_choices
 
+MIXTURE, SPECTRAL = "IVUS mixture", "spectral"
 pytestmark = pytest.mark.slow
 
 
@@ -27,7 +27,7 @@ def test_a_tumour_is_mapped_located_corrected_and_saved(panel, press, run, tmp_p
     assert np.ptp(screenshot(panel, "map")[..., :3], axis=-1).mean() > 5
     (shown,) = panel.map.layers("map")
     assert shown.get_value((58, 12), world=True) < 0.8 < shown.get_value((35, -5), world=True)
-    assert "diagnoses): 1." in press(panel.lesions, "Locate")
+    assert "diagnoses): 1." in press(panel.tab("Lesions"), "Locate")
     assert "after selection" in panel.region.status.text()
     located = panel.region.region.statistics["samples"]
     paint(panel.viewer.layers["candidates"], (72, 12), 1, 60)
@@ -46,17 +46,17 @@ def test_a_tumour_is_mapped_located_corrected_and_saved(panel, press, run, tmp_p
 def test_the_liver_is_found_and_clicks_outline_a_lesion(panel, press):
     scan, truth = sst.simulate.liver(rng=0)
     opened = show(panel, scan)
-    assert "cyst or vessel" in press(panel.lesions, "Find liver")
+    assert "cyst or vessel" in press(panel.tab("Lesions"), "Find liver")
     assert panel.viewer.layers["liver"].get_value((80, 10), world=True) == 1
     panel.viewer.layers.remove("candidates")
-    press(panel.lesions, "Next lesion")
+    press(panel.tab("Lesions"), "Next lesion")
 
     def click(place, *modifiers):
         event = SimpleNamespace(
             position=place, pos=np.zeros(2), button=1, modifiers=modifiers, type="mouse_press"
         )
         for callback in panel.viewer.mouse_drag_callbacks:
-            if getattr(callback, "__self__", None) is panel.lesions:
+            if getattr(callback, "__self__", None) is panel.tab("Lesions"):
                 list(callback(panel.viewer, event))
         settle(panel)
         return panel.viewer.layers["candidates"]
@@ -68,10 +68,12 @@ def test_the_liver_is_found_and_clicks_outline_a_lesion(panel, press):
 
 
 def test_every_map_is_the_librarys_and_is_made_off_this_thread(panel, monkeypatch):
-    envelope, threads, make = scenes.speckle(), set(), OpenScan.maps
-    monkeypatch.setattr(OpenScan, "maps", lambda *a: threads.add(threading.get_ident()) or make(*a))
+    envelope, threads, make = scenes.speckle(), set(), OpenScan.analyse
+    monkeypatch.setattr(
+        OpenScan, "analyse", lambda *a: threads.add(threading.get_ident()) or make(*a)
+    )
     show(panel, sst.as_scan(envelope, kind="envelope"))
-    for name in sorted(map_choices().keys() - {MIXTURE, SPECTRAL}):
+    for name in sorted(panel.map.methods.keys() - {MIXTURE, SPECTRAL}):
         panel.map.method.setCurrentText(name)
         settle(panel)
         (layer,) = panel.map.layers("map")
@@ -133,8 +135,8 @@ def test_plaque_is_painted_learnt_and_classified(panel, press, run, tmp_path):
     run("simulate", "artery", "-o", tmp_path)
     scan, truth = sst.read(tmp_path / "scan.nc"), sst.load(tmp_path / "truth.nc").labels.values
     opened = show(panel, scan)
-    assert "Paint at least" in press(panel.plaque, "Train")
-    assert "Train or open" in press(panel.plaque, "Classify")
+    assert "Paint at least" in press(panel.tab("Plaque"), "Train")
+    assert "Train or open" in press(panel.tab("Plaque"), "Classify")
     panel.map.method.setCurrentText(MIXTURE)
     screenshot(panel, "mixture")
     assert panel.map.variable.count() == 4
@@ -144,11 +146,11 @@ def test_plaque_is_painted_learnt_and_classified(panel, press, run, tmp_path):
     panel.viewer.layers.selection.active = layer
     press(panel.labels, "Save", tmp_path / "labels.nc")
     assert np.mean(sst.read_mask(tmp_path / "labels.nc", scan) == truth) > 0.99
-    assert "ready" in press(panel.plaque, "Train")
-    press(panel.plaque, "Classify")
+    assert "ready" in press(panel.tab("Plaque"), "Train")
+    press(panel.tab("Plaque"), "Classify")
     screenshot(panel, "classified")
     assert np.mean((panel.viewer.layers["classified"].data == layer.data)[layer.data > 0]) > 0.9
-    press(panel.plaque, "Save model", tmp_path / "model.json")
+    press(panel.tab("Plaque"), "Save model", tmp_path / "model.json")
     run(
         "ivus", "classify", tmp_path / "scan.nc", "--model", tmp_path / "model.json", "-o", tmp_path
     )
@@ -157,10 +159,10 @@ def test_plaque_is_painted_learnt_and_classified(panel, press, run, tmp_path):
     (tmp_path / "study.csv").write_text("file,labels\nscan.nc,labels.nc")
     run("ivus", "train", tmp_path / "study.csv", "-o", tmp_path / "trained")
     assert (tmp_path / "trained/model.json").read_text() == (tmp_path / "model.json").read_text()
-    press(panel.vessel, "Find")
-    opened.contours.outlines.radii[:, 1] = np.nan
-    assert press(panel.plaque, "Classify").startswith("No plaque was classified. No wall")
-    assert panel.plaque.status.failed and len(panel.plaque.layers("classified")) == 1
+    press(panel.tab("Contours"), "Find")
+    opened.editors["contours.xml"].outlines.radii[:, 1] = np.nan
+    assert press(panel.tab("Plaque"), "Classify").startswith("No plaque was classified. No wall")
+    assert panel.tab("Plaque").status.failed and len(panel.tab("Plaque").layers("classified")) == 1
 
 
 @pytest.mark.parametrize("cartesian", [True, False])
@@ -170,32 +172,34 @@ def test_a_dragged_contour_changes_the_numbers(panel, press, tmp_path, cartesian
         grey = sst.scan_convert(sst.ivus.log_compress(sst.ivus.polar_envelope(scan)), size=320)
         scan = sst.as_scan(grey.fillna(0).values, kind="bmode", pitch=0.025, sample_spacing=0.025)
     opened = show(panel, scan)
-    panel.tabs.setCurrentIndex(panel.tools.index(panel.vessel))
-    assert "Find first" in press(panel.vessel, "Save XML")
-    press(panel.vessel, "Find")
-    before = opened.contours.table
+    panel.tabs.setCurrentIndex(panel.tools.index(panel.tab("Contours")))
+    assert "Find first" in press(panel.tab("Contours"), "Save XML")
+    press(panel.tab("Contours"), "Find")
+    before = opened.editors["contours.xml"].table
     pd.testing.assert_frame_equal(before, sst.ivus.measure(scan, sst.ivus.contours(scan))[0])
-    clicked = panel.vessel.areas.transData.transform((1.5 if before.position_mm[1] > 0 else 3, 1))
-    canvas = panel.vessel.canvas
+    clicked = panel.tab("Contours").areas.transData.transform(
+        (1.5 if before.position_mm[1] > 0 else 3, 1)
+    )
+    canvas = panel.tab("Contours").canvas
     canvas.callbacks.process("button_press_event", MouseEvent("", canvas, *clicked))
     settle(panel)
-    assert panel.vessel.status.text().startswith("Frame 3")
+    assert panel.tab("Contours").status.text().startswith("Frame 3")
     grips = panel.viewer.layers["contour handles"]
     places, middle = grips.data.copy(), (np.array(opened.grid.shape) - 1) / 2
     places[:5] = middle + 0.5 * (places[:5] - middle)
     grips.data = places
     screenshot(panel, f"contours-{cartesian}")
-    after = opened.contours.table
+    after = opened.editors["contours.xml"].table
     assert grips.data[4] == pytest.approx(places[4], abs=1)
     assert (after.lumen_area < 0.95 * before.lumen_area).tolist() == [0, 0, 0, 1, 0]
-    assert f"area {after.lumen_area[3]:.2f} in frame 3" in panel.vessel.status.text()
-    press(panel.vessel, "Save XML", path := tmp_path / "mine.xml")
+    assert f"area {after.lumen_area[3]:.2f} in frame 3" in panel.tab("Contours").status.text()
+    press(panel.tab("Contours"), "Save XML", path := tmp_path / "mine.xml")
     saved = sst.ivus.measure(scan, sst.ivus.contours(scan, lumen=path, wall=path))[0]
     np.testing.assert_allclose(saved.lumen_area, after.lumen_area, rtol=0.005)
     grips.data = places[1:]
     assert len(grips.data) == len(places)
-    press(panel.vessel, "Open XML", path)
-    assert set(opened.contours.table.wall) == {"given"}
+    press(panel.tab("Contours"), "Open XML", path)
+    assert set(opened.editors["contours.xml"].table.wall) == {"given"}
 
 
 def test_a_picture_is_shown_but_not_measured(panel):
@@ -211,3 +215,13 @@ def test_the_plugin_offers_its_panel_and_every_format(panel):
     patterns = PluginManifest.from_distribution("specklestat").contributions.readers[0]
     assert {f"*{ending}" for ending in ENDINGS} <= set(patterns.filename_patterns)
     assert type(panel.viewer.window.add_plugin_dock_widget("specklestat")[1]) is type(panel)
+
+
+def test_a_subject_from_another_package_is_offered(installed_subject, panel):
+    show(panel, sst.as_scan(scenes.speckle(), kind="envelope"))
+    panel.map.method.setCurrentText("snr")
+    panel.map.controls["side"].setText("65")
+    panel.map.controls["side"].editingFinished.emit()
+    settle(panel)
+    (layer,) = panel.map.layers("map")
+    assert layer.name == "Speckle SNR" and np.nanmedian(layer.data) == pytest.approx(1.91, abs=0.08)

@@ -201,10 +201,10 @@ def test_the_users_colours_stay_from_frame_to_frame(panel):
 
 def test_a_click_during_a_search_leaves_the_buttons_working(panel):
     show(panel, linear(scenes.speckle(np.where(scenes.rounded_square(), 0.6, 1))))
-    panel.lesions.buttons["Locate"].click()
-    panel.lesions.point([tuple(panel.viewer.layers[0].extent.world.mean(axis=0))])
+    panel.tab("Lesions").buttons["Locate"].click()
+    panel.tab("Lesions").point([tuple(panel.viewer.layers[0].extent.world.mean(axis=0))])
     settle(panel)
-    assert all(button.isEnabled() for button in panel.lesions.buttons.values())
+    assert all(button.isEnabled() for button in panel.tab("Lesions").buttons.values())
 
 
 def test_a_bright_border_does_not_spoil_the_laws_of_a_lumen():
@@ -212,7 +212,9 @@ def test_a_bright_border_does_not_spoil_the_laws_of_a_lumen():
 
     scan, truth = sst.simulate.artery(rng=1)
     opened = OpenScan(scan)
-    region = opened.region(0, opened.grid.shown(truth.labels.values) == 1)
+    from specklestat.viewer.region_section import measure_region
+
+    region = measure_region(opened, 0, opened.grid.shown(truth.labels.values) == 1)
     (law,) = (each for each in region.laws.values() if each.name == "homodyned-k")
     assert law.parameters["alpha"] > 2 and sst.ks_distance(region.amplitudes, law) < 0.02
 
@@ -236,14 +238,14 @@ def test_a_map_that_does_not_fit_gets_the_wider_scale(panel):
 
 def test_despeckling_is_shown_on_the_scans_own_grey_scale(panel):
     show(panel, scan := linear(scenes.speckle()))
-    panel.despeckle.method.setCurrentText("nonlocal")
+    panel.tab("Despeckle").method.setCurrentText("nonlocal")
     settle(panel)
     before, after = panel.viewer.layers[0].data, panel.viewer.layers["despeckled"].data
     decibels = 20 * np.log10(sst.despeckle(scan) / scan).values
     bright = (before > 100) & (before < 255)
     change = (after.astype(float) - before)[bright]
     np.testing.assert_allclose(change, decibels[bright] * 255 / 60, atol=1.01)
-    panel.despeckle.method.setCurrentText("none")
+    panel.tab("Despeckle").method.setCurrentText("none")
     assert "despeckled" not in panel.viewer.layers
 
 
@@ -276,7 +278,7 @@ def test_a_volume_is_mapped_whole_and_seen_from_the_side(panel):
 def test_a_volume_is_searched_as_the_library_does(panel, press):
     m = np.where(scenes.rounded_square(), 0.6, 1)
     show(panel, scan := linear(np.array([scenes.speckle(m, seed=n) for n in range(4)])))
-    panel.lesions.volume.setChecked(True)
-    press(panel.lesions, "Locate")
+    panel.tab("Lesions").volume.setChecked(True)
+    press(panel.tab("Lesions"), "Locate")
     found = panel.viewer.layers["candidates"].data
     assert found.any() and np.array_equal(found, sst.locate(scan, volume=True).labels)

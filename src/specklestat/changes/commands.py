@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from specklestat.changes import report as comparing
+from specklestat.changes import report
 from specklestat.changes.comparing import Comparing
 from specklestat.core.errors import InputError
 from specklestat.engine.frames import Frames
@@ -34,6 +34,6 @@ def compare(
     followed = whole if after is None else read_whole(after, **reading)
     later = Frames.of(followed.picked(frames), **preparing)
     analysis = Comparing(before=Frames.of(earlier, **preparing), after=later)
-    with out.recording(later, comparing.FILES) as recording:
-        table = comparing.compare_recording(recording, analysis)
-    echo_table(comparing.summary(table))
+    with out.recording(later, report.FILES) as recording:
+        table = report.compare_recording(recording, analysis)
+    echo_table(report.summary(table))

@@ -28,7 +28,7 @@ from specklestat.changes.measures import (
 from specklestat.changes.shadows import find_lost_echo, is_darker
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.kernels.smoothing import smooth
-from specklestat.engine.analysis import Analysis, Fields, Output, Scale, number
+from specklestat.engine.analysis import OUTLINE, Analysis, Fields, Output, Scale, number
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.scan.acquisition import Acquisition, is_picture
@@ -54,7 +54,13 @@ _OF_BMODE = {
     "gain_grey": number("change of gain at mid depth, in grey levels"),
 }
 _OF_ANY_SCAN = {
-    "changed": Output("zones that changed significantly, without shadows", dtype=bool),
+    "changed": Output(
+        "zones that changed significantly, without shadows",
+        dtype=bool,
+        outline=OUTLINE,
+        layer="changed",
+        note_if_empty="No zone changed significantly.",
+    ),
     "zones": Output("label of each zone, from 1 for the largest", dtype=np.uint8),
     "shadow": Output("acoustic shadow that appeared or disappeared", dtype=bool),
     "zone_count": number("number of zones"),

@@ -5,14 +5,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from specklestat.changes.comparing import Comparing
+from specklestat.changes.methods import of_change
 from specklestat.core.arrays import Row
+from specklestat.engine.folder import REPORT
 from specklestat.io.tables import write_table
 from specklestat.report import charts, maps
 from specklestat.report.greys import brightest
 from specklestat.report.panels import Panels
-from specklestat.report.recording import REPORT, Recording
+from specklestat.report.recording import Recording
 from specklestat.report.sequences import Overview
+from specklestat.report.style import current_style
 from specklestat.scan.geometry import frame_thickness
+from specklestat.scan.history import recorded_settings
 
 _MAPS, _FIGURE, _TABLE = "change.nc", "change.png", "change.csv"
 FILES = (_MAPS, _FIGURE, _TABLE, REPORT)
@@ -29,7 +33,8 @@ def compare_recording(recording: Recording, analysis: Comparing) -> pd.DataFrame
     """Write `FILES`, and return the table: a row for each frame of the later scan."""
     frames, rows = recording.frames, []
     numbers = [name for name, each in analysis.outputs.items() if not each.dims]
-    overview = Overview(frames, maps.chief_scale("m_ratio"))
+    scale = analysis.OUTPUTS["m_ratio"].scale
+    overview = Overview(frames, scale and current_style().applied_to(scale))
     for outcome in recording.stream(analysis, _MAPS):
         row: Row = {"frame": outcome.frame.number, "reason": outcome.reason}
         if (fields := outcome.found) is not None:
@@ -71,7 +76,7 @@ def compare_recording(recording: Recording, analysis: Comparing) -> pd.DataFrame
             charts.time_courses(table, labels), "The zone from frame to frame.", name="zone"
         )
     report.frame(summary(table))
-    recording.finish(report)
+    recording.finish(report, of_change(recorded_settings(recording.result)))
     return table
 
 

@@ -1,7 +1,5 @@
-"""The table of commands. Each is imported, and gets its options, only when it is asked for."""
+"""The application. It lists the registered commands, and imports each only when it is called."""
 
-import atexit
-import gc
 import io
 import signal
 import sys
@@ -11,115 +9,78 @@ import typer
 from typer.core import TyperGroup
 
 from specklestat.core.version import __version__
+from specklestat.engine.registry import Command, collect
 
-# In the order of --help: each command's function in this package, and what it does.
-COMMANDS = {
-    "info": (
+_FRONT_COMMANDS = {
+    "info": Command(
         "specklestat.cli.info:info",
         "Say what a file holds, and what was guessed or assumed.",
+        "none",
     ),
-    "map": (
-        "specklestat.maps.commands:map_scan",
-        "Map a scan's speckle, and measure regions of it.",
-    ),
-    "spectral": (
-        "specklestat.spectra.commands:spectral",
-        "Map attenuation and backscatter against a phantom.",
-    ),
-    "locate": ("specklestat.lesions.commands:locate", "Outline candidate lesions."),
-    "compare": (
-        "specklestat.changes.commands:compare",
-        "Outline what changed between two scans, or in a recording.",
-    ),
-    "demo": (
-        "specklestat.papers.commands:demo",
-        "Simulate a liver and a diseased artery, and analyse both.",
-    ),
-    "despeckle": (
-        "specklestat.maps.commands:despeckle",
-        "Remove speckle from RF, an envelope or a B-mode picture.",
-    ),
-    "export": (
-        "specklestat.maps.commands:export",
-        "Write the B-mode, to draw masks on in another program.",
-    ),
-    "view": (
-        "specklestat.maps.commands:view",
+    "view": Command(
+        "specklestat.cli.viewing:view",
         "Look at a scan and its maps in a window, and draw regions.",
+        "none",
     ),
-    "batch": (
+    "export": Command(
+        "specklestat.cli.viewing:export",
+        "Write the B-mode, to draw masks on in another program.",
+        "none",
+    ),
+    # A study has its own options for figures, because its settings file and its workers need them.
+    "batch": Command(
         "specklestat.cli.batch:batch",
         "Analyse and test a whole study. Exits with 1 if a file failed.",
-    ),
-    "fit": (
-        "specklestat.papers.commands:fit",
-        "Rank the speckle models of one scan, or compare them in several.",
-    ),
-    "simulate": ("specklestat.papers.commands:simulate", "Simulate a scan whose truth is known."),
-    "reproduce": (
-        "specklestat.papers.commands:reproduce",
-        "Repeat the experiments of the papers on MKL and IVUS.",
-    ),
-    "ivus contours": (
-        "specklestat.ivus.commands:contours",
-        "Outline and measure the lumen and vessel of a pullback.",
-    ),
-    "ivus reconstruct": (
-        "specklestat.ivus.commands:reconstruct",
-        "Go from RF to the polar envelope and its picture.",
-    ),
-    "ivus map": (
-        "specklestat.ivus.commands:map_vessel",
-        "Map a speckle mixture's classes, without training.",
-    ),
-    "ivus classify": (
-        "specklestat.ivus.commands:classify",
-        "Classify and measure plaque with your own model.",
-    ),
-    "ivus train": (
-        "specklestat.ivus.commands:train",
-        "Train a plaque classifier on labelled frames.",
-    ),
-    "ivus evaluate": (
-        "specklestat.ivus.commands:evaluate",
-        "Cross-validate a plaque classifier by artery.",
+        "none",
     ),
 }
 
 
+def list_commands() -> dict[str, Command]:
+    """List every command by the words that call it, in the order of --help."""
+    return _FRONT_COMMANDS | collect("commands")
+
+
 class _OnDemand(TyperGroup):
+    """A group that imports a command, and builds its options, only when it is called."""
+
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
-        if (words := f"{ctx.info_name} {name}" if ctx.parent else name) in COMMANDS:
-            from specklestat.cli.building import built
+        words = f"{ctx.info_name} {name}" if ctx.parent else str(name)
+        if registered := list_commands().get(words):
+            from specklestat.cli.command_builder import build_command
 
-            command = built(*COMMANDS[words])
+            command = build_command(str(name), registered)
         return name, command, rest
 
 
-app = typer.Typer(
-    cls=_OnDemand,
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    epilog="Start with specklestat demo, or with specklestat info FILE. Each command has a --help.",
-)
-_ivus = typer.Typer(cls=_OnDemand, no_args_is_help=True, help="Intravascular ultrasound.")
-app.add_typer(_ivus, name="ivus")
-for _words, (_, _summary) in COMMANDS.items():
-    (_ivus if " " in _words else app).command(_words.split()[-1], help=_summary)(lambda: None)
+def build_app() -> typer.Typer:
+    """Create the application, with a placeholder for each command."""
+    app = typer.Typer(
+        cls=_OnDemand,
+        callback=_about,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        epilog="Start with specklestat demo or specklestat info FILE. Each command has a --help.",
+    )
+    groups = {"": app}
+    for name, summary in collect("command_groups").items():
+        groups[name] = typer.Typer(cls=_OnDemand, no_args_is_help=True, help=summary)
+        app.add_typer(groups[name], name=name)
+    for words, command in list_commands().items():
+        group, _, name = words.rpartition(" ")
+        groups[group].command(name, help=command.summary)(lambda: None)
+    return app
 
 
 def main() -> None:
     """Run the command line."""
-    # Imports make a million lasting objects, and sweeping those took a fifth of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     # A scheduler's time limit ends a run as Ctrl-C does, so that its unfinished files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not fit its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="specklestat")
+    build_app()(prog_name="specklestat")
 
 
 def _show_version(wanted: bool) -> None:
@@ -128,7 +89,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _about(
     _: Annotated[
         bool, typer.Option("--version", help="Show the version.", callback=_show_version)

@@ -1,5 +1,6 @@
 """The command for many scans."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,27 +10,30 @@ from specklestat.core.errors import as_flags
 from specklestat.core.settings import Given, Option
 from specklestat.engine.frame import Preparation
 from specklestat.report.style import FileStyle
-from specklestat.study import running
-from specklestat.study.settings import DesignSettings, StudySettings
+from specklestat.study import batch_run
+from specklestat.study.settings import DesignSettings, StudySettings, load_step_classes
 from specklestat.study.wording import UNEXPLAINED
-from specklestat.toolkit.options import (
-    Group,
-    Overwrite,
-    Preparing,
-    Reading,
-    Spectral,
-    WhichMap,
-    option,
-)
+from specklestat.toolkit.options import Group, Overwrite, Preparing, Reading, option
 from specklestat.toolkit.printing import echo_note, progress_bar
 
 _SHOWN_ERRORS = 10
 
 
 def _own_options() -> dict[str, Option]:
-    """Those of a study that --help shows under no other heading."""
+    """List the options of a study that --help shows under no other heading."""
     elsewhere = DesignSettings.options() | Preparation.options()
-    return {name: each for name, each in StudySettings.options().items() if name not in elsewhere}
+    own = {name: each for name, each in StudySettings.options().items() if name not in elsewhere}
+    choices = f"Also run any of {', '.join(load_step_classes())}."
+    return own | {"analyses": replace(own["analyses"], help=choices)}
+
+
+def _step_options() -> dict[str, Option]:
+    """List the options of every subject's step, each under the heading of the first that has it."""
+    options: dict[str, Option] = {}
+    for step in load_step_classes().values():
+        for name, each in step.options().items():
+            options.setdefault(name, replace(each, heading=step.HEADING))
+    return options
 
 
 def batch(
@@ -47,9 +51,8 @@ def batch(
     design: Annotated[
         Given, Group(DesignSettings.options, "The manifest's columns, and the tests")
     ],
-    which: WhichMap,
+    steps: Annotated[Given, Group(_step_options)],
     preparing: Preparing,
-    spectral: Spectral,
     reading: Reading,
     figures: Annotated[Given, Group(FileStyle.options, "Figures")],
     settings: Annotated[
@@ -63,7 +66,7 @@ def batch(
     overwrite: Overwrite = False,
 ) -> None:
     with progress_bar("scans") as progress:
-        table = running.batch(
+        table = batch_run.batch(
             scans if len(scans) > 1 else scans[0],
             output,
             settings=settings,
@@ -71,7 +74,7 @@ def batch(
             scheduler=scheduler,
             overwrite=overwrite,
             progress=progress,
-            **study | design | which | preparing | spectral | reading | figures,
+            **study | design | steps | preparing | reading | figures,
         )
     for note in table.attrs["notes"]:
         echo_note(note)

@@ -1,19 +1,35 @@
-"""The error that users can act on."""
+"""The error that users can act on, and the way in which messages name options.
 
-import re
-from collections.abc import Collection, Iterator
+A message writes an option in backticks, as `name=` or `name=value`, which is how Python takes it.
+Each other front spells that markup in its own way: the command line shows ``--name value``, and
+the viewer shows the caption of a control.
+"""
+
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple, Self
 
-OPTION = re.compile(r"`(\w+)=([^`]*)`")
-_flags: ContextVar[Collection[str] | None] = ContextVar("flags", default=None)
+_command_flags: ContextVar[Collection[str] | None] = ContextVar("flags", default=None)
+
+
+class OptionMention(NamedTuple):
+    """An option that a message names, with the value that it suggests, if any."""
+
+    name: str
+    value: str
 
 
 class InputError(ValueError):
-    """The data or an option cannot be used. The message names the cause and the fix.
+    """The data or an option cannot be used. The message names the cause and the fixes.
 
-    Messages write an option as `name=` or `name=value`, in backticks; the command line
-    shows that as ``--name value``.
+    Parameters
+    ----------
+    cause : str
+        What is wrong, in one or more sentences.
+    *fixes : str
+        The alternative ways to put it right, each as an imperative sentence. The command line and
+        the viewer leave out a fix that needs an option which they do not offer.
 
     Examples
     --------
@@ -32,9 +48,18 @@ class InputError(ValueError):
         alternatives = [f"Or {fix[0].lower()}{fix[1:]}" for fix in self.fixes[1:]]
         return " ".join([self.cause, *self.fixes[:1], *alternatives])
 
+    def with_usable_fixes(self, is_offered: Callable[[OptionMention], bool]) -> Self:
+        """Return the same error without the fixes that name only options which are not offered."""
+        usable = [
+            fix
+            for fix in self.fixes
+            if not (options := find_options(fix)) or any(map(is_offered, options))
+        ]
+        return type(self)(self.cause, *usable)
+
 
 class NoDataError(InputError):
-    """A frame holds too little to analyse. In a stack, that frame alone is left missing."""
+    """A frame or a region holds too little to analyse."""
 
 
 def check_option(name: str, value: object, valid: Collection[str]) -> None:
@@ -44,59 +69,67 @@ def check_option(name: str, value: object, valid: Collection[str]) -> None:
 
 
 def shape_text(shape: tuple[int, ...]) -> str:
-    """A shape as people write it: 1024 x 256."""
+    """Write a shape as people do, such as 1024 x 256."""
     return " x ".join(map(str, shape))
+
+
+def find_options(message: str) -> list[OptionMention]:
+    """List the options that a message names."""
+    return [part for part in _parse_markup(message) if isinstance(part, OptionMention)]
+
+
+def spell_options(message: str, spell: Callable[[OptionMention], str]) -> str:
+    """Write a message with its options spelt as one front takes them."""
+    parts = _parse_markup(message)
+    return "".join(spell(part) if isinstance(part, OptionMention) else part for part in parts)
+
+
+def _parse_markup(message: str) -> Iterator[str | OptionMention]:
+    """Split a message into its plain text and its options."""
+    while True:
+        text, opening, rest = message.partition("`")
+        quoted, closing, after = rest.partition("`")
+        name, equals, value = quoted.partition("=")
+        if closing and equals and name.isidentifier():
+            yield from (text, OptionMention(name, value))
+            message = after
+        elif opening:
+            yield text + opening
+            message = rest
+        else:
+            yield text
+            return
 
 
 @contextmanager
 def offering(flags: Collection[str]) -> Iterator[None]:
-    """The span of a command that has only these flags."""
-    token = _flags.set(flags)
+    """Declare the flags of the command that runs inside this block."""
+    token = _command_flags.set(flags)
     try:
         yield
     finally:
-        _flags.reset(token)
+        _command_flags.reset(token)
 
 
-def as_flags(message: str) -> str:
-    """A message's `usable_advice`, with its options written as the command line takes them.
+def as_flags(message: str | InputError) -> str:
+    """Word a message or an error for the command line.
 
-    Where an option that the running command lacks cannot be left out, it is a plain word.
+    An option that the running command lacks is written as plain words.
     """
-    return OPTION.sub(_as_flag, usable_advice(message))
+    if isinstance(message, InputError):
+        message = str(message.with_usable_fixes(_is_flag_offered))
+    return spell_options(message, _spell_as_flag)
 
 
-def usable_advice(message: str) -> str:
-    """A message without advice that rests on an option which is not on offer.
-
-    That is a later sentence, or an alternative after ", or".
-    """
-    cause, *advice = re.split(r"(?<=\.) (?=[A-Z`])", message)
-    usable = filter(_can_be_followed, map(_usable_alternatives, advice))
-    return " ".join([cause, *usable])
+def _flag_of(option: OptionMention) -> str:
+    return ("--no-" if option.value == "False" else "--") + option.name.replace("_", "-")
 
 
-def _usable_alternatives(sentence: str) -> str:
-    alternatives = sentence.removesuffix(".").split(", or ")
-    usable = list(filter(_can_be_followed, alternatives))
-    if usable == alternatives or not usable:
-        return sentence
-    text = ", or ".join(usable) + "." * sentence.endswith(".")
-    return text if usable[0] == alternatives[0] else text[0].upper() + text[1:]
+def _is_flag_offered(option: OptionMention) -> bool:
+    offered = _command_flags.get()
+    return offered is None or _flag_of(option) in offered
 
 
-def _can_be_followed(advice: str) -> bool:
-    options = list(OPTION.finditer(advice))
-    return not options or any(map(_flag_of, options))
-
-
-def _flag_of(option: re.Match[str]) -> str | None:
-    """None if the running command lacks it."""
-    flag = ("--no-" if option[2] == "False" else "--") + option[1].replace("_", "-")
-    offered = _flags.get()
-    return flag if offered is None or flag in offered else None
-
-
-def _as_flag(option: re.Match[str]) -> str:
-    name = _flag_of(option) or option[1].replace("_", " ")
-    return name if option[2] in ("", "True", "False") else f"{name} {option[2]}"
+def _spell_as_flag(option: OptionMention) -> str:
+    name = _flag_of(option) if _is_flag_offered(option) else option.name.replace("_", " ")
+    return name if option.value in ("", "True", "False") else f"{name} {option.value}"

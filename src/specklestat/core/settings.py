@@ -19,6 +19,7 @@ class Option:
     type: type = str  # what its text is read as
     default: object = None
     adds: bool = False  # it is a list, so on a command line it may be given several times
+    heading: str | None = None  # in --help, in place of that of its group
 
 
 def setting(default: Any, help: str, metavar: str | None = None, type: type = str) -> Any:

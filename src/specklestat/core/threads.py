@@ -2,15 +2,20 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from functools import cache, partial
+from itertools import islice
 from queue import SimpleQueue
-from threading import Thread
-from typing import TypeVar
+from threading import Lock, Thread
+from typing import Generic, TypeVar
 
 from specklestat.core.errors import InputError
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
+_ITEMS_PER_THREAD = 2  # in flight, so that no thread waits while the caller uses a result
 _chosen: int | None = None
 
 
@@ -100,6 +105,52 @@ def run_each(task: Callable[[Item], object], items: Sequence[Item]) -> None:
         raise
     if errors:
         raise errors[0]
+
+
+class _Job(Generic[Result]):
+    """A call that the first free thread makes."""
+
+    def __init__(self, call: Callable[[], Result]) -> None:
+        self.future: Future[Result] = Future()
+        self._call, self._claim = call, Lock()
+
+    def claim(self) -> bool:
+        """Reserve the job. Only the first caller succeeds."""
+        return self._claim.acquire(blocking=False)
+
+    def run(self, caught: type[BaseException] = BaseException) -> None:
+        """Make the call, unless another thread has claimed it."""
+        if self.claim():
+            try:
+                self.future.set_result(self._call())
+            except caught as error:
+                self.future.set_exception(error)
+
+
+def map_in_parallel(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield the result of `task` for each item, in order, with a few items in flight.
+
+    The pool works ahead while the caller uses a result. While the next result is not ready, the
+    calling thread works too.
+    """
+    count, source = thread_count(), iter(items)
+    jobs: deque[_Job[Result]] = deque()
+    try:
+        while True:
+            for item in islice(source, _ITEMS_PER_THREAD * count - len(jobs)):
+                jobs.append(job := _Job(partial(task, item)))
+                # The first job is left to this thread, so that a lone item has the whole pool.
+                if count > 1 and len(jobs) > 1:
+                    _pool(count - 1).put(job.run)
+            if not jobs:
+                return
+            for job in jobs:
+                if not jobs[0].future.done():
+                    job.run(Exception)
+            yield jobs.popleft().future.result()
+    finally:
+        for job in jobs:
+            job.claim()  # Nobody wants these results any more.
 
 
 def run_spans(task: Callable[[int, int], object], length: int, span: int) -> None:

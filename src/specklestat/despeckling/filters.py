@@ -1,6 +1,6 @@
 """Despeckling by any method."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, NamedTuple
@@ -135,6 +135,7 @@ def despeckling_frames(
 class Despeckling(Analysis):
     """The settings of `despeckle`."""
 
+    NAME = "despeckle"
     OUTPUTS: ClassVar = {DESPECKLED: Output("despeckled amplitude or grey level", is_scan=True)}
     method: str = setting(METHODS[0], f"One of {', '.join(METHODS)}.", "NAME")
     strength: float | None = setting(None, "For nonlocal: above 1 smooths more.", "FACTOR", float)
@@ -168,7 +169,7 @@ class Despeckling(Analysis):
     def reach(self) -> int:
         return REACH if self.volume else 0
 
-    def passes(self, frames: Iterable[Frame]) -> Sequence[Pass]:
+    def passes(self) -> Sequence[Pass]:
         def keep(frame: Frame) -> None:
             is_linear = frame.recipe.acquisition.kind != "bmode"
             found = FilteredSlice.of(frame.amplitude, self._alone(frame), is_linear=is_linear)

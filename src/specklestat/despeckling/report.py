@@ -13,15 +13,18 @@ from PIL import Image
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.despeckling.filters import DESPECKLED, Despeckling
+from specklestat.despeckling.methods import of_despeckling
 from specklestat.despeckling.pictures import surround
 from specklestat.despeckling.quality import anatomy_lost, measuring_regions, quality
 from specklestat.engine.analysis import Fields, Scale
+from specklestat.engine.folder import REPORT
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.report.greys import as_bytes, brightest, grey_scale
 from specklestat.report.panels import Panels
-from specklestat.report.recording import REPORT, Recording
+from specklestat.report.recording import Recording
 from specklestat.report.sequences import Overview
+from specklestat.scan.history import recorded_settings
 from specklestat.scan.labels import mask_at
 from specklestat.signal.conversion import DRAWING_SIZE, Raster
 from specklestat.signal.echo import with_echo_only
@@ -63,7 +66,7 @@ def despeckle_recording(
     report.text("Any blur raises looks and contrast, so weigh them against the anatomy lost.")
     report.frame(table)
     overview.describe(report)
-    recording.finish(report)
+    recording.finish(report, of_despeckling(recorded_settings(recording.result)))
     return table
 
 

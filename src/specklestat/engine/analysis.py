@@ -1,6 +1,6 @@
-"""What an analysis declares, so that the runner, stored results and figures need know no more."""
+"""What an analysis declares, so that the runner, stored results and figures can treat all alike."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,15 +9,16 @@ import numpy as np
 from specklestat.core.arrays import Row
 from specklestat.core.settings import Settings
 from specklestat.engine.frame import Frame
+from specklestat.engine.registry import Classes
 from specklestat.scan.model import DEPTH, LINE
 from specklestat.signal.samples import Envelope
 
-Fields = dict[str, Any]  # one frame's arrays and numbers, by the names of the outputs
+Fields = dict[str, Any]  # One frame's arrays and numbers, by the names of the outputs.
 
 
 @dataclass(frozen=True)
 class Scale:
-    """How a map is coloured. Limits that are None follow the data."""
+    """The colour scale of a map. A limit that is None follows the data."""
 
     label: str
     low: float | None = None
@@ -25,80 +26,93 @@ class Scale:
     colours: str = "viridis"
     log: bool = False
     ticks: tuple[float, ...] | None = None
-    extend: str = "neither"  # the ends at which values may lie beyond the limits
-    nearest: bool = False  # it holds classes, which must not be interpolated
-    wider: "Scale | None" = None  # for a map that does not fit within the limits
+    extend: str = "neither"  # The ends at which values may lie beyond the limits.
+    nearest: bool = False  # The map holds classes, which must not be interpolated.
+    wider: "Scale | None" = None  # The scale for a map that does not fit within the limits.
 
 
 PROBABILITY = Scale("probability", 0, 1, "magma")
+OUTLINE = "#19e65a"  # The usual colour of a region's outline.
 
 
 @dataclass(frozen=True)
 class Output:
-    """One variable of a result, described as the CF conventions ask."""
+    """One variable of a result: its description by the CF conventions, and how it is drawn."""
 
     long_name: str
-    scale: Scale | None = None  # without one, it is not drawn
+    scale: Scale | None = None  # Without a colour scale, it is not drawn as a map.
     units: str = "1"
-    dims: tuple[str, ...] = (DEPTH, LINE)  # for one frame
+    dims: tuple[str, ...] = (DEPTH, LINE)  # The dimensions of one frame's value.
     dtype: type = np.float32
-    summarised: bool = False  # region tables give its median
-    is_scan: bool = False  # it holds amplitudes or grey levels, and not estimates
-    length: int | None = None  # of its one dimension, if the scan has no such dimension
+    summarised: bool = False  # Region tables give its median.
+    is_scan: bool = False  # It holds amplitudes or grey levels, and not estimates.
+    length: int | None = None  # The length of its one dimension, if the scan lacks that dimension.
+    outline: str | None = None  # The colour in which a mask is outlined.
+    is_main: bool = False  # This mask is the result, so over a scan no map is drawn with it.
+    classes: Classes | None = None
+    layer: str | None = None  # The viewer's layer that shows a mask.
+    note: str = ""  # What the viewer says of a result that has this variable.
+    note_if_empty: str = ""  # What the viewer says if this mask holds nothing.
 
 
 def number(long_name: str, units: str = "1") -> Output:
-    """An output with one value for each frame."""
+    """Declare an output with one value for each frame."""
     return Output(long_name, units=units, dims=(), dtype=np.float64)
 
 
 class Pass(NamedTuple):
-    """A step that leaves what it finds in `Frame.notes`. It sees `reach` frames to each side."""
+    """A step that every frame takes before the analysis. It stores its result in `Frame.notes`."""
 
     step: Callable[[Frame], object]
-    reach: int = 0
+    reach: int = 0  # How many frames on each side it needs in `Frame.neighbours`.
+    in_order: bool = False  # It remembers earlier frames, so frames must come one at a time.
 
 
 @dataclass(kw_only=True)
 class Analysis(Settings):
-    """A function of one frame. A subclass's fields are its settings."""
+    """A function of one frame. The fields of a subclass are its settings."""
 
-    OUTPUTS: ClassVar[Mapping[str, Output]] = {}  # all that it can give, the chief one first
-    in_order: ClassVar[bool] = False  # it remembers earlier frames, so they are taken one by one
+    NAME: ClassVar[str]  # Results record it, and a `Subject` lists the outputs under it.
+    OUTPUTS: ClassVar[Mapping[str, Output]] = {}  # All that it can give, with the main map first.
+    in_order: ClassVar[bool] = False  # `run` depends on earlier frames, so none run in parallel.
 
     @property
     def reach(self) -> int:
-        """The frames to each side that it wants in `Frame.neighbours`."""
+        """How many frames on each side `run` needs in `Frame.neighbours`."""
         return 0
 
     @property
     def pools_slices(self) -> bool:
-        """Whether it takes the frames for the slices of one volume."""
+        """Whether it treats the frames as the slices of one volume."""
         return bool(getattr(self, "volume", False))
 
     @property
     def outputs(self) -> Mapping[str, Output]:
-        """What it gives with these settings."""
+        """The variables that it gives with these settings."""
         return self.OUTPUTS
 
     @property
     def uses_cell(self) -> bool:
-        """Whether results depend on the resolution cell, and so record it."""
+        """Whether its results depend on the resolution cell, and so must record it."""
         return False
 
     @property
     def recorded(self) -> dict[str, object]:
-        """The settings as results record them."""
+        """The settings, as results record them."""
         return {name: getattr(self, name) for name in self.options()}
 
-    def passes(self, frames: Iterable[Frame]) -> Sequence[Pass]:
-        """What must be done to every frame, and to its neighbours, before it is run."""
+    def passes(self) -> Sequence[Pass]:
+        """Create the steps that precede `run`.
+
+        Each run over a source calls this anew. State that lasts from frame to frame therefore
+        belongs in these steps, and not among the settings.
+        """
         return ()
 
     def run(self, frame: Frame) -> Fields:
-        """Each output for one frame. `NoDataError` leaves that frame alone without a result."""
+        """Compute each output for one frame. An `InputError` leaves that frame without a result."""
         raise NotImplementedError
 
     def region_measures(self, region: Envelope) -> Row:
-        """Columns of its own for a region's row, if it has any."""
+        """Compute any columns of its own for a region's row."""
         return {}

@@ -1,117 +1,211 @@
-"""An output folder that gets all of a run's files or none, and loses none of the user's."""
+"""The guard of an output folder. The folder gets all of a run's files or none, and loses nothing.
 
+A ledger in the folder holds a digest of each file that specklestat wrote there. Only such a file is
+ever replaced, and only if nobody has edited it and the present run does not read it.
+"""
+
+import hashlib
+import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from specklestat.core.errors import InputError
-from specklestat.engine.ownership import LEDGER, Ledger, is_input, is_of_first_release
+from specklestat.core.inputs import noted_inputs
+from specklestat.io.dispatch import files_of
 
-SCRATCH = ".partial-specklestat"
-# What comes with every report. Its figures are not known until it is made.
+REPORT = "report.html"
+# These come with every report. The names of its figures are not known until it is made.
 FIGURES, METHODS, BIBLIOGRAPHY = "figures", "methods.txt", "methods.bib"
-_REPORT = "report.html"
+SCRATCH = ".partial-specklestat"
+LEDGER = ".specklestat.json"
+_LEDGER_VERSION = 2  # Version 1 lacks "study".
 _LOCK = ".specklestat.lock"
-_FIRST_RELEASE_RESULTS = "results-0.1.0"
+_CHOOSE_ANOTHER = "Choose another `output=`."
+
+
+@dataclass(frozen=True)
+class StudyIdentity:
+    """What tells one study from another, so that a study can resume without `overwrite`."""
+
+    scans: list[str]  # The real paths of its scans.
+    manifest: str  # The real path of its manifest. It is empty if the scans were listed otherwise.
+
+    def continues(self, earlier: "StudyIdentity") -> bool:
+        """Whether this is the earlier study, perhaps with rows added or removed."""
+        if self.manifest != earlier.manifest or set(self.scans).isdisjoint(earlier.scans):
+            return False
+        # A file that does not exist, such as a misspelt one, counts for neither study.
+        before, now = (set(filter(os.path.isfile, each.scans)) for each in (earlier, self))
+        return before <= now or (now <= before and bool(self.manifest))
+
+
+class Ledger:
+    """The record of what specklestat wrote in a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.digests: dict[str, list[str]] = {}
+        self.study: StudyIdentity | None = None  # The study that wrote the report, if one did.
+        with suppress(OSError, ValueError, KeyError):  # Without a readable ledger, nothing is ours.
+            stored = json.loads((folder / LEDGER).read_bytes())
+            self.digests = stored["files"]
+            self.study = StudyIdentity(**stored["study"]) if stored.get("study") else None
+
+    def wrote(self, name: str) -> bool:
+        """Whether this file is there, and is still as specklestat wrote it."""
+        path = self.folder / name
+        return name in self.digests and path.is_file() and digest(path) in self.digests[name]
+
+    def require_replaceable(self, names: Sequence[str], *, overwrite: bool) -> None:
+        """Refuse to write these files if that would replace any that must stay."""
+        folder = self.folder
+        taken = [name for name in names if os.path.lexists(folder / name)]
+        if inputs := [name for name in taken if _is_input(folder / name)]:
+            raise InputError(
+                f"The results would replace {folder / inputs[0]}, which this run reads.",
+                _CHOOSE_ANOTHER,
+            )
+        if foreign := [name for name in taken if not self.wrote(name)]:
+            raise InputError(
+                f"{folder} already holds {', '.join(foreign)}, which specklestat has no record of "
+                "writing, or which changed since. Not even `overwrite=True` replaces such a file.",
+                "Move it away.",
+                _CHOOSE_ANOTHER,
+            )
+        if taken and not overwrite:
+            raise InputError(
+                f"{folder} already holds {', '.join(taken)} of another study or command.",
+                "Choose another folder.",
+                "Replace them with `overwrite=True`.",
+            )
+        for name in taken:
+            _move(folder / name, folder / name)  # On Windows, this fails if the file is open.
+
+    def record(self, files: dict[str, Path], study: StudyIdentity | None, scratch: Path) -> None:
+        """Enter files that are about to move in. Those that they replace stay ours meanwhile."""
+        for name, path in files.items():
+            replaced = [digest(self.folder / name)] if self.wrote(name) else []
+            self.digests[name] = [digest(path), *replaced]
+        if REPORT in files:
+            self.study = study
+        stored = {
+            "format_version": _LEDGER_VERSION,
+            "files": self.digests,
+            "study": self.study and vars(self.study),
+        }
+        (scratch / LEDGER).write_text(json.dumps(stored), encoding="utf-8")
+        (scratch / LEDGER).replace(self.folder / LEDGER)
 
 
 @contextmanager
-def output_folder(folder: Path, names: Sequence[str], *, overwrite: bool) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` when the block ends without an error.
+def output_folder(
+    folder: Path,
+    names: Sequence[str],
+    *,
+    overwrite: bool,
+    certain: Sequence[str] | None = None,
+    study: StudyIdentity | None = None,
+) -> Iterator[Path]:
+    """Yield a scratch folder whose files move into `folder` if the block ends without an error.
 
-    `names` are all the files that the run may write. `overwrite` replaces only what an earlier
-    run wrote. It also removes that run's other files among `names`, so that two never mix.
-    A report brings its methods and its figures with it.
+    Parameters
+    ----------
+    names
+        All the files that the run may write. A report brings its methods and figures with it.
+    overwrite
+        Replace what an earlier run wrote. That run's other files among `names` are removed too,
+        so that the results of two runs never mix.
+    certain
+        The files to check before the work begins. By default these are all `names`, or with
+        `overwrite` only those that the run reads. The others are checked when they are written.
+    study
+        The study that is running. It may replace its own earlier results without `overwrite`.
     """
-    if _REPORT in names:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file.", "Give a folder with `output=`.")
+    if REPORT in names:
         names = [*names, METHODS, BIBLIOGRAPHY]
-    require_free(folder, [name for name in names if is_input(folder / name)], overwrite=overwrite)
-    with _scratch_in(folder) as scratch:
-        if not overwrite:
-            require_free(folder, names, overwrite=False)
+    # Another study may run for hours, so a study does not wait for its turn.
+    with _lock_scratch(folder, wait=study is None) as scratch:
+        ledger = Ledger(folder)
+        overwrite = overwrite or bool(study and ledger.study and study.continues(ledger.study))
+        if certain is None:
+            certain = [name for name in names if not overwrite or _is_input(folder / name)]
+        ledger.require_replaceable(certain, overwrite=overwrite)
         new, old = scratch / "new", scratch / "old"
         new.mkdir()
         yield new
-        ledger = Ledger(folder)
-        if _REPORT in names:
-            names = [*names, *_figures(new, ledger)]
+        if REPORT in names:
+            names = [*names, *_list_figures(new, ledger)]
         written = [name for name in names if (new / name).exists()]
-        require_free(folder, written, overwrite=overwrite)
-        leaving = [name for name in names if ledger.wrote(name) and not is_input(folder / name)]
-        # What is left in the way is in a folder of 0.1.0. It may be the user's, so it is kept.
-        kept = [name for name in written if name not in leaving and (folder / name).exists()]
-        ledger.add({name: new / name for name in written}, scratch)
+        ledger.require_replaceable(written, overwrite=overwrite)
+        leaving = [name for name in names if ledger.wrote(name) and not _is_input(folder / name)]
+        ledger.require_replaceable(leaving, overwrite=overwrite)
+        ledger.record({name: new / name for name in written}, study, scratch)
         _move_all(
             [(folder / name, old / name) for name in leaving]
-            + [(folder / name, folder / _FIRST_RELEASE_RESULTS / name) for name in kept]
             + [(new / name, folder / name) for name in written]
         )
 
 
-def _figures(new: Path, ledger: Ledger) -> list[str]:
-    """The figures of this report and of the one that it replaces."""
+def digest(path: Path) -> str:
+    """Compute the SHA-256 of a file's contents."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_input(path: Path) -> bool:
+    """Whether the present run reads this file, under any name, or as a sidecar."""
+    if not path.exists():
+        return False
+    for given in noted_inputs():
+        with suppress(OSError, ValueError):  # The input is missing, or is no valid path.
+            if any(path.samefile(each) for each in files_of(given)):
+                return True
+    return False
+
+
+def _list_figures(new: Path, ledger: Ledger) -> list[str]:
+    """List the figures of this report and of the one that it replaces."""
     earlier = {Path(name).name for name in ledger.digests if name.startswith(f"{FIGURES}/")}
     present = {path.name for path in new.glob(f"{FIGURES}/*")}
     return [f"{FIGURES}/{name}" for name in sorted(earlier | present)]
 
 
-def require_free(folder: Path, names: Sequence[str], *, overwrite: bool) -> None:
-    """Refuse to write these files if that would replace any that must stay."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder with `output=`.")
-    taken, ledger = [name for name in names if os.path.lexists(folder / name)], Ledger(folder)
-    if inputs := [name for name in taken if is_input(folder / name)]:
-        raise InputError(
-            f"The results would replace {folder / inputs[0]}, which this run reads. Choose "
-            "another `output=`."
-        )
-    foreign = [name for name in taken if not ledger.wrote(name)]
-    if foreign and not _can_keep_aside(folder):
-        raise InputError(
-            f"{folder} already holds {', '.join(foreign)}, which specklestat has no record of "
-            "writing, or which changed since. Not even `overwrite=True` replaces such a file. "
-            "Move it away, or choose another `output=`."
-        )
-    if taken and not overwrite:
-        raise InputError(
-            f"{folder} already holds {', '.join(taken)}. Choose another folder, or replace them "
-            "with `overwrite=True`."
-        )
-    for name in taken:
-        _move(folder / name, folder / name)  # on Windows, this fails if the file is open
-
-
-def _can_keep_aside(folder: Path) -> bool:
-    return is_of_first_release(folder) and not (folder / _FIRST_RELEASE_RESULTS).exists()
-
-
 @contextmanager
-def _scratch_in(folder: Path) -> Iterator[Path]:
-    """An empty folder for one run at a time. A run that fails leaves no new folder behind.
+def _lock_scratch(folder: Path, *, wait: bool) -> Iterator[Path]:
+    """Yield an empty folder for one run at a time. A run that fails leaves no new folder behind.
 
-    It is not from `tempfile`, whose folders are private: on Windows, files that are moved out of
-    one keep its rights.
+    The folder does not come from `tempfile`, whose folders are private: on Windows, a file that is
+    moved out of one keeps those access rights.
     """
-    made = [each for each in (folder, *folder.parents) if not each.exists()]
+    created = [each for each in (folder, *folder.parents) if not each.exists()]
     scratch, lock = folder / SCRATCH, folder / _LOCK
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(lock):  # it goes with the process, however that ends
-            shutil.rmtree(scratch, ignore_errors=True)  # what a killed run left
+        # The system releases the lock when the process ends, however it ends.
+        with FileLock(lock, timeout=-1 if wait else 0):
+            shutil.rmtree(scratch, ignore_errors=True)  # A killed run may have left one.
             scratch.mkdir()
             try:
                 yield scratch
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {folder}.", "Wait for it.", _CHOOSE_ANOTHER
+        ) from None
     finally:
         with suppress(OSError):
             if not (folder / LEDGER).exists() and not scratch.exists():
                 lock.unlink(missing_ok=True)
-                for each in made:
+                for each in created:
                     each.rmdir()
 
 
@@ -135,5 +229,6 @@ def _move(source: Path, target: Path) -> None:
     except PermissionError:
         raise InputError(
             f"{source.name} cannot be replaced: it is open in another program, such as Excel, or "
-            "is protected. Close it, and run this again. No result was changed."
+            "is protected. No result was changed.",
+            "Close it, and run this again.",
         ) from None

@@ -80,6 +80,7 @@ class Frame:
     number: int = 0  # in its recording, of which the stack may be a part
     neighbours: Sequence["Frame"] = ()  # in order, itself included; see `Analysis.reach`
     notes: dict[type, Any] = field(default_factory=dict)  # what earlier passes found, by its type
+    fault: InputError | None = None  # why it could not be read; its values are then blank
 
     def noted_nearby(self, kind: type[Note]) -> dict[int, Note]:
         """The notes of this kind that passes left in its neighbours, by their lag from it."""

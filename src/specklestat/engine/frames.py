@@ -1,8 +1,8 @@
 """Any input as frames, and their results as a labelled dataset."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +12,23 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
-from specklestat.core.errors import NoDataError
-from specklestat.engine.analysis import Analysis, Fields, Output, number
+from specklestat.core.errors import InputError
+from specklestat.engine.analysis import Analysis, Fields
 from specklestat.engine.frame import Frame, Preparation, Recipe, Screening
-from specklestat.engine.runner import Found, Outcome, run
+from specklestat.engine.runner import (
+    Found,
+    Outcome,
+    analyse_frame,
+    attempt,
+    list_outputs,
+    run,
+    run_analysis,
+)
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.coordinates import coordinates
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.guess import require_plain_envelope
-from specklestat.scan.history import provenance
+from specklestat.scan.history import ANALYSIS, provenance
 from specklestat.scan.labels import checked_mask
 from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan, check_layout, labelled, plain_array
 from specklestat.scan.stacks import blank, dask_fields, wide_enough
@@ -28,11 +36,6 @@ from specklestat.signal.detection import Detector, band_edges, detector
 
 REASON = "reason"
 _REASON_TEXT = np.dtype("U1000")  # with objects, saving a lazy result would compute it twice
-CELL = {
-    "cell_samples": number("resolution cell along the beam, in samples"),
-    "cell_lines": number("resolution cell across the beam, in lines"),
-}
-_NO_ECHO = {"no_echo": Output("left out for holding no echo", dtype=bool)}
 _CONVENTIONS = {"Conventions": "CF-1.11"}
 
 
@@ -116,7 +119,12 @@ class Frames:
         return Frame(values, self.recipe, position, self.numbers[position])
 
     def __iter__(self) -> Iterator[Frame]:
-        return (self[position] for position in range(len(self)))
+        for position, number in enumerate(self.numbers):
+            try:
+                yield self[position]
+            except InputError as error:  # One corrupt frame of a file must not end the run.
+                values = blank(self.geometry.shape, self.values.dtype)
+                yield Frame(values, self.recipe, position, number, fault=error)
 
     def each(self, analyse: Callable[[Frame], Found]) -> Iterator[Outcome[Found]]:
         """Every frame's outcome under a plain function."""
@@ -128,11 +136,7 @@ class Frames:
 
     def outcomes(self, analysis: Analysis) -> Iterator[Outcome[Fields]]:
         """Every frame's outcome under an analysis."""
-        analyse = partial(frame_fields, analysis)
-        frames: Iterable[Frame] = self
-        for step, reach in analysis.passes(self):
-            frames = (outcome.frame for outcome in run(frames, step, reach=reach))
-        return run(frames, analyse, in_order=analysis.in_order, reach=analysis.reach)
+        return run_analysis(self, analysis)
 
     def analysed(self, analysis: Analysis) -> xr.Dataset:
         """The results for every frame. One that cannot be analysed is missing, with its reason.
@@ -144,8 +148,6 @@ class Frames:
             return self._analysed_lazily(self.scan, analysis)
         if self.stacked:
             return self._analysed_stack(analysis)
-        if independent:  # the runner would add a twentieth to the time of a window map
-            return self.dataset(analysis, frame_fields(analysis, self[0]))
         [outcome] = self.outcomes(analysis)
         return self.dataset(analysis, outcome.found or {})
 
@@ -154,7 +156,7 @@ class Frames:
         sizes = dict(zip((DEPTH, LINE), self.geometry.shape, strict=True))
         return {
             name: (tuple(each.length or sizes[dim] for dim in each.dims), np.dtype(each.dtype))
-            for name, each in _outputs(analysis, self.recipe).items()
+            for name, each in list_outputs(analysis, self.recipe).items()
         }
 
     def _analysed_lazily(self, scan: xr.DataArray, analysis: Analysis) -> xr.Dataset:
@@ -162,7 +164,7 @@ class Frames:
             name: (shape, wide_enough(dtype, scan.dtype))
             for name, (shape, dtype) in self._layout(analysis).items()
         }
-        analyse = partial(_fields_or_reason, analysis, self.recipe)
+        analyse = partial(_analyse_block, analysis, self.recipe)
         fields = dask_fields(scan, analyse, layout | {REASON: ((), _REASON_TEXT)})
         reasons = fields.pop(REASON)
         return self.dataset(analysis, fields, reasons if self.stacked else None)
@@ -188,9 +190,9 @@ class Frames:
         preparation, lead = self.recipe.preparation, () if reasons is None else (FRAME,)
         shared = {"cell": preparation.cell_size, "exclude": preparation.exclude}
         settings = analysis.recorded | shared | {"masked": self.recipe.mask is not None}
-        attrs = self.facts.attrs | provenance(settings)
-        of_map, variables = self.facts.map_attrs, {}
-        for name, output in _outputs(analysis, self.recipe).items():
+        attrs = self.facts.attrs | provenance(settings) | {ANALYSIS: analysis.NAME}
+        of_map, variables = self.facts.map_attrs | {ANALYSIS: analysis.NAME}, {}
+        for name, output in list_outputs(analysis, self.recipe).items():
             own = {"long_name": output.long_name, "units": output.units}
             own_attrs = own | (attrs if output.is_scan else of_map)
             variables[name] = (lead + output.dims, fields[name], own_attrs)
@@ -199,47 +201,14 @@ class Frames:
             coords[REASON] = xr.Variable(lead, reasons, {"long_name": "why a frame has no result"})
         users = {} if self.scan is None else Acquisition().written_to(self.scan).attrs
         attrs = users | attrs | _CONVENTIONS
-        return xr.Dataset(variables, coords, attrs) if coords else _plain_dataset(variables, attrs)
+        return xr.Dataset(variables, coords, attrs)
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table of results, with a column that says so if they are approximate."""
         return table.assign(approximate=True) if self.facts.approximate else table
 
 
-def frame_fields(analysis: Analysis, frame: Frame) -> Fields:
-    """An analysis's results for one frame, with the cell that they used and what was left out."""
-    fields, outputs = analysis.run(frame), _outputs(analysis, frame.recipe)
-    if CELL.keys() <= outputs.keys():
-        fields |= dict(zip(CELL, frame.envelope.cell.size, strict=True))
-    return fields | {name: frame.envelope.no_echo for name in _NO_ECHO if name in outputs}
-
-
-def _plain_dataset(variables: Mapping[str, Any], attrs: dict[str, Any]) -> xr.Dataset:
-    """A dataset of (dims, values, attrs) without coordinates.
-
-    Filling a blank one spares xarray's merge, which takes a fifth of the time of a window map.
-    """
-    layout = tuple((name, dims, np.shape(values)) for name, (dims, values, _) in variables.items())
-    dataset = _blank_dataset(layout).copy(data={name: each[1] for name, each in variables.items()})
-    for name, variable in dataset.variables.items():
-        variable.attrs = variables[str(name)][2]
-    dataset.attrs = attrs
-    return dataset
-
-
-@lru_cache(maxsize=16)
-def _blank_dataset(layout: tuple[tuple[str, tuple[str, ...], tuple[int, ...]], ...]) -> xr.Dataset:
-    return xr.Dataset({name: (dims, np.broadcast_to(0, shape)) for name, dims, shape in layout})
-
-
-def _outputs(analysis: Analysis, recipe: Recipe) -> Mapping[str, Output]:
-    if recipe.preparation.exclude:
-        return {**analysis.outputs, **CELL, **_NO_ECHO}
-    return {**analysis.outputs, **CELL} if analysis.uses_cell else analysis.outputs
-
-
-def _fields_or_reason(analysis: Analysis, recipe: Recipe, values: Array, position: int) -> Fields:
-    try:
-        return frame_fields(analysis, Frame(values, recipe, position)) | {REASON: ""}
-    except NoDataError as error:
-        return {REASON: str(error)}
+def _analyse_block(analysis: Analysis, recipe: Recipe, values: Array, position: int) -> Fields:
+    """Analyse one frame of a Dask array, and return its fields with the reason for any failure."""
+    outcome = attempt(partial(analyse_frame, analysis), Frame(values, recipe, position))
+    return (outcome.found or {}) | {REASON: outcome.reason}

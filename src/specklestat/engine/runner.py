@@ -1,31 +1,59 @@
-"""The one loop over frames."""
+"""The one loop over frames. Its source may be any iterable, and needs no length."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Generic, TypeVar
 
-from specklestat.core.errors import NoDataError
-from specklestat.core.threads import run_each, thread_count
-from specklestat.engine.frame import Frame
+from specklestat.core.errors import InputError, NoDataError
+from specklestat.core.threads import map_in_parallel
+from specklestat.engine.analysis import Analysis, Fields, Output, number
+from specklestat.engine.frame import Frame, Recipe
 
 Found = TypeVar("Found")
 Next = TypeVar("Next")
 
+CELL = {
+    "cell_samples": number("resolution cell along the beam, in samples"),
+    "cell_lines": number("resolution cell across the beam, in lines"),
+}
+_NO_ECHO = {"no_echo": Output("left out for holding no echo", dtype=bool)}
+
 
 @dataclass
 class Outcome(Generic[Found]):
-    """What was found in a frame, or why nothing was."""
+    """What was found in a frame, or the error that says why nothing was."""
 
     frame: Frame
     found: Found | None = None
-    reason: str = ""
+    error: InputError | None = None
+
+    @property
+    def reason(self) -> str:
+        """Why the frame has no result. It is empty if the frame has one."""
+        return "" if self.error is None else str(self.error)
 
     def then(self, measure: Callable[[Frame, Found], Next]) -> "Outcome[Next]":
-        """The outcome of a further step, which a frame without a result skips."""
+        """Apply a further step to the result. A frame without a result skips it."""
         found = None if self.found is None else measure(self.frame, self.found)
-        return Outcome(self.frame, found, self.reason)
+        return Outcome(self.frame, found, self.error)
+
+
+def run_analysis(
+    frames: Iterable[Frame], analysis: Analysis, *, one_by_one: bool = False
+) -> Iterator[Outcome[Fields]]:
+    """Yield every frame's outcome under an analysis, after the passes that it asks for.
+
+    With `one_by_one`, no frame is read before it is needed. That suits a live source, whose next
+    frame may not exist yet.
+    """
+    for step, reach, in_order in analysis.passes():
+        outcomes = _attempt_each(frames, step, in_order or one_by_one, reach)
+        frames = (outcome.frame for outcome in outcomes)
+    analyse = partial(analyse_frame, analysis)
+    return run(frames, analyse, in_order=analysis.in_order or one_by_one, reach=analysis.reach)
 
 
 def run(
@@ -35,41 +63,63 @@ def run(
     in_order: bool = False,
     reach: int = 0,
 ) -> Iterator[Outcome[Found]]:
-    """Every frame's outcome, in order, with only a few frames in memory.
+    """Yield every frame's outcome under a function, in order, with only a few frames in memory.
 
-    Frames are analysed in parallel unless `in_order`. If none gives a result, the first one's
-    `NoDataError` is raised at the end.
+    Frames are analysed in parallel unless `in_order`. A frame that cannot be used keeps its
+    `InputError` and stops nothing. If no frame gives a result, the first error is raised last.
     """
-
-    def attempt(outcome: Outcome[Found]) -> None:
-        try:
-            outcome.found = analyse(outcome.frame)
-        except NoDataError as error:
-            outcome.reason = str(error)
-        outcome.frame.neighbours = ()  # or each frame would keep all before it in memory
-
-    waiting, first_reason, any_found = _with_neighbours(frames, reach), "", False
-    at_once = 1 if in_order else thread_count()
-    batch: list[Outcome[Found]]
-    while batch := [Outcome(frame) for frame in islice(waiting, at_once)]:
-        run_each(attempt, batch)
-        for outcome in batch:
-            first_reason = first_reason or outcome.reason
-            any_found = any_found or not outcome.reason
-            yield outcome
-    if not any_found:
-        raise NoDataError(first_reason)
+    first_error, has_result = None, False
+    for outcome in _attempt_each(frames, analyse, in_order, reach):
+        first_error = first_error or outcome.error
+        has_result = has_result or outcome.error is None
+        yield outcome
+    if not has_result:
+        raise first_error or NoDataError("There are no frames to analyse.")
 
 
-def _with_neighbours(frames: Iterable[Frame], reach: int) -> Iterator[Frame]:
-    waiting = iter(frames)
+def _attempt_each(
+    frames: Iterable[Frame], analyse: Callable[[Frame], Found], in_order: bool, reach: int
+) -> Iterator[Outcome[Found]]:
+    apply = map if in_order else map_in_parallel
+    return apply(partial(attempt, analyse), _attach_neighbours(frames, reach))
+
+
+def attempt(analyse: Callable[[Frame], Found], frame: Frame) -> Outcome[Found]:
+    """Analyse one frame, and keep an `InputError` as its outcome."""
+    try:
+        if frame.fault is not None:
+            return Outcome(frame, error=frame.fault)
+        return Outcome(frame, analyse(frame))
+    except InputError as error:
+        return Outcome(frame, error=error.with_traceback(None))  # A traceback holds arrays.
+    finally:
+        frame.neighbours = ()  # Otherwise each frame would keep all earlier ones in memory.
+
+
+def _attach_neighbours(frames: Iterable[Frame], reach: int) -> Iterator[Frame]:
+    source = iter(frames)
     behind: deque[Frame] = deque(maxlen=reach)
-    ahead = deque(islice(waiting, reach))
+    ahead = deque(islice(source, reach))
     while True:
-        ahead.extend(islice(waiting, 1))
+        ahead.extend(islice(source, 1))
         if not ahead:
             return
         frame = ahead.popleft()
         frame.neighbours = (*behind, frame, *ahead)
         behind.append(frame)
         yield frame
+
+
+def list_outputs(analysis: Analysis, recipe: Recipe) -> Mapping[str, Output]:
+    """List an analysis's own outputs, and those that the runner adds to them."""
+    if recipe.preparation.exclude:
+        return {**analysis.outputs, **CELL, **_NO_ECHO}
+    return {**analysis.outputs, **CELL} if analysis.uses_cell else analysis.outputs
+
+
+def analyse_frame(analysis: Analysis, frame: Frame) -> Fields:
+    """Run an analysis on one frame, and add the resolution cell and the samples without echo."""
+    fields, outputs = analysis.run(frame), list_outputs(analysis, frame.recipe)
+    if CELL.keys() <= outputs.keys():
+        fields |= dict(zip(CELL, frame.envelope.cell.size, strict=True))
+    return fields | {name: frame.envelope.no_echo for name in _NO_ECHO if name in outputs}

@@ -18,7 +18,8 @@ from specklestat.io.contents import require_room
 from specklestat.io.failures import reading_errors
 from specklestat.scan.acquisition import Acquisition
 
-FORMAT_VERSION = 2  # 1 lacks the CF attributes, the coordinates in mm and `reason`
+# Format 1 lacks the CF attributes, the coordinates in mm and `reason`. Format 2 lacks `analysis`.
+FORMAT_VERSION = 3
 _HDF5_OVERHEAD = 2**19  # bytes for headers and indices; our results have under 100 kB of them
 _TEXT_BYTES = 1024  # for each text, such as a frame's reason
 _ZEROS = bytes(2**20)

@@ -11,7 +11,7 @@ import xarray as xr
 
 from specklestat.core.settings import Given
 from specklestat.io.reading import read
-from specklestat.ivus import plaque_report as ivus
+from specklestat.ivus import plaque_report
 from specklestat.ivus.contouring import Contouring, outlined
 from specklestat.ivus.model import PlaqueModel
 from specklestat.ivus.outlines import Outlines
@@ -52,12 +52,15 @@ class ModelOptions:
 def reconstruct(
     file: ScanFile,
     out: OutputOptions,
-    how: Annotated[Given, Group(ivus.Reconstruction.options)],
+    how: Annotated[Given, Group(plaque_report.Reconstruction.options)],
     reading: Reading,
 ) -> None:
     scan = as_pullback(read(file, **reading))
-    with out.folder(ivus.RECONSTRUCTION_FILES) as folder, progress_bar("frames") as progress:
-        ivus.reconstruct(scan, folder, progress, ivus.Reconstruction(**how))
+    with (
+        out.folder(plaque_report.RECONSTRUCTION_FILES) as folder,
+        progress_bar("frames") as progress,
+    ):
+        plaque_report.reconstruct(scan, folder, progress, plaque_report.Reconstruction(**how))
 
 
 @dataclass(frozen=True)
@@ -127,8 +130,10 @@ def classify(
 def train(
     manifest: Manifest, out: OutputOptions, model: ModelOptions, reading: Reading, view: View = None
 ) -> None:
-    with out.folder(ivus.TRAINING_FILES) as folder:
-        ivus.train(model.classifier(), *ivus.labelled_scans(manifest, reading, view), folder)
+    with out.folder(plaque_report.TRAINING_FILES) as folder:
+        plaque_report.train(
+            model.classifier(), *plaque_report.labelled_scans(manifest, reading, view), folder
+        )
 
 
 def evaluate(
@@ -139,8 +144,8 @@ def evaluate(
     view: View = None,
     folds: Annotated[int, typer.Option(help="Groups of arteries to hold out.", metavar="N")] = 5,
 ) -> None:
-    with out.folder(ivus.EVALUATION_FILES) as folder:
-        labelled = ivus.labelled_scans(manifest, reading, view)
-        result = ivus.evaluate(model.classifier(), *labelled, folder, folds)
+    with out.folder(plaque_report.EVALUATION_FILES) as folder:
+        labelled = plaque_report.labelled_scans(manifest, reading, view)
+        result = plaque_report.evaluate(model.classifier(), *labelled, folder, folds)
     echo_table(result.recall.rename_axis("recall").reset_index())
     typer.echo(f"Balanced accuracy per pixel: {result.balanced_accuracy:.3f}")

@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 
 from specklestat.core.arrays import Array, Row
 from specklestat.ivus.outlines import Outlines
-from specklestat.ivus.tissue_figures import TISSUE_KEY, TISSUE_STYLE, add_key
+from specklestat.ivus.tissue_figures import TISSUE_KEY, TISSUE_STYLE
 from specklestat.ivus.views import View, round_resampled
 from specklestat.report.charts import chart
 from specklestat.report.document import cell_text
+from specklestat.report.drawing import add_key
 from specklestat.report.sequences import jpeg
 from specklestat.signal.conversion import resample
 

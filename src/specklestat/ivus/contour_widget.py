@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from specklestat.core.errors import InputError
 from specklestat.ivus import contour_figures as figures
 from specklestat.ivus.contour_editor import HANDLES, EditedContours
+from specklestat.ivus.subject import TISSUE_LABELS
 from specklestat.ivus.summary import summarise
 from specklestat.report.document import cell_text
 from specklestat.scan.acquisition import Acquisition
@@ -25,8 +26,19 @@ _MARGINS = {"left": 0.16, "right": 0.98, "bottom": 0.17, "top": 0.98, "hspace": 
 _HANDLE_SIZE = 0.018  # of the picture's side
 
 
+_FILE_NAME = "contours.xml"
+
+
+def find_editor(opened: OpenScan) -> EditedContours | None:
+    """Return a scan's contours, if they have been found."""
+    editor = opened.editors.get(_FILE_NAME)
+    return editor if isinstance(editor, EditedContours) else None
+
+
 class VesselSection(Section):
     """Finds the contours of the selected scan, and shows those of the frame on the slider."""
+
+    hides_region = True
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__("Contours", viewer)
@@ -46,7 +58,7 @@ class VesselSection(Section):
         opened = self.opened
         known = Acquisition.of(opened and opened.scan)
         self.setVisible(known.geometry == "ivus" or known.kind == "bmode")
-        edited = opened and opened.contours
+        edited = opened and find_editor(opened)
         if edited and self.shows_frames != self._in_plane:
             self._in_plane = self.shows_frames
             for role in (CURVES, GRIPS):  # flat layers would be drawn across any other view
@@ -60,14 +72,14 @@ class VesselSection(Section):
 
     def _find(self) -> None:
         opened = self.required_scan()
-        if opened.contours:
+        if find_editor(opened):
             raise InputError("This scan has its contours. To start anew, open it again.")
         self.run(partial(EditedContours, opened.scan), partial(self._hold, opened))
 
     def _hold(self, opened: OpenScan, edited: EditedContours) -> None:
-        opened.contours = edited
-        if self._layer(opened, layers.TISSUE_LABELS) is None:
-            self.show_layer(layers.labels_layer(opened, opened.blank(), layers.TISSUE_LABELS))
+        opened.editors[_FILE_NAME], opened.is_ivus = edited, True
+        if self._layer(opened, TISSUE_LABELS) is None:
+            self.show_layer(layers.labels_layer(opened, opened.blank(), TISSUE_LABELS))
         size = _HANDLE_SIZE * min(opened.grid.shape)
         self.viewer.add_shapes(name=CURVES, ndim=2, **layers.owned(opened, 2, CURVES))
         grips = self.viewer.add_points(
@@ -78,7 +90,7 @@ class VesselSection(Section):
         self._show(redraw=True)
 
     def _required(self) -> EditedContours:
-        if (edited := self.required_scan().contours) is None:
+        if (edited := find_editor(self.required_scan())) is None:
             raise InputError("Press Find first.")
         return edited
 
@@ -88,7 +100,7 @@ class VesselSection(Section):
             self.run(partial(edited.read, path), lambda _: self._show(redraw=True))
 
     def _save(self) -> None:
-        self.save_as("contours.xml", self._required().write)
+        self.save_as(_FILE_NAME, self._required().write)
 
     def _layer(self, opened: OpenScan, role: str) -> Any:
         return next(iter(layers.layers_of(self.viewer, role, opened)), None)
@@ -97,7 +109,7 @@ class VesselSection(Section):
         edited, position = self._shown
         if self._placing or event.action not in ("changed", "added", "removed"):
             return
-        if edited and edited is opened.contours and position is not None:
+        if edited and edited is find_editor(opened) and position is not None:
             before, after = edited.handles(position), event.source.data
             if before.shape == after.shape:  # else a handle was added or deleted, which is undone
                 for handle in np.flatnonzero(~np.isclose(before, after, atol=0.01).all(axis=1)):
@@ -113,7 +125,7 @@ class VesselSection(Section):
 
     def _show(self, *, redraw: bool) -> None:
         opened = self.opened
-        self._shown = (opened.contours, self.position(opened)) if opened else (None, None)
+        self._shown = (find_editor(opened), self.position(opened)) if opened else (None, None)
         edited, position = self._shown
         self.canvas.setVisible(bool(edited and self._cursors))
         if opened is None or edited is None or position is None:

@@ -119,6 +119,7 @@ def outlined(
 class Contouring(Analysis):
     """Contours that were found along the whole pullback, frame by frame on the scan's grid."""
 
+    NAME = "ivus"
     outlines: Outlines
 
     @property

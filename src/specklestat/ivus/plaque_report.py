@@ -11,6 +11,7 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.core.settings import Given, setting
 from specklestat.engine.analysis import Analysis, Fields, Output, Scale
+from specklestat.engine.folder import REPORT
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.io.manifest import read_manifest
@@ -20,6 +21,7 @@ from specklestat.io.tables import write_table
 from specklestat.ivus import chain, display
 from specklestat.ivus import tissue_figures as figures
 from specklestat.ivus.contour_figures import section
+from specklestat.ivus.methods import of_classifier
 from specklestat.ivus.outlines import Outlines
 from specklestat.ivus.polar import TISSUES
 from specklestat.ivus.pullback import Pullback, as_pullback
@@ -27,7 +29,7 @@ from specklestat.ivus.vessel import Tissues
 from specklestat.report import facts, methods
 from specklestat.report.document import Report
 from specklestat.report.panels import Panels
-from specklestat.report.recording import REPORT, Progress, Recording
+from specklestat.report.recording import Progress, Recording
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import frame_at
 
@@ -44,6 +46,7 @@ EVALUATION_FILES = ("per_pixel.csv", "per_plaque.csv", "confusion.png", REPORT)
 class Reconstruction(Analysis):
     """The settings of the chain. It is run on the reconstructed envelope, and adds its picture."""
 
+    NAME = "ivus"
     OUTPUTS: ClassVar = {
         "envelope": Output("polar envelope", is_scan=True),
         "bmode": Output("developed grey level"),
@@ -61,6 +64,7 @@ class Reconstruction(Analysis):
 
 
 class _Unwrapped(Analysis):
+    NAME = "ivus"
     OUTPUTS: ClassVar = {"bmode": Output("grey level from 0 to 1", is_scan=True)}
 
     def run(self, frame: Frame) -> Fields:
@@ -153,7 +157,7 @@ def train(
     report.table(
         [*classifier.get_params().items(), ("signal", model.kind), *model.acquisition.items()]
     )
-    report.methods(methods.of_classifier(classifier.get_params(), len(scans)))
+    report.methods(of_classifier(classifier.get_params(), len(scans)))
     report.save(folder / REPORT)
 
 
@@ -197,7 +201,7 @@ def evaluate(
     report.heading("Settings")
     report.table([*classifier.get_params().items(), ("folds", min(folds, result.arteries))])
     report.methods(
-        methods.of_classifier(classifier.get_params(), len(scans)),
+        of_classifier(classifier.get_params(), len(scans)),
         f"It was cross-validated by artery, in {min(folds, result.arteries)} folds.",
     )
     report.save(folder / REPORT)

@@ -11,21 +11,23 @@ import pandas as pd
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError, as_flags
 from specklestat.engine.analysis import Analysis, Fields
-from specklestat.engine.frames import frame_fields
-from specklestat.engine.runner import Outcome
+from specklestat.engine.folder import REPORT
+from specklestat.engine.runner import Outcome, analyse_frame
 from specklestat.io.tables import write_table
 from specklestat.ivus import contour_figures as figures
 from specklestat.ivus import tissue_figures as map_figures
 from specklestat.ivus.burden import Tables
 from specklestat.ivus.contouring import Contouring
 from specklestat.ivus.drawn import write_xml, xml_radii
+from specklestat.ivus.methods import of_vessel
 from specklestat.ivus.outlines import Outlines
 from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.sections import WIDEST_HIDDEN_ARC, agreement
 from specklestat.ivus.summary import summarise
 from specklestat.ivus.vessel import Bands, Tissues
 from specklestat.report.document import Report
-from specklestat.report.recording import MAPS, REPORT, Recording
+from specklestat.report.recording import MAPS, Recording
+from specklestat.scan.history import recorded_settings
 
 _SHARED = ("contours.xml", "frames.csv", "pullback.csv", "agreement.csv", "pullback.png", REPORT)
 CONTOUR_FILES = ("contours.nc", "contours.png", *_SHARED)
@@ -94,7 +96,7 @@ def analyse_pullback(
         results = summarise(table)
         write_table(pd.DataFrame([results.to_dict()]), folder / "pullback.csv")
         narrowest = frames[list(frames.numbers).index(results["mla_frame"])]
-        recording.show(narrowest, frame_fields(analysis, narrowest))
+        recording.show(narrowest, analyse_frame(analysis, narrowest))
         _describe_results(report, table, results)
     shown = recording.shown
     labels = recording.result["labels"].values if isinstance(analysis, Tissues) else None
@@ -110,7 +112,7 @@ def analyse_pullback(
     report.heading("Areas")
     report.text("Plaque is all between the lumen and the wall; burden is its share of the vessel.")
     report.frame(table.dropna(axis=1, how="all"))
-    recording.finish(report)
+    recording.finish(report, *of_vessel(recorded_settings(recording.result)))
     return Findings(table, results, means)
 
 

@@ -1,17 +1,18 @@
 """Figures of IVUS tissue classes and their probabilities."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib import colors
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
-from specklestat.engine.analysis import PROBABILITY
+from specklestat.engine.analysis import PROBABILITY, Output
+from specklestat.ivus.contour_figures import CONTOUR_COLOURS
 from specklestat.ivus.polar import TISSUES
+from specklestat.ivus.subject import CLASSIFIED
 from specklestat.report.charts import chart
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
@@ -24,19 +25,13 @@ TISSUE_COLOURS = {
     "calcified": "#ffffff",
 }
 TISSUE_KEY = {"indeterminate": "#8a6fa8", **TISSUE_COLOURS}  # in the order of the labels
+_MOST_COMPONENTS = 32  # More than any mixture of a frame has.
 TISSUE_STYLE: dict[str, Any] = {
     "cmap": colors.ListedColormap(list(TISSUE_KEY.values())),
     "vmin": -0.5,
     "vmax": 4.5,
     "interpolation": "nearest",
 }
-
-
-def add_key(axes: Axes, entries: dict[str, str]) -> None:
-    """Named colours under a panel."""
-    patches = [Patch(facecolor=c, edgecolor="grey", label=name) for name, c in entries.items()]
-    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14)}
-    axes.legend(handles=patches, ncols=3, fontsize=8.5, frameon=False, **place)
 
 
 def is_probability(name: str) -> bool:
@@ -74,3 +69,19 @@ def confusion(tables: dict[str, pd.DataFrame]) -> Figure:
         axes.set_yticks(range(len(table)), table.index)
         axes.set(title=title, xlabel="predicted", ylabel="labelled")
     return figure
+
+
+def list_outputs() -> dict[str, Output]:
+    """List how each variable that an IVUS analysis can give is drawn."""
+    tissues = {label: (name, TISSUE_COLOURS[name]) for label, name in TISSUES.items()}
+    note = "Components are bands of brightness, not tissues."
+    outputs = {"labels": Output("tissue", classes=tissues, layer=CLASSIFIED)}
+    for name, colour in CONTOUR_COLOURS.items():
+        outputs[name] = Output(name, outline=colour, is_main=True, layer=name)
+    # A classifier's "lumen" is a probability, and that of the contours is a mask.
+    outputs["lumen"] = replace(outputs["lumen"], scale=PROBABILITY)
+    for name in TISSUES.values():
+        outputs.setdefault(name, Output(name, PROBABILITY))
+    for number in range(1, _MOST_COMPONENTS + 1):
+        outputs[f"component_{number}"] = Output(f"component {number}", PROBABILITY, note=note)
+    return outputs

@@ -117,6 +117,7 @@ def vessel_maps(
 class Bands(Analysis):
     """The posteriors of each frame's own mixture, beside its contours."""
 
+    NAME = "ivus"
     pullback: Pullback
     outlines: Outlines
     mixture: Mixtures
@@ -151,6 +152,7 @@ class Bands(Analysis):
 class Classifying(Analysis):
     """A model's labels, and perhaps its probabilities, everywhere in the frame."""
 
+    NAME = "ivus"
     pullback: Pullback
     model: PlaqueModel
     probabilities: bool = True

@@ -8,7 +8,7 @@ import typer
 from specklestat.core.errors import as_flags
 from specklestat.core.settings import Given
 from specklestat.io.reading import read
-from specklestat.lesions import report as locating
+from specklestat.lesions import report
 from specklestat.lesions.figures import PLACED, with_sizes
 from specklestat.lesions.locating import Locating
 from specklestat.lesions.picture import picture_frames
@@ -40,10 +40,10 @@ def locate(
 ) -> None:
     scan = read(file, **reading)
     within, truth = mask_of(search, scan), mask_of(reference, scan, empty=True)
-    with out.recording(picture_frames(scan, **preparing), locating.FILES) as recording:
-        table = locating.locate_recording(recording, how, within, truth)
+    with out.recording(picture_frames(scan, **preparing), report.FILES) as recording:
+        table = report.locate_recording(recording, how, within, truth)
     if missing := table.attrs["without_liver"]:
-        typer.echo(as_flags(locating.without_liver_text(missing, len(recording.frames))))
+        typer.echo(as_flags(report.without_liver_text(missing, len(recording.frames))))
     if places := table.attrs["places"]:
         typer.echo("\n".join([*places, PLACED]))
     else:

@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from specklestat.core.arrays import Array
-from specklestat.engine.analysis import PROBABILITY, Scale
+from specklestat.engine.analysis import OUTLINE, PROBABILITY, Scale
 from specklestat.engine.frame import Frame
 from specklestat.lesions.findings import Reason
 from specklestat.lesions.hints import Hints
 from specklestat.lesions.locating import Locating
+from specklestat.maps.regions.display import with_interval
 from specklestat.report import maps
 from specklestat.report.document import Report
-from specklestat.report.drawing import OUTLINE
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 
@@ -162,7 +162,7 @@ def describe(
                 "out, so their differences are overstated."
             )
             names = "m", "around_m", "omega", "around_omega"
-            shown = shown.assign(**{name: maps.with_interval(table, name) for name in names})
+            shown = shown.assign(**{name: with_interval(table, name) for name in names})
             shown["contrast_db"] = table["contrast_db"]
         report.frame(shown)
     if not set_aside.empty:

@@ -1,7 +1,7 @@
 """Outlining candidate lesions."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.errors import InputError, check_option
 from specklestat.core.settings import setting
-from specklestat.engine.analysis import Analysis, Fields, Output, Pass
+from specklestat.engine.analysis import OUTLINE, PROBABILITY, Analysis, Fields, Output, Pass
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.lesions.examining import Examination
 from specklestat.lesions.findings import Reason, Region
 from specklestat.lesions.hints import Hints, Points
 from specklestat.lesions.picture import picture_frames
+from specklestat.lesions.subject import CANDIDATES, LIVER, SET_ASIDE
 from specklestat.maps.adaptive import maps_on_frame
 from specklestat.maps.nakagami import Nakagami
 from specklestat.maps.volume import REACH, slice_passes, volume_setting
@@ -113,12 +114,19 @@ def locate(
 class Locating(Analysis):
     """The settings of `locate`. It links each frame's regions to those of the last."""
 
+    NAME = "locate"
     OUTPUTS: ClassVar = {
-        "labels": Output("candidate region", dtype=np.uint16),
-        "probability": Output("score that a sample is in a candidate region"),
+        "labels": Output(
+            "candidate region", dtype=np.uint16, outline=OUTLINE, is_main=True, layer=CANDIDATES
+        ),
+        "probability": Output("score that a sample is in a candidate region", PROBABILITY),
         "score": Output("score of the candidate region that a sample is in"),
-        "set_aside": Output(f"why a region is no candidate: {_REASONS}", dtype=np.uint8),
-        "liver": Output("the liver, with its masses and vessels", dtype=bool),
+        "set_aside": Output(
+            f"why a region is no candidate: {_REASONS}", dtype=np.uint8, layer=SET_ASIDE
+        ),
+        "liver": Output(
+            "the liver, with its masses and vessels", dtype=bool, outline="#ffd23f", layer=LIVER
+        ),
         **{name: Nakagami.OUTPUTS[name] for name in _MAPS},
     }
     in_order = True
@@ -187,8 +195,8 @@ class Locating(Analysis):
     def reach(self) -> int:
         return REACH if self.volume else 0
 
-    def passes(self, frames: Iterable[Frame]) -> Sequence[Pass]:
-        return slice_passes(frames) if self.volume else ()
+    def passes(self) -> Sequence[Pass]:
+        return slice_passes() if self.volume else ()
 
     def run(self, frame: Frame) -> Fields:
         seen = Examination(frame, self.volume)

@@ -1,12 +1,6 @@
 """The part of a liver that a study of diffuse disease should measure."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Self
-
 import numpy as np
-import pandas as pd
-import xarray as xr
 from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Pair
@@ -14,17 +8,13 @@ from specklestat.core.errors import InputError, NoDataError
 from specklestat.core.kernels.parts import box_round, grown
 from specklestat.core.kernels.smoothing import local_mean
 from specklestat.engine.frame import Frame
-from specklestat.engine.frames import Frames
-from specklestat.io.masks import Regions, read_regions
+from specklestat.engine.roi import Roi
+from specklestat.io.masks import Regions
 from specklestat.lesions.examining import Examination
 from specklestat.lesions.findings import Reason
 from specklestat.lesions.picture import picture_frames
 from specklestat.scan.geometry import Geometry
 
-NAMED_REGIONS = {
-    "liver": "the liver without its capsule, vessels, masses and shadows",
-    "liver-box": "the parenchyma in a box of 30 by 30 mm, whose top is 20 mm under the capsule",
-}
 _CAPSULE, _MARGIN = 4.0, 1.5  # mm: left out under the liver's border, and round what lies in it
 _USUAL_DEPTH = 150.0  # mm: stands in for the frame's where that is unknown
 # The protocol of attenuation and backscatter studies, in mm. It states no width.
@@ -67,59 +57,25 @@ def liver_region(
     >>> bool(abs(tissue.m.item() - truth["m"].median()) < 0.03)
     True
     """
-    frames = picture_frames(scan, cell=cell, exclude=exclude)
-    return np.asarray(Roi.found(frames, "liver-box" if box else "liver").labels)
+    name = "liver-box" if box else "liver"
+    return np.asarray(find_liver_region(scan, name, cell=cell, exclude=exclude).labels)
 
 
-@dataclass(frozen=True)
-class Roi:
-    """The regions that a command measures: the user's own, one of `NAMED_REGIONS`, or none."""
-
-    regions: Regions | None = None
-    name: str | None = None  # if we found it
-    missing: dict[int, str] = field(default_factory=dict)  # why frames lack it, by their number
-
-    @classmethod
-    def read(cls, roi: Path | str | None, scan: xr.DataArray, **preparation: object) -> Self:
-        """From a name, or else from a file."""
-        if str(roi) in NAMED_REGIONS:
-            return cls.found(picture_frames(scan, **preparation), str(roi))
-        return cls(None if roi is None else read_regions(roi, scan))
-
-    @classmethod
-    def found(cls, frames: Frames, name: str) -> Self:
-        """One of `NAMED_REGIONS` in every frame that has it."""
-        geometry, box = frames.geometry, name == "liver-box"
-        if geometry.name == "ivus":
-            raise InputError("An IVUS scan shows no liver. Give a mask as `roi=`.")
-        if box and not geometry.calibrated:
-            raise InputError(f"The liver's box is placed in millimetres. Give {geometry.lacking}.")
-        labels, missing = np.zeros((len(frames), *geometry.shape), np.uint8), {}
-        for outcome in frames.each(lambda frame: _of_frame(frame, box)):
-            if outcome.found is None:
-                missing[outcome.frame.number] = outcome.reason
-            else:
-                labels[outcome.frame.position] = outcome.found
-        return cls(Regions(labels.reshape(frames.shape), {1: name}), name, missing)
-
-    @property
-    def labels(self) -> Array | None:
-        """On the scan's grid; None stands for whole frames."""
-        return self.regions.labels if self.regions else None
-
-    def name_of(self, label: int | str) -> int | str:
-        """What tables call a region."""
-        return self.regions.name_of(label) if self.regions else label
-
-    def completed(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Region statistics by name, with a row and a reason for each frame that lacks ours."""
-        table = table.assign(region=table["region"].map(self.name_of))
-        if not self.missing:
-            return table
-        empty = {"region": self.name, "samples": 0, "usable_fraction": 0.0}
-        rows = [{"frame": n, **empty, "reason": why} for n, why in self.missing.items()]
-        table = pd.DataFrame([*table.to_dict("records"), *rows], columns=table.columns)
-        return table.sort_values("frame", kind="stable", ignore_index=True)
+def find_liver_region(scan: ArrayLike, name: str, **preparation: object) -> Roi:
+    """Find the region "liver" or "liver-box" in every frame that has it."""
+    frames = picture_frames(scan, **preparation)
+    geometry, box = frames.geometry, name == "liver-box"
+    if geometry.name == "ivus":
+        raise InputError("An IVUS scan shows no liver. Give a mask as `roi=`.")
+    if box and not geometry.calibrated:
+        raise InputError(f"The liver's box is placed in millimetres. Give {geometry.lacking}.")
+    labels, missing = np.zeros((len(frames), *geometry.shape), np.uint8), {}
+    for outcome in frames.each(lambda frame: _of_frame(frame, box)):
+        if outcome.found is None:
+            missing[outcome.frame.number] = outcome.reason
+        else:
+            labels[outcome.frame.position] = outcome.found
+    return Roi(Regions(labels.reshape(frames.shape), {1: name}), name, missing)
 
 
 def _of_frame(frame: Frame, box: bool) -> Array:

@@ -8,10 +8,12 @@ import xarray as xr
 
 from specklestat.core.arrays import Array, Row
 from specklestat.core.settings import Given
+from specklestat.engine.folder import REPORT
 from specklestat.io.masks import write_volume
 from specklestat.io.tables import write_table
-from specklestat.lesions import figures as lesions
+from specklestat.lesions import figures
 from specklestat.lesions.locating import NO_LIVER, Locating
+from specklestat.lesions.methods import of_lesions
 from specklestat.lesions.table import (
     SET_ASIDE_COLUMNS,
     agreement,
@@ -19,8 +21,10 @@ from specklestat.lesions.table import (
     lesion_rows,
     set_aside_rows,
 )
-from specklestat.report.recording import MAPS, REPORT, Recording
+from specklestat.maps.methods import of_map_result
+from specklestat.report.recording import MAPS, Recording
 from specklestat.report.sequences import Overview
+from specklestat.scan.history import recorded_settings
 from specklestat.scan.labels import checked_mask, mask_at
 
 VOLUMES = ("labels.nrrd", "labels.nii.gz")
@@ -47,7 +51,7 @@ def locate_recording(
     frames, folder = recording.frames, recording.folder
     reference = None if reference is None else checked_mask(reference, frames.shape)
     analysis = Locating(frames=frames, search=search, **how)
-    scale = lesions.probability_scale(has_m="m" in analysis.outputs)
+    scale = figures.probability_scale(has_m="m" in analysis.outputs)
     overview = Overview(frames, scale, volume=analysis.pools_slices)
     rows: list[Row] = []
     aside, scores, without_liver = [], [], 0
@@ -74,16 +78,16 @@ def locate_recording(
     write_table(table, folder / "candidates.csv")
     write_table(set_aside, folder / "set-aside.csv")
     hints = analysis.hints
-    report = recording.report(lesions.subject(hints))
+    report = recording.report(figures.subject(hints))
     if hints:
-        report.warning(lesions.PLACED)
+        report.warning(figures.PLACED)
     if without_liver:
         report.warning(without_liver_text(without_liver, len(frames)))
     shown = None if reference is None else mask_at(reference, recording.shown.position)
-    title = recording.titled(lesions.subject(hints))
-    figure = lesions.figure(title, recording.shown, recording.result, shown, hints)
-    report.figure(figure, lesions.caption(recording.result, hints), folder / "candidates.png")
-    lesions.describe(report, table, set_aside, analysis)
+    title = recording.titled(figures.subject(hints))
+    figure = figures.figure(title, recording.shown, recording.result, shown, hints)
+    report.figure(figure, figures.caption(recording.result, hints), folder / "candidates.png")
+    figures.describe(report, table, set_aside, analysis)
     overview.describe(report)
     if not _export_volumes(folder):
         report.warning("The labels are too large for one volume. Export part with `frames=`.")
@@ -93,9 +97,12 @@ def locate_recording(
         report.frame(pd.DataFrame(scores))
     if analysis.uses_cell:
         recording.describe_samples(report)
-    recording.finish(report)
+    result = recording.result
+    has_liver = "liver" in result and bool(result["liver"].any())
+    located = of_lesions(recorded_settings(result), has_liver=has_liver)
+    recording.finish(report, *of_map_result(result), located)
     table.attrs["without_liver"] = without_liver
-    table.attrs["places"] = lesions.hint_places(hints, frames.geometry) if hints else []
+    table.attrs["places"] = figures.hint_places(hints, frames.geometry) if hints else []
     return table
 
 

@@ -11,14 +11,23 @@ from qtpy.QtWidgets import QCheckBox
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
+from specklestat.engine.frames import Frames
+from specklestat.lesions.examining import Examination
 from specklestat.lesions.findings import Reason
+from specklestat.lesions.locating import Locating
+from specklestat.lesions.picture import picture_frames
+from specklestat.lesions.subject import CANDIDATES, LIVER, SET_ASIDE
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.labels import mask_at
 from specklestat.toolkit.widgets import layers
-from specklestat.toolkit.widgets.open_scan import OpenScan
+from specklestat.toolkit.widgets.open_scan import (
+    VOLUME_CAPTION,
+    OpenScan,
+    ShowProgress,
+    report_progress,
+)
 from specklestat.toolkit.widgets.section import Section
 from specklestat.toolkit.widgets.stage import drags_pan
-from specklestat.viewer.choices import VOLUME_CAPTION
 
 _HOW = "Click in a lesion, or Shift-drag a box round it. Click to add; Shift-click to take away."
 _LEFT_BUTTON = 1
@@ -35,6 +44,44 @@ class _Pointing:
     inside: list[Array] = field(default_factory=list)
     outside: list[Array] = field(default_factory=list)
     box: list[Array] = field(default_factory=list)
+
+
+def _picture_frames(opened: OpenScan) -> Frames:
+    return picture_frames(opened.scan)
+
+
+def _examine(opened: OpenScan, position: int) -> Examination:
+    return Examination(opened.cached(_picture_frames)[position])
+
+
+def find_candidates(
+    opened: OpenScan, organ: str | None, progress: ShowProgress, *, volume: bool
+) -> dict[str, Array]:
+    """Find `labels`, `set_aside` and, for an organ, `liver` in every frame."""
+    frames = opened.cached(_picture_frames)
+    found = {name: opened.blank() for name in ("labels", "set_aside", "liver")}
+    analysis = Locating(frames=frames, organ=organ, volume=volume)
+    for outcome in report_progress(frames, progress).outcomes(analysis):
+        fields = outcome.found or {}
+        for name in found.keys() & fields.keys():
+            shown = opened.grid.shown(fields[name].astype(np.uint16))
+            mask_at(found[name], outcome.frame.position)[:] = shown
+    return found
+
+
+def outline_at_points(
+    opened: OpenScan, position: int, inside: list[Array], outside: list[Array], box: list[Array]
+) -> Array:
+    """Outline the lesion of one frame from points on the viewer's grid."""
+    seed, excluded, corners = (
+        opened.grid.samples_at(each) if each else None for each in (inside, outside, box)
+    )
+    analysis = Locating(
+        frames=opened.cached(_picture_frames), seed=seed, outside=excluded, box=corners
+    )
+    assert analysis.hints is not None
+    lesion = opened.cached(_examine, position).pointed(analysis.hints).inside
+    return opened.grid.shown(lesion.astype(np.uint8)) > 0
 
 
 def _can_pool(opened: OpenScan | None) -> bool:
@@ -72,10 +119,10 @@ class LesionSection(Section):
         def show(found: dict[str, Array]) -> None:
             if organ and not found["liver"].any():
                 return self.status.setText("No liver was found. Click in a lesion to outline it.")
-            for name, role in (("liver", layers.LIVER), ("set_aside", layers.SET_ASIDE)):
+            for name, role in (("liver", LIVER), ("set_aside", SET_ASIDE)):
                 if found[name].any():
                     self.show_layer(layers.labels_layer(opened, found[name], role))
-            self.show_layer(layers.labels_layer(opened, found["labels"], layers.CANDIDATES))
+            self.show_layer(layers.labels_layer(opened, found["labels"], CANDIDATES))
             reasons = [f"{Reason(n).text} (label {n})" for n in np.unique(found["set_aside"]) if n]
             aside = f" Set aside: {', '.join(reasons)}." if reasons else ""
             self.status.setText(
@@ -84,7 +131,7 @@ class LesionSection(Section):
             )
 
         volume = self.volume.isChecked() and _can_pool(opened)
-        self.run(partial(opened.candidates, organ, self.task.report, volume=volume), show)
+        self.run(partial(find_candidates, opened, organ, self.task.report, volume=volume), show)
 
     def _forget(self) -> None:
         self.pointing = None
@@ -121,7 +168,7 @@ class LesionSection(Section):
             now.inside, now.outside, now.box = before
             self.complain(error)
 
-        work = partial(opened.outline, now.position, now.inside, now.outside, now.box)
+        work = partial(outline_at_points, opened, now.position, now.inside, now.outside, now.box)
         self.run(work, partial(self._paint, now), refuse)
 
     def _current(self, opened: OpenScan) -> _Pointing:
@@ -130,10 +177,10 @@ class LesionSection(Section):
             raise InputError("A lesion is outlined in a frame. Go back to the view of frames.")
         if (position := self.position(opened)) is None:
             raise InputError("This scan has no such frame. Move the slider back.")
-        if own := layers.layers_of(self.viewer, layers.CANDIDATES, opened):
+        if own := layers.layers_of(self.viewer, CANDIDATES, opened):
             layer = own[-1]
         else:
-            layer = self.show_layer(layers.labels_layer(opened, opened.blank(), layers.CANDIDATES))
+            layer = self.show_layer(layers.labels_layer(opened, opened.blank(), CANDIDATES))
         if not (
             self.pointing and self.pointing.layer is layer and self.pointing.position == position
         ):

@@ -1,37 +1,38 @@
-"""Commands on one scan."""
+"""The commands that map a scan's speckle and rank its models."""
 
-import importlib.util
-import os
-import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
-from specklestat.core.errors import InputError
 from specklestat.core.settings import Given
-from specklestat.despeckling import report as despeckling
-from specklestat.despeckling.filters import Despeckling, despeckling_frames
+from specklestat.core.threads import set_threads
 from specklestat.engine.frames import Frames
+from specklestat.engine.roi import Roi
 from specklestat.io.reading import read
-from specklestat.lesions.parenchyma import Roi
-from specklestat.maps import report as mapping
-from specklestat.maps.models import map_analysis
+from specklestat.maps import fit_report, report
+from specklestat.maps.fit_quality import FitQuality
+from specklestat.maps.models import map_analysis, map_options
+from specklestat.maps.regions.display import SATURATION_NOTE, has_saturation, region_summary
 from specklestat.maps.regions.summaries import Summarising
-from specklestat.report import bmode_export as exporting
-from specklestat.report.maps import SATURATION_NOTE, has_saturation, region_summary
+from specklestat.report.recording import Recording
 from specklestat.toolkit.options import (
     Group,
     Mask,
     OutputOptions,
+    Overwrite,
     Preparing,
     Reading,
     RoiOption,
     ScanFile,
-    WhichMap,
+    Threads,
     mask_of,
+    option,
 )
-from specklestat.toolkit.printing import echo_table
+from specklestat.toolkit.printing import echo_cautions, echo_table
+
+WhichMap = Annotated[Given, Group(map_options, "Maps")]
 
 
 def map_scan(
@@ -48,50 +49,43 @@ def map_scan(
     percentiles = Summarising(**summary).percentiles
     frames = Frames.of(scan, mask_of(mask, scan), **preparing)
     regions = Roi.read(roi, scan, **preparing)
-    with out.recording(frames, mapping.FILES, regions) as recording:
-        table = mapping.map_recording(recording, analysis, regions.labels, percentiles=percentiles)
+    with out.recording(frames, report.FILES, regions) as recording:
+        table = report.map_recording(recording, analysis, regions.labels, percentiles=percentiles)
     echo_table(region_summary(table))
     if has_saturation(table):
         typer.echo(SATURATION_NOTE)
 
 
-def despeckle(
-    file: ScanFile,
-    out: OutputOptions,
-    how: Annotated[Given, Group(Despeckling.options)],
+def fit(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE", help="One scan, or several to compare.")
+    ],
+    windows: Annotated[Given, Group(FitQuality.options)],
+    preparing: Preparing,
     reading: Reading,
-    roi: RoiOption = None,
-    mask: Mask = None,
-) -> None:
-    analysis, scan = Despeckling(**how), read(file, **reading)
-    frames, regions = despeckling_frames(scan, mask_of(mask, scan)), Roi.read(roi, scan)
-    with out.recording(frames, despeckling.FILES, regions) as recording:
-        table = despeckling.despeckle_recording(recording, analysis, regions.labels)
-    echo_table(table)
-
-
-def export(file: ScanFile, out: OutputOptions, reading: Reading) -> None:
-    scan = read(file, **reading)
-    with out.folder(exporting.FILES) as folder:
-        exporting.export_bmode(scan, folder)
-
-
-def view(
-    reading: Reading,
-    file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="A scan, or its results.")
+    output: Annotated[
+        Path | None, option("A folder for the report and the tables.", "DIR", "--output", "-o")
     ] = None,
+    overwrite: Overwrite = False,
+    threads: Threads = None,
+    roi: RoiOption = None,
 ) -> None:
-    if not all(map(importlib.util.find_spec, ("napari", "qtpy"))):
-        raise InputError('The viewer needs the extra viewer: pip install ".[viewer]" in a clone.')
-    from specklestat.viewer.plugin import file_layers
+    def opened(file: Path) -> tuple[Frames, Roi]:
+        scan = read(file, **reading)
+        return Frames.of(scan, downsampled=True, **preparing), Roi.read(roi, scan, **preparing)
 
-    shown = file_layers(file, [], **reading) if file else []
-    if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
-        raise InputError("The viewer needs a screen, and DISPLAY is not set. Over SSH, use ssh -X.")
-    import napari
-
-    from specklestat.viewer.panel import open_window
-
-    open_window(shown).window().showMaximized()
-    napari.run()
+    scoring = FitQuality(**windows)
+    set_threads(threads)
+    kept = OutputOptions(output, overwrite, threads).folder(fit_report.FILES) if output else None
+    with kept or TemporaryDirectory() as folder:
+        if len(files) > 1:
+            scans = ((frames, region.labels) for frames, region in map(opened, files))
+            echo_table(fit_report.fit_scans(scans, Path(folder), scoring))
+            return
+        frames, region = opened(files[0])
+        recording = Recording(frames, Path(folder), roi=region)
+        ranking = fit_report.fit_scan(recording, region.labels, scoring)
+        echo_cautions(recording.scan)
+        echo_table(ranking.table[fit_report.RANKING_COLUMNS])
+        typer.echo(f"\nSpeckle class: {ranking.speckle_class}\n\nIn windows of {scoring.window}:")
+        echo_table(ranking.windows)

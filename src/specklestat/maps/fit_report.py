@@ -1,21 +1,27 @@
 """Ranking the laws of one scan, or comparing them over many."""
 
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import stats
 
 from specklestat.core.arrays import Array
+from specklestat.engine.folder import REPORT
 from specklestat.engine.frames import Frames
 from specklestat.io.tables import write_table
 from specklestat.maps.fit_quality import FitQuality
+from specklestat.maps.fit_scores import SCORED_LAWS
+from specklestat.maps.methods import of_ranking, of_window_scores
 from specklestat.maps.regions.ranking import Ranking, rank_frames, window_summary
-from specklestat.papers import goodness
 from specklestat.report import charts, facts, methods
 from specklestat.report.document import Report
 from specklestat.report.panels import Panels
-from specklestat.report.recording import REPORT, Recording
+from specklestat.report.recording import Recording
 from specklestat.scan.labels import mask_at
 
 FILES = ("models.csv", "windows.csv", "tests.csv", "fit.png", REPORT)
@@ -62,9 +68,9 @@ def fit_scan(recording: Recording, roi: Array | None, scoring: FitQuality) -> Ra
     report.methods(
         methods.of_scan(frames.recipe.acquisition),
         *_steps(frames),
-        recording.roi_method,
-        methods.of_ranking(),
-        methods.of_window_scores(scoring.size, scoring.bins),
+        recording.roi.method,
+        of_ranking(),
+        of_window_scores(scoring.size, scoring.bins),
     )
     report.save(folder / REPORT)
     return ranking
@@ -111,14 +117,14 @@ def fit_scans(
         (f"{count}: {frames.facts.file}", summary(frames, roi))
         for count, (frames, roi) in enumerate(scans, 1)
     ]
-    images = goodness.per_image(summaries)
-    tests = goodness.welch_tests(images)
+    images = per_image(summaries)
+    tests = welch_tests(images)
     write_table(images, folder / "windows.csv")
     write_table(tests, folder / "tests.csv")
     report = Report(f"Speckle models of {len(summaries)} scans")
     report.text(f"{_WINDOW_NOTE} Window: {scoring.size}; bins: {scoring.bins}.")
     report.figure(
-        goodness.box_figure(images), "Each scan's mean score; lower is better.", folder / "fit.png"
+        box_figure(images), "Each scan's mean score; lower is better.", folder / "fit.png"
     )
     report.heading("Tests")
     report.text(
@@ -131,8 +137,58 @@ def fit_scans(
     report.methods(
         methods.of_scans(data),
         *said,
-        methods.of_window_scores(scoring.size, scoring.bins),
+        of_window_scores(scoring.size, scoring.bins),
         f"The {len(summaries)} scans' mean scores were compared by Welch's and paired t-tests.",
     )
     report.save(folder / REPORT)
     return tests
+
+
+SCORE_TITLES = {"mean_kl": "KL divergence", "mean_ks": "KS distance"}
+
+
+def per_image(summaries: Iterable[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+    """One row for each image and law, from each image's `window_summary`."""
+    table = pd.concat(dict(summaries), names=["image"])
+    return table.reset_index(level=0).dropna(subset="mean_ks").reset_index(drop=True)
+
+
+def welch_tests(images: pd.DataFrame) -> pd.DataFrame:
+    """Table 13.1, with the paired test that the design calls for beside Welch's."""
+    rows = []
+    for measure, (first, second) in itertools.product(
+        SCORE_TITLES, itertools.combinations(SCORED_LAWS[::-1], 2)
+    ):
+        a, b = (
+            images.loc[images["model"] == name, measure].to_numpy(float) for name in (first, second)
+        )
+        row = {
+            "measure": SCORE_TITLES[measure],
+            "first": first,
+            "second": second,
+            "difference": a.mean() - b.mean(),
+        }
+        if np.ptp(a - b) > 0:
+            row |= {
+                "welch_p": stats.ttest_ind(a, b, equal_var=False).pvalue,
+                "paired_p": stats.ttest_rel(a, b).pvalue,
+            }
+        rows.append(row)
+    return pd.DataFrame(
+        rows, columns=["measure", "first", "second", "difference", "welch_p", "paired_p"]
+    )
+
+
+def box_figure(images: pd.DataFrame) -> Figure:
+    """Figure 13.5."""
+    figure, panels = charts.chart(2)
+    for axes, (measure, title) in zip(panels, SCORE_TITLES.items(), strict=True):
+        draw_boxes_of_laws(axes, images[measure], images["model"])
+        axes.set(title=title, ylabel="mean over an image's windows")
+    return figure
+
+
+def draw_boxes_of_laws(axes: Axes, scores: pd.Series, laws: pd.Series) -> None:
+    charts.boxes(
+        axes, {charts.law_title(law): scores[laws == law].to_numpy() for law in SCORED_LAWS}
+    )

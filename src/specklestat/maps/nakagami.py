@@ -1,6 +1,6 @@
 """Nakagami maps by any method."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -115,6 +115,7 @@ def nakagami(
 class Nakagami(Analysis):
     """The settings of `nakagami`."""
 
+    NAME = "map"
     OUTPUTS: ClassVar = {
         "m": Output("Nakagami m", M_SCALE),
         "omega": OMEGA,
@@ -166,12 +167,12 @@ class Nakagami(Analysis):
     def reach(self) -> int:
         return REACH if self.volume else 0
 
-    def passes(self, frames: Iterable[Frame]) -> Sequence[Pass]:
+    def passes(self) -> Sequence[Pass]:
         if not self.volume:
             return ()
         if self.method == "adaptive":
-            return slice_passes(frames)
-        return [*slice_passes(frames), compounding_pass(self._in_windows)]
+            return slice_passes()
+        return [*slice_passes(), compounding_pass(self._in_windows)]
 
     def run(self, frame: Frame) -> Fields:
         if self.method == "adaptive":

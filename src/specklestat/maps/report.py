@@ -7,15 +7,26 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Row
-from specklestat.engine.analysis import Analysis, Fields
+from specklestat.engine.analysis import Analysis, Fields, Scale
+from specklestat.engine.folder import REPORT
 from specklestat.engine.frame import Frame
 from specklestat.io.tables import write_table
+from specklestat.maps.methods import METHOD_NAMES, of_map_result, of_regions
+from specklestat.maps.regions.display import (
+    REGION_NOTE,
+    SATURATION_NOTE,
+    has_saturation,
+    measures_of,
+    region_summary,
+)
 from specklestat.maps.regions.table import region_rows, region_table
-from specklestat.report import charts, maps, methods
+from specklestat.report import charts, maps
 from specklestat.report.document import Report
 from specklestat.report.panels import Panels
-from specklestat.report.recording import REPORT, Recording
+from specklestat.report.recording import Recording
 from specklestat.report.sequences import Overview
+from specklestat.report.style import current_style
+from specklestat.scan.history import recorded_settings
 from specklestat.scan.labels import checked_labels, mask_at
 
 FILES = ("maps.nc", "maps.png", "regions.csv", REPORT)
@@ -35,7 +46,8 @@ def map_recording(
     frames = recording.frames
     labels = None if roi is None else checked_labels(roi, frames.shape)
     chief = next(iter(analysis.outputs))
-    overview = Overview(frames, maps.chief_scale(chief), volume=analysis.pools_slices)
+    scale = current_style().applied_to(analysis.outputs[chief].scale or Scale(chief))
+    overview = Overview(frames, scale, volume=analysis.pools_slices)
 
     def measure(frame: Frame, fields: Fields) -> list[Row]:
         overview.add(frame, fields[chief])
@@ -57,17 +69,17 @@ def map_recording(
         report.figure(details, caption.strip(), name="other-maps")
     overview.describe(report)
     report.heading("Regions")
-    report.text(maps.REGION_NOTE)
+    report.text(REGION_NOTE)
     if frames.stacked and not analysis.pools_slices:
-        figure = charts.time_courses(table, maps.measures_of(table))
+        figure = charts.time_courses(table, measures_of(table))
         report.figure(figure, "Each region from frame to frame. Bands are 95% intervals.")
-    report.frame(maps.region_summary(table))
-    if maps.has_saturation(table):
-        report.text(maps.SATURATION_NOTE)
+    report.frame(region_summary(table))
+    if has_saturation(table):
+        report.text(SATURATION_NOTE)
     further = more(report) if more else []
     recording.describe_samples(report)
-    measured = methods.of_regions(table.columns, volume=analysis.pools_slices)
-    recording.finish(report, *measured, *further)
+    measured = of_regions(table.columns, volume=analysis.pools_slices)
+    recording.finish(report, *of_map_result(recording.result), *measured, *further)
     return table
 
 
@@ -75,7 +87,8 @@ def _main_figure(recording: Recording, regions: Array | None) -> Figure:
     result, envelope = recording.result, recording.shown.amplitude
     panels = Panels(recording.frames.geometry, 3)
     bmode = panels.bmode(recording.titled("B-mode"), envelope)
-    maps.main_map(panels, result)
+    method = recorded_settings(result).get("method", "")
+    maps.main_map(panels, result, method if method == "adaptive" else METHOD_NAMES.get(method, ""))
     overlay = maps.overlay(panels, result, envelope)
     if regions is not None:
         for axes in (bmode, overlay):

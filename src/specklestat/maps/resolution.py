@@ -5,10 +5,12 @@ from numpy.typing import ArrayLike
 
 from specklestat.engine.analysis import Analysis, Fields
 from specklestat.engine.frame import Frame, Screening
-from specklestat.engine.frames import CELL, Frames
+from specklestat.engine.frames import Frames
+from specklestat.engine.runner import CELL
 
 
 class _Resolution(Analysis):
+    NAME = "map"
     OUTPUTS = CELL
 
     def run(self, frame: Frame) -> Fields:

@@ -1,6 +1,6 @@
 """Several models in one run, and results that were made apart."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import xarray as xr
@@ -11,16 +11,15 @@ from specklestat.engine.analysis import Analysis, Fields, Output, Pass
 from specklestat.engine.frame import Frame
 from specklestat.maps.reflectors import REFLECTOR
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.history import provenance, recorded_settings
+from specklestat.scan.history import FURTHER, provenance, recorded_settings
 from specklestat.signal.samples import Envelope
-
-FURTHER = "further_models"  # among the first model's recorded settings: a list of the others'
 
 
 @dataclass(kw_only=True)
 class Several(Analysis):
     """The maps of each part. A name that is taken, such as omega, gets its model's as a prefix."""
 
+    NAME = "map"
     parts: Sequence[Analysis]
 
     def __post_init__(self) -> None:
@@ -56,8 +55,8 @@ class Several(Analysis):
         first, *others = (part.recorded for part in self.parts)
         return first | {FURTHER: others}
 
-    def passes(self, frames: Iterable[Frame]) -> Sequence[Pass]:
-        return [each for part in self.parts for each in part.passes(frames)]
+    def passes(self) -> Sequence[Pass]:
+        return [each for part in self.parts for each in part.passes()]
 
     def run(self, frame: Frame) -> Fields:
         fields: Fields = {}

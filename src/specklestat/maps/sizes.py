@@ -10,8 +10,7 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
 from specklestat.core.kernels.sums import Window, middle_size
-from specklestat.signal.cell import CELLS_PER_PULSE_LENGTH
-from specklestat.signal.samples import Envelope
+from specklestat.signal.samples import Envelope, pulse_samples
 
 WindowSize = Sequence[int] | str
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
@@ -99,15 +98,6 @@ class Size:
         else:
             aspect = np.array(frame.cell.size[1] / frame.cell.size[0])
         return self.axial * pulse, self.lateral * pulse * aspect
-
-
-def pulse_samples(frame: Envelope) -> float:
-    """The pulse length in samples: as stated, or from the axial cell."""
-    if frame.pulse_length is None:
-        return CELLS_PER_PULSE_LENGTH * frame.cell.size[0]
-    if frame.geometry.spacing is None:
-        raise InputError("`pulse_length=` is in mm, so it needs the sampling rate. Give `fs=`.")
-    return frame.pulse_length / frame.geometry.spacing
 
 
 def nearest_odd(size: Array | float) -> Array:

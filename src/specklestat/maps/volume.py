@@ -6,20 +6,19 @@ inside those edges.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.core.errors import NoDataError
+from specklestat.core.errors import InputError
 from specklestat.core.kernels.compiling import f32
 from specklestat.core.kernels.smoothing import TINY, blur, local_mean, smooth, weights_up_to_edge
 from specklestat.core.settings import setting
 from specklestat.engine.analysis import Fields, Pass
 from specklestat.engine.frame import Frame
-from specklestat.engine.runner import run
 from specklestat.maps.adaptive import SAME_BRIGHTNESS, Pooled, edge_guide, pooled_gap
 from specklestat.maps.cells import Cells, Detrended
 from specklestat.maps.surfaces import CrossSection, surface_guides
@@ -57,26 +56,29 @@ class Slice:
     def of(cls, frame: Frame) -> "Slice":
         """The slice that `slice_passes` made of a frame, or the error that stopped them."""
         found = frame.notes[Slice]
-        if isinstance(found, NoDataError):
+        if isinstance(found, InputError):
             raise found
         return found
 
 
-def slice_passes(frames: Iterable[Frame]) -> list[Pass]:
+def slice_passes() -> list[Pass]:
     """The passes after which every frame has its `Slice`."""
 
-    def grid(frame: Frame) -> tuple[Blocks, tuple[float, float]]:
-        return Cells.blocks_of(frame.envelope), frame.envelope.cell.size
+    grids: list[tuple[Blocks, tuple[float, float]]] = []
 
-    blocks, cell = next(each.found for each in run(frames, grid, in_order=True) if each.found)
+    def choose_grid(frame: Frame) -> None:
+        """Every slice takes the blocks and the resolution cell of the first usable one."""
+        if not grids:
+            grids.append((Cells.blocks_of(frame.envelope), frame.envelope.cell.size))
 
     def detrend(frame: Frame) -> None:
         try:
-            frame.notes[Slice] = _slice(frame.envelope, blocks, cell)
-        except NoDataError as error:
+            choose_grid(frame)  # Until a grid is chosen, this raises the frame's own error.
+            frame.notes[Slice] = _slice(frame.envelope, *grids[0])
+        except InputError as error:
             frame.notes[Slice] = error
 
-    return [Pass(detrend), Pass(_relate, LONG_LAG)]
+    return [Pass(choose_grid, in_order=True), Pass(detrend), Pass(_relate, LONG_LAG)]
 
 
 def _slice(frame: Envelope, blocks: Blocks, cell: tuple[float, float]) -> Slice:

@@ -31,6 +31,7 @@ def window_fields(window: Window) -> Fields:
 class WindowedMap(Analysis):
     """A subclass declares its `OUTPUTS` and its default window, and supplies `estimate`."""
 
+    NAME = "map"
     name: ClassVar[str]
     window: WindowSize | None = window_setting("3 pulses")
 

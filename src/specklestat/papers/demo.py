@@ -8,12 +8,15 @@ import xarray as xr
 from specklestat.engine.frames import Frames
 from specklestat.io.tables import write_table
 from specklestat.ivus.classifier import PlaqueClassifier
+from specklestat.ivus.methods import of_classifier
 from specklestat.ivus.plaque_report import classifier_figure
 from specklestat.lesions.locating import locate
+from specklestat.lesions.methods import of_lesions
 from specklestat.lesions.table import compare_lesions, lesion_table
 from specklestat.maps import report as mapping
+from specklestat.maps.methods import METHOD_NAMES, of_comparison
 from specklestat.maps.nakagami import Nakagami, nakagami
-from specklestat.report import maps, methods
+from specklestat.papers.figures import METHODS_SCALE, methods_figure
 from specklestat.report.document import Report
 from specklestat.report.recording import Recording
 from specklestat.scan.history import recorded_settings
@@ -38,16 +41,16 @@ def run_demo(folder: Path, seed: int = 0) -> None:
         report.heading("The methods side by side")
         caption = (
             "A tumour of sparse scatterers, 1.5 dB darker than the liver, and its outline. The "
-            f"scale of m runs to {maps.METHODS_SCALE.high:g} here, to hold the noisier methods, "
+            f"scale of m runs to {METHODS_SCALE.high:g} here, to hold the noisier methods, "
             "so its colours differ from those above."
         )
-        report.figure(maps.methods_figure(amplitude, results), caption, folder / "methods.png")
+        report.figure(methods_figure(amplitude, results), caption, folder / "methods.png")
         report.frame(_errors(results, truth))
         dice = compare_lesions(located["labels"], truth["labels"])["dice"].item()
         report.text(f"The outline has a Dice score of {dice:.2f} against the simulated tumour.")
         return [
-            methods.of_comparison(recorded_settings(results[name]) for name in _COMPARED),
-            methods.of_lesions(recorded_settings(located)),
+            of_comparison(recorded_settings(results[name]) for name in _COMPARED),
+            of_lesions(recorded_settings(located)),
             *_ivus_part(report, folder, seed),
         ]
 
@@ -66,7 +69,7 @@ def _ivus_part(report: Report, folder: Path, seed: int) -> list[str]:
         "The IVUS data were simulated RF, whose envelope was taken after a time gain and a "
         "band-pass filter [@vegas2014chapter]. The borders of the lumen and the vessel "
         "[@mintz2001] were found by a network trained on simulated arteries.",
-        methods.of_classifier(classifier.get_params(), _TRAINING_ARTERIES),
+        of_classifier(classifier.get_params(), _TRAINING_ARTERIES),
     ]
 
 
@@ -75,5 +78,5 @@ def _errors(results: dict[str, xr.Dataset], truth: xr.Dataset) -> pd.DataFrame:
     for name, result in results.items():
         error = abs(result["m"] - truth["m"])
         inside = error.where(truth["labels"] > 0)
-        rows.append((maps.METHOD_NAMES[name], float(error.mean()), float(inside.mean())))
+        rows.append((METHOD_NAMES[name], float(error.mean()), float(inside.mean())))
     return pd.DataFrame(rows, columns=["method", "mean error of m", "inside the tumour"])

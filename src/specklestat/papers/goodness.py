@@ -1,74 +1,19 @@
 """The IVUS chapter's section 4 and its mixtures: which law fits, image by image and by tissue."""
 
-import itertools
-from collections.abc import Iterable
-
-import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from scipy import stats
 
 from specklestat.core.arrays import Array
-from specklestat.maps.fit_scores import SCORED_LAWS
+from specklestat.maps.fit_report import SCORE_TITLES, box_figure, draw_boxes_of_laws, welch_tests
 from specklestat.papers.claims import Claim, Study, compared, verdict
 from specklestat.report import charts
 from specklestat.stats.binning import binned
 from specklestat.stats.distances import kl_divergence, ks_distance
 from specklestat.stats.em import FAMILIES, fit_mixture
 
-_MEASURES = {"mean_kl": "KL divergence", "mean_ks": "KS distance"}
 _PASS_RATES = {"gamma": "85%", "nakagami": "70%", "rayleigh": "under 10%"}
 _CHAPTERS_IMAGES = 50
 _LEVEL = 0.05  # of significance
 _POWERLESS = 0.9  # a test at 5% that passes this share of the worst law's windows tells nothing
-
-
-def per_image(summaries: Iterable[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
-    """One row for each image and law, from each image's `window_summary`."""
-    table = pd.concat(dict(summaries), names=["image"])
-    return table.reset_index(level=0).dropna(subset="mean_ks").reset_index(drop=True)
-
-
-def welch_tests(images: pd.DataFrame) -> pd.DataFrame:
-    """Table 13.1, with the paired test that the design calls for beside Welch's."""
-    rows = []
-    for measure, (first, second) in itertools.product(
-        _MEASURES, itertools.combinations(SCORED_LAWS[::-1], 2)
-    ):
-        a, b = (
-            images.loc[images["model"] == name, measure].to_numpy(float) for name in (first, second)
-        )
-        row = {
-            "measure": _MEASURES[measure],
-            "first": first,
-            "second": second,
-            "difference": a.mean() - b.mean(),
-        }
-        if np.ptp(a - b) > 0:
-            row |= {
-                "welch_p": stats.ttest_ind(a, b, equal_var=False).pvalue,
-                "paired_p": stats.ttest_rel(a, b).pvalue,
-            }
-        rows.append(row)
-    return pd.DataFrame(
-        rows, columns=["measure", "first", "second", "difference", "welch_p", "paired_p"]
-    )
-
-
-def box_figure(images: pd.DataFrame) -> Figure:
-    """Figure 13.5."""
-    figure, panels = charts.chart(2)
-    for axes, (measure, title) in zip(panels, _MEASURES.items(), strict=True):
-        _boxes_of_laws(axes, images[measure], images["model"])
-        axes.set(title=title, ylabel="mean over an image's windows")
-    return figure
-
-
-def _boxes_of_laws(axes: Axes, scores: pd.Series, laws: pd.Series) -> None:
-    charts.boxes(
-        axes, {charts.law_title(law): scores[laws == law].to_numpy() for law in SCORED_LAWS}
-    )
 
 
 def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -> Study:
@@ -81,7 +26,7 @@ def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -
             "figure 13.5",
             *compared(scores[measure], ("gamma", "nakagami"), ("nakagami", "rayleigh")),
         )
-        for measure, title in _MEASURES.items()
+        for measure, title in SCORE_TITLES.items()
     ]
     worst = float(tests["welch_p"].max(skipna=False))
     claims.append(
@@ -104,7 +49,7 @@ def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -
         method,
         claims,
         {
-            "mean_scores": images.groupby("model")[list(_MEASURES)].mean().reset_index(),
+            "mean_scores": images.groupby("model")[list(SCORE_TITLES)].mean().reset_index(),
             "welch_tests": tests,
         },
         [figure],
@@ -147,7 +92,7 @@ def mixture_study(plaques: pd.DataFrame, source: str) -> Study:
     figure, panels = charts.chart(means["tissue"].nunique(), size=(3.3, 3))
     claims = []
     for axes, (tissue, rows) in zip(panels, plaques.groupby("tissue", sort=False), strict=True):
-        _boxes_of_laws(axes, rows["ks"], rows["family"])
+        draw_boxes_of_laws(axes, rows["ks"], rows["family"])
         axes.set(title=tissue.capitalize(), ylabel="KS distance")
         ks = pd.DataFrame({name: fits["ks"].to_numpy() for name, fits in rows.groupby("family")})
         claims.append(

@@ -9,6 +9,7 @@ from scipy import stats
 from specklestat.core.arrays import Array
 from specklestat.maps.nakagami import nakagami
 from specklestat.papers.claims import Claim, Difference, Study, compared, verdict
+from specklestat.papers.figures import methods_figure
 from specklestat.report import maps
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
@@ -140,7 +141,7 @@ def _liver_figures(rng: np.random.Generator) -> list[tuple[Figure, str]]:
     assert kernels is not None
     return [
         (
-            maps.methods_figure(amplitude, results),
+            methods_figure(amplitude, results),
             "Figure 2, on a simulated liver: the paper's scan is not public.",
         ),
         (kernels, "Figure 3: the kernel that MKL chose."),

@@ -12,6 +12,7 @@ import xarray as xr
 from specklestat.core.arrays import Array
 from specklestat.core.settings import Given
 from specklestat.core.version import __version__
+from specklestat.engine.folder import REPORT
 from specklestat.engine.frames import Frames
 from specklestat.io.manifest import read_manifest
 from specklestat.io.masks import read_mask
@@ -19,13 +20,14 @@ from specklestat.io.reading import read
 from specklestat.ivus import chain
 from specklestat.ivus.catheter import as_ivus
 from specklestat.ivus.polar import LUMEN, TISSUES
+from specklestat.maps.fit_report import per_image
 from specklestat.maps.regions.ranking import window_summary
 from specklestat.papers import goodness, plaque
 from specklestat.papers.claims import VERDICTS, Study
 from specklestat.papers.interpolation import interpolation_study
 from specklestat.papers.methods import methods_study
 from specklestat.report.document import Report
-from specklestat.report.recording import REPORT, Progress
+from specklestat.report.recording import Progress
 from specklestat.scan.labels import mask_at
 from specklestat.simulate.coronary import artery
 
@@ -115,8 +117,8 @@ def _ivus_studies(
                         for row in goodness.mixture_scores(frame.amplitude[inside])
                     ]
     source = "simulated frames" if simulated else "frames of your own"
-    images = goodness.per_image(everywhere)
-    blood = goodness.per_image(developed) if developed else images
+    images = per_image(everywhere)
+    blood = per_image(developed) if developed else images
     return {
         "goodness_of_fit": goodness.goodness_study(images, blood if len(blood) else images, source),
         "mixtures": goodness.mixture_study(pd.DataFrame(plaques), source),

@@ -18,7 +18,7 @@ from specklestat.core.errors import as_flags
 from specklestat.core.version import __version__
 from specklestat.engine.folder import BIBLIOGRAPHY, FIGURES, METHODS
 from specklestat.io.tables import with_flags, write_table
-from specklestat.report.references import with_citations
+from specklestat.report.references import resolve_citations
 from specklestat.report.style import current_style
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Report:
         return next(name for name in itertools.chain([stem], numbered) if name not in taken)
 
     def methods(self, *sentences: str) -> None:
-        """Add to the closing paragraph. "[@key]" cites one of `references.REFERENCES`."""
+        """Add to the closing paragraph. "[@key]" cites an entry of references.bib."""
         self._methods += filter(None, sentences)
 
     def gallery(self, pictures: Iterable[tuple[str, str]]) -> None:
@@ -114,9 +114,9 @@ class Report:
 
     def save(self, path: Path) -> None:
         """Write the page, and beside it its figures, its methods and their references."""
-        methods, cited = with_citations(" ".join(dict.fromkeys([*self._methods, _SOFTWARE])))
+        methods, cited = resolve_citations(" ".join(dict.fromkeys([*self._methods, _SOFTWARE])))
         references = [each.text for each in cited.values()]
-        bibtex = "\n".join(each.bibtex(key) for key, each in cited.items())
+        bibtex = "\n".join(each.bibtex for each in cited.values())
         text = "\n\n".join([methods, *references]) + "\n"
         beside = {METHODS: text.encode(errors="replace"), BIBLIOGRAPHY: bibtex.encode()}
         for name, content in (self._files | beside).items():

@@ -8,13 +8,13 @@ from matplotlib import colors, patheffects, ticker
 from matplotlib.axes import Axes
 from matplotlib.colorbar import Colorbar
 from matplotlib.image import AxesImage
+from matplotlib.patches import Patch
 
 from specklestat.core.arrays import Array
-from specklestat.engine.analysis import Scale
+from specklestat.engine.analysis import OUTLINE, Scale
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.conversion import Raster
 
-OUTLINE = "#19e65a"
 # A dark edge, so that an outline shows on a map of its own colour.
 _EDGED: Any = [patheffects.withStroke(linewidth=2.3, foreground="black", alpha=0.6)]
 _MARKED: Any = {"markersize": 10, "markeredgewidth": 1.6, "path_effects": _EDGED}
@@ -136,3 +136,10 @@ def add_colour_bar(image: AxesImage, scale: Scale, **place: Any) -> Colorbar:
         bar.locator = ticker.LogLocator(subs=(1, 2, 5), numticks=_MOST_TICK_GAPS)
         bar.formatter = ticker.StrMethodFormatter("{x:g}")
     return bar
+
+
+def add_key(axes: Axes, entries: dict[str, str]) -> None:
+    """Named colours under a panel."""
+    patches = [Patch(facecolor=c, edgecolor="grey", label=name) for name, c in entries.items()]
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14)}
+    axes.legend(handles=patches, ncols=3, fontsize=8.5, frameon=False, **place)

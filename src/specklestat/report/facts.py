@@ -7,16 +7,15 @@ import xarray as xr
 
 from specklestat.core.errors import NoDataError, as_flags
 from specklestat.engine.frames import Frames
-from specklestat.maps.several import FURTHER
-from specklestat.maps.sizes import pulse_samples
 from specklestat.report.document import Report, cell_text
 from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.history import recorded_settings
+from specklestat.scan.history import FURTHER, recorded_settings
 from specklestat.scan.model import frame_count, typical_frame
 from specklestat.scan.units import QUANTITIES
 from specklestat.signal.clipping import NOTABLY_CLIPPED, first_clipped_share
 from specklestat.signal.noise import lines_are_unrelated
+from specklestat.signal.samples import pulse_samples
 
 KIND_NAMES = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "B-mode (log-compressed)"}
 MEASURED = "measured from the speckle"

@@ -12,12 +12,10 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.errors import InputError, check_option, shape_text
-from specklestat.engine.analysis import PROBABILITY, Scale
-from specklestat.ivus.contour_figures import CONTOUR_COLOURS
-from specklestat.ivus.polar import TISSUES
-from specklestat.ivus.tissue_figures import TISSUE_COLOURS, add_key, is_probability
+from specklestat.engine.analysis import Scale
+from specklestat.engine.registry import Classes
 from specklestat.report import maps
-from specklestat.report.drawing import OUTLINE, Drawing, add_colour_bar
+from specklestat.report.drawing import Drawing, add_colour_bar, add_key
 from specklestat.report.greys import ECHO, decibels
 from specklestat.report.panels import MISSING, norm_of
 from specklestat.report.style import FigureStyle
@@ -28,7 +26,6 @@ from specklestat.signal.annotations import blank_annotations
 from specklestat.signal.detection import envelope
 
 _PIXELS = 1200  # along the longer side: 4 inches at 300 dots per inch
-_MASKS = {"liver": "#ffd23f", "labels": OUTLINE, "changed": OUTLINE}
 _ECHOES = ("scan", "envelope", "despeckled")
 _YOURS = "white"
 
@@ -105,9 +102,9 @@ def plot(
         image, scale = _draw_echo(drawing, ax, scan[_chosen(scan, None)], under)
     if name in _ECHOES:
         image, scale = _draw_echo(drawing, ax, result[name], style)
-    elif name == "labels" and _has_tissues(result):
-        ax.set_facecolor(MISSING)  # calcium is white
-        _draw_tissues(drawing, ax, result[name].values, 1 if scan is None else alpha)
+    elif name and (classes := _list_class_maps(result).get(name)):
+        ax.set_facecolor(MISSING)  # A class may be white.
+        _draw_classes(drawing, ax, result[name].values, classes, 1 if scan is None else alpha)
         colorbar = False
     elif name is not None:
         image, scale = _draw_map(drawing, ax, result, name, style, None if scan is None else alpha)
@@ -189,15 +186,19 @@ def _chosen(result: xr.Dataset, variable: str | None, *, over_scan: bool = False
     if variable is not None:
         check_option("variable", variable, names)
         return variable
-    if _has_tissues(result):
-        return "labels"
-    if over_scan and ("labels" in names or "vessel" in names):
+    if class_maps := _list_class_maps(result):
+        return next(iter(class_maps))
+    masks = maps.describe_masks(result).values()
+    if over_scan and any(each.is_main for each in masks):
         return None
     return (maps.drawable(result) or names)[0]
 
 
-def _has_tissues(result: xr.Dataset) -> bool:
-    return "labels" in result and "shadow" in result
+def _list_class_maps(result: xr.Dataset) -> dict[str, Classes]:
+    """List the variables whose labels are named classes, such as tissues."""
+    return {
+        name: each.classes for name, each in maps.describe_masks(result).items() if each.classes
+    }
 
 
 def _shared_geometry(
@@ -242,8 +243,6 @@ def _draw_map(
     if result[name].dtype.kind in "biu":
         scale = replace(scale, nearest=True)
         values = np.where(values, values, np.nan if alpha else 0)
-    elif is_probability(name):
-        scale = PROBABILITY
     if alpha is None:
         drawing.shade(axes, ~np.isfinite(values), MISSING)
     scale = style.applied_to(scale)
@@ -256,23 +255,19 @@ def _draw_map(
     return image, scale
 
 
-def _draw_tissues(drawing: Drawing, axes: Axes, labels: Array, alpha: float) -> None:
-    for label, tissue in TISSUES.items():
-        drawing.shade(axes, labels == label, TISSUE_COLOURS[tissue], alpha)
-    add_key(axes, TISSUE_COLOURS)
-
-
-def _outline_colours(result: xr.Dataset) -> dict[str, str]:
-    if "vessel" in result:
-        return CONTOUR_COLOURS
-    return {} if _has_tissues(result) else _MASKS
+def _draw_classes(
+    drawing: Drawing, axes: Axes, labels: Array, classes: Classes, alpha: float
+) -> None:
+    for label, (_, colour) in classes.items():
+        drawing.shade(axes, labels == label, colour, alpha)
+    add_key(axes, dict(classes.values()))
 
 
 def _draw_outlines(
     drawing: Drawing, axes: Axes, result: xr.Dataset, yours: xr.DataArray | None
 ) -> None:
-    colours = _outline_colours(result)
-    masks = [(result[name].values, colour) for name, colour in colours.items() if name in result]
+    outputs = maps.describe_masks(result)
+    masks = [(result[name].values, each.outline) for name, each in outputs.items() if each.outline]
     if yours is not None:
         masks.append((np.nan_to_num(yours.values), _YOURS))
     for labels, colour in masks:

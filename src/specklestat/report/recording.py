@@ -9,16 +9,17 @@ import numpy as np
 import xarray as xr
 
 from specklestat.engine.analysis import Analysis, Fields
+from specklestat.engine.folder import REPORT
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
+from specklestat.engine.result_writer import streamed
+from specklestat.engine.roi import Roi, list_named_regions
 from specklestat.engine.runner import Outcome
-from specklestat.engine.stream import streamed
-from specklestat.lesions.parenchyma import NAMED_REGIONS, Roi
 from specklestat.report import facts, methods
 from specklestat.report.document import Report
 
 Progress = Callable[[int, int], object]  # frames done, and in all
-REPORT, MAPS = "report.html", "maps.nc"
+MAPS = "maps.nc"
 _MOST_REASONS = 5
 _UNCORRELATED = 1.6  # a resolution cell smaller than this on both axes
 
@@ -89,18 +90,10 @@ class Recording:
     def describe_roi(self, report: Report) -> None:
         """Say what was measured, if we chose it."""
         if self.roi.name:
-            what = NAMED_REGIONS[self.roi.name]
+            what = list_named_regions()[self.roi.name].description
             report.text(f"The region is {what}. A network found it: check it in the figure.")
         for reason, count in Counter(self.roi.missing.values()).most_common(_MOST_REASONS):
             report.warning(f"Frames without the region: {count}. {reason}")
-
-    @property
-    def roi_method(self) -> str:
-        """The same, for the methods paragraph."""
-        if not self.roi.name:
-            return ""
-        what = NAMED_REGIONS[self.roi.name]
-        return f"The region was {what}, as found by networks trained on public pictures [@xu2022]."
 
     def describe_samples(self, report: Report) -> None:
         """Say which samples `maps` used."""
@@ -114,10 +107,10 @@ class Recording:
                 "this scan holds only noise, its m near 1 means nothing."
             )
 
-    def finish(self, report: Report, *more_methods: str) -> None:
-        """Close a report with the settings, the scan and the methods, and save it."""
+    def finish(self, report: Report, *methods_text: str) -> None:
+        """Close a report and save it. `methods_text` describes the analysis itself."""
         facts.closing(report, facts.settings_facts(self.result), self.scan)
-        report.methods(*methods.of_result(self.scan, self.result), self.roi_method, *more_methods)
+        report.methods(*methods.of_result(self.scan, self.result), self.roi.method, *methods_text)
         report.save(self.folder / REPORT)
 
     def _sample_counts(self) -> list[tuple[str, str, str]]:

@@ -15,12 +15,12 @@ from PIL import Image
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
-from specklestat.engine.analysis import Scale
+from specklestat.engine.analysis import OUTLINE, Scale
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.report.charts import chart
 from specklestat.report.document import Report
-from specklestat.report.drawing import OUTLINE, add_colour_bar
+from specklestat.report.drawing import add_colour_bar
 from specklestat.report.greys import DYNAMIC_RANGE, ECHO, GreyScale, grey_scale
 from specklestat.report.panels import MISSING, fitted, norm_of
 from specklestat.signal.conversion import Raster
@@ -195,3 +195,25 @@ def _with_limits(scale: Scale, values: Array) -> Scale:
 def _coloured(values: Array, scale: Scale) -> Array:
     colours = matplotlib.colormaps[scale.colours].with_extremes(bad=MISSING)
     return np.asarray(colours(norm_of(scale)(np.ma.masked_invalid(values))))[..., :3]
+
+
+_THUMBNAIL = 112  # pixels a side
+_THUMBNAIL_DECADES = 3  # of amplitude, from black to white
+_PURPLE_TINT, _GREEN = (70, 30, 100), (25, 230, 90)
+
+
+def draw_thumbnail(amplitude: Array, no_echo: Array | None, regions: Array | None) -> str:
+    """A small B-mode in samples and lines: purple where there is no echo, regions in green."""
+    picks = np.ix_(*(np.linspace(0, n - 1, _THUMBNAIL).astype(int) for n in amplitude.shape))
+    small = np.nan_to_num(amplitude[picks])
+    white = np.quantile(small, 0.999) or 1
+    decades = np.log10(np.clip(small / white, 10**-_THUMBNAIL_DECADES, 1))
+    grey = 255 * np.maximum(1 + decades / _THUMBNAIL_DECADES, 0)
+    picture = np.repeat(grey[..., None], 3, axis=2)
+    if no_echo is not None:
+        picture[no_echo[picks]] = picture[no_echo[picks]] / 2 + _PURPLE_TINT
+    if regions is not None:
+        marks = np.pad(regions[picks], 1)
+        edges = (marks[:-2, 1:-1] != marks[2:, 1:-1]) | (marks[1:-1, :-2] != marks[1:-1, 2:])
+        picture[edges] = _GREEN
+    return jpeg(picture)

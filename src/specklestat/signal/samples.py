@@ -11,7 +11,7 @@ from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, NoDataError
 from specklestat.core.kernels.compiling import INFINITY_BITS, contiguous, i32, kernel
 from specklestat.scan.geometry import Geometry
-from specklestat.signal.cell import Cell, log_amplitude, measure_cell
+from specklestat.signal.cell import CELLS_PER_PULSE_LENGTH, Cell, log_amplitude, measure_cell
 from specklestat.signal.clipping import clipped_by_row, restored_envelope
 from specklestat.signal.usable import may_be_padded, padding
 
@@ -164,3 +164,12 @@ def _survey_bits(bits: Array) -> tuple[int, int, int]:
         rows_at_peak = 1 if most > peak else rows_at_peak + (most == peak)
         peak = max(peak, most)
     return least, peak, rows_at_peak
+
+
+def pulse_samples(frame: Envelope) -> float:
+    """The pulse length in samples: as stated, or from the axial cell."""
+    if frame.pulse_length is None:
+        return CELLS_PER_PULSE_LENGTH * frame.cell.size[0]
+    if frame.geometry.spacing is None:
+        raise InputError("`pulse_length=` is in mm, so it needs the sampling rate. Give `fs=`.")
+    return frame.pulse_length / frame.geometry.spacing

@@ -21,6 +21,7 @@ INTERVAL, SIGNS = ("", "_low", "_high"), np.array([0, -1, 1])
 class SpectralAnalysis(Analysis):
     """An analysis of one scan's blocks, which also measures regions."""
 
+    NAME = "spectral"
     settings: SpectralSettings
     gates: Gates
 

@@ -6,24 +6,27 @@ from typing import Annotated
 import typer
 
 from specklestat.core.errors import as_flags
+from specklestat.core.settings import Given
+from specklestat.engine.roi import Roi
 from specklestat.io.reading import read
-from specklestat.lesions.parenchyma import Roi
-from specklestat.spectra import report as spectra
+from specklestat.spectra import report
 from specklestat.spectra.figures import NO_PHANTOM, region_summary
 from specklestat.spectra.sampling import echo_frames
 from specklestat.spectra.settings import SpectralSettings
 from specklestat.spectra.spectral import ReferencePhantom, spectral_columns
 from specklestat.toolkit.options import (
+    Group,
     Mask,
     OutputOptions,
     Reading,
     RoiOption,
     ScanFile,
-    Spectral,
     mask_of,
     option,
 )
 from specklestat.toolkit.printing import echo_table
+
+Spectral = Annotated[Given, Group(SpectralSettings.options, "Attenuation and backscatter")]
 
 
 def spectral(
@@ -43,8 +46,8 @@ def spectral(
     if phantom is not None:
         reference = ReferencePhantom.of(read(phantom, **reading | {"frames": None}))
     columns = spectral_columns(frames, reference, settings)
-    with out.recording(frames, spectra.FILES, regions) as recording:
-        table = spectra.spectral_recording(recording, columns, regions.labels)
+    with out.recording(frames, report.FILES, regions) as recording:
+        table = report.spectral_recording(recording, columns, regions.labels)
     if phantom is None:
         typer.echo(f"Note: {as_flags(NO_PHANTOM)}", err=True)
     echo_table(region_summary(table))

@@ -10,14 +10,8 @@ from matplotlib.figure import Figure
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import as_flags
-from specklestat.report.maps import (
-    coloured,
-    colours_key,
-    colours_note,
-    drawable,
-    left_out,
-    with_interval,
-)
+from specklestat.maps.regions.display import with_interval
+from specklestat.report.maps import coloured, colours_key, colours_note, drawable, left_out
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 

@@ -1,6 +1,6 @@
 """How the spectral maps are coloured, by their names."""
 
-from specklestat.engine.analysis import Scale
+from specklestat.engine.analysis import Output, Scale
 
 ATTENUATION_UNIT = "dB/cm/MHz"
 RELATIVE = "_relative"  # ends the name of what is against a phantom of unknown backscatter
@@ -23,3 +23,8 @@ SCALES = {
     "mean_frequency_scanner": Scale("MHz", colours="cividis"),
     "hscan_scanner": Scale(_HSCAN, -0.6, 0.6, "RdBu", extend="both"),
 }
+
+
+def list_outputs() -> dict[str, Output]:
+    """List every map that a spectral analysis can give."""
+    return {name: Output(name.replace("_", " "), scale) for name, scale in SCALES.items()}

@@ -71,7 +71,7 @@ class Design:
     def of(cls, entries: Sequence[Entry], settings: DesignSettings) -> Self:
         """Roles are those that the settings name, and otherwise go by the usual headings."""
         cells = {heading: _names(entries, heading) for heading in entries[0].cells}
-        free = entries[0].others("file", "roi")
+        free = entries[0].others("file", "roi", *settings.step_columns)
         columns = _roles(cells, free, settings)
         labels = pd.DataFrame(
             {role: cells[columns[role]] if role in columns else "" for role in _HEADINGS},

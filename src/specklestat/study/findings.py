@@ -14,10 +14,10 @@ from specklestat.stats.correlation import rank_correlation, regression
 from specklestat.stats.differences import holm
 from specklestat.study import groups, repeats
 from specklestat.study.design import Design
-from specklestat.study.measures import Measure
 from specklestat.study.repeats import Stratum
 from specklestat.study.splits import Split, splits
 from specklestat.study.subjects import by_subject, sort_scans
+from specklestat.toolkit.study_step import Measure
 
 LEVEL = 0.05
 # The columns of each table. A name that ends in * has an interval: _low and _high follow it.

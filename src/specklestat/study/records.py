@@ -45,11 +45,11 @@ class ScanRecord:
     facts: ScanFacts = field(default_factory=ScanFacts)
     rows: list[Row] = field(default_factory=list)  # one for each frame and region
     thumbnail: str | None = None  # a JPEG in Base64
-    m_by_depth: list[float] | None = None  # only beside a reference phantom
+    details: dict[str, object] = field(default_factory=dict)  # what each step's report needs
     folder: str | None = None  # of the further analyses, under the output folder
     tables: dict[str, StoredTable] = field(default_factory=dict)  # theirs, by name
     acquisition: str = ""  # for the methods: what the data are
-    steps: list[str] = field(default_factory=list)  # how they became an envelope and a region
+    steps: list[str] = field(default_factory=list)  # how they were analysed
     unknowns: list[str] = field(default_factory=list)  # notes on guesses and a missing scale
     recalled: bool = False  # an earlier run made it
 

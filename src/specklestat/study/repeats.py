@@ -11,6 +11,7 @@ from specklestat.stats.agreement import bland_altman, repeatability, reproducibi
 from specklestat.study.design import varies_within
 from specklestat.study.levels import natural_key
 from specklestat.study.measures import Measure
+from specklestat.toolkit.study_step import Measure
 
 
 @dataclass(frozen=True)

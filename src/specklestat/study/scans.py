@@ -1,76 +1,35 @@
 """The work on one scan of a study, which runs on a worker."""
 
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from specklestat.core.arrays import Array, Row
+from specklestat.core.arrays import Row
 from specklestat.core.errors import InputError
-from specklestat.engine.analysis import Fields
-from specklestat.engine.frame import Frame
-from specklestat.engine.frames import CELL, Frames
-from specklestat.engine.ownership import digest
+from specklestat.engine.folder import digest
+from specklestat.engine.roi import list_named_regions
 from specklestat.io.dispatch import files_of
 from specklestat.io.failures import reading_errors
 from specklestat.io.manifest import Entry
 from specklestat.io.masks import split_name
 from specklestat.io.masks.boxes import box_in
 from specklestat.io.reading import read
-from specklestat.lesions.parenchyma import NAMED_REGIONS, Roi
-from specklestat.maps.models import map_analysis
-from specklestat.maps.regions.table import region_rows, region_table
 from specklestat.report import methods
 from specklestat.report.facts import hides_probe, unknowns
-from specklestat.report.sequences import jpeg
 from specklestat.report.style import styled
-from specklestat.scan.acquisition import Acquisition, Origin, is_picture
-from specklestat.scan.labels import mask_at
+from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.signal.clipping import first_clipped_share
-from specklestat.spectra.spectral import spectral_analysis
-from specklestat.spectra.table import SpectralColumns
 from specklestat.study import store
-from specklestat.study.records import JUDGED, ScanFacts, ScanRecord, guesses
-from specklestat.study.reference import Reference, depth_profile
+from specklestat.study.records import JUDGED, ScanFacts, ScanRecord, StoredTable, guesses
 from specklestat.study.settings import StudySettings
+from specklestat.toolkit.study_step import StepResult, StudyScan
 
 SCANS = "scans"
-_THUMBNAIL = 112  # pixels a side
-_THUMBNAIL_DECADES = 3  # of amplitude, from black to white
-_PURPLE_TINT, _GREEN = (70, 30, 100), (25, 230, 90)
-_ON_PICTURES = ("locate", "despeckle")
-_NO_STATISTICS = "A B-mode picture has no speckle statistics. Its masses are in candidates.csv."
-
-
-@dataclass
-class _Extras:
-    """What a study takes from each frame and its maps, beyond the region statistics."""
-
-    record: ScanRecord  # it gets what the report shows of the first usable frame
-    roi: Roi
-    spectral: SpectralColumns
-    columns: dict[tuple[int, int | str], Row] = field(default_factory=dict)  # by frame and region
-
-    def add(self, frame: Frame, fields: Fields) -> None:
-        envelope, labels = frame.envelope, self.roi.labels
-        regions = None if labels is None else mask_at(labels, frame.position)
-        cell = dict(zip(CELL, envelope.cell.size, strict=True))
-        for name, row in self.spectral.of_regions(frame, labels).items():
-            self.columns[frame.number, self.roi.name_of(name)] = cell | row
-        if self.record.thumbnail is None:
-            self.record.thumbnail = _thumbnail(frame.amplitude, envelope.no_echo, regions)
-            if self.spectral.phantom and "m" in fields:
-                self.record.m_by_depth = depth_profile(fields["m"]).tolist()
-
-    def of(self, row: Row) -> Row:
-        """The columns for a row of region statistics. A volume's has the means over its slices."""
-        if pd.notna(row["frame"]):
-            return self.columns.get((row["frame"], row["region"]), {})
-        slices = [each for (_, region), each in self.columns.items() if region == row["region"]]
-        return pd.DataFrame(slices).mean(numeric_only=True).to_dict()
 
 
 @dataclass(frozen=True)
@@ -78,108 +37,152 @@ class Job:
     """One row of a manifest, with all that a worker needs."""
 
     entry: Entry
-    settings: StudySettings
+    settings: StudySettings  # It holds only the active steps.
     output: Path
-    reference: Reference | None
+    study_key: str  # See `fingerprint_study`.
 
     def __call__(self) -> ScanRecord:
-        """The scan's record: recalled, computed, or holding the reason why it has none.
+        """Return the scan's record: recalled, computed, or with the reason why it has no result.
 
-        A failure to write is no fault of the scan's, and stops the run.
+        A failure to write is no fault of the scan, and stops the run.
         """
         try:
-            key = self._key()
+            key = self._compute_key()
             if stored := store.recall(self.output, key):
                 record = ScanRecord(**stored)
                 if record.folder is None or (self.output / record.folder).is_dir():
                     return replace(record, recalled=True)
-            return ScanRecord(**store.keep(self.output, key, vars(self._computed(key))))
+            return ScanRecord(**store.keep(self.output, key, vars(self._analyse(key))))
         except InputError as error:
             return ScanRecord(error=str(error))
         except OSError:
             raise
-        except Exception as error:  # one odd scan must not end a night's run
+        except Exception as error:  # One odd scan must not end a night's run.
             return ScanRecord(error=f"Unexpected {type(error).__name__}: {error}")
 
     @property
-    def _roi(self) -> Path | str | None:
+    def _region(self) -> Path | str | None:
         """The row's mask; or as text, a box or the name of a region to find."""
         cell = self.entry.get("roi")
-        if cell and (cell.lower() in NAMED_REGIONS or box_in(cell)):
+        if cell and (cell.lower() in list_named_regions() or box_in(cell)):
             return cell.lower()
         return self.entry.path("roi") or self.settings.roi
 
-    def _key(self) -> str:
-        """A digest of all that the record depends on."""
-        settings, file = self.settings, self.entry.required_path("file")
-        mask, region = split_name(self._roi) if isinstance(self._roi, Path) else (None, self._roi)
-        described = settings.of_each_scan | {
+    def _compute_key(self) -> str:
+        """Compute a digest of all that the record depends on."""
+        settings, file, region = self.settings, self.entry.required_path("file"), self._region
+        mask, region = split_name(region) if isinstance(region, Path) else (None, region)
+        further = [path for path in list_step_files(self.entry, settings) if path.exists()]
+        described = {
+            "study": self.study_key,
             "hints": settings.hints | self.entry.hints,
             "region": region,
-            "name": file.name if settings.analyses else None,  # their reports carry it
-            "phantom": self.reference and self.reference.fingerprint,
-            "files": [_contents(path) for path in (file, mask, settings.classifier) if path],
+            "cells": [self.entry.get(name) for name in settings.step_columns],
+            # A scan's own reports carry its name. Without them, a copy of a scan is recognised.
+            "name": file.name if settings.analyses else None,
+            "files": [_contents(path) for path in (file, mask, *further) if path],
         }
         return store.key_of(described)
 
-    def _computed(self, key: str) -> ScanRecord:
-        settings = self.settings
-        scan = read(self.entry.required_path("file"), **settings.hints | self.entry.hints)
+    def _analyse(self, key: str) -> ScanRecord:
+        settings, folder = self.settings, f"{SCANS}/{key[:12]}"
+        hints = settings.hints | self.entry.hints
+        scan = read(self.entry.required_path("file"), **hints)
         facts = _facts(scan)
         if settings.strict and (guessed := guesses(facts)):
             raise InputError(
-                f"`strict=True` forbids guessing its {', '.join(guessed)}. State them in the "
-                "manifest."
+                f"`strict=True` forbids guessing its {', '.join(guessed)}.",
+                "State them in the manifest.",
             )
-        frames, named = settings.frames(scan), self._roi
-        if only_picture := is_picture(frames.recipe.acquisition):
-            analyses = [name for name in settings.analyses if name in _ON_PICTURES]
-            settings = replace(settings, analyses=analyses)
-            named = None if named in NAMED_REGIONS else named
-        roi = Roi.read(named, scan, **settings.preparation)
-        if self.reference:
-            self.reference.require_like(frames)
+        known, steps = Acquisition.of(scan), settings.steps
+        given = StudyScan(
+            scan, self.entry, hints, settings.preparation, self._region, self.output / folder
+        )
         record = ScanRecord(key, facts=facts, unknowns=unknowns(scan))
-        record.acquisition = methods.data_text(frames.recipe.acquisition)
-        record.steps = methods.of_detection(frames.recipe.acquisition, frames.facts)
-        record.steps.append(_region_method(named))
-        spectral = SpectralColumns(None, None) if only_picture else self._spectral(frames)
-        extras, regions, notes = _Extras(record, roi, spectral), None, Row()
-        if settings.analyses:
-            from specklestat.study.analyses import run_analyses, stored_tables
-
-            record.folder = f"{SCANS}/{key[:12]}"
-            folder = self.output / record.folder
-            with styled(settings.figures):  # a worker has none of the command's context
-                tables = run_analyses(frames, roi, settings, folder, extras.add, spectral)
-            record.tables, regions = stored_tables(tables), tables.get("map")
-            if settings.organ:
-                notes["frames_without_liver"] = tables["locate"].attrs["without_liver"]
-        if only_picture:
-            return replace(record, rows=[{"reason": _NO_STATISTICS} | notes])
-        if regions is None:
-            regions = roi.completed(self._regions(frames, roi.labels, extras))
-        record.rows = [row | notes | extras.of(row) for row in regions.to_dict("records")]
+        record.acquisition = methods.data_text(known)
+        bmode_steps = {name: step for name, step in steps.items() if step.READS_BMODE}
+        if known.kind == "bmode" and not known.dynamic_range and bmode_steps:
+            steps = bmode_steps
+        else:
+            record.steps = methods.of_detection(known, given.frames.facts)
+            record.steps.append(_describe_region(given))
+            preparation = {"cell": settings.cell_size, "exclude": settings.exclude}
+            record.steps += methods.of_preparation(preparation)
+        with styled(settings.figures):  # A worker has none of the command's context.
+            results = {name: step.analyse(given) for name, step in steps.items()}
+        record.folder = folder if given.folder.is_dir() else None
+        _enter_results(record, results)
         return record
 
-    def _spectral(self, frames: Frames) -> SpectralColumns:
-        reference, analysis = self.reference, None
-        if self.settings.wants_spectra:
-            spectra = reference.spectra if reference else None
-            analysis = spectral_analysis(frames, spectra, self.settings.spectral)
-        speckle = reference.speckle if reference else None
-        return SpectralColumns(analysis, speckle, self.settings.percentiles)
 
-    def _regions(self, frames: Frames, labels: Array | None, extras: _Extras) -> pd.DataFrame:
-        """The table that the analysis "map" would give, without its files."""
+def fingerprint_study(settings: StudySettings) -> str:
+    """Compute a digest of the settings and files that every scan's results depend on."""
+    steps = {}
+    for name, step in settings.steps.items():
+        stated = {
+            option: _contents(value) if isinstance(value, Path) else value
+            for option, value in step.stated.items()
+        }
+        steps[name] = [step.requested, stated, step.fingerprint]
+    shared = settings.preparation | {"strict": settings.strict}
+    return store.key_of([steps, shared, vars(settings.figures) if settings.analyses else None])
 
-        def measure(frame: Frame, fields: Fields) -> list[Row]:
-            extras.add(frame, fields)
-            return region_rows(frame, labels, fields, analysis, self.settings.percentiles)
 
-        analysis = map_analysis(**self.settings.mapping)
-        rows = (each.then(measure) for each in frames.outcomes(analysis))
-        return region_table(frames, labels, rows, volume=analysis.pools_slices)
+def list_step_files(entry: Entry, settings: StudySettings) -> list[Path]:
+    """List the files that a row may name in the steps' own columns."""
+    columns = [name for step in settings.steps.values() for name in step.FILE_COLUMNS]
+    return [split_name(path)[0] for name in columns if (path := entry.path(name))]
+
+
+def _enter_results(record: ScanRecord, results: Mapping[str, StepResult]) -> None:
+    """Put what each step found into the scan's record."""
+    every_row: Row = {}
+    for name, result in results.items():
+        record.rows = _join_rows(record.rows, result.rows)
+        every_row |= result.every_row
+        record.steps += result.methods
+        record.thumbnail = record.thumbnail or result.thumbnail
+        if result.details is not None:
+            record.details[name] = result.details
+        for title, table in result.tables.items():
+            rows = table.to_numpy(object).tolist()
+            record.tables[title] = StoredTable(columns=list(table), rows=rows)
+    record.rows = [row | every_row for row in record.rows or [{}]]
+
+
+def _join_rows(rows: list[Row], added: list[Row]) -> list[Row]:
+    """Add columns to the rows of the same frame and region, and append the other rows.
+
+    The row of a volume has no frame. It gets the means over its region's slices.
+    """
+    joined = {_identify(row): row for row in rows}
+    slices = defaultdict(list)
+    for row in added:
+        frame, region = key = _identify(row)
+        if frame is not None and key not in joined and (None, region) in joined:
+            slices[region].append(row)
+        elif earlier := joined.get(key):
+            reason = earlier.get("reason") or row.get("reason", "")
+            joined[key] = earlier | row | {"reason": reason}
+        else:
+            joined[key] = row
+    for region, each in slices.items():
+        joined[None, region] |= (
+            pd.DataFrame(each).drop(columns=["frame", "region"]).mean(numeric_only=True).to_dict()
+        )
+    return list(joined.values())
+
+
+def _identify(row: Row) -> tuple[int | None, object]:
+    return None if pd.isna(row.get("frame")) else row["frame"], row.get("region")
+
+
+def _describe_region(scan: StudyScan) -> str:
+    if not isinstance(scan.region, str):
+        return (
+            "Regions were supplied as masks." if scan.region else "The region was the whole frame."
+        )
+    return scan.roi.method or "Regions were boxes that were given in millimetres."
 
 
 def _contents(path: Path) -> list[str]:
@@ -188,14 +191,6 @@ def _contents(path: Path) -> list[str]:
         if not path.exists():
             raise InputError("there is no such file.")
         return [path.suffix.lower(), *map(digest, files_of(path))]
-
-
-def _region_method(roi: Path | str | None) -> str:
-    if not isinstance(roi, str):
-        return "Regions were supplied as masks." if roi else "The region was the whole frame."
-    if roi in NAMED_REGIONS:
-        return f"The region, found by a network, was {NAMED_REGIONS[roi]}."
-    return "Regions were boxes that were given in millimetres."
 
 
 def _facts(scan: xr.DataArray) -> ScanFacts:
@@ -210,20 +205,3 @@ def _facts(scan: xr.DataArray) -> ScanFacts:
     facts |= {"simulated": True} if known.simulated else {}
     facts["clipped_fraction"] = first_clipped_share(scan)
     return cast(ScanFacts, facts | {"scan_samples": scan.shape[-2], "scan_lines": scan.shape[-1]})
-
-
-def _thumbnail(amplitude: Array, no_echo: Array | None, regions: Array | None) -> str:
-    """A small B-mode in samples and lines: purple where there is no echo, regions in green."""
-    picks = np.ix_(*(np.linspace(0, n - 1, _THUMBNAIL).astype(int) for n in amplitude.shape))
-    small = np.nan_to_num(amplitude[picks])
-    white = np.quantile(small, 0.999) or 1
-    decades = np.log10(np.clip(small / white, 10**-_THUMBNAIL_DECADES, 1))
-    grey = 255 * np.maximum(1 + decades / _THUMBNAIL_DECADES, 0)
-    picture = np.repeat(grey[..., None], 3, axis=2)
-    if no_echo is not None:
-        picture[no_echo[picks]] = picture[no_echo[picks]] / 2 + _PURPLE_TINT
-    if regions is not None:
-        marks = np.pad(regions[picks], 1)
-        edges = (marks[:-2, 1:-1] != marks[2:, 1:-1]) | (marks[1:-1, :-2] != marks[1:-1, 2:])
-        picture[edges] = _GREEN
-    return jpeg(picture)

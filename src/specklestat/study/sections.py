@@ -9,13 +9,12 @@ from matplotlib.axes import Axes
 from specklestat.report import charts
 from specklestat.report.document import Report, cell_text
 from specklestat.stats.cutoffs import direction
-from specklestat.study import figures as studies
-from specklestat.study import wording
+from specklestat.study import figures, wording
 from specklestat.study.findings import LEVEL, Findings
-from specklestat.study.measures import Measure
 from specklestat.study.repeats import Stratum
 from specklestat.study.splits import MOST_GROUPS, Split
 from specklestat.study.subjects import confounders
+from specklestat.toolkit.study_step import Measure
 
 _MOST_PLOTTED = 12  # parts of a study, in each section; the tables have them all
 
@@ -86,7 +85,7 @@ def _groups(report: Report, findings: Findings, table: pd.DataFrame) -> None:
         )
         _show(report, overall, "levels measure subjects test spearman p p_adjusted")
     for split in findings.splits[:_MOST_PLOTTED]:
-        boxes = f"Groups of {studies.FEWEST_BOXED} or more have a box of their quartiles."
+        boxes = f"Groups of {figures.FEWEST_BOXED} or more have a box of their quartiles."
         joined = "A line joins its values." if split.paired else boxes
         caption = f"Each dot is a subject. {joined}"
         _plot(report, findings, split, f"{split.role}s", partial(_boxes, split), caption)
@@ -107,7 +106,7 @@ def _groups(report: Report, findings: Findings, table: pd.DataFrame) -> None:
 def _boxes(split: Split, axes: Axes, measure: Measure) -> pd.DataFrame:
     axes.set_ylabel(charts.literal(measure.label))
     axes.set_title(charts.literal(split.within), fontsize=10)  # it may be a change of the measure
-    return studies.levels(axes, split.table(measure.name), split.paired)
+    return figures.levels(axes, split.table(measure.name), split.paired)
 
 
 def _curves(split: Split, axes: Axes, measure: Measure) -> pd.DataFrame:
@@ -119,7 +118,7 @@ def _curves(split: Split, axes: Axes, measure: Measure) -> pd.DataFrame:
             title = f"{contrast.title}, if {'higher' if sign > 0 else 'lower'}"
             curves[title] = sign * negative, sign * positive
     axes.set_title(charts.literal(measure.label), fontsize=10)
-    return studies.roc_curves(axes, curves)
+    return figures.roc_curves(axes, curves)
 
 
 def _correlation(report: Report, findings: Findings, table: pd.DataFrame) -> None:
@@ -129,7 +128,7 @@ def _correlation(report: Report, findings: Findings, table: pd.DataFrame) -> Non
         axes.set(xlabel=charts.literal(reference), ylabel=charts.literal(measure.label))
         fit = _rows_of(table, stratum, measure).iloc[0]
         subjects = stratum.scans
-        return studies.regression(axes, subjects["reference"], subjects[measure.name], fit)
+        return figures.regression(axes, subjects["reference"], subjects[measure.name], fit)
 
     report.heading(f"Against {reference}")
     report.text("The line is of the measure on the reference (correlation.csv).")
@@ -153,7 +152,7 @@ def _combination(report: Report, findings: Findings, table: pd.DataFrame) -> Non
 def _repeatability(report: Report, findings: Findings, table: pd.DataFrame) -> None:
     def draw(stratum: Stratum, axes: Axes, measure: Measure) -> pd.DataFrame:
         axes.set_xlabel(charts.literal(f"mean {measure.label}"))
-        return studies.repeats(axes, stratum.scans["subject"], stratum.scans[measure.name])
+        return figures.repeats(axes, stratum.scans["subject"], stratum.scans[measure.name])
 
     report.heading("Repeatability")
     report.text(wording.REPEATS_NOTE)
@@ -173,7 +172,7 @@ def _agreement(report: Report, findings: Findings, table: pd.DataFrame) -> None:
         axes.set_xlabel(charts.literal(f"mean {measure.label}"))
         fits = _rows_of(table[table["operators"] == title], stratum, measure)
         pair = stratum.ratings(measure.name)[stratum.pairs[title]]
-        return studies.bland_altman(axes, pair, fits.iloc[0]) if len(fits) else pd.DataFrame()
+        return figures.bland_altman(axes, pair, fits.iloc[0]) if len(fits) else pd.DataFrame()
 
     report.heading("Agreement between operators")
     report.text(wording.AGREEMENT_NOTE)
@@ -201,7 +200,7 @@ def _plot(
     caption: str,
 ) -> None:
     """One figure, with a panel for each measure."""
-    figure, panels = studies.panels(len(findings.measures))
+    figure, panels = figures.panels(len(findings.measures))
     drawn = [
         draw(axes, measure).assign(measure=measure.name, **part.place)
         for axes, measure in zip(panels, findings.measures, strict=True)

@@ -7,38 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-import xarray as xr
-
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError, check_option
 from specklestat.core.paths import expanded
 from specklestat.core.settings import Given, Option, Settings, names_in, setting
-from specklestat.despeckling.filters import METHODS, Despeckling
+from specklestat.engine import registry
 from specklestat.engine.frame import Preparation
-from specklestat.engine.frames import Frames
+from specklestat.engine.roi import list_named_regions
 from specklestat.io.failures import reading_errors
 from specklestat.io.masks.boxes import box_in
 from specklestat.io.reading import READ_OPTIONS
-from specklestat.lesions.locating import ORGANS
-from specklestat.lesions.parenchyma import NAMED_REGIONS
-from specklestat.lesions.picture import picture_frames
-from specklestat.maps.models import map_analysis, map_options
-from specklestat.maps.regions.summaries import Summarising
 from specklestat.report.style import FigureStyle, FileStyle
 from specklestat.scan.units import QUANTITIES
-from specklestat.spectra.settings import SpectralSettings
 from specklestat.study.levels import split_list
-
-# Beyond the region statistics, which are always made: each analysis, and the table that it adds.
-ANALYSES = {
-    "map": None,
-    "spectral": None,
-    "locate": "candidates",
-    "fit": "models",
-    "ivus": "vessels",
-    "despeckle": "despeckling",
-}
-PATH_SETTINGS = ("classifier", "phantom", "reference_table")
+from specklestat.toolkit.study_step import StudyStep
 
 
 @dataclass(kw_only=True)
@@ -64,89 +46,83 @@ class DesignSettings(Settings):
         if self.design is not None:
             check_option("design", self.design, ("paired", "independent"))
 
+    @property
+    def step_columns(self) -> list[str]:
+        """The columns of the manifest that the analyses read, and that so have no other role."""
+        return []
+
+
+def load_step_classes() -> dict[str, type[StudyStep]]:
+    """Load every registered step, by its name in `analyses=`."""
+    return {name: registry.resolve(each) for name, each in registry.collect("study_steps").items()}
+
 
 @dataclass(kw_only=True)
-class StudySettings(DesignSettings, Summarising, Preparation):
+class StudySettings(DesignSettings, Preparation):
     """All that a study was asked for."""
 
-    hints: Given = field(default_factory=dict)  # the options of `read`
-    mapping: Given = field(default_factory=dict)  # and of the map
-    spectral: SpectralSettings = field(default_factory=SpectralSettings)
+    hints: Given = field(default_factory=dict)  # The options of `read`.
     figures: FigureStyle = field(default_factory=FigureStyle)
-    analyses: Sequence[str] = setting((), f"Also run any of {', '.join(ANALYSES)}.", "NAMES")
+    steps: dict[str, StudyStep] = field(default_factory=dict)
+    analyses: Sequence[str] = setting((), "Also run these analyses.", "NAMES")
     roi: str | None = setting(
-        None, "For rows without a roi: liver, liver-box, or x=-9..9mm,z=30..60mm.", "REGION"
+        None, "For rows without a roi: a named region, or x=-9..9mm,z=30..60mm.", "REGION"
     )
-    organ: str | None = setting(None, "Locate this organ's masses, in B-mode too.", "liver")
     strict: bool = setting(False, "Guess nothing about any file.", type=bool)
-    filter: str = setting(Despeckling.method, "The method of the analysis despeckle.", "NAME")
-    classifier: Path | None = setting(None, "The plaque model of the analysis ivus.", "FILE", Path)
-    phantom: Path | None = setting(None, "A scan of a reference phantom.", "FILE", Path)
 
     @classmethod
     def of(cls, file: PathLike | None, options: Given) -> Self:
-        """From a TOML file, if any, under options that override it. None means not given."""
-        given = {} if file is None else _from_file(expanded(file))
+        """Read a TOML file, if there is one, and override it with the options that are not None."""
+        classes = load_step_classes()
+        known = cls.options() | FileStyle.options() | READ_OPTIONS
+        known |= {name: each for step in classes.values() for name, each in step.options().items()}
+        paths = [name for name, each in known.items() if each.type is Path]
+        given = {} if file is None else _read_toml(expanded(file), paths)
         given |= {name: value for name, value in options.items() if value is not None}
-        of_spectra, of_figures = SpectralSettings.options(), FileStyle.options()
-        _check(given, cls.options() | map_options() | of_spectra | of_figures | READ_OPTIONS)
+        _check(given, known)
         for name, value in given.items():
             if name in QUANTITIES:
                 given[name] = QUANTITIES[name].parse(name, value)
-            elif name in PATH_SETTINGS and isinstance(value, str | os.PathLike):
+            elif name in paths and isinstance(value, str | os.PathLike):
                 given[name] = expanded(value).absolute()
-            elif name == "model":
-                given[name] = names_in(value)
 
-        def taken(names: Iterable[str]) -> Given:
-            return {name: given.pop(name) for name in names if name in given}
+        def select(names: Iterable[str]) -> Given:
+            return {name: given[name] for name in names if name in given}
 
-        hints, mapping = taken(READ_OPTIONS), taken(map_options())
-        spectral = SpectralSettings.given(**taken(of_spectra))
-        figures = FigureStyle.given(**taken(of_figures))
-        return cls(hints=hints, mapping=mapping, spectral=spectral, figures=figures, **given)
+        requested = names_in(given.get("analyses"))
+        for name in requested:
+            check_option("analyses", name, classes)
+        steps = {
+            name: step.given(requested=name in requested, **select(step.options()))
+            for name, step in classes.items()
+        }
+        figures = FigureStyle.given(**select(FileStyle.options()))
+        return cls(
+            hints=select(READ_OPTIONS), figures=figures, steps=steps, **select(cls.options())
+        )
 
     def __post_init__(self) -> None:
         Preparation.__post_init__(self)
-        Summarising.__post_init__(self)
         DesignSettings.__post_init__(self)
-        if self.roi is not None and self.roi not in NAMED_REGIONS and not box_in(str(self.roi)):
-            raise InputError(
-                f"`roi=` must be one of {', '.join(NAMED_REGIONS)}, or a box in millimetres; got "
-                f"{self.roi!r}. Masks go in the manifest's column roi."
-            )
         self.analyses = names_in(self.analyses)
-        if self.organ is not None:
-            check_option("organ", self.organ, ORGANS)
-            self.analyses = names_in([*self.analyses, "locate"])
-        for name in self.analyses:
-            check_option("analyses", name, ANALYSES)
-        check_option("filter", self.filter, METHODS)
-        map_analysis(**self.mapping)  # to refuse wrong options once, and not for every scan
-        if self.wants_spectra:
-            self.spectral.require_phantom(self.phantom is not None)
-
-    @property
-    def wants_spectra(self) -> bool:
-        """A phantom alone serves only for m and homodyned-K, which an envelope also has."""
-        return "spectral" in self.analyses or bool(self.spectral.stated)
+        named = list_named_regions()
+        if self.roi is not None and self.roi not in named and not box_in(str(self.roi)):
+            raise InputError(
+                f"`roi=` must be one of {', '.join(named)}, or a box in millimetres; got "
+                f"{self.roi!r}.",
+                "Put masks in the manifest's column roi.",
+            )
 
     @property
     def preparation(self) -> Given:
         """The options that say which samples are analysed."""
-        return {"band": self.band, "cell": self.cell, "exclude": self.exclude}
+        return {name: getattr(self, name) for name in Preparation.options()}
 
     @property
-    def of_each_scan(self) -> Given:
-        """All that bears on what a scan gives, but for the hints and files that rows also name."""
-        names = "analyses", "mapping", "percentiles", "organ", "strict", "filter"
-        own = {name: getattr(self, name) for name in names}
-        figures = vars(self.figures) if self.analyses else None
-        return own | self.preparation | {"spectral": self.spectral.stated, "figures": figures}
-
-    def frames(self, scan: xr.DataArray) -> Frames:
-        """A scan's frames under these settings. They may be pictures if an organ is sought."""
-        return (picture_frames if self.organ else Frames.of)(scan, **self.preparation)
+    def step_columns(self) -> list[str]:
+        return [
+            name for step in self.steps.values() for name in (*step.COLUMNS, *step.FILE_COLUMNS)
+        ]
 
 
 def _check(given: Given, options: Mapping[str, Option]) -> None:
@@ -156,12 +132,13 @@ def _check(given: Given, options: Mapping[str, Option]) -> None:
             raise InputError(f"There is no setting {name!r}. There are: {', '.join(options)}.")
         if options[name].type is bool and not isinstance(value, bool):
             raise InputError(f"The setting {name} is true or false, without quotes; got {value!r}.")
-        is_text = name in PATH_SETTINGS or options[name].metavar == "COLUMN"
+        is_text = options[name].type is Path or options[name].metavar == "COLUMN"
         if is_text and isinstance(value, int | float):
             raise InputError(f"The setting {name} is text, in quotes; got {value!r}.")
 
 
-def _from_file(path: Path) -> Given:
+def _read_toml(path: Path, paths: Iterable[str]) -> Given:
+    """Read a file of settings. Those that are `paths` are relative to it."""
     with reading_errors(path):
         try:
             values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -172,6 +149,6 @@ def _from_file(path: Path) -> Given:
     values = {key.replace("-", "_"): value for key, value in values.items()}
     return values | {
         name: path.parent / expanded(values[name])
-        for name in PATH_SETTINGS
+        for name in paths
         if isinstance(values.get(name), str)
     }

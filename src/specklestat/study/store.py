@@ -12,7 +12,7 @@ from specklestat.core.version import __version__
 from specklestat.io.results import whole_file
 
 FOLDER = ".finished"
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 def key_of(described: object) -> str:

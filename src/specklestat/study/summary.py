@@ -3,57 +3,50 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from specklestat.core.settings import Given
-from specklestat.report import charts, maps
+from specklestat.report import methods
 from specklestat.report.document import Report
 from specklestat.report.facts import BURNT_IN, setting_row
 from specklestat.signal.clipping import NOTABLY_CLIPPED
-from specklestat.spectra.analysis import REASON
-from specklestat.spectra.figures import NO_PHANTOM
 from specklestat.stats.cohorts import robust_scores
 from specklestat.study.findings import Findings
-from specklestat.study.methods import measuring
 from specklestat.study.records import ScanRecord, notes_on
-from specklestat.study.reference import DEPTH_BINS, Reference
 from specklestat.study.sections import describe_findings
 from specklestat.study.settings import StudySettings
 from specklestat.study.tables import OK
+from specklestat.toolkit.study_step import (
+    StudyResults,
+)
 
 _OUTLYING = 3.5  # robust standard deviations
 _LEAST_SPREADS = {"m": 0.02, "usable_fraction": 0.05}  # so that a tight group has no outliers
-_MOST_THUMBNAILS, _MOST_PROFILES, _MOST_NAMED = 1000, 200, 10
+_MOST_THUMBNAILS, _MOST_NAMED = 1000, 10
 
 
 def summarise(
-    results: pd.DataFrame,
+    study: StudyResults,
     records: Sequence[ScanRecord],
     findings: Findings | None,
     settings: StudySettings,
-    reference: Reference | None,
 ) -> Report:
-    """The report. There are no `findings` if no scan has an estimate."""
+    """Write the report. There are no `findings` if no scan has an estimate."""
+    results, steps = study.results, settings.steps.values()
     report = Report(f"A study of {len(records)} {'scan' if len(records) == 1 else 'scans'}")
     for note in notes_on(records):
         report.warning(note)
-    _cautions(report, results, reference)
+    _cautions(report, results)
     _repeats(report, results, records)
-    outlying: set[int] = set()
+    if analysed := [record for record in records if not record.error]:
+        report.methods(methods.of_scans(record.acquisition for record in analysed))
+        report.methods(*(sentence for record in analysed for sentence in record.steps))
+        report.methods(*(sentence for step in steps for sentence in step.describe_methods(study)))
     if findings:
-        report.methods(*measuring(results, records, settings, reference))
         describe_findings(report, findings)
-        _regions(report, results)
-        _spectra(report, results)
-        outlying = _outliers(report, findings.scans)
-    if reference:
-        report.heading("Reference phantom")
-        report.figure(
-            _depth_figure(reference, records),
-            "A phantom's m should not change with depth; where it does, the scanner is the cause.",
-        )
+    for step in steps:
+        step.describe(report, study)
+    outlying = _outliers(report, findings.scans) if findings else set()
     _thumbnails(report, results, records, outlying)
     report.heading("Settings")
     report.table(setting_row(*each) for each in _shown_settings(settings).items())
@@ -63,22 +56,17 @@ def summarise(
 def _shown_settings(settings: StudySettings) -> Given:
     """Those that are set. Files go by their names, since a folder's may identify someone."""
     given = {name: getattr(settings, name) for name in settings.options()}
-    given |= settings.hints | settings.mapping | settings.spectral.stated
-    if "despeckle" not in settings.analyses:
-        del given["filter"]
+    given |= settings.hints
+    for step in settings.steps.values():
+        given |= step.stated
     for name, value in given.items():
         if isinstance(value, Path):
             given[name] = value.name
     return {name: value for name, value in given.items() if value not in (None, "", [], ())}
 
 
-def _cautions(report: Report, results: pd.DataFrame, reference: Reference | None) -> None:
+def _cautions(report: Report, results: pd.DataFrame) -> None:
     report.text("results.csv has a row for each file, frame and region.")
-    report.text(
-        "Omega is uncalibrated: it follows the scanner's gain and the tissue's attenuation."
-    )
-    if reference and not reference.spectra:
-        report.text("For attenuation and backscatter from RF or IQ, give `reference_attenuation=`.")
     if "simulated" in results:
         report.warning(f"Rows from simulated data: {results['simulated'].count()}.")
     if "approximate" in results and results["approximate"].notna().any():
@@ -88,11 +76,6 @@ def _cautions(report: Report, results: pd.DataFrame, reference: Reference | None
     if clipped := results.loc[results["clipped_fraction"] > NOTABLY_CLIPPED, "file"].nunique():
         report.warning(
             f"Files that are clipped, which can raise m: {clipped}. See clipped_fraction."
-        )
-    if "alpha" in results and (bounded := maps.at_bound(results["alpha"]).sum()):
-        report.warning(
-            f"Regions whose alpha is at its bound: {bounded}. Statistics take the bound for their "
-            "value, so trust the rank tests of alpha and not its means."
         )
     failed = results.loc[results["status"] != OK, ["file", "status", "reason"]].drop_duplicates()
     if len(failed):
@@ -105,29 +88,6 @@ def _repeats(report: Report, results: pd.DataFrame, records: Sequence[ScanRecord
     if len(repeated := keys.index[keys.duplicated(keep=False)]):
         files = ", ".join(results.loc[repeated, "file"].unique()[:_MOST_NAMED])
         report.warning(f"Some rows have the same scan and mask, and count more than once: {files}.")
-
-
-def _regions(report: Report, results: pd.DataFrame) -> None:
-    measured = results[results["status"] == OK].reset_index(drop=True)
-    report.heading("Each scan")
-    report.text("Intervals are 95% and allow for correlated speckle.")
-    report.frame(measured[["file"]].join(maps.region_summary(measured)))
-    if maps.has_saturation(measured):
-        report.text(maps.SATURATION_NOTE)
-
-
-def _spectra(report: Report, results: pd.DataFrame) -> None:
-    """Say which spectral measures are missing, and why."""
-    if REASON not in results:
-        return
-    lacking = results.loc[results[REASON].fillna("") != "", ["file", "region", REASON]]
-    if len(lacking) or "attenuation" not in results:
-        report.heading("Spectra")
-    if len(lacking):
-        report.warning(f"Files with a region that lacks a measure: {lacking['file'].nunique()}.")
-        report.frame(lacking.drop_duplicates())
-    if "attenuation" not in results:
-        report.warning(NO_PHANTOM)
 
 
 def _outliers(report: Report, scans: pd.DataFrame) -> set[int]:
@@ -144,26 +104,6 @@ def _outliers(report: Report, scans: pd.DataFrame) -> set[int]:
     if len(odd):
         report.frame(odd[["file", "region", "m", "usable_fraction"]])
     return set(odd["scan"])
-
-
-def _depth_figure(reference: Reference, records: Sequence[ScanRecord]) -> Figure:
-    figure, (axes,) = charts.chart(size=(7, 3.2))
-    rows = (np.arange(DEPTH_BINS) + 0.5) * reference.rows / DEPTH_BINS
-    depths = reference.start + rows * (reference.spacing or 1)
-    profiles = [record.m_by_depth for record in records if record.m_by_depth]
-    for number, profile in enumerate(profiles[:_MOST_PROFILES]):
-        axes.plot(
-            depths,
-            profile,
-            color="grey",
-            alpha=0.4,
-            linewidth=0.8,
-            label=None if number else "scans",
-        )
-    axes.plot(depths, reference.m, color="C3", linewidth=2, label="phantom")
-    axes.set(xlabel="depth (mm)" if reference.spacing else "depth (sample)", ylabel="median m")
-    axes.legend(frameon=False)
-    return figure
 
 
 def _thumbnails(

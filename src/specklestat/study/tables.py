@@ -1,11 +1,12 @@
 """A study's records as tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
 from specklestat.core.errors import as_flags
+from specklestat.engine.runner import CELL
 from specklestat.io.manifest import Entry
 from specklestat.io.tables import key_of
 from specklestat.maps.regions.table import COLUMNS
@@ -40,15 +41,18 @@ def with_disagreements(records: Sequence[ScanRecord]) -> list[ScanRecord]:
     return checked
 
 
-def results_table(entries: Sequence[Entry], records: Sequence[ScanRecord]) -> pd.DataFrame:
+def results_table(
+    entries: Sequence[Entry], records: Sequence[ScanRecord], measures: Collection[str]
+) -> pd.DataFrame:
     """One row for each file, frame and region, indexed by the manifest's row.
 
+    A row has an estimate if it has one of the `measures`.
     Of the manifest's columns it has only `file`, so that none of them can pass for one of ours.
     """
     rows, numbers = [], []
     for number, record in enumerate(records):
         for row in record.rows or [{}]:
-            status = OK if pd.notna(row.get("m")) else NO_ESTIMATE
+            status = OK if any(pd.notna(row.get(name)) for name in measures) else NO_ESTIMATE
             status = ERROR if record.error else status
             reason = as_flags(record.error or row.get("reason", ""))
             verdict = {"status": status, "reason": reason, "folder": record.folder}
@@ -56,7 +60,7 @@ def results_table(entries: Sequence[Entry], records: Sequence[ScanRecord]) -> pd
             numbers.append(number)
     table = pd.DataFrame(rows, numbers)
     table = table.reindex(
-        columns=list(dict.fromkeys(["status", "reason", *COLUMNS, *_FACTS, *table]))
+        columns=list(dict.fromkeys(["status", "reason", *COLUMNS, *CELL, *_FACTS, *table]))
     )
     table.insert(table.columns.get_loc("omega_high") + 1, "omega_calibration", "uncalibrated")
     table["region"] = pd.array([row.get("region") for row in rows], object)
@@ -65,9 +69,7 @@ def results_table(entries: Sequence[Entry], records: Sequence[ScanRecord]) -> pd
     return table if table["folder"].notna().any() else table.drop(columns="folder")
 
 
-def further_tables(
-    entries: Sequence[Entry], records: Sequence[ScanRecord]
-) -> dict[str, pd.DataFrame]:
+def further_tables(records: Sequence[ScanRecord]) -> dict[str, pd.DataFrame]:
     """The tables of the further analyses, by name."""
     parts = defaultdict(list)
     for number, record in enumerate(records):
@@ -76,8 +78,7 @@ def further_tables(
                 pd.DataFrame(table["rows"], [number] * len(table["rows"]), table["columns"])
             )
     return {
-        name: with_manifest(entries, pd.concat([t for t in each if len(t)] or each[:1]))
-        for name, each in parts.items()
+        name: pd.concat([t for t in each if len(t)] or each[:1]) for name, each in parts.items()
     }
 
 

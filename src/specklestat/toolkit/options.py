@@ -15,12 +15,10 @@ from specklestat.core.threads import set_threads
 from specklestat.engine.folder import BIBLIOGRAPHY, FIGURES, METHODS, output_folder
 from specklestat.engine.frame import Preparation
 from specklestat.engine.frames import Frames
+from specklestat.engine.roi import Roi, list_named_regions
 from specklestat.io.masks import read_mask
 from specklestat.io.reading import READ_OPTIONS
-from specklestat.lesions.parenchyma import Roi
-from specklestat.maps.models import map_options
 from specklestat.report.recording import Recording
-from specklestat.spectra.settings import SpectralSettings
 from specklestat.toolkit.printing import echo_cautions, progress_bar
 
 
@@ -37,18 +35,17 @@ def option(help: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
+_REGION_KINDS = ", ".join(["a mask", *list_named_regions()])
 ScanFile = Annotated[Path, typer.Argument(metavar="FILE", help="The scan.", show_default=False)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are there.")]
 Threads = Annotated[int | None, option("Threads to use; all cores if not given.", "N")]
 RoiOption = Annotated[
     Path | None,
-    option("Regions to measure: a mask, liver, liver-box, or x=-9..9mm,z=30..60mm.", "MASK"),
+    option(f"Regions to measure: {_REGION_KINDS}, or x=-9..9mm,z=30..60mm.", "MASK"),
 ]
 Mask = Annotated[Path | None, option("Use only the samples inside this mask.", "MASK")]
 Reading = Annotated[Given, Group(READ_OPTIONS.copy, "How to read the file (these override it)")]
 Preparing = Annotated[Given, Group(Preparation.options, "Which samples are analysed")]
-Spectral = Annotated[Given, Group(SpectralSettings.options, "Attenuation and backscatter")]
-WhichMap = Annotated[Given, Group(map_options, "Maps")]
 
 
 @dataclass(frozen=True)
@@ -83,3 +80,8 @@ class OutputOptions:
 def mask_of(path: Path | None, scan: xr.DataArray, *, empty: bool = False) -> Array | None:
     """The mask in a file, if one was named."""
     return None if path is None else read_mask(path, scan, allow_empty=empty)
+
+
+SeedOption = Annotated[
+    int, typer.Option(help="The same seed gives the same data.", metavar="N", min=0)
+]

@@ -8,18 +8,17 @@ from qtpy.QtCore import QTimer
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QMainWindow, QScrollArea, QTabWidget, QVBoxLayout, QWidget
 
-from specklestat.ivus.contour_widget import VesselSection
-from specklestat.lesions.widget import LesionSection
+from specklestat.engine.registry import load_subjects, resolve
 from specklestat.toolkit.widgets import layers
-from specklestat.toolkit.widgets.method_section import DespeckleSection, MapSection
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
 from specklestat.toolkit.widgets.stage import Stage
-from specklestat.viewer.closing import CloseGuard
-from specklestat.viewer.labelling import LabelsSection, PlaqueSection
-from specklestat.viewer.looking import ScanSection
-from specklestat.viewer.measuring import RegionSection
+from specklestat.viewer.close_guard import CloseGuard
+from specklestat.viewer.labels_section import LabelsSection
+from specklestat.viewer.map_section import MapSection
 from specklestat.viewer.opengl import guard_removals
+from specklestat.viewer.region_section import RegionSection
+from specklestat.viewer.scan_section import ScanSection
 
 _SETTLING = 40  # ms after the last change
 _BRUSH = 0.04  # of the frame's width
@@ -34,12 +33,13 @@ class Panel(QWidget):
         self.viewer = viewer = napari_viewer
         self.stage = Stage(viewer)
         self.scan, self.labels = ScanSection(viewer), LabelsSection(viewer)
-        self.map, self.despeckle = MapSection(viewer), DespeckleSection(viewer)
-        self.vessel, self.plaque = VesselSection(viewer), PlaqueSection(viewer)
-        self.region, self.lesions = RegionSection(viewer), LesionSection(viewer)
+        self.map, self.region = MapSection(viewer), RegionSection(viewer)
         # Each of these has a tab, for as long as it does not hide itself.
-        self.tools: list[Section] = [self.map, self.lesions, self.despeckle]
-        self.tools += [self.vessel, self.plaque]
+        self.tools: list[Section] = [self.map]
+        self.tools += [
+            resolve(each)(viewer) for subject in load_subjects() for each in subject.widgets
+        ]
+        self._tools_by_title = {tool.title(): tool for tool in self.tools}
         self.sections = self.scan, self.labels, *self.tools, self.region
         self._lay_out()
         self.timer = QTimer(self, singleShot=True, interval=_SETTLING)
@@ -48,6 +48,10 @@ class Panel(QWidget):
         for layer in viewer.layers:
             self._watch(layer)
         self._changed()
+
+    def tab(self, title: str) -> Any:
+        """Return the section that has this tab."""
+        return self._tools_by_title[title]
 
     def _lay_out(self) -> None:
         """Opening and saving stay at the top, in sight on the smallest screen."""
@@ -73,8 +77,8 @@ class Panel(QWidget):
         for event in (dims.point, dims.range, dims.order, dims.ndisplay):
             event.connect(self._changed)
         everything.selection.events.changed.connect(self._changed)
-        for following in (self.map, self.despeckle):
-            dims.point.connect(following.slid)
+        for tool in self.tools:
+            dims.point.connect(tool.follow_slider)
         everything.events.inserted.connect(self._watch_new)
 
     @property
@@ -103,7 +107,7 @@ class Panel(QWidget):
         self._bring_forward(layer.metadata[layers.OWNER])
         if isinstance(layer, Labels):
             layer.brush_size = max(1, round(_BRUSH * max(layer.data.shape[-2:])))
-            if layer.metadata["role"] not in layers.USERS_WORK:
+            if not layers.label_kind(layer.metadata["role"]).editable:
                 layer.contour = _OUTLINE
             for name in ("paint", "labels_update", "set_data", "selected_label"):
                 layer.events[name].connect(self._changed)
@@ -124,8 +128,7 @@ class Panel(QWidget):
             section.refresh()
         for at, tool in enumerate(self.tools):
             self.tabs.setTabVisible(at, not tool.isHidden())
-        # The longitudinal view needs the region's room.
-        self.region.setVisible(self.tools[self.tabs.currentIndex()] is not self.vessel)
+        self.region.setVisible(not self.tools[self.tabs.currentIndex()].hides_region)
 
 
 def open_window(shown: list[layers.LayerData] | None) -> Panel:

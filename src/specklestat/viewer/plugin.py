@@ -10,7 +10,7 @@ from specklestat.io.reading import read
 from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.stage import share_axes
-from specklestat.viewer import stored
+from specklestat.viewer import stored_results
 
 
 def reader(path: str | list[str]) -> Callable[[Any], list[layers.LayerData]] | None:
@@ -29,6 +29,6 @@ def _dropped(path: str) -> list[layers.LayerData]:
 
 def file_layers(path: Path, scans: list[OpenScan], **reading: Any) -> list[layers.LayerData]:
     """The layers of a scan, or of a result that may belong to one of these scans."""
-    if stored.is_result(path):
-        return stored.result_layers(path, scans)
+    if stored_results.is_result(path):
+        return stored_results.result_layers(path, scans)
     return layers.scan_layers(OpenScan(read(path, **reading), path.expanduser().resolve()))

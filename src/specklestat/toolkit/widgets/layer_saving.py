@@ -27,7 +27,7 @@ def as_saved(layer: layers.LayerData) -> layers.LayerData:
 def is_unsaved(layer: Any) -> bool:
     """Whether closing would lose what a layer holds."""
     return bool(
-        layer.metadata["role"] in layers.USERS_WORK
+        layers.label_kind(layer.metadata["role"]).editable
         and layer.data.any()
         and _checksum(layer.data) != layer.metadata.get(_SAVED)
     )

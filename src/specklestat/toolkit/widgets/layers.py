@@ -13,39 +13,37 @@ from matplotlib import colormaps, colors
 from napari.utils.colormaps import CyclicLabelColormap
 
 from specklestat.core.arrays import Array, thinned
-from specklestat.ivus import tissue_figures as ivus
-from specklestat.ivus.polar import TISSUES
+from specklestat.engine.registry import LabelLayer, collect
 from specklestat.report import maps
 from specklestat.report.panels import REFLECTOR, fitted, norm_of
-from specklestat.scan.model import DEPTH, FRAME, LINE, frame_at
+from specklestat.scan.model import FRAME, frame_at
 from specklestat.toolkit.widgets.open_scan import OpenScan
 
 OWNER = "specklestat"  # the key of a layer's metadata that holds its scan
 NAMES = "names"  # the one that holds its labels' names
 BEHIND = "hidden behind another scan"  # the one that marks it to be shown again
 _LOOK = "name and limits as given"  # and the one that tells our colours from the user's
-REGIONS, TISSUE_LABELS = "regions", "tissue labels"
-BMODE, MAP, CANDIDATES, CLASSIFIED = "bmode", "map", "candidates", "classified"
-LIVER, SET_ASIDE = "liver", "set aside"
+# The roles of the layers that belong to no subject. A filtered scan is shown over its B-mode.
+BMODE, FILTERED, MAP, REFLECTORS, REGIONS = "bmode", "filtered", "map", "reflectors", "regions"
 LayerData = tuple[Any, dict[str, Any], str]
-DESPECKLED, REFLECTORS = "despeckled", "reflectors"
-OF_TISSUES = TISSUE_LABELS, CLASSIFIED
-USERS_WORK = REGIONS, CANDIDATES, *OF_TISSUES  # other labels are only shown, as outlines
-# The white of virtual histology would not show on calcium's own bright echo.
-TISSUE_COLOURS = ivus.TISSUE_COLOURS | {"calcified": "#ff5a1f"}
-_NO_TISSUE = ivus.TISSUE_KEY["indeterminate"]  # a label beyond the four
-# Labels go round the colours of their layer's role, and no two roles share one.
-_COLOURS = {
-    REGIONS: ["#19e65a", "#00d0ff", "#2962ff", "#00897b", "#c6ff00", "#b9f6ca"],
-    CANDIDATES: ["#c51cff", "#ff1744", "#7c4dff", "#ff80ab", "#a1500f", "#880e4f"],
-    LIVER: ["#ffd600"],
-    SET_ASIDE: ["#b0bec5"],
-    "lumen": ["#ff3b30"],
-}
-_OTHER_COLOURS = ["#ffab00"]
+_REGION_LAYER = LabelLayer(
+    ["#19e65a", "#00d0ff", "#2962ff", "#00897b", "#c6ff00", "#b9f6ca"], editable=True
+)
+_OTHER_LAYER = LabelLayer(["#ffab00"])
+_NO_CLASS = "#8a6fa8"  # The colour of a label that is none of a layer's classes.
 _MOST_JUDGED = 10**6  # samples of a map that decide its colour limits
 _COLOUR_STEPS = 64
 _KEPT_BYTES = 500e6  # of a stack's frames, once drawn: a view across them needs every one
+
+
+def list_label_kinds() -> dict[str, LabelLayer]:
+    """List the kinds of labels layer, by their roles."""
+    return {REGIONS: _REGION_LAYER} | collect("layers")
+
+
+def label_kind(role: str) -> LabelLayer:
+    """Return the description of a role's labels. Those of an unregistered role are only shown."""
+    return list_label_kinds().get(role, _OTHER_LAYER)
 
 
 def layers_of(
@@ -85,22 +83,25 @@ def _drawn(draw: Callable[[int], Array], count: int | None) -> Any:
 def scan_layers(opened: OpenScan) -> list[LayerData]:
     """The B-mode, read a frame at a time, and empty labels to paint."""
     grey = _drawn(opened.bmode, opened.scan.sizes.get(FRAME))
-    painted = [REGIONS, TISSUE_LABELS] if opened.is_ivus else [REGIONS]
+    geometry = opened.grid.geometry.name
+    painted = [
+        REGIONS,
+        *(role for role, kind in list_label_kinds().items() if kind.geometry == geometry),
+    ]
     return [
         _picture_layer(opened, grey, opened.name, BMODE),
         *(labels_layer(opened, opened.blank(), role) for role in painted),
     ]
 
 
-def despeckled_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
-    """A despeckled frame or stack, on the grey scale of the B-mode."""
-    filtered = result[DESPECKLED]
+def filtered_layer(opened: OpenScan, filtered: xr.DataArray) -> LayerData:
+    """A filtered frame or stack, on the grey scale of the B-mode."""
 
     def draw(position: int) -> Array:
         return opened.grid.picture(opened.greys.of_detected(frame_at(filtered, position).values))
 
     grey = _drawn(draw, filtered.sizes.get(FRAME))
-    return _picture_layer(opened, grey, DESPECKLED, DESPECKLED)
+    return _picture_layer(opened, grey, str(filtered.name), FILTERED)
 
 
 def _picture_layer(opened: OpenScan, grey: Array, name: str, role: str) -> LayerData:
@@ -138,18 +139,20 @@ def owned(opened: OpenScan, dimensions: int, role: str) -> dict[str, Any]:
 
 def labels_layer(opened: OpenScan, labels: Array, role: str) -> LayerData:
     """Labels that can be painted, in the colours of their role."""
-    opacity = 0.45 if role in USERS_WORK else 1.0
+    kind = label_kind(role)
+    opacity = 0.45 if kind.editable else 1.0
     options = {"name": role, "opacity": opacity, "colormap": _label_colours(role)}
     options |= (place := owned(opened, labels.ndim, role))
-    place["metadata"][NAMES] = dict(TISSUES) if role in OF_TISSUES else {}
+    place["metadata"][NAMES] = {label: name for label, (name, _) in (kind.classes or {}).items()}
     return labels, options, "labels"
 
 
 def _label_colours(role: str) -> Any:
-    if role in OF_TISSUES:
-        tissues = {label: TISSUE_COLOURS[name] for label, name in TISSUES.items()}
-        return {0: "transparent", None: _NO_TISSUE, **tissues}
-    return CyclicLabelColormap(colors=["transparent", *_COLOURS.get(role, _OTHER_COLOURS)])
+    kind = label_kind(role)
+    if kind.classes:
+        colours = {label: colour for label, (_, colour) in kind.classes.items()}
+        return {0: "transparent", None: _NO_CLASS, **colours}
+    return CyclicLabelColormap(colors=["transparent", *kind.colours])
 
 
 def adopt(layer: Any, opened: OpenScan) -> None:
@@ -164,11 +167,7 @@ def adopt(layer: Any, opened: OpenScan) -> None:
 
 def variables(result: xr.Dataset) -> list[str]:
     """The maps of a result that can be shown, the chief one first."""
-    return maps.drawable(result) or [
-        str(name)
-        for name, each in result.items()
-        if each.dims[-2:] == (DEPTH, LINE) and ivus.is_probability(str(name))
-    ]
+    return maps.drawable(result) or maps.list_probabilities(result)
 
 
 def _shown(opened: OpenScan, variable: xr.DataArray) -> Any:
@@ -197,7 +196,7 @@ def map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
     """One map of a frame or of a stack, in its own units and in the colours of the reports."""
     sample = thinned(result[name].values.ravel(), _MOST_JUDGED)
     title = result[name].attrs.get("long_name", name)  # results of format 1 have none
-    style = fitted(maps.scale_of(name), sample)
+    style = fitted(maps.scale_of(result, name), sample)
     norm: Any = norm_of(style)
     norm.autoscale_None(sample[np.isfinite(sample)] if np.isfinite(sample).any() else [1])
     if norm.vmin == norm.vmax:

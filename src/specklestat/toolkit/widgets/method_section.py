@@ -1,4 +1,4 @@
-"""The controls whose picture follows the slider: maps, and despeckling."""
+"""A tab that computes a chosen method for the frame on the slider."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,30 +12,33 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit
 
 from specklestat.core.errors import InputError
 from specklestat.core.settings import Given, Option
-from specklestat.despeckling import filters
 from specklestat.engine.frames import REASON
 from specklestat.scan.model import FRAME
 from specklestat.toolkit.widgets import layers
-from specklestat.toolkit.widgets.open_scan import OpenScan, SavedResult
+from specklestat.toolkit.widgets.open_scan import (
+    VOLUME,
+    VOLUME_CAPTION,
+    OpenScan,
+    SavedResult,
+)
 from specklestat.toolkit.widgets.section import Section
 from specklestat.toolkit.widgets.status import caption_of
-from specklestat.viewer import choices
 
 NONE, SAVED = "none", "saved results"
 
 
-class Following(Section):
+class MethodSection(Section):
     """Computes the chosen method for the frame on the slider, or once for a whole volume."""
 
     roles: tuple[str, ...]  # of the layers that it shows
 
     def __init__(self, title: str, viewer: napari.Viewer, methods: Sequence[str]) -> None:
         super().__init__(title, viewer, status_lines=4)
-        self.method, self.volume = QComboBox(), QCheckBox(choices.VOLUME_CAPTION)
+        self.method, self.volume = QComboBox(), QCheckBox(VOLUME_CAPTION)
         self.method.addItems([NONE, *methods])
         self.add("Method", self.method)
         names = dict.fromkeys(name for method in methods for name in self.options_of(method))
-        self.controls = {name: QLineEdit() for name in names if name != choices.VOLUME}
+        self.controls = {name: QLineEdit() for name in names if name != VOLUME}
         self.option_names = ["method", *self.controls]
         for name, control in self.controls.items():
             self.add(caption_of(name), control)
@@ -51,7 +54,7 @@ class Following(Section):
         self.method.currentTextChanged.connect(self._method_chosen)
         self.volume.toggled.connect(self.refresh)
         self._next_turn = QTimer(self, singleShot=True, interval=0)
-        self._next_turn.timeout.connect(self._follow_slider)
+        self._next_turn.timeout.connect(self._refresh_if_in_front)
 
     def options_of(self, method: str) -> dict[str, Option]:
         """The options that a method leaves to the user."""
@@ -112,14 +115,14 @@ class Following(Section):
     def scan_changed(self) -> None:
         """Its status follows the scan already."""
 
-    def slid(self, _: object) -> None:
+    def follow_slider(self, _: object) -> None:
         """Follow the slider in the event loop's next turn.
 
         napari also moves it halfway through adding a layer, when no other may come or go.
         """
         self._next_turn.start()
 
-    def _follow_slider(self) -> None:
+    def _refresh_if_in_front(self) -> None:
         if self._asked and self._asked[0] is self.opened:  # another scan awaits the panel
             self.refresh()
 
@@ -128,10 +131,10 @@ class Following(Section):
         self._offer_saved(opened := self.opened)
         method, given = self._method, self._entries[self._method]
         saved = self._offered if method == SAVED else None
-        can_pool = bool(opened and opened.is_stack) and choices.VOLUME in self._options()
+        can_pool = bool(opened and opened.is_stack) and VOLUME in self._options()
         self.form.setRowVisible(self.volume, can_pool)
         if pooled := can_pool and self.volume.isChecked():
-            given = given | {choices.VOLUME: True}
+            given = given | {VOLUME: True}
         position = self.position(opened) if opened and not (pooled or saved) else None
         cuts_across = position is not None and not self.shows_frames
         asked = opened, None if cuts_across else position, cuts_across, method, given, saved
@@ -200,7 +203,7 @@ class Following(Section):
     def _top_picture(self, opened: OpenScan) -> Any:
         pictures = [
             layer
-            for role in (layers.BMODE, layers.DESPECKLED)
+            for role in (layers.BMODE, layers.FILTERED)
             for layer in layers.layers_of(self.viewer, role, opened)
             if role not in self.roles
         ]
@@ -215,79 +218,3 @@ class Following(Section):
         if reasons:
             notes.append(f"Frames without a result: {len(reasons)}. {self.worded(reasons[0])}")
         return "".join(f"{note} " for note in notes)
-
-
-class MapSection(Following):
-    """Keeps the chosen map in view."""
-
-    roles = layers.MAP, layers.REFLECTORS
-
-    def __init__(self, viewer: napari.Viewer) -> None:
-        super().__init__("Map", viewer, list(choices.map_choices()))
-        self.variable = QComboBox()
-        self.form.insertRow(1, "Show", self.variable)
-        self.variable.textActivated.connect(self._variable_chosen)
-
-    def _remove_layers(self) -> None:
-        super()._remove_layers()
-        if self._method == NONE:
-            self.variable.clear()
-
-    def _variable_chosen(self, _: str) -> None:
-        if self._result:
-            self.draw(*self._result)
-
-    def options_of(self, method: str) -> dict[str, Option]:
-        return choices.map_options(method)
-
-    def compute(self, opened: OpenScan, position: int | None, name: str, given: Given) -> Any:
-        return opened.maps(position, name, given, self.task.report)
-
-    def can_draw(self, result: xr.Dataset) -> bool:
-        return bool(layers.variables(result))
-
-    def draw(self, opened: OpenScan, result: xr.Dataset) -> None:
-        chosen = self.variable.currentText()
-        self.variable.clear()
-        self.variable.addItems(layers.variables(result))
-        self.variable.setCurrentText(chosen)
-        new = [layers.map_layer(opened, result, self.variable.currentText())]
-        notes = self.origin_of(opened, result)
-        if "component_1" in result:
-            notes += "Components are bands of brightness, not tissues. "
-        if "changed" in result and not result["changed"].any():
-            notes += "No zone changed beyond chance. "
-        has_reflectors = "reflector" in result and result["reflector"].any()
-        # Their layer stays through frames that have none, or each step would remove or add it.
-        if has_reflectors or ("reflector" in result and self.layers(layers.REFLECTORS)):
-            new.append(layers.reflector_layer(opened, result))
-        if has_reflectors:
-            notes += "Pink marks lone reflectors, which were left out. "
-        self.replace_layers(opened, new)
-        self.layers(layers.MAP)[0].colorbar.visible = True
-        self.status.setText(notes + "Where there is no estimate, the map is blank.")
-
-
-class DespeckleSection(Following):
-    """Lays the despeckled picture over the B-mode."""
-
-    roles = (layers.DESPECKLED,)
-
-    def __init__(self, viewer: napari.Viewer) -> None:
-        super().__init__("Despeckle", viewer, filters.METHODS)
-
-    def options_of(self, method: str) -> dict[str, Option]:
-        return choices.despeckling_options(method)
-
-    def compute(self, opened: OpenScan, position: int | None, name: str, given: Given) -> Any:
-        return opened.despeckled(position, name, given, self.task.report)
-
-    def can_draw(self, result: xr.Dataset) -> bool:
-        return filters.DESPECKLED in result
-
-    def draw(self, opened: OpenScan, result: xr.Dataset) -> None:
-        self.replace_layers(opened, [layers.despeckled_layer(opened, result)])
-        self.status.setText(
-            f"{self.origin_of(opened, result)}Hide the layer '{layers.DESPECKLED}' to compare. "
-            "Maps and regions are still measured on the scan itself."
-        )

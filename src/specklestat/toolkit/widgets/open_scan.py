@@ -1,53 +1,31 @@
 """A scan in the viewer, and what can be computed of it. Nothing here touches the window."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import xarray as xr
 
-from specklestat.core.arrays import Array, Row, thinned
-from specklestat.core.errors import NoDataError
-from specklestat.core.settings import Given
-from specklestat.despeckling.filters import Despeckling, despeckling_frames
+from specklestat.core.arrays import Array
+from specklestat.core.settings import Given, Option
 from specklestat.engine.analysis import Analysis, Fields
-from specklestat.engine.frames import Frames, frame_fields
-from specklestat.engine.runner import Outcome
-from specklestat.io.reading import read
-from specklestat.ivus.contour_editor import EditedContours
-from specklestat.ivus.polar import LUMEN
-from specklestat.ivus.vessel import Tissues, probability_maps
-from specklestat.lesions.examining import Examination
-from specklestat.lesions.locating import Locating
-from specklestat.lesions.picture import picture_frames
-from specklestat.maps.models import map_analysis
-from specklestat.maps.regions.ranking import without_brightness
-from specklestat.maps.regions.table import region_rows
+from specklestat.engine.frames import Frames
+from specklestat.engine.runner import Outcome, analyse_frame
 from specklestat.report.greys import Greys
 from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.scan.geometry import Geometry, frame_thickness
 from specklestat.scan.labels import mask_at
 from specklestat.scan.model import FRAME, frame_at
 from specklestat.scan.units import QUANTITIES
-from specklestat.spectra.phantom import PhantomSpectra
-from specklestat.spectra.sampling import echo_frames, require_echo
-from specklestat.spectra.settings import SpectralSettings
-from specklestat.spectra.spectral import spectral_analysis
-from specklestat.stats.distances import ks_distance
-from specklestat.stats.laws import Law, fit_distribution
 from specklestat.toolkit.widgets.grid import Grid
-from specklestat.viewer.choices import MIXTURE, SPECTRAL, map_choices
 
-Report = Callable[[str], object]  # is told how far a long computation is
-_LAWS = ("rayleigh", "nakagami", "gamma", "homodyned-k")
-_MOST_FITTED = 100_000
-_NO_PLAQUE = (
-    "No wall was found, or no tissue that the model knows lies between it and the lumen. Check "
-    "the contours."
-)
+ShowProgress = Callable[[str], object]  # It is told how far a long computation has come.
+Result = TypeVar("Result")
+_CACHED_FRAMES, _CACHED_RESULTS = 4, 2
+VOLUME, VOLUME_CAPTION = "volume", "Volume: pool across the slices"
 
 
 def given_facts(known: Acquisition) -> Given:
@@ -60,7 +38,7 @@ def given_facts(known: Acquisition) -> Given:
 class _ReportingFrames(Frames):
     """Frames that say how far an analysis has come."""
 
-    report: Report
+    report: ShowProgress
 
     def outcomes(self, analysis: Analysis) -> Iterator[Outcome[Fields]]:
         for outcome in super().outcomes(analysis):
@@ -68,7 +46,8 @@ class _ReportingFrames(Frames):
             yield outcome
 
 
-def _reporting(frames: Frames, report: Report) -> Frames:
+def report_progress(frames: Frames, report: ShowProgress) -> Frames:
+    """Return the same frames, which report how far any analysis of them has come."""
     return _ReportingFrames(frames.values, frames.scan, frames.recipe, frames.facts, report)
 
 
@@ -80,13 +59,13 @@ class SavedResult:
     result: xr.Dataset
 
 
-@dataclass(frozen=True)
-class Region:
-    """One painted region of one frame."""
+class Editor(Protocol):
+    """Work on a scan that is not held in a labels layer, such as corrected contours."""
 
-    statistics: Row  # its row of `region_statistics`
-    amplitudes: Array  # over their local RMS, as `rank_models` fits them
-    laws: Mapping[str, Law]  # by their name and KS distance
+    unsaved: bool
+
+    def write(self, path: Path, *, overwrite: bool) -> None:
+        """Save the work."""
 
 
 class OpenScan:
@@ -98,29 +77,28 @@ class OpenScan:
         self.grid = Grid(Geometry.of(scan), thickness if thickness > 0 else None)
         self.name = Acquisition.of(scan).file or "scan"
         self.shape = (*scan.shape[:-2], *self.grid.shape)
-        self.contours: EditedContours | None = None  # once they have been found
+        self.is_ivus = (
+            self.grid.geometry.name == "ivus"
+        )  # An image becomes so once it has contours.
         self.saved: list[SavedResult] = []
+        # By the name to suggest for their file. Closing the window asks about those unsaved.
+        self.editors: dict[str, Editor] = {}
         self.greys = Greys(scan)
-        self._frame = lru_cache(4)(lambda position: self._frames[position])
-        self._phantom = lru_cache(1)(self._read_phantom)
-        self._examination = lru_cache(2)(lambda position: Examination(self._pictures[position]))
+        self.frame = lru_cache(_CACHED_FRAMES)(lambda position: self.frames[position])
+        self._cached: dict[Callable[..., Any], Callable[..., Any]] = {}
 
     def __deepcopy__(self, _: object) -> "OpenScan":
         return self  # a duplicated layer belongs to the same scan
 
     @cached_property
-    def _frames(self) -> Frames:
+    def frames(self) -> Frames:
+        """The frames for speckle statistics."""
         return Frames.of(self.scan)
 
     @property
     def is_stack(self) -> bool:
         """Whether it has a frame slider."""
         return FRAME in self.scan.dims
-
-    @property
-    def is_ivus(self) -> bool:
-        """Whether it is polar IVUS, or a picture in which contours were found."""
-        return bool(self.contours) or self.grid.geometry.name == "ivus"
 
     def frame_number(self, position: int) -> int:
         """The number that a frame of the stack has in its recording."""
@@ -134,104 +112,24 @@ class OpenScan:
         """Labels with nothing painted. Frames take memory only once they are painted."""
         return np.zeros(self.shape, np.uint16)
 
-    def maps(self, position: int | None, name: str, options: Given, report: Report) -> xr.Dataset:
-        """One of `map_choices` on the scan's own grid, for one frame or else for all."""
-        if name == MIXTURE:
-            assert position is not None
-            return probability_maps(frame_at(self.scan, position))
-        if name == SPECTRAL:
-            analysis: Analysis = self._spectral(**options)
-        else:
-            analysis = map_analysis(**map_choices()[name], **options)
-        if position is None:
-            return _reporting(self._frames, report).analysed(analysis)
-        return self._frames.dataset(analysis, frame_fields(analysis, self._frame(position)))
-
-    def despeckled(
-        self, position: int | None, method: str, options: Given, report: Report
+    def analyse(
+        self, analysis: Analysis, position: int | None, progress: ShowProgress
     ) -> xr.Dataset:
-        """What `despeckle` gives for one frame, or else for all."""
-        scan = self.scan if position is None else frame_at(self.scan, position)
-        frames = _reporting(despeckling_frames(scan), report)
-        return frames.analysed(Despeckling.given(method=method, **options)).compute()
+        """Run an analysis on one frame, or on all. The result is on the scan's own grid."""
+        if position is None:
+            return report_progress(self.frames, progress).analysed(analysis)
+        return self.frames.dataset(analysis, analyse_frame(analysis, self.frame(position)))
 
-    def _spectral(self, phantom: str | None = None, **options: object) -> Analysis:
-        settings = SpectralSettings.given(**options)
-        require_echo(Acquisition.of(self.scan), "scan")
-        return spectral_analysis(
-            self._frames, self._phantom(phantom) if phantom else None, settings
-        )
-
-    def _read_phantom(self, path: str) -> PhantomSpectra:
-        """What the user said of the scan also holds for its phantom."""
-        phantom = read(Path(path).expanduser(), **given_facts(Acquisition.of(self.scan)))
-        return PhantomSpectra.of(echo_frames(phantom, "phantom"))
+    def cached(self, function: Callable[..., Result], *arguments: Hashable) -> Result:
+        """Return ``function(self, *arguments)``, and keep its last few results with this scan."""
+        if function not in self._cached:
+            self._cached[function] = lru_cache(_CACHED_RESULTS)(partial(function, self))
+        return self._cached[function](*arguments)
 
     def area(self, inside: Array) -> float:
         """Of a painted region: in square mm, or in samples if the scale is unknown."""
         geometry, counts = self.grid.geometry, self.grid.sampled(inside).sum(axis=1)
         return float(counts @ geometry.sample_areas() if geometry.calibrated else counts.sum())
-
-    def region(self, position: int, inside: Array) -> Region:
-        """What ``specklestat map --roi`` would say of a region, and laws fitted to it."""
-        frame, inside = self._frame(position), self.grid.sampled(inside)
-        rows = region_rows(frame, inside)
-        if not rows or "m" not in rows[0]:
-            raise NoDataError("The region holds too little usable echo. Paint a larger one.")
-        # A few bright samples at the border would otherwise decide the fit of the homodyned K.
-        speckle, _ = without_brightness(frame.region(inside))
-        x = thinned(speckle, _MOST_FITTED)
-        laws = {name: fit_distribution(x, name) for name in _LAWS}
-        named = {f"{name} (KS {ks_distance(x, law):.3f})": law for name, law in laws.items()}
-        return Region(rows[0], x, named)
-
-    @cached_property
-    def _pictures(self) -> Frames:
-        return picture_frames(self.scan)
-
-    def candidates(self, organ: str | None, report: Report, *, volume: bool) -> dict[str, Array]:
-        """`labels`, `set_aside` and, for an organ, `liver` of every frame."""
-        found = {name: self.blank() for name in ("labels", "set_aside", "liver")}
-        how = Locating(frames=self._pictures, organ=organ, volume=volume)
-        for outcome in _reporting(self._pictures, report).outcomes(how):
-            fields = outcome.found or {}
-            for name in found.keys() & fields.keys():
-                shown = self.grid.shown(fields[name].astype(np.uint16))
-                mask_at(found[name], outcome.frame.position)[:] = shown
-        return found
-
-    def outline(
-        self, position: int, inside: list[Array], outside: list[Array], box: list[Array]
-    ) -> Array:
-        """The lesion of one frame that points on the viewer's grid stand for."""
-        seed, out, corners = (
-            self.grid.samples_at(each) if each else None for each in (inside, outside, box)
-        )
-        how = Locating(frames=self._pictures, seed=seed, outside=out, box=corners)
-        assert how.hints is not None
-        inside_it = self._examination(position).pointed(how.hints).inside
-        return self.grid.shown(inside_it.astype(np.uint8)) > 0
-
-    def classified(self, classifier: Any, report: Report) -> tuple[Array, list[str]]:
-        """The tissues of every frame between its contours, and the reason of each without any."""
-        edited = self.contours or EditedContours(self.scan)
-        pullback, labels = edited.pullback, self.blank()
-        analysis = Tissues(
-            pullback=pullback,
-            outlines=edited.outlines,
-            model=classifier.model_,
-            probabilities=False,
-        )
-        failures = []
-        for outcome in _reporting(pullback.frames, report).outcomes(analysis):
-            if outcome.found is None or not np.any(outcome.found["labels"] > LUMEN):
-                failures.append(outcome.reason or _NO_PLAQUE)
-            if outcome.found is not None:
-                shown = self.grid.shown(outcome.found["labels"])
-                mask_at(labels, outcome.frame.position)[:] = shown
-        if len(failures) == len(pullback.frames):
-            raise NoDataError(f"No plaque was classified. {failures[0]}")
-        return labels, failures
 
     def shown_labels(self, labels: Array) -> Array:
         """Labels of the scan's own grid, for every frame or for each, as they are painted."""
@@ -240,3 +138,23 @@ class OpenScan:
             if mask_at(labels, position).any():
                 frame[:] = self.grid.shown(mask_at(labels, position))
         return shown
+
+
+@dataclass(frozen=True)
+class MapMethod:
+    """One entry of the viewer's tab "Map"."""
+
+    options: Mapping[str, Option]  # Each gets a control.
+    # A function of the scan, the frame's position (None for a whole volume), the options that the
+    # user entered, and a function that shows progress.
+    compute: Callable[[OpenScan, int | None, Given, ShowProgress], xr.Dataset]
+
+
+def list_used_options(analysis: Analysis) -> dict[str, Option]:
+    """List the options that apply with an analysis's settings, with their values as defaults."""
+    recorded = analysis.recorded
+    return {
+        name: replace(option, default=recorded.get(name))
+        for name, option in analysis.options().items()
+        if name in recorded or name == VOLUME
+    }

@@ -42,6 +42,8 @@ def name_to_save(parent: QWidget, title: str, suggested: str) -> Chosen | None:
 class Section(QGroupBox):
     """A group of controls with one task in the background, and a line that reports on it."""
 
+    hides_region = False  # While its tab is open, it needs the room of the section "Region".
+
     def __init__(self, title: str, viewer: napari.Viewer, status_lines: int = 4) -> None:
         super().__init__(title)
         self.viewer, self.task = viewer, Latest()
@@ -56,6 +58,9 @@ class Section(QGroupBox):
 
     def refresh(self) -> None:
         """Follow the selected layer and the slider."""
+
+    def follow_slider(self, _: object) -> None:
+        """React at once to a move of the slider, which `refresh` follows after a pause."""
 
     def scan_changed(self) -> None:
         """Drop what was said of the last scan, which must not pass for this one's."""
@@ -95,11 +100,12 @@ class Section(QGroupBox):
 
     def complain(self, error: Exception) -> None:
         """Show what went wrong."""
-        expected = isinstance(error, InputError | OSError)
-        text = str(error) if expected else f"Unexpected {type(error).__name__}: {error}"
-        self.status.setText(self.worded(text), failed=True)
+        if not isinstance(error, InputError):
+            kind = "" if isinstance(error, OSError) else f"Unexpected {type(error).__name__}: "
+            error = InputError(f"{kind}{error}")
+        self.status.setText(self.worded(error), failed=True)
 
-    def worded(self, message: str) -> str:
+    def worded(self, message: str | InputError) -> str:
         """A message of the library's, in the words of this section's controls."""
         return in_panel_words(message, self.option_names)
 

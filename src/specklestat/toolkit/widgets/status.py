@@ -1,12 +1,11 @@
 """The line that reports on a section, and errors in the panel's own words."""
 
-import re
 from collections.abc import Collection
 
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QLabel, QScrollArea, QSizePolicy
 
-from specklestat.core.errors import OPTION, offering, usable_advice
+from specklestat.core.errors import InputError, OptionMention, find_options, spell_options
 from specklestat.io.reading import READ_OPTIONS
 
 HINTS = "The file lacks"  # the control that takes the options for reading
@@ -56,17 +55,18 @@ def caption_of(option: str) -> str:
     return option.replace("_", " ").capitalize()
 
 
-def in_panel_words(message: str, controls: Collection[str] = ()) -> str:
-    """A message whose options are named as these controls, without advice that none can take."""
-    with offering([f"--{name.replace('_', '-')}" for name in (*controls, *READ_OPTIONS)]):
-        message = usable_advice(message)
+def in_panel_words(message: str | InputError, controls: Collection[str] = ()) -> str:
+    """Word a message for a tab with these controls, without the fixes that they cannot make."""
+    if isinstance(message, InputError):
+        offered = {*controls, *READ_OPTIONS}
+        message = str(message.with_usable_fixes(lambda option: option.name in offered))
 
-    def worded(option: re.Match[str]) -> str:
-        name, value = option.groups()
+    def spell(option: OptionMention) -> str:
+        name, value = option
         if name in controls:
             return f"{caption_of(name)} '{value}'" if value else caption_of(name)
         return f"{name}={value}" if name in READ_OPTIONS else name.replace("_", " ")
 
-    named = {name for name, _ in OPTION.findall(message)} - set(controls)
+    named = {option.name for option in find_options(message)} - set(controls)
     where = f" Write that under '{HINTS}', and open it again." if named & set(READ_OPTIONS) else ""
-    return OPTION.sub(worded, message).replace("`", "") + where
+    return spell_options(message, spell).replace("`", "") + where

@@ -1,40 +1,44 @@
 """A whole study in one call."""
 
+import os
 import re
-from collections.abc import Callable, Sequence
-from contextlib import closing
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
 from specklestat.core.inputs import note_input, noting_inputs
+from specklestat.core.paths import expanded
 from specklestat.core.settings import Given
-from specklestat.engine.folder import output_folder
+from specklestat.engine.folder import REPORT, SCRATCH, StudyIdentity, output_folder
 from specklestat.io.manifest import Entry, read_manifest
 from specklestat.io.masks import split_name
-from specklestat.io.reading import read
-from specklestat.io.tables import write_table
-from specklestat.report.document import Report
+from specklestat.io.tables import TABLE_ENDINGS, write_table
 from specklestat.report.style import styled
-from specklestat.study import tables
-from specklestat.study.claiming import Identity, claimed
+from specklestat.study import store, tables
 from specklestat.study.design import Design
 from specklestat.study.findings import TABLES, Findings
-from specklestat.study.measures import measures_of
+from specklestat.study.measures import (
+    add_undeclared,
+    choose_measures,
+    declare_measures,
+    require_known,
+)
 from specklestat.study.records import ScanRecord, notes_on
-from specklestat.study.reference import Reference
-from specklestat.study.scans import Job
-from specklestat.study.settings import ANALYSES, StudySettings
+from specklestat.study.scans import SCANS, Job, fingerprint_study, list_step_files
+from specklestat.study.settings import StudySettings, load_step_classes
 from specklestat.study.subjects import by_scan
 from specklestat.study.summary import summarise
 from specklestat.study.wording import overview
 from specklestat.study.workers import finished
-
-FILES = (
-    "report.html",
-    *(f"{name}.csv" for name in ("results", *TABLES, *filter(None, ANALYSES.values()))),
+from specklestat.toolkit.study_step import (
+    Measure,
+    StudyResults,
 )
 
 
@@ -87,26 +91,31 @@ def batch(
     """
     study, entries = StudySettings.of(settings, options), read_manifest(manifest)
     _require_roi_column(entries)
-    design = Design.of(entries, study)
-    reference = None
-    if study.phantom:
-        phantom = read(study.phantom, **_shared_hints(entries, study))
-        reference = Reference.of(study.frames(phantom), study.spectral)
+    study.steps = {name: step for name, step in study.steps.items() if step.is_active(entries)}
+    design, declared = Design.of(entries, study), declare_measures(study.steps.values())
+    require_known(study.measures, declared)
+    for step in study.steps.values():
+        step.prepare(entries, _shared_hints(entries, study), study.preparation)
     _note_inputs(entries, study)
-    identity, names = Identity.of(manifest, entries), _files_to_write(study, design)
-    with claimed(output, names, identity, overwrite=overwrite) as folder:
-        jobs = [Job(entry, study, folder, reference) for entry in entries]
+    study_key, identity = fingerprint_study(study), _identify_study(manifest, entries)
+    certain = _files_to_write(study, design)
+    with _open_folder(output, certain, identity, overwrite=overwrite) as (folder, scratch):
+        jobs = [Job(entry, study, folder, study_key) for entry in entries]
         records = tables.with_disagreements(_records(jobs, workers, scheduler, progress))
-        measured = tables.results_table(entries, records)
-        results = tables.with_manifest(entries, measured).reset_index(drop=True)
-        written, findings = {"results": results}, None
+        declared = add_undeclared(declared, records)
+        found = _gather(entries, records, design, declared, folder, study)
+        written = {
+            name: tables.with_manifest(entries, table)
+            for name, table in ({"results": found.results} | found.tables).items()
+        }
+        results, findings = written["results"].reset_index(drop=True), None
         if output is not None:
-            findings = _findings(measured, records, design, study)
+            findings = _findings(found, records, design, declared, study)
             written |= findings.tables if findings else {}
-            written |= tables.further_tables(entries, records)
+            for name, table in written.items():
+                write_table(table, scratch / f"{name}.csv")
             with styled(study.figures):
-                _write(folder, written, summarise(measured, records, findings, study, reference))
-            identity.keep(folder)
+                summarise(found, records, findings, study).save(scratch / REPORT)
     results.attrs["notes"] = notes_on(records)
     results.attrs["unused_columns"] = design.unused
     results.attrs["overview"] = overview(findings) if findings else []
@@ -132,11 +141,57 @@ def _records(
     return [records[number] for number in range(len(jobs))]
 
 
-def _write(folder: Path, written: dict[str, pd.DataFrame], report: Report) -> None:
-    with output_folder(folder, FILES, overwrite=True) as scratch:
-        for name, table in written.items():
-            write_table(table, scratch / f"{name}.csv")
-        report.save(scratch / "report.html")
+def _gather(
+    entries: Sequence[Entry],
+    records: Sequence[ScanRecord],
+    design: Design,
+    declared: dict[str, Measure],
+    folder: Path,
+    study: StudySettings,
+) -> StudyResults:
+    """Join the scans' records into tables, and let each step complete them."""
+    tested = [name for name, measure in declared.items() if measure.tested]
+    results = tables.results_table(entries, records, tested)
+    details = {
+        name: {row: each.details[name] for row, each in enumerate(records) if name in each.details}
+        for name in study.steps
+    }
+    found = StudyResults(
+        entries, design.labels, results, tables.further_tables(records), details, folder
+    )
+    for step in study.steps.values():
+        step.complete(found)
+    return found
+
+
+def _identify_study(manifest: object, entries: Sequence[Entry]) -> StudyIdentity:
+    scans = {os.path.realpath(path) for entry in entries if (path := entry.path("file"))}
+    named = os.fspath(manifest) if isinstance(manifest, str | os.PathLike) else ""
+    is_table = named.lower().endswith(TABLE_ENDINGS)
+    return StudyIdentity(sorted(scans), os.path.realpath(expanded(named)) if is_table else "")
+
+
+@contextmanager
+def _open_folder(
+    output: PathLike | None, certain: Sequence[str], identity: StudyIdentity, *, overwrite: bool
+) -> Iterator[tuple[Path, Path]]:
+    """Yield the folder that keeps finished scans, and a scratch folder for the study's tables."""
+    if output is None:
+        with TemporaryDirectory() as temporary:
+            yield Path(temporary), Path(temporary)
+        return
+    folder = expanded(output).absolute()
+    of_steps = [title for step in load_step_classes().values() for title in step.TABLES]
+    names = [REPORT, *(f"{title}.csv" for title in ("results", *TABLES, *of_steps))]
+    with output_folder(
+        folder, names, overwrite=overwrite, certain=certain, study=identity
+    ) as scratch:
+        (folder / store.FOLDER).mkdir(exist_ok=True)
+        for left in (folder / store.FOLDER).glob(".partial-*"):  # A killed run left these.
+            left.unlink(missing_ok=True)
+        for left in list(folder.glob(f"{SCANS}/*/*/{SCRATCH}")):
+            shutil.rmtree(left, ignore_errors=True)
+        yield folder, scratch
 
 
 def _require_roi_column(entries: list[Entry]) -> None:
@@ -152,34 +207,40 @@ def _require_roi_column(entries: list[Entry]) -> None:
 
 
 def _shared_hints(entries: list[Entry], study: StudySettings) -> Given:
-    """The hints that hold for every scan, and so for the phantom, which has no row."""
+    """The hints that hold for every scan, and so for a file that has no row."""
     shared = set.intersection(*(set(entry.hints.items()) for entry in entries))
-    return study.hints | dict(sorted(shared)) | {"frames": None}
+    return study.hints | dict(sorted(shared))
 
 
 def _note_inputs(entries: list[Entry], study: StudySettings) -> None:
     """The files that workers will read."""
     named = [entry.path(column) for entry in entries for column in ("file", "roi")]
-    table = study.spectral.reference_table
-    named += [study.classifier, table if isinstance(table, Path) else None]
+    named += [path for entry in entries for path in list_step_files(entry, study)]
+    for step in study.steps.values():
+        named += [value for value in step.stated.values() if isinstance(value, Path)]
     for path in filter(None, named):
         note_input(path)
         note_input(split_name(path)[0])
 
 
 def _files_to_write(study: StudySettings, design: Design) -> list[str]:
-    """Those of `FILES` that this study is sure to have."""
-    titles = ["results", *filter(None, (ANALYSES[name] for name in study.analyses))]
+    """List the files that this study is sure to write."""
+    titles = ["results", *(title for step in study.steps.values() for title in step.TABLES)]
     titles += ["subjects"] if design.has("subject") else []
     titles += ["groups"] if design.has("group", "visit") else []
     return ["report.html", *(f"{title}.csv" for title in titles)]
 
 
 def _findings(
-    results: pd.DataFrame, records: Sequence[ScanRecord], design: Design, study: StudySettings
+    found: StudyResults,
+    records: Sequence[ScanRecord],
+    design: Design,
+    declared: dict[str, Measure],
+    study: StudySettings,
 ) -> Findings | None:
-    if not (results["status"] == tables.OK).any():
+    results = found.results
+    measures = choose_measures(results, declared, study.measures)
+    if found.measured.empty:
         return None
-    measures = measures_of(results, study)
     scans = by_scan(results, records, design, [measure.name for measure in measures])
     return Findings(scans, design, measures)

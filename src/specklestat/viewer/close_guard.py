@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import napari
@@ -9,8 +10,7 @@ from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import QMainWindow, QMessageBox
 
 from specklestat.core.errors import InputError
-from specklestat.toolkit.widgets import layer_saving as keeping
-from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets import layer_saving, layers
 from specklestat.toolkit.widgets.section import name_to_save
 from specklestat.toolkit.widgets.status import in_panel_words
 
@@ -45,16 +45,17 @@ class CloseGuard(QObject):
         found = [
             _Unsaved(
                 f"{layer.name} of {layer.metadata[layers.OWNER].name}",
-                keeping.file_name(layer),
-                partial(keeping.write, layer, None),
+                layer_saving.file_name(layer),
+                partial(layer_saving.write, layer, None),
             )
             for layer in layers.layers_of(self._viewer)
-            if keeping.is_unsaved(layer)
+            if layer_saving.is_unsaved(layer)
         ]
         return found + [
-            _Unsaved(f"contours of {opened.name}", "contours.xml", opened.contours.write)
+            _Unsaved(f"{Path(name).stem} of {opened.name}", name, editor.write)
             for opened in layers.open_scans(self._viewer)
-            if opened.contours and opened.contours.unsaved
+            for name, editor in opened.editors.items()
+            if editor.unsaved
         ]
 
     def _ask(self, unsaved: list[_Unsaved]) -> bool:
@@ -74,7 +75,9 @@ class CloseGuard(QObject):
         try:
             work.write(chosen.path, overwrite=chosen.confirmed)
         except (InputError, OSError) as error:
-            self._say(in_panel_words(str(error)), _Button.Ok)
+            self._say(
+                in_panel_words(error if isinstance(error, InputError) else str(error)), _Button.Ok
+            )
             return False
         return True
 

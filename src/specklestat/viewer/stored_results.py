@@ -8,36 +8,27 @@ import numpy as np
 import xarray as xr
 
 from specklestat.core.errors import InputError, shape_text
-from specklestat.despeckling.filters import DESPECKLED
 from specklestat.io.failures import reading_errors
 from specklestat.io.masks import Regions, read_regions
 from specklestat.io.reading import read
 from specklestat.io.results import load
-from specklestat.ivus.polar import TISSUES
+from specklestat.report.maps import describe_masks, describe_variables
 from specklestat.scan.acquisition import Acquisition
+from specklestat.scan.history import recorded_analysis
 from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count
-from specklestat.toolkit.widgets import layer_saving as keeping
-from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets import layer_saving, layers
 from specklestat.toolkit.widgets.open_scan import OpenScan, SavedResult, given_facts
 
-# The variables of a result that are regions, with the role of their layer.
-_REGIONS = {
-    "liver": layers.LIVER,
-    "set_aside": layers.SET_ASIDE,
-    "vessel": "vessel",
-    "lumen": "lumen",
-    "changed": "changed",
-}
 _NAME_START = 5  # letters that tell a tissue: "calci" is calcium or calcified
 
 
-def mask_layer(opened: OpenScan, path: Path, *, prefer_tissues: bool) -> layers.LayerData:
+def mask_layer(opened: OpenScan, path: Path, *, selected_role: str | None) -> layers.LayerData:
     """Any mask that ``--roi`` takes. Tissue labels are told from regions."""
     regions = read_regions(path, opened.scan)
-    role = _recorded_role(path) or _likely_role(opened, regions, prefer_tissues)
+    role = _recorded_role(path) or _likely_role(opened, regions, selected_role)
     layer = layers.labels_layer(opened, opened.shown_labels(regions.labels), role)
     layer[1]["metadata"][layers.NAMES] |= regions.names
-    return keeping.as_saved(layer)
+    return layer_saving.as_saved(layer)
 
 
 def _recorded_role(path: Path) -> str | None:
@@ -46,21 +37,26 @@ def _recorded_role(path: Path) -> str | None:
         return None
     with reading_errors(path), xr.open_dataset(path, engine="h5netcdf") as stored:
         meaning = stored["labels"].attrs.get("long_name")
-    return meaning if meaning in layers.USERS_WORK else None
+    return meaning if meaning and layers.label_kind(meaning).editable else None
 
 
-def _likely_role(opened: OpenScan, regions: Regions, prefer_tissues: bool) -> str:
+def _likely_role(opened: OpenScan, regions: Regions, selected_role: str | None = None) -> str:
+    """Tell labels that are a layer's classes, such as tissues, from plain regions."""
     found = set(np.unique(regions.labels).tolist()) - {0}
-    if not found <= TISSUES.keys():
-        return layers.REGIONS
-    if regions.names:
-        are_tissues = all(
-            name[:_NAME_START] == TISSUES.get(label, "")[:_NAME_START]
-            for label, name in regions.names.items()
-        )
-    else:
-        are_tissues = prefer_tissues or (opened.is_ivus and len(found) > 1)
-    return layers.TISSUE_LABELS if are_tissues else layers.REGIONS
+    for role, kind in layers.list_label_kinds().items():
+        if not (kind.classes and kind.geometry and found <= kind.classes.keys()):
+            continue
+        if regions.names:
+            starts = {label: name[:_NAME_START] for label, (name, _) in kind.classes.items()}
+            matches = all(
+                name[:_NAME_START] == starts.get(label) for label, name in regions.names.items()
+            )
+        else:
+            has_layer = kind.geometry == ("ivus" if opened.is_ivus else opened.grid.geometry.name)
+            matches = role == selected_role or (has_layer and len(found) > 1)
+        if matches:
+            return role
+    return layers.REGIONS
 
 
 def is_result(path: Path) -> bool:
@@ -75,7 +71,8 @@ def is_result(path: Path) -> bool:
 
 
 def _can_be_shown(result: xr.Dataset) -> bool:
-    return bool(layers.variables(result) or {"labels", DESPECKLED, *_REGIONS} & set(result))
+    has_masks = "labels" in result or _list_declared_roles(result)
+    return bool(has_masks or layers.variables(result) or _list_filtered_scans(result))
 
 
 def result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerData]:
@@ -99,11 +96,10 @@ def result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerDat
         found = layers.scan_layers(opened)
     result = _on_scan(result, opened, path.name)
     opened.saved.append(SavedResult(f"{path.resolve().parent.name}/{path.name}", result))
-    roles = _REGIONS | {"labels": _role_of_labels(path, opened, result)}
-    for name, role in roles.items():
-        if name in result and result[name].dtype.kind in "biu" and result[name].any():
+    for name, role in _assign_roles(path, opened, result).items():
+        if result[name].dtype.kind in "biu" and result[name].any():
             labels = opened.shown_labels(result[name].values.astype(np.uint16))
-            found.append(keeping.as_saved(layers.labels_layer(opened, labels, role)))
+            found.append(layer_saving.as_saved(layers.labels_layer(opened, labels, role)))
     if not found:
         found = [_first_picture(opened, result, path.name)]
     return found
@@ -111,21 +107,34 @@ def result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerDat
 
 def _first_picture(opened: OpenScan, result: xr.Dataset, name: str) -> layers.LayerData:
     """A layer that brings the scan forward, after which the panel takes over."""
-    if DESPECKLED in result:
-        return layers.despeckled_layer(opened, result)
+    if filtered := _list_filtered_scans(result):
+        return layers.filtered_layer(opened, result[filtered[0]])
     if not (maps := layers.variables(result)):
         raise InputError(f"{name} holds no region.")
     return layers.map_layer(opened, result, maps[0])
 
 
-def _role_of_labels(path: Path, opened: OpenScan, result: xr.Dataset) -> str:
-    if "shadow" in result:
-        return layers.CLASSIFIED
-    if "probability" in result:
-        return layers.CANDIDATES
-    if "labels" not in result:
-        return layers.REGIONS
-    return _recorded_role(path) or _likely_role(opened, Regions(result["labels"].values), False)
+def _assign_roles(path: Path, opened: OpenScan, result: xr.Dataset) -> dict[str, str]:
+    """Choose the layer of each mask in a result, with the one that users edit last."""
+    roles = _list_declared_roles(result)
+    if "labels" in result and "labels" not in roles:
+        regions = Regions(result["labels"].values)
+        roles["labels"] = _recorded_role(path) or _likely_role(opened, regions)
+    return dict(sorted(roles.items(), key=lambda each: layers.label_kind(each[1]).editable))
+
+
+def _list_declared_roles(result: xr.Dataset) -> dict[str, str]:
+    masks = describe_masks(result) if recorded_analysis(result) else {}
+    return {name: output.layer for name, output in masks.items() if output.layer}
+
+
+def _list_filtered_scans(result: xr.Dataset) -> list[str]:
+    is_filtered = Acquisition.of(result).processed
+    return [
+        name
+        for name, output in describe_variables(result).items()
+        if output.is_scan and is_filtered
+    ]
 
 
 def _file_beside(result: Path, name: str) -> Path | None:

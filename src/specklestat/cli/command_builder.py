@@ -3,8 +3,6 @@
 import dataclasses
 import errno
 import functools
-import gc
-import importlib
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,34 +15,31 @@ from specklestat.core.errors import InputError, as_flags, offering
 from specklestat.core.inputs import noting_inputs
 from specklestat.core.kernels.compiling import when_compiling
 from specklestat.core.settings import Given, Option
+from specklestat.engine.registry import Command, resolve
 from specklestat.report.style import FigureStyle, FileStyle, styled
 from specklestat.toolkit.options import Group
 from specklestat.toolkit.printing import echo_note
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# Commands by their function's name. All others have figures, but no one map to colour.
-_WITH_A_CHIEF_MAP = ("map_scan", "spectral", "locate", "compare")
-_WITHOUT_FIGURES = ("info", "export", "view", "simulate")
-_WITH_OWN_FIGURE_OPTIONS = ("batch",)  # its settings file and its workers need them too
+_FIGURE_OPTIONS = {"none": {}, "files": FileStyle.options(), "map": FigureStyle.options()}
 
 
-def built(name: str, summary: str) -> Any:
-    """The command of a function in this package, such as "scans.export".
+def build_command(name: str, registered: Command) -> Any:
+    """Turn a registered function into a command.
 
     A parameter that is a dataclass stands for its fields. One that is annotated with a `Group`
     stands for its options, and receives those that were given. A command that draws also
     gets the options of its figures.
     """
-    module, _, attribute = name.partition(":")
-    function = getattr(importlib.import_module(module), attribute)
+    function = resolve(registered.function)
     parameters = signature(function).parameters.values()
     groups = {each: members for each in parameters if (members := _members(each))}
-    drawing = _figure_options(attribute)
+    drawing = _FIGURE_OPTIONS[registered.figures]
 
     def run(**values: Any) -> None:
         style = {name: values.pop(name) for name in drawing}
         for group, members in groups.items():
-            values[group.name] = _gathered(group, {m.name: values.pop(m.name) for m in members})
+            values[group.name] = _gather(group, {m.name: values.pop(m.name) for m in members})
         flags = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
         with offering(flags), _plain_errors(), noting_inputs(), styled(FigureStyle.given(**style)):
             _announce_compiling()
@@ -59,15 +54,9 @@ def built(name: str, summary: str) -> Any:
     run.__signature__ = Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in flat}
     alone = typer.Typer(add_completion=False)
-    alone.command(attribute, help=summary)(run)
+    alone.command(name, help=registered.summary)(run)
     command = typer.main.get_command(alone)
     return command
-
-
-def _figure_options(function: str) -> dict[str, Option]:
-    if function in _WITHOUT_FIGURES + _WITH_OWN_FIGURE_OPTIONS:
-        return {}
-    return (FigureStyle if function in _WITH_A_CHIEF_MAP else FileStyle).options()
 
 
 def _members(parameter: Parameter) -> list[Parameter]:
@@ -80,7 +69,7 @@ def _members(parameter: Parameter) -> list[Parameter]:
     return []
 
 
-def _gathered(group: Parameter, values: Given) -> object:
+def _gather(group: Parameter, values: Given) -> object:
     given = {name: value for name, value in values.items() if value is not None}
     is_class = dataclasses.is_dataclass(group.annotation)
     return group.annotation(**given) if is_class else given
@@ -89,7 +78,10 @@ def _gathered(group: Parameter, values: Given) -> object:
 def _parameter(name: str, each: Option, panel: str | None) -> Parameter:
     default = "on" if each.default is True else str(each.default or "")
     how = typer.Option(
-        help=each.help, metavar=each.metavar, rich_help_panel=panel, show_default=default or False
+        help=each.help,
+        metavar=each.metavar,
+        rich_help_panel=each.heading or panel,
+        show_default=default or False,
     )
     kind = list[str] if each.adds else each.type
     return Parameter(
@@ -105,23 +97,21 @@ def _plain_errors() -> Iterator[None]:
             warnings.showwarning = lambda message, *_, **__: echo_note(str(message))
             yield
     except (InputError, OSError, MemoryError) as error:
-        typer.echo(f"Error: {as_flags(_explained(error))}", err=True)
+        typer.echo(f"Error: {as_flags(_explain(error))}", err=True)
         raise typer.Exit(1) from None
 
 
-def _explained(error: Exception) -> str:
+def _explain(error: Exception) -> str | InputError:
+    """Give the errors that the system raises a cause and a fix."""
     if isinstance(error, MemoryError):
-        return "out of memory. Analyse fewer frames at once, with `frames=`."
+        return InputError("out of memory.", "Analyse fewer frames at once, with `frames=`.")
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
-        return (
-            f"there is no room for the results ({error.strerror}). Free some space, or choose "
-            "another `output=`."
-        )
-    return str(error)
+        cause = f"there is no room for the results ({error.strerror})."
+        return InputError(cause, "Free some space.", "Choose another `output=`.")
+    return error if isinstance(error, InputError) else str(error)
 
 
 @functools.cache
 def _announce_compiling() -> None:
     message = "Compiling for this machine. That happens once and can take a minute."
     when_compiling(lambda: typer.echo(message, err=True))
-    when_compiling(gc.freeze)  # or the compiler's garbage would have every import swept many times

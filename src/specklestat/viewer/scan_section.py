@@ -13,7 +13,7 @@ from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
 from specklestat.toolkit.widgets.status import HINTS
-from specklestat.viewer import stored
+from specklestat.viewer import stored_results
 from specklestat.viewer.plugin import file_layers
 
 # Each view's order of (frame, z, x). The slider runs along the first.
@@ -47,7 +47,7 @@ class ScanSection(Section):
     def _open_results(self) -> None:
         if path := self.file_to_open("Open results", "*.nc"):
             scans = layers.open_scans(self.viewer)
-            self.run(partial(stored.result_layers, path, scans), self.show_layers)
+            self.run(partial(stored_results.result_layers, path, scans), self.show_layers)
 
     def show_scan(self, opened: OpenScan) -> None:
         """Add a scan's layers."""

@@ -1,5 +1,7 @@
 """The size and the statistics of the region that is being painted."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import napari
@@ -7,16 +9,48 @@ from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
 from napari.layers import Labels
 
-from specklestat.core.arrays import Array
-from specklestat.core.errors import InputError
+from specklestat.core.arrays import Array, Row, thinned
+from specklestat.core.errors import InputError, NoDataError
+from specklestat.maps.regions.ranking import without_brightness
+from specklestat.maps.regions.table import region_rows
 from specklestat.report import charts
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.labels import mask_at
+from specklestat.stats.distances import ks_distance
+from specklestat.stats.laws import Law, fit_distribution
 from specklestat.toolkit.widgets import layers
-from specklestat.toolkit.widgets.open_scan import OpenScan, Region
+from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
 
 _WIDEST = 3.2  # RMS amplitudes, which leaves the legend room beside the curves
+
+
+_DISTRIBUTIONS = ("rayleigh", "nakagami", "gamma", "homodyned-k")
+_MOST_FITTED = 100_000
+
+
+@dataclass(frozen=True)
+class PaintedRegion:
+    """One painted region of one frame."""
+
+    statistics: Row  # Its row of `region_statistics`.
+    amplitudes: Array  # Divided by their local RMS, as `rank_models` fits them.
+    laws: Mapping[str, Law]  # The fitted distributions, by their name and KS distance.
+
+
+def measure_region(opened: OpenScan, position: int, inside: Array) -> PaintedRegion:
+    """Measure a region as ``specklestat map --roi`` would, and fit distributions to it."""
+    frame, inside = opened.frame(position), opened.grid.sampled(inside)
+    rows = region_rows(frame, inside)
+    if not rows or "m" not in rows[0]:
+        cause = rows[0]["reason"] if rows else "The region lies outside the scan."
+        raise NoDataError(cause)
+    # A few bright samples at the border would otherwise decide the fit of the homodyned K.
+    speckle, _ = without_brightness(frame.region(inside))
+    amplitudes = thinned(speckle, _MOST_FITTED)
+    fits = {name: fit_distribution(amplitudes, name) for name in _DISTRIBUTIONS}
+    named = {f"{name} (KS {ks_distance(amplitudes, fit):.3f})": fit for name, fit in fits.items()}
+    return PaintedRegion(rows[0], amplitudes, named)
 
 
 class RegionSection(Section):
@@ -30,7 +64,7 @@ class RegionSection(Section):
         self.canvas.setToolTip("Amplitudes over their local RMS, and the laws that fit them.")
         self.axes = self.canvas.figure.add_axes((0.03, 0.17, 0.94, 0.8))
         self.form.addRow(self.canvas)
-        self.region: Region | None = None
+        self.region: PaintedRegion | None = None
         self._plot(None)
 
     def refresh(self) -> None:
@@ -58,7 +92,7 @@ class RegionSection(Section):
         super().complain(error)
         self._plot(None)
 
-    def _plot(self, region: Region | None) -> None:
+    def _plot(self, region: PaintedRegion | None) -> None:
         if region is None and not self.axes.axison:
             return
         self.region = region
@@ -79,10 +113,10 @@ class RegionSection(Section):
             )
         self.canvas.draw_idle()
 
-    def _show(self, title: str, size: str, region: Region | InputError) -> None:
+    def _show(self, title: str, size: str, region: PaintedRegion | InputError) -> None:
         if isinstance(region, InputError):
             self._plot(None)
-            self.status.setText(f"{title}: {size}. {self.worded(str(region))}")
+            self.status.setText(f"{title}: {size}. {self.worded(region)}")
             return
         self._plot(region)
         row = region.statistics
@@ -100,14 +134,14 @@ def _title(opened: OpenScan, layer: Any, position: int) -> str:
         parts.append(f"frame {opened.frame_number(position)}")
     if Acquisition.of(opened.scan).dynamic_range:
         parts.append("approximate")
-    if layer.metadata["role"] == layers.CANDIDATES:
-        parts.append("made after selection")
+    if caution := layers.label_kind(layer.metadata["role"]).caution:
+        parts.append(caution)
     return ", ".join(parts)
 
 
 def _measured(
     opened: OpenScan, position: int, inside: Array, stack: Array | None, label: int
-) -> tuple[str, Region | InputError]:
+) -> tuple[str, PaintedRegion | InputError]:
     """A region's size in words, and its statistics or why it has none, as in a picture."""
     area = opened.area(inside)
     size = f"area {area:,.2f}\u00a0mm\u00b2"
@@ -119,6 +153,6 @@ def _measured(
             volume = sum(areas) * opened.grid.frame_thickness
             size += f" ({volume:,.1f}\u00a0mm\u00b3 in {len(areas)} frames)"
     try:
-        return size, opened.region(position, inside)
+        return size, measure_region(opened, position, inside)
     except InputError as error:
         return size, error

@@ -1,0 +1,34 @@
+"""The command that removes speckle."""
+
+from typing import Annotated
+
+from specklestat.core.settings import Given
+from specklestat.despeckling import report
+from specklestat.despeckling.filters import Despeckling, despeckling_frames
+from specklestat.engine.roi import Roi
+from specklestat.io.reading import read
+from specklestat.toolkit.options import (
+    Group,
+    Mask,
+    OutputOptions,
+    Reading,
+    RoiOption,
+    ScanFile,
+    mask_of,
+)
+from specklestat.toolkit.printing import echo_table
+
+
+def despeckle(
+    file: ScanFile,
+    out: OutputOptions,
+    how: Annotated[Given, Group(Despeckling.options)],
+    reading: Reading,
+    roi: RoiOption = None,
+    mask: Mask = None,
+) -> None:
+    analysis, scan = Despeckling(**how), read(file, **reading)
+    frames, regions = despeckling_frames(scan, mask_of(mask, scan)), Roi.read(roi, scan)
+    with out.recording(frames, report.FILES, regions) as recording:
+        table = report.despeckle_recording(recording, analysis, regions.labels)
+    echo_table(table)
