@@ -1,7 +1,6 @@
 """The subject that docs/architecture.md adds from outside the package appears in every front."""
 
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +34,7 @@ def test_as_a_command(installed_subject, run):
 @pytest.mark.parametrize("declared", [True, False])
 def test_in_a_study(installed_subject, run, monkeypatch, declared):
     if not declared:
-        monkeypatch.setattr(sys.modules["speckle_snr"].SnrStep, "list_measures", lambda _: [])
+        monkeypatch.setattr(registry.resolve("speckle_snr:SnrStep"), "list_measures", lambda _: [])
     rows = ["file,subject,group"]
     for n in range(6):
         np.save(f"{n}.npy", scenes.speckle(1 + n % 2, shape=(256, 64), seed=n))

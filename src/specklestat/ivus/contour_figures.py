@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from specklestat.core.arrays import Array, Row
 from specklestat.ivus.outlines import Outlines
-from specklestat.ivus.tissue_figures import TISSUE_KEY, TISSUE_STYLE
+from specklestat.ivus.tissue_figures import CONTOUR_COLOURS, TISSUE_KEY, TISSUE_STYLE
 from specklestat.ivus.views import View, round_resampled
 from specklestat.report.charts import chart
 from specklestat.report.document import cell_text
@@ -18,7 +18,6 @@ from specklestat.report.drawing import add_key
 from specklestat.report.sequences import jpeg
 from specklestat.signal.conversion import resample
 
-CONTOUR_COLOURS = {"lumen": "#ff3b30", "vessel": "#ffb000"}
 _PAGE_POINTS = 64
 _PAGE_QUALITY = 65
 

@@ -10,7 +10,6 @@ from matplotlib import colors
 from matplotlib.figure import Figure
 
 from specklestat.engine.analysis import PROBABILITY, Output
-from specklestat.ivus.contour_figures import CONTOUR_COLOURS
 from specklestat.ivus.polar import TISSUES
 from specklestat.ivus.subject import CLASSIFIED
 from specklestat.report.charts import chart
@@ -85,3 +84,6 @@ def list_outputs() -> dict[str, Output]:
     for number in range(1, _MOST_COMPONENTS + 1):
         outputs[f"component_{number}"] = Output(f"component {number}", PROBABILITY, note=note)
     return outputs
+
+
+CONTOUR_COLOURS = {"lumen": "#ff3b30", "vessel": "#ffb000"}

@@ -16,6 +16,7 @@ from specklestat.maps.regions.display import with_interval
 from specklestat.report import maps
 from specklestat.report.document import Report
 from specklestat.report.panels import Panels
+from specklestat.report.style import current_style
 from specklestat.scan.geometry import Geometry
 
 PLACED = (
@@ -131,7 +132,7 @@ def with_sizes(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 
 def probability_scale(*, has_m: bool) -> Scale:
     """A picture has no m, so there the user's colours are for the probability."""
-    return PROBABILITY if has_m else maps.chief_scale("probability")
+    return PROBABILITY if has_m else current_style().applied_to(PROBABILITY)
 
 
 def _echo(panels: Panels, title: str, frame: Frame) -> Axes:

@@ -35,7 +35,7 @@ def describe_variables(result: xr.Dataset) -> dict[str, Output]:
     for name, variable in result.items():
         analysis = variable.attrs.get(ANALYSIS) or recorded_analysis(result)
         candidates = [analyses[analysis]] if analysis in analyses else analyses.values()
-        declared = (_load_outputs(each).get(name) for each in candidates)
+        declared = (_load_outputs(each).get(str(name)) for each in candidates)
         if output := next(filter(None, declared), None):
             described[str(name)] = output
     return described

@@ -71,7 +71,7 @@ _WITH_TRUE_ZERO = (
 
 
 @dataclass(frozen=True)
-class Reference:
+class StudyPhantom:
     """A uniform phantom's speckle by depth, and its spectra if its attenuation was stated."""
 
     speckle: PhantomSpeckle
@@ -131,7 +131,7 @@ class SpectralStep(StudyStep):
     phantom: Path | None = setting(None, "A scan of a reference phantom.", "FILE", Path)
     spectral: SpectralSettings = field(default_factory=SpectralSettings)
     percentiles: Sequence[float] = ()
-    reference: Reference | None = None  # `prepare` reads it.
+    reference: StudyPhantom | None = None  # `prepare` reads it.
 
     @classmethod
     def options(cls) -> dict[str, Option]:  # type: ignore[override]
@@ -158,7 +158,7 @@ class SpectralStep(StudyStep):
     def prepare(self, entries: Sequence[Entry], hints: Given, preparation: Given) -> None:
         if self.phantom:
             phantom = read(self.phantom, **hints | {"frames": None})
-            self.reference = Reference.of(Frames.of(phantom, **preparation), self.spectral)
+            self.reference = StudyPhantom.of(Frames.of(phantom, **preparation), self.spectral)
 
     @property
     def stated(self) -> Given:
@@ -249,7 +249,7 @@ def _describe_missing(report: Report, results: pd.DataFrame) -> None:
         report.warning(NO_PHANTOM)
 
 
-def _depth_figure(reference: Reference, profiles: Sequence[Sequence[float]]) -> Figure:
+def _depth_figure(reference: StudyPhantom, profiles: Sequence[Sequence[float]]) -> Figure:
     figure, (axes,) = charts.chart(size=(7, 3.2))
     rows = (np.arange(DEPTH_BINS) + 0.5) * reference.rows / DEPTH_BINS
     depths = reference.start + rows * (reference.spacing or 1)

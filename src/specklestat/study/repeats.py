@@ -10,7 +10,6 @@ from specklestat.core.arrays import Row
 from specklestat.stats.agreement import bland_altman, repeatability, reproducibility
 from specklestat.study.design import varies_within
 from specklestat.study.levels import natural_key
-from specklestat.study.measures import Measure
 from specklestat.toolkit.study_step import Measure
 
 

@@ -15,7 +15,7 @@ from specklestat.core.threads import set_threads
 from specklestat.engine.folder import BIBLIOGRAPHY, FIGURES, METHODS, output_folder
 from specklestat.engine.frame import Preparation
 from specklestat.engine.frames import Frames
-from specklestat.engine.roi import Roi, list_named_regions
+from specklestat.engine.roi import Roi
 from specklestat.io.masks import read_mask
 from specklestat.io.reading import READ_OPTIONS
 from specklestat.report.recording import Recording
@@ -35,13 +35,12 @@ def option(help: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
-_REGION_KINDS = ", ".join(["a mask", *list_named_regions()])
 ScanFile = Annotated[Path, typer.Argument(metavar="FILE", help="The scan.", show_default=False)]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are there.")]
 Threads = Annotated[int | None, option("Threads to use; all cores if not given.", "N")]
 RoiOption = Annotated[
     Path | None,
-    option(f"Regions to measure: {_REGION_KINDS}, or x=-9..9mm,z=30..60mm.", "MASK"),
+    option("Regions to measure: a mask, a name such as liver, or x=-9..9mm,z=30..60mm.", "MASK"),
 ]
 Mask = Annotated[Path | None, option("Use only the samples inside this mask.", "MASK")]
 Reading = Annotated[Given, Group(READ_OPTIONS.copy, "How to read the file (these override it)")]
