@@ -10,7 +10,7 @@ from specklestat.scan.geometry import Geometry
 from specklestat.signal.conversion import DRAWING_SIZE, Raster
 
 
-class Grid:
+class DisplayGrid:
     """A sector or an IVUS frame is scan-converted. A rectangle keeps its samples, stretched."""
 
     def __init__(self, geometry: Geometry, frame_thickness: float | None = None) -> None:

@@ -20,7 +20,7 @@ from specklestat.scan.geometry import Geometry, frame_thickness
 from specklestat.scan.labels import mask_at
 from specklestat.scan.model import FRAME, frame_at
 from specklestat.scan.units import QUANTITIES
-from specklestat.toolkit.widgets.grid import Grid
+from specklestat.toolkit.widgets.grid import DisplayGrid
 
 ShowProgress = Callable[[str], object]  # It is told how far a long computation has come.
 Result = TypeVar("Result")
@@ -74,7 +74,7 @@ class OpenScan:
     def __init__(self, scan: xr.DataArray, path: Path | None = None) -> None:
         thickness = float(np.median(frame_thickness(scan))) if scan.ndim == 3 else np.nan
         self.scan, self.path = scan, path
-        self.grid = Grid(Geometry.of(scan), thickness if thickness > 0 else None)
+        self.grid = DisplayGrid(Geometry.of(scan), thickness if thickness > 0 else None)
         self.name = Acquisition.of(scan).file or "scan"
         self.shape = (*scan.shape[:-2], *self.grid.shape)
         self.is_ivus = (
