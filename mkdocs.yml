@@ -26,6 +26,6 @@ nav:
   - index.md
   - Guides: [liver.md, steatosis.md, change.md, volumes.md, pullbacks.md, ivus.md, cohorts.md, figures.md, viewer.md]
   - Concepts: [methods.md, adaptive.md, models.md, spectra.md, despeckling.md, axes.md]
-  - Look-up: [formats.md, results.md, statistics.md, reference.md]
+  - Look-up: [formats.md, results.md, lesion-features.md, statistics.md, reference.md]
   - Evidence: [validation.md, model-card.md, papers.md, limits.md]
   - architecture.md

@@ -79,6 +79,10 @@ class Subject:
         the measures, the methods text and the report sections that the subject adds to a study.
     regions
         The regions that it can find, by their names.
+    tissue_maps
+        Maps that other subjects may summarise in regions of their own, such as a lesion's core.
+        Each entry is a function of a scan's `Frames`. It returns a function from one frame to its
+        maps by name, or raises `InputError` if the scan cannot give them.
     viewer_maps
         A function that returns a `MapMethod` for each entry that it adds to the viewer's tab "Map".
     widgets
@@ -93,6 +97,7 @@ class Subject:
     command_groups: Mapping[str, str] = field(default_factory=dict)
     study_steps: Mapping[str, Reference] = field(default_factory=dict)
     regions: Mapping[str, NamedRegion] = field(default_factory=dict)
+    tissue_maps: Mapping[str, Reference] = field(default_factory=dict)
     viewer_maps: Reference | None = None
     widgets: Sequence[Reference] = ()
     layers: Mapping[str, LabelLayer] = field(default_factory=dict)

@@ -32,16 +32,17 @@ def echo_of(colours: Array, *, luminance_first: bool = False) -> Array:
     else:
         grey = np.rint(colours @ _LUMA).astype(np.uint8)
     chroma = np.ptp(planes, axis=0)
-    coloured = chroma > _COLOURED
-    if coloured.any() and _mostly_neutral(grey, chroma):
-        grey[coloured] = 0
+    if (chroma > _COLOURED).any() and (tint := _measure_tint(grey, chroma)) < _COLOURED:
+        # A tint is stronger in bright echo than in the mid-tones.
+        grey[chroma > _COLOURED + 2 * tint] = 0
     return grey
 
 
-def _mostly_neutral(grey: Array, chroma: Array) -> bool:
+def _measure_tint(grey: Array, chroma: Array) -> float:
+    """Return the median chroma of the mid-tones. Many scanners tint their grey slightly blue."""
     textured = grey != np.roll(grey, 1, axis=1)  # a flat banner has no say
     middle = textured & (grey >= _MID_TONES[0]) & (grey <= _MID_TONES[1])
-    return bool(2 * np.count_nonzero(middle & (chroma <= _NEUTRAL)) > np.count_nonzero(middle))
+    return float(np.median(chroma[middle])) if middle.any() else np.inf
 
 
 def _textured(colours: Array) -> Array:

@@ -12,15 +12,11 @@ from specklestat.engine.folder import REPORT
 from specklestat.io.masks import write_volume
 from specklestat.io.tables import write_table
 from specklestat.lesions import figures
+from specklestat.lesions.agreement import score_frame
+from specklestat.lesions.features import LesionFeatures
 from specklestat.lesions.locating import NO_LIVER, Locating
 from specklestat.lesions.methods import of_lesions
-from specklestat.lesions.table import (
-    SET_ASIDE_COLUMNS,
-    agreement,
-    as_table,
-    lesion_rows,
-    set_aside_rows,
-)
+from specklestat.lesions.table import SET_ASIDE_COLUMNS, build_table, list_set_aside
 from specklestat.maps.methods import of_map_result
 from specklestat.report.recording import MAPS, Recording
 from specklestat.report.sequences import Overview
@@ -53,6 +49,7 @@ def locate_recording(
     analysis = Locating(frames=frames, search=search, **how)
     scale = figures.probability_scale(has_m="m" in analysis.outputs)
     overview = Overview(frames, scale, volume=analysis.pools_slices)
+    features = LesionFeatures.of(frames)
     rows: list[Row] = []
     aside, scores, without_liver = [], [], 0
     most = 0, 0  # samples of candidates, and then of liver: the frame with most is shown
@@ -62,19 +59,19 @@ def locate_recording(
         if fields is None:
             continue  # it has no candidates; maps.nc and the report give its reason
         labels, liver = fields["labels"], fields.get("liver", True)
-        rows += lesion_rows(frame, labels, fields["score"])
+        rows += features.measure(frame, labels, fields["score"])
         overview.add(frame, fields["probability"], labels > 0)
-        aside += set_aside_rows(frame, fields["set_aside"])
+        aside += list_set_aside(frame, fields["set_aside"])
         if not (analysis.hints or np.any(liver)):
             without_liver += 1
         if reference is not None:
             scores.append(
-                {"frame": frame.number} | agreement(labels, mask_at(reference, frame.position))
+                {"frame": frame.number} | score_frame(labels, mask_at(reference, frame.position))
             )
         if (areas := (int(np.count_nonzero(labels)), int(np.count_nonzero(liver)))) > most:
             most = areas
             recording.show(frame, fields)
-    table, set_aside = as_table(rows, frames), pd.DataFrame(aside, columns=SET_ASIDE_COLUMNS)
+    table, set_aside = build_table(rows, frames), pd.DataFrame(aside, columns=SET_ASIDE_COLUMNS)
     write_table(table, folder / "candidates.csv")
     write_table(set_aside, folder / "set-aside.csv")
     hints = analysis.hints

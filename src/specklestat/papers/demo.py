@@ -10,9 +10,10 @@ from specklestat.io.tables import write_table
 from specklestat.ivus.classifier import PlaqueClassifier
 from specklestat.ivus.methods import of_classifier
 from specklestat.ivus.plaque_report import classifier_figure
+from specklestat.lesions.agreement import compare_lesions
 from specklestat.lesions.locating import locate
 from specklestat.lesions.methods import of_lesions
-from specklestat.lesions.table import compare_lesions, lesion_table
+from specklestat.lesions.table import lesion_table
 from specklestat.maps import report as mapping
 from specklestat.maps.methods import METHOD_NAMES, of_comparison
 from specklestat.maps.nakagami import Nakagami, nakagami

@@ -1,5 +1,6 @@
 """The public functions for spectra."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,6 +9,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import PathLike
+from specklestat.engine.analysis import Fields
+from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.io.masks import RoiLike, regions_of
 from specklestat.spectra.analysis import SpectralAnalysis
@@ -198,6 +201,11 @@ def spectral_analysis(
     if phantom is None:
         return Uncalibrated.of(frames, settings)
     return Calibrated.of(frames, phantom, settings)
+
+
+def prepare_tissue_maps(frames: Frames) -> Callable[[Frame], Fields]:
+    """Return a function that makes those spectral maps of a frame which need no phantom."""
+    return spectral_analysis(frames, None, SpectralSettings.given()).run
 
 
 def spectral_columns(

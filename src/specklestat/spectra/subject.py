@@ -12,5 +12,6 @@ SUBJECT = Subject(
         )
     },
     study_steps={"spectral": "specklestat.spectra.study_step:SpectralStep"},
+    tissue_maps={"spectral": "specklestat.spectra.spectral:prepare_tissue_maps"},
     viewer_maps="specklestat.spectra.widget:list_map_methods",
 )

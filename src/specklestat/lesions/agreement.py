@@ -1,0 +1,77 @@
+"""How well located lesions agree with a reference segmentation."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from specklestat.core.arrays import Array, Row
+from specklestat.core.errors import InputError, shape_text
+from specklestat.scan.labels import mask_at
+from specklestat.scan.model import FRAME
+from specklestat.stats.overlap import dice
+
+_LEAST_COVERED = 0.5  # of a lesion, for it to count as found
+
+
+def compare_lesions(labels: ArrayLike | xr.Dataset, reference: ArrayLike) -> pd.DataFrame:
+    """Score located regions against a reference mask, frame by frame.
+
+    Parameters
+    ----------
+    labels : array_like or xarray.Dataset
+        From `locate`.
+    reference : array_like
+        Non-zero in lesions, on the same grid.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `dice` and `sensitivity` count samples. A connected reference lesion is `found` if half of
+        it is covered; a located region is a false positive if under half of it is in the reference.
+
+    References
+    ----------
+    Dice (1945). Measures of the amount of ecologic association between species. Ecology 26:297-302.
+    doi:10.2307/1932409
+
+    Examples
+    --------
+    >>> compare_lesions([[1, 1, 0, 0]], [[0, 1, 1, 0]]).dice.item()
+    0.5
+    """
+    if isinstance(labels, xr.Dataset):
+        labels = labels["labels"]
+    numbers = getattr(labels, "coords", {}).get(FRAME)
+    labels, reference = np.asarray(labels), np.asarray(reference)
+    if reference.shape not in (labels.shape, labels.shape[-2:]):
+        raise InputError(
+            f"The reference is {shape_text(reference.shape)} but the labels are "
+            f"{shape_text(labels.shape)}.",
+            "Draw it on the scan's own grid.",
+        )
+    stack = labels.reshape(-1, *labels.shape[-2:])
+    numbers = range(len(stack)) if numbers is None else np.ravel(numbers).tolist()
+    rows = [
+        {"frame": number, **score_frame(stack[at], mask_at(reference, at))}
+        for at, number in enumerate(numbers)
+    ]
+    return pd.DataFrame(rows)
+
+
+def score_frame(labels: Array, reference: Array) -> Row:
+    """Return how well the regions of one frame agree with a reference."""
+    located, true = labels > 0, reference > 0
+    parts, count = ndimage.label(true)
+    covered = ndimage.mean(located, parts, range(1, count + 1)) if count else np.zeros(0)
+    correct = [true[labels == number].mean() for number in np.unique(labels[located])]
+    return {
+        "dice": dice(located, true),
+        "sensitivity": (located & true).sum() / true.sum() if count else math.nan,
+        "lesions": count,
+        "found": int(np.count_nonzero(covered >= _LEAST_COVERED)),
+        "false_positives": int(np.count_nonzero(np.less(correct, _LEAST_COVERED))),
+    }
