@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -71,9 +72,17 @@ def sampled(planes: Tensor, across: Tensor, down: Tensor, outside: str = "zeros"
 
 def blurred(planes: Tensor, reach: int) -> Tensor:
     """The mean within `reach` pixels."""
-    side = 2 * reach + 1
-    planes = functional.avg_pool2d(planes, (side, 1), 1, (reach, 0), count_include_pad=False)
-    return functional.avg_pool2d(planes, (1, side), 1, (0, reach), count_include_pad=False)
+    down, across = (_averaging_matrix(n, reach, planes.device) for n in planes.shape[2:])
+    with torch.autocast(planes.device.type, enabled=False):
+        return down @ planes.float() @ across.T
+
+
+@cache
+def _averaging_matrix(length: int, reach: int, device: torch.device) -> Tensor:
+    """A moving average as a matrix product, which on a CPU is many times faster than pooling."""
+    places = torch.arange(length, device=device)
+    band = ((places[:, None] - places).abs() <= reach).float()
+    return band / band.sum(1, keepdim=True)
 
 
 def mean_over(values: Tensor, weights: Tensor) -> Tensor:

@@ -5,14 +5,17 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from training import anatomy, imaging
-from training.draws import Draws, blurred, grid, mean_over, mix
+from training.draws import Draws, blurred, grid, mean_over, mix, sampled
 from training.livers import Drawn, Livers, label_by_level, transplant
 from training.scene import Scene, View, fan_view, line_view
 
 LIVER_SHAPE = (256, 320)
+BREAST_SHAPE = (160, 192)
 OUTLINE_SHAPE = (128, 128)
+_FEATURE_STRIDE = 16  # of the decoder level that imitates the pretrained features
 _BLOCK_SHAPES = ((160, 96), (128, 128), (224, 64))
 
 
@@ -127,6 +130,52 @@ def cautious_liver_examples(livers: Livers, count: int) -> Examples:
     return _shuffled([liver_examples(livers, count), *negatives])
 
 
+def breast_examples(breasts: Livers, count: int) -> Examples:
+    """Whole breast images. The mask of the lesions comes with the features to be imitated."""
+    drawn = breasts.draw(count)
+    draws = drawn.draws
+    zoom = mix(draws.scale(0.85, 1.05), draws.scale(0.55, 1.35), draws.chance(0.5))
+    size = [drawn.width * zoom * draws.scale(0.75, 1.2), zoom * draws.scale(0.88, 1.12)]
+    # The skin stays near the top of the image, as it is under a probe.
+    spare = (drawn.width - size[0]).abs() / 2 + 0.05
+    centre = [drawn.width / 2 + draws.around(spare), size[1] / 2 + draws.uniform(-0.06, 0.08)]
+    scene = drawn.window(BREAST_SHAPE, centre, size, tilt=0.18)
+    original = scene.lesion
+    scene.level = scene.level * (1 + blurred(original, 2) * draws.around(0.3) * draws.chance(0.3))
+    transplant(scene, breasts, 0.3)
+    anatomy.add_gain(scene, 0.35)
+    across, down, scanned, pasted = (
+        functional.avg_pool2d(plane, _FEATURE_STRIDE)
+        for plane in (scene.view.x, scene.view.y, scene.scanned, scene.lesion - original)
+    )
+    features = breasts.features[drawn.which].float()
+    features = sampled(features, 2 * across / drawn.width - 1, 2 * down - 1, "border")
+    features = features * (scanned > 0.5) * (blurred(pasted, 1) < 0.02)
+    return Examples(imaging.picture(scene, 0.08), scene.lesion, features)
+
+
+def _magnification(draws: Draws) -> Tensor:
+    """The side of a window over that of its lesion, mostly as in the last pass of a prompt."""
+    return mix(draws.scale(1.4, 2.8), draws.scale(0.9, 10), draws.chance(0.45))
+
+
+def _window_on_mass(drawn: Drawn, tilt: float) -> Scene:
+    draws = drawn.draws
+    side = (drawn.mass_size * _magnification(draws)).clamp(max=1.6)
+    stray = mix(0.12, 0.4, draws.chance(0.4)) * drawn.mass_size
+    centre = [drawn.mass_x + draws.around(stray), drawn.mass_y + draws.around(stray)]
+    stretch = draws.scale(0.75, 1.2)
+    return drawn.window(OUTLINE_SHAPE, centre, [side * stretch, side / stretch], tilt)
+
+
+def mixed_outline_examples(livers: Livers, breasts: Livers, count: int) -> Examples:
+    """`outline_examples`, and as many windows on breast lesions."""
+    scene = _window_on_mass(breasts.draw(count, with_mass=True), tilt=0.4)
+    anatomy.add_gain(scene, 0.3)
+    breast = Examples(imaging.picture(scene, 0.08), scene.target, torch.ones_like(scene.target))
+    return _shuffled([outline_examples(livers, count), breast])
+
+
 def outline_examples(livers: Livers, count: int) -> Examples:
     """Windows on one lesion each, at any magnification. `count` is a multiple of 32."""
     unit, parts = count // 32, []
@@ -136,27 +185,18 @@ def outline_examples(livers: Livers, count: int) -> Examples:
         target = scene.target
         parts.append(Examples(imaging.picture(scene, speckled), target, torch.ones_like(target)))
 
-    def magnification(draws: Draws) -> Tensor:
-        """The window's side over the lesion's: mostly that of the last look, else of the first."""
-        return mix(draws.scale(1.4, 2.8), draws.scale(0.9, 10), draws.chance(0.45))
-
     def plant(scene: Scene, side: Tensor) -> None:
         draws = scene.draws
         down, across = grid(OUTLINE_SHAPE, livers.device)
-        radius = side / magnification(draws).clamp(min=1.2) / 2.3
+        radius = side / _magnification(draws).clamp(min=1.2) / 2.3
         scene.target = scene.lesion = torch.zeros_like(scene.target)
         anatomy.add_lesion(scene, 0.3, radius * draws.scale(0.4, 1.2), scene.scanned, plain=0.9)
         scene.target = torch.zeros_like(scene.target)
         middle = (torch.hypot(down, across) < 0.25) * scene.scanned
         anatomy.add_lesion(scene, 1, radius, middle, plain=0.88)
 
-    drawn = livers.draw(19 * unit, with_mass=True)
-    draws = drawn.draws
-    side = (drawn.mass_size * magnification(draws)).clamp(max=1.6)
-    stray = mix(0.12, 0.4, draws.chance(0.4)) * drawn.mass_size
-    centre = [drawn.mass_x + draws.around(stray), drawn.mass_y + draws.around(stray)]
-    stretch = draws.scale(0.75, 1.2)
-    scene = drawn.window(OUTLINE_SHAPE, centre, [side * stretch, side / stretch], tilt=0.6)
+    scene = _window_on_mass(livers.draw(19 * unit, with_mass=True), tilt=0.6)
+    draws = scene.draws
     # Lesions of the breast and the thyroid are mostly darker than those of the liver.
     darker = blurred(scene.target, 1) * draws.chance(0.15) * draws.uniform(0.1, 0.75)
     scene.level = scene.level * (1 - darker)

@@ -13,8 +13,6 @@ from specklestat.lesions.picture import RANGE_DB
 from training.draws import Draws, blurred, grid, mean_over, mix, sampled, turned
 from training.scene import Scene, View
 
-_DRAWN = {"normal": 1.6, "benign": 1.4, "malignant": 1.0}  # evens out the kinds a little
-
 
 class Livers:
     """The packed pictures of one side of the split, on the device."""
@@ -32,14 +30,27 @@ class Livers:
         self.grey = decoded(".jpg")[:, None]
         self.masks = decoded(".png").permute(0, 3, 1, 2).contiguous()  # fan, liver, mass
         self.geometry = torch.tensor(stored["geometry"][chosen], device=device).float()
-        self.weights = torch.tensor([_DRAWN[name.split("-")[0]] for name in names], device=device)
+        self.weights = torch.tensor(stored["weights"][chosen], device=device).float()
+        self.features = None
+        if "features" in stored:
+            self.features = torch.tensor(stored["features"][chosen], device=device)
         has_liver, self.has_mass = (self.masks[:, plane].flatten(1).any(1) > 0 for plane in (1, 2))
         self.weights *= has_liver
+        self.has_one_mass = torch.tensor(stored["mass_counts"][chosen] == 1, device=device)
         self.mass_boxes = bounding_boxes(self.masks[:, 2:] > 127)
 
+    def halve_resolution(self) -> None:
+        """Halve the images and masks, which makes small examples much cheaper to cut."""
+        self.grey, self.masks = (
+            functional.avg_pool2d(planes.half(), 2).round().byte()
+            for planes in (self.grey, self.masks)
+        )
+
     def draw(self, count: int, with_mass: bool | None = None) -> "Drawn":
-        """Pictures at random: any, those with a mass, or those without."""
-        weights = self.weights if with_mass is None else self.weights * (self.has_mass == with_mass)
+        """Pictures at random: any, those with one mass, or those without a mass."""
+        weights = self.weights
+        if with_mass is not None:
+            weights = weights * (self.has_one_mass if with_mass else ~self.has_mass)
         return Drawn(self, torch.multinomial(weights, count, replacement=True))
 
 
@@ -57,7 +68,7 @@ class Drawn:
     """A batch of real pictures. Their x and y are in heights, from the top left corner."""
 
     def __init__(self, livers: Livers, which: Tensor) -> None:
-        self.draws = Draws(len(which), livers.device)
+        self.draws, self.which = Draws(len(which), livers.device), which
         self.grey, self.masks = livers.grey[which] / 255, livers.masks[which] / 255
         geometry = livers.geometry[which].T[..., None, None, None]
         self.width, self.apex_x, self.apex_y, self.near, self.far, self.half_angle = geometry

@@ -93,6 +93,8 @@ def build(name: str) -> UNet:
     """An untrained network."""
     if name.startswith("liver"):
         return UNet(standardised, (1, 3), (32, 48, 96, 160, 224), (0, 2, 3, 2, 2))
+    if name == "breast":
+        return UNet(standardised, (1, 2), (32, 48, 96, 160, 224), (0, 2, 3, 2, 2))
     if name == "outline":
         return UNet(standardised, (4, 1), (32, 64, 96, 128, 160), (1, 2, 2, 2, 1))
     return UNet(relative, (6, 5), (48, 64, 96, 128, 128), (1, 2, 2, 2, 1))

@@ -3,7 +3,9 @@
 None of its weights is shipped.
 """
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -12,6 +14,9 @@ from training.networks import Residual, standardised
 WIDTH = 384  # of DINOv2-small's tokens
 _PATCH, _STRIDE = 14, 16  # one of its patches stands for this many pixels of ours
 _LAYERS = (3, 6, 9, 12)
+PRETRAINED = "facebook/dinov2-small"
+COMPONENTS = 96  # of the cached features
+_CACHED_GRID = (16, 20)  # patches
 
 
 class Teacher(nn.Module):
@@ -45,3 +50,27 @@ class Teacher(nn.Module):
 
     def forward(self, grey: Tensor) -> Tensor:
         return self.lesson(grey)[0]
+
+
+@torch.no_grad()
+def encode_images(images: list[Image.Image], source: str = PRETRAINED) -> np.ndarray:
+    """The principal components of the untuned encoder's late features, for a student to imitate.
+
+    The result is shaped (image, component, rows, columns). Training warps these maps with their
+    images, which on a CPU is far cheaper than running the encoder on every augmented example.
+    """
+    from transformers import Dinov2Model
+
+    encoder, features = Dinov2Model.from_pretrained(source).bfloat16(), []
+    rows, columns = _CACHED_GRID
+    for image in images:
+        resized = image.resize((columns * _PATCH, rows * _PATCH), Image.BILINEAR)
+        grey = standardised(torch.tensor(np.asarray(resized) / 255).float()[None, None])
+        output = encoder(grey.expand(-1, 3, -1, -1).bfloat16(), output_hidden_states=True)
+        late = [encoder.layernorm(output.hidden_states[layer][0, 1:]) for layer in _LAYERS[2:]]
+        features.append(torch.cat(late, 1).float())
+    tokens = torch.stack(features)
+    tokens -= tokens.mean((0, 1))
+    sample = tokens.flatten(0, 1)[::7]
+    axes = torch.linalg.eigh(sample.T @ sample).eigenvectors[:, -COMPONENTS:]
+    return (tokens @ axes).transpose(1, 2).unflatten(2, (rows, columns)).half().numpy()

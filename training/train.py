@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -106,23 +107,23 @@ def taught_loss(network: nn.Module, batch: Examples, teacher: Teacher) -> Tensor
     return loss + 0.3 * belief_loss(found[:, 2:], batch.masks[:, 1:])
 
 
-def batches(name: str, livers: Livers, size: int) -> Iterator[Examples]:
+def batches(make: Callable[[int], Examples], device: torch.device, size: int) -> Iterator[Examples]:
     """Endless batches. On a GPU several are made at once, which is far cheaper."""
-    count = max(32, size * (8 if livers.device.type == "cuda" else 1))
+    count = max(32, size * (8 if device.type == "cuda" else 1))
     while True:
-        made = MAKERS[name](livers, count)
-        order = torch.randperm(count, device=livers.device)
+        made = make(count)
+        order = torch.randperm(len(made.inputs), device=device)
         # Making an example costs as much as learning from it, so its mirror image is used too.
         for tensors in (made, [tensor[order].flip(3) for tensor in made]):
             for parts in zip(*(tensor.split(size) for tensor in tensors), strict=True):
                 yield Examples(*parts)
 
 
-def _optimiser(network: nn.Module) -> torch.optim.AdamW:
+def _optimiser(network: nn.Module, rate: float) -> torch.optim.AdamW:
     """Pretrained weights learn slowly, and only filters decay."""
     alike = defaultdict(list)
     for name, values in network.named_parameters():
-        peak = _PRETRAINED_RATE if name.startswith("encoder") else _RATE
+        peak = _PRETRAINED_RATE if name.startswith("encoder") else rate
         alike[peak, _DECAY if values.ndim > 1 else 0.0].append(values)
     groups = [
         {"params": values, "peak": peak, "weight_decay": decay}
@@ -137,10 +138,11 @@ def fit(
     source: Iterator[Examples],
     length: Length,
     checkpoint: Path,
+    peak_rate: float = _RATE,
 ) -> None:
     """AdamW under a cosine schedule, from the checkpoint if there is one."""
     device = next(network.parameters()).device
-    optimiser = _optimiser(network)
+    optimiser = _optimiser(network, peak_rate)
     step, seconds = 0, 0.0
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=device)
@@ -160,9 +162,7 @@ def fit(
         for group in optimiser.param_groups:
             group["lr"] = rate * group["peak"]
         batch = next(source)
-        with torch.autocast(
-            device.type, torch.bfloat16, enabled=device.type == "cuda", cache_enabled=False
-        ):
+        with torch.autocast(device.type, torch.bfloat16, cache_enabled=False):
             loss = loss_of(batch)
         optimiser.zero_grad()
         loss.backward()
@@ -232,7 +232,7 @@ def main() -> None:
     if options.compile:
         network.levels = torch.compile(network.levels, dynamic=False)
     size = options.batch or (_POINTED_BATCH if name in _POINTED else _BATCH)
-    source = batches(name, Livers(options.pack, device), size)
+    source = batches(partial(MAKERS[name], Livers(options.pack, device)), device, size)
     fit(network, loss_of, source, Length(options.steps, options.minutes), folder / f"{name}.pt")
     if name not in _POINTED:
         vars(network).pop("levels", None)  # or each new shape would be compiled
