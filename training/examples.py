@@ -43,7 +43,7 @@ def _room(tissue: Tensor, scene: Scene) -> Tensor:
     return blurred(tissue * (1 - scene.lesion), 8) ** 6
 
 
-def _whole(drawn: Drawn) -> Scene:
+def whole_image(drawn: Drawn) -> Scene:
     draws = drawn.draws
     zoom = mix(draws.scale(0.88, 1.12), draws.scale(0.6, 1.3), draws.chance(0.4))
     centre = [drawn.width * (0.5 + draws.around(0.07)), 0.5 + draws.around(0.07)]
@@ -68,7 +68,7 @@ def liver_examples(livers: Livers, count: int) -> Examples:
         room = _room(mix(scene.scanned, scene.liver, has_liver), scene)
         anatomy.add_lesion(scene, probability, scene.draws.scale(0.03, 0.3), room, plain=0.85)
 
-    scene = _whole(livers.draw(21 * unit))
+    scene = whole_image(livers.draw(21 * unit))
     draws = scene.draws
     # A mass that is a little fainter or plainer is still a mass.
     scene.level = scene.level + blurred(scene.lesion, 2) * draws.around(2.5) * draws.chance(0.3)
@@ -111,12 +111,12 @@ def cautious_liver_examples(livers: Livers, count: int) -> Examples:
     Without them, a small network marks something in most normal livers, and finds one in a heart.
     """
     unit = count // 32
-    normal = _whole(livers.draw(5 * unit, with_mass=False))
+    normal = whole_image(livers.draw(5 * unit, with_mass=False))
     anatomy.add_gain(normal, 0.35)
     anatomy.add_shadow(normal, 0.08)
 
     # With all but its brightest echoes gone, a picture shows walls round empty chambers.
-    hollow = _whole(livers.draw(2 * unit))
+    hollow = whole_image(livers.draw(2 * unit))
     draws = hollow.draws
     black = mean_over(hollow.level, hollow.liver) * draws.uniform(1.05, 1.5) + draws.uniform(0, 3)
     level = (hollow.level - black).clamp(min=0) * (1 - 0.8 * blurred(hollow.liver, 8) ** 2)
