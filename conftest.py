@@ -3,6 +3,9 @@ import pytest
 
 import specklestat
 
+# This module imports PyTorch, which is optional. It has no examples.
+collect_ignore = ["src/specklestat/lesions/training_network.py"]
+
 
 @pytest.fixture(autouse=True)
 def names_of_docstring_examples(doctest_namespace, request, monkeypatch):

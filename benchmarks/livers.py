@@ -16,9 +16,9 @@ from scipy import io, ndimage, stats
 import specklestat as sst
 from benchmarks import planting
 from benchmarks.measuring import race
-from specklestat.lesions.findings import dice
-from specklestat.lesions.outlining import corners
-from training.pack import outlines
+from specklestat.lesions.prompt_segmentation import find_corners
+from specklestat.stats.overlap import dice
+from training.datasets import read_liver_masks
 
 _TERASON = {"kind": "rf", "fs": 12e6, "probe_radius": 60, "sector_angle": 60}
 _SIZES = {"small": (0, 0.015), "middling": (0.015, 0.06), "large": (0.06, 1)}  # shares of the fan
@@ -45,7 +45,7 @@ def _pointed(scan, mass, rng):
         scores.append(dice(found, mass))
         worst = _deepest(found != mass)
         hints["seed" if mass[worst] else "outside"].append(worst)
-    boxed = sst.locate(scan, box=corners(mass)).labels.values > 0
+    boxed = sst.locate(scan, box=find_corners(mass)).labels.values > 0
     return {"one click": scores[0], "three clicks": scores[-1], "box": dice(boxed, mass)}
 
 
@@ -54,7 +54,7 @@ def _results():
     """A row for each picture, and one for each candidate."""
     rng, rows, candidates = np.random.default_rng(0), [], []
     for path in _files("aul/test/*.jpg"):
-        scan, truth = sst.read(path), outlines(path)
+        scan, truth = sst.read(path), read_liver_masks(path)
         with warnings.catch_warnings(action="ignore"):
             found = sst.locate(scan, organ="liver")
         labels, mass = found.labels.values, truth["mass"]

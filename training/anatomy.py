@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from specklestat.lesions.picture import RANGE_DB
+from specklestat.lesions.bmode import RANGE_DB
 from training.draws import Draws, mean_over, mix, turned
 from training.scene import Scene, View
 

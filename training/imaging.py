@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 from torch.nn import functional
 
-from specklestat.lesions.picture import RANGE_DB
+from specklestat.lesions.bmode import RANGE_DB
 from training.draws import Draws, blurred, grid, mean_over, mix, sampled
 from training.scene import Scene
 

@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from specklestat.lesions.picture import RANGE_DB
+from specklestat.lesions.bmode import RANGE_DB
 from training.draws import Draws, blurred, grid, mean_over, mix, sampled, turned
 from training.scene import Scene, View
 

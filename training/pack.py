@@ -8,7 +8,6 @@ and `mass`. The breast manifest has the columns `file`, `roi`, `subject` and `so
 """
 
 import io
-import json
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,17 +15,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageDraw
+from PIL import Image
 from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import StratifiedGroupKFold
 
 import specklestat as sst
 from specklestat.signal.field_of_view import scanned_area
+from training.datasets import read_lesion_mask, read_liver_masks
 from training.teacher import encode_images
 
 SIZE = (640, 512)  # the width and height to which each scanned area is stretched
-OUTLINES = ("fan", "liver", "mass")
 FOLDS = 6  # one of these is held out, for choosing settings
 _SAME_VIEW = 0.6  # thumbnails whose detail correlates more than this are near-duplicates
 # How often an image is drawn. This evens out the liver's classes, and the breast's subjects:
@@ -46,19 +45,6 @@ class Case:
     masks: np.ndarray  # (rows, columns, 3)
     geometry: list[float]  # as `fan_geometry` gives it
     weight: float
-
-
-def outlines(path: Path) -> dict[str, np.ndarray]:
-    """The published masks of a picture, empty where there is no polygon."""
-    polygons, masks = json.loads(path.with_suffix(".json").read_text(encoding="utf-8")), {}
-    with Image.open(path) as picture:
-        size = picture.size
-    for name in OUTLINES:
-        mask = Image.new("1", size)
-        if polygons.get(name):
-            ImageDraw.Draw(mask).polygon([tuple(point) for point in polygons[name]], fill=1)
-        masks[name] = np.asarray(mask)
-    return masks
 
 
 def fan_geometry(fan: np.ndarray) -> list[float]:
@@ -101,15 +87,14 @@ def _read_cropped(path: Path, masks: list[np.ndarray]) -> tuple[np.ndarray, np.n
 
 def _read_livers(folder: Path) -> Iterator[Case]:
     for path in sorted(folder.glob("*.jpg")):
-        grey, masks = _read_cropped(path, list(outlines(path).values()))
+        grey, masks = _read_cropped(path, list(read_liver_masks(path).values()))
         weight = _LIVER_WEIGHTS[path.stem.split("-")[0]]
         yield Case(path, grey, masks, fan_geometry(masks[..., 0]), weight)
 
 
 def _read_breasts(table: pd.DataFrame, folder: Path) -> Iterator[Case]:
     for row in table.itertuples():
-        with Image.open(folder / (row.roi or row.file)) as image:
-            mass = (np.asarray(image.convert("L")) > 0) & bool(row.roi)
+        mass = read_lesion_mask(folder / row.file)
         fan, gland = np.ones_like(mass), np.ones_like(mass)
         gland[int(_GLAND_DEPTH * len(gland)) :] = False
         grey, masks = _read_cropped(folder / row.file, [fan, gland, mass])

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from specklestat.lesions.hints import CLICK_RADIUS
+from specklestat.lesions.prompts import CLICK_RADIUS
 from training.draws import Draws, blurred, grid, mix
 from training.livers import bounding_boxes
 

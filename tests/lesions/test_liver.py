@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 import specklestat as sst
-from specklestat.lesions.findings import Reason
+from specklestat.lesions.candidates import Reason
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.field_of_view import scanned_area
 from specklestat.simulate import Tumour, liver
@@ -55,7 +55,7 @@ def test_a_mass_is_found_on_a_screen(screen, run, tmp_path):
     assert "diagnoses): 1" in run("locate", screen, "--organ", "liver", "-o", tmp_path)
     row = pd.read_csv(tmp_path / "candidates.csv").squeeze()
     assert row.score == pytest.approx(float(found.score.max())) and np.isnan(row.m)
-    assert "is the chance" in (tmp_path / "report.html").read_text()
+    assert "is the probability" in (tmp_path / "report.html").read_text()
 
 
 def test_a_cine_keeps_a_blank_frame_with_its_reason(screen):

@@ -1,4 +1,4 @@
-"""The command that outlines lesions."""
+"""The commands that outline lesions, and that learn to outline those of another organ."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,11 +7,13 @@ import typer
 
 from specklestat.core.errors import as_flags
 from specklestat.core.settings import Given
+from specklestat.core.threads import set_threads
 from specklestat.io.reading import read
-from specklestat.lesions import report
+from specklestat.lesions import report, training
+from specklestat.lesions.bmode import picture_frames
+from specklestat.lesions.detection import LesionDetection
 from specklestat.lesions.figures import PLACED, with_sizes
-from specklestat.lesions.locating import Locating
-from specklestat.lesions.picture import picture_frames
+from specklestat.lesions.training_card import summarise_scores
 from specklestat.toolkit.options import (
     Group,
     OutputOptions,
@@ -21,7 +23,7 @@ from specklestat.toolkit.options import (
     mask_of,
     option,
 )
-from specklestat.toolkit.printing import echo_table
+from specklestat.toolkit.printing import echo_table, progress_bar
 
 _SHOWN = ["frame", "candidate", "score", "sample", "line", "diameter_mm"]
 _SHOWN += ["m", "around_m", "contrast_db"]
@@ -30,7 +32,7 @@ _SHOWN += ["m", "around_m", "contrast_db"]
 def locate(
     file: ScanFile,
     out: OutputOptions,
-    how: Annotated[Given, Group(Locating.options)],
+    how: Annotated[Given, Group(LesionDetection.options)],
     preparing: Preparing,
     reading: Reading,
     search: Annotated[Path | None, option("Look only inside this mask.", "MASK")] = None,
@@ -50,3 +52,26 @@ def locate(
         typer.echo(f"Candidate regions (not diagnoses): {table['candidate'].nunique()}")
     if len(table):
         echo_table(with_sizes(table, _SHOWN))
+
+
+def train(
+    manifest: Annotated[
+        Path,
+        typer.Argument(
+            metavar="MANIFEST",
+            help="A table with the columns file, roi and subject.",
+            show_default=False,
+        ),
+    ],
+    out: OutputOptions,
+    encoder: Annotated[
+        str, typer.Option(help="A DINOv2 on the model hub, or its folder.", metavar="NAME|DIR")
+    ] = training.DEFAULT_ENCODER,
+) -> None:
+    set_threads(out.threads)
+    with progress_bar("percent of the training") as progress:
+        scores = training.train(
+            manifest, out.output, encoder=encoder, overwrite=out.overwrite, progress=progress
+        )
+    typer.echo(summarise_scores(scores))
+    typer.echo(f"Wrote {', '.join(training.FILES)} in {out.output}")

@@ -1,7 +1,8 @@
-"""Whether a region stands out: its step against those that its outline finds elsewhere.
+"""Testing whether a region stands out from the tissue around it.
 
-Real tissue is blotchy, and any blotch can be given an outline. So the null distribution is not
-that of speckle, but the frame's own, as in a radar's constant-false-alarm test.
+Real tissue is heterogeneous, and any patch of it can be given an outline. The null distribution is
+therefore not that of speckle. It is made by shifting the region's outline over the rest of the
+frame, as in a radar's constant-false-alarm-rate test.
 """
 
 from dataclasses import dataclass
@@ -12,77 +13,88 @@ from scipy import fft
 
 from specklestat.core.arrays import MAD_TO_DEVIATION, Array
 from specklestat.core.kernels.smoothing import blur, local_mean
-from specklestat.lesions.likelihood import BAND, signed_distance
+from specklestat.lesions.contours import BAND, signed_distance
 
-_HALO = 2.5  # blocks: the rim, which may differ though the core does not
+_HALO = 2.5  # The width in blocks of the rim, which may differ although the core does not.
 _SECTORS = 6
-_LEAST_COVERED = 0.4  # of a band, by tissue, for it to count
-_FEWEST_PLACES = 50
-_BLURS = (1, 3, 9)  # blocks: speckle is finer than the first, and blotches lie between the others
-_INNER = 0.8  # of a block's surroundings must be plain tissue
-_BLOTCHES_OF_SPECKLE = 0.125  # the ratio in `unevenness`, for simulated Rayleigh speckle
+_MIN_COVERAGE = 0.4  # The fraction of a shifted band that must lie on background tissue.
+_MIN_SHIFTS = 50
+# In blocks. Speckle is finer than the first blur, and heterogeneity lies between the other two.
+_BLURS = (1, 3, 9)
+_MIN_INTERIOR = 0.8  # The fraction of a block's surroundings that must be background tissue.
+_RAYLEIGH_RATIO = 0.125  # The ratio in `measure_heterogeneity` for simulated Rayleigh speckle.
 
 
 @dataclass(frozen=True)
-class Contrast:
-    """A region's clearest step, in level or in m, of its body or of its rim."""
+class RegionContrast:
+    """A region's most significant contrast: in intensity or in m, of its body or of its rim."""
 
-    deviations: float  # of the steps elsewhere; NaN if there is no room to find any
-    all_round: float  # the weakest sector's step over the whole one's; 0 for a piece of a layer
+    deviations: float  # In standard deviations of the null distribution, or NaN if there is none.
+    weakest_sector: float  # The lowest contrast of any sector, relative to that of the whole.
 
 
-def contrast(fields: Array, inside: Array, present: Array, plain: Array) -> Contrast:
-    """`present` marks the blocks with echo, and `plain` those that hold ordinary tissue."""
+def measure_contrast(
+    fields: Array, inside: Array, present: Array, background: Array
+) -> RegionContrast:
+    """Compare a region with the ring around it, in each of several fields.
+
+    `present` marks the blocks with echo, and `background` those that hold ordinary tissue.
+    """
     distance = signed_distance(inside)
     ring = (distance > 1) & (distance < BAND)
     if not (ring & present).any():
-        return Contrast(np.nan, 0)
-    elsewhere, sectors, found = plain & (distance > 1), _sectors(inside), []
-    around = _means_everywhere(fields, elsewhere, ring)
+        return RegionContrast(np.nan, 0)
+    elsewhere, sectors, found = background & (distance > 1), _assign_sectors(inside), []
+    around = _average_at_every_shift(fields, elsewhere, ring)
     for depth in (BAND, _HALO):
         band = inside & (distance > -depth)
         if not (band & present).any():
             continue
-        chance_steps = _means_everywhere(fields, elsewhere, band) - around
-        for field, steps in zip(fields, chance_steps, strict=True):
+        null_steps = _average_at_every_shift(fields, elsewhere, band) - around
+        for field, steps in zip(fields, null_steps, strict=True):
             step = field[band & present].mean() - field[ring & present].mean()
-            within, outside = (_by_sector(field, part & present, sectors) for part in (band, ring))
+            within, outside = (
+                _average_by_sector(field, part & present, sectors) for part in (band, ring)
+            )
             sides = within - outside
             weakest = min(sides[np.isfinite(sides)] / (step or np.inf), default=0)
-            found.append(Contrast(abs(step) / _spread(steps), float(weakest)))
-    return max(found, key=lambda each: each.deviations, default=Contrast(np.nan, 0))
+            found.append(RegionContrast(abs(step) / _estimate_deviation(steps), float(weakest)))
+    return max(found, key=lambda each: each.deviations, default=RegionContrast(np.nan, 0))
 
 
-def unevenness(level: Array, plain: Array) -> float:
-    """How blotchy tissue is at the size of a small lesion: about 1 for speckle alone."""
-    fine, middle, coarse = (local_mean(level, plain, sigma) for sigma in _BLURS)
-    inner = plain & (blur(plain, _BLURS[1]) > _INNER)
-    blotches, speckle = _spread((middle - coarse)[inner]), _spread((level - fine)[inner])
-    return blotches / speckle / _BLOTCHES_OF_SPECKLE
+def measure_heterogeneity(level: Array, background: Array) -> float:
+    """Measure the variation of tissue at the scale of a small lesion. Speckle gives about 1."""
+    fine, middle, coarse = (local_mean(level, background, sigma) for sigma in _BLURS)
+    inner = background & (blur(background, _BLURS[1]) > _MIN_INTERIOR)
+    patches, speckle = (
+        _estimate_deviation((middle - coarse)[inner]),
+        _estimate_deviation((level - fine)[inner]),
+    )
+    return patches / speckle / _RAYLEIGH_RATIO
 
 
-def _means_everywhere(fields: Array, usable: Array, shape: Array) -> Array:
-    """Each field's mean under `shape` at every shift, which wraps round the frame's borders."""
-    planes = np.concatenate([fields * usable, usable[None]]).astype(np.float32)
-    spectrum = fft.rfft2(planes) * fft.rfft2(shape.astype(np.float32)).conj()
+def _average_at_every_shift(fields: Array, usable: Array, shape: Array) -> Array:
+    """Average each field under `shape` at every circular shift of that shape."""
+    stacked = np.concatenate([fields * usable, usable[None]]).astype(np.float32)
+    spectrum = fft.rfft2(stacked) * fft.rfft2(shape.astype(np.float32)).conj()
     *totals, count = fft.irfft2(spectrum, usable.shape)
-    return np.array(totals) / np.where(count > _LEAST_COVERED * shape.sum(), count, np.nan)
+    return np.array(totals) / np.where(count > _MIN_COVERAGE * shape.sum(), count, np.nan)
 
 
-def _spread(steps: Array) -> float:
+def _estimate_deviation(steps: Array) -> float:
     steps = steps[np.isfinite(steps)]
-    if steps.size < _FEWEST_PLACES:
+    if steps.size < _MIN_SHIFTS:
         return np.nan
     return float(MAD_TO_DEVIATION * np.median(np.abs(steps))) or np.nan
 
 
-def _sectors(inside: Array) -> Array:
-    """Each block's sector round the region, which is first stretched to a circle."""
+def _assign_sectors(inside: Array) -> Array:
+    """Assign each block to a sector around the region, which is first stretched to a circle."""
     places: Any = np.indices(inside.shape)
     down, across = ((at - at[inside].mean()) / (at[inside].std() + 0.5) for at in places)
     return np.rint(np.arctan2(down, across) / (2 * np.pi) * _SECTORS).astype(int) % _SECTORS
 
 
-def _by_sector(field: Array, used: Array, sectors: Array) -> Array:
+def _average_by_sector(field: Array, used: Array, sectors: Array) -> Array:
     total, count = (np.bincount(sectors[used], w, _SECTORS) for w in (field[used], None))
     return total / np.where(count > 2, count, np.nan)

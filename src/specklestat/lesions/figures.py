@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from specklestat.core.arrays import Array
-from specklestat.engine.analysis import OUTLINE, PROBABILITY, Scale
+from specklestat.engine.analysis import OUTLINE, Scale
 from specklestat.engine.frame import Frame
-from specklestat.lesions.findings import Reason
-from specklestat.lesions.hints import Hints
-from specklestat.lesions.locating import Locating
+from specklestat.lesions.candidates import Reason
+from specklestat.lesions.detection import LESION_SCORE, LesionDetection
+from specklestat.lesions.prompts import Prompts, PromptsByFrame
 from specklestat.maps.regions.display import with_interval
 from specklestat.report import maps
 from specklestat.report.document import Report
@@ -29,55 +29,55 @@ _SET_ASIDE = dict(zip(Reason, ("#3fa9ff", "#e8402a", "#c9a36a", "#ff9ecb", "#7fe
 _PLACES = ["frame", "candidate", "score", "sample", "line", "x_mm", "z_mm"]
 _PLACES += ["diameter_mm", "area_mm2", "volume_mm3"]
 _CALIBRATED = (
-    "A score is the chance that the region is a mass, in pictures like those of the "
-    "training set, most of which hold one. Where masses are rarer, the chance is lower."
+    "A score is the probability that the region is a mass, in images like those of the "
+    "training set, most of which hold one. Where masses are rarer, it is lower."
 )
-_UNCALIBRATED = "Scores rank the regions. They are not calibrated on real lesions."
+_UNCALIBRATED = "Scores rank the regions. They are not probabilities."
 
 
-def subject(hints: Hints | None) -> str:
+def subject(hints: PromptsByFrame) -> str:
     """What a run gives, as a title."""
     return "Your outline" if hints else "Candidate regions"
 
 
-def caption(result: xr.Dataset, hints: Hints | None) -> str:
+def caption(result: xr.Dataset, hints: PromptsByFrame) -> str:
     """How to read `figure`."""
     if hints:
-        return "The outline, and each sample's chance of lying in it if a lesion is there."
+        return "The outline, and each sample's score for lying in it if a lesion is there."
     if result["set_aside"].any():
-        return "Candidates, what was set aside and why, and the probability of each sample."
-    return "Candidates, and the probability of each sample. Nothing was set aside in this frame."
+        return "Candidates, what was set aside and why, and the score of each sample."
+    return "Candidates, and the score of each sample. Nothing was set aside in this frame."
 
 
-def hint_places(hints: Hints, geometry: Geometry) -> list[str]:
-    """Where each of a user's points was taken to lie, in indices and as the figure shows it."""
+def describe_prompts(prompts: PromptsByFrame, geometry: Geometry) -> list[str]:
+    """Say where each of a user's points was taken to lie, in indices and as the figure shows it."""
     down, across = ("row", "column") if geometry.from_top else ("sample", "line")
-    named = {"Seed": hints.inside, "Outside": hints.outside, "Corner of the box": hints.box}
-    said = []
-    for name, points in named.items():
-        for row, column in points:
-            place = f"{name}: {down} {row:.0f}, {across} {column:.0f}"
+    sentences = []
+    for frame, own in prompts.items():
+        named = {"Seed": own.inside, "Outside": own.outside, "Corner of the box": own.box}
+        where = "" if frame is None else f" in frame {frame}"
+        for name, (row, column) in ((key, at) for key in named for at in named[key]):
+            place = f"{name}{where}: {down} {row:.0f}, {across} {column:.0f}"
             if geometry.calibrated:
-                place += ", which is x = {:.1f} mm, z = {:.1f} mm".format(
-                    *geometry.positions(row, column)
-                )
+                x, z = geometry.positions(row, column)
+                place += f", which is x = {x:.1f} mm, z = {z:.1f} mm"
             elif geometry.square:
                 place += f", which is x = {column * (geometry.line_step or 1):.0f}, y = {row:.0f}"
-            said.append(f"{place}.")
-    return said
+            sentences.append(f"{place}.")
+    return sentences
 
 
 def figure(
-    title: str, frame: Frame, result: xr.Dataset, reference: Array | None, hints: Hints | None
+    title: str, frame: Frame, result: xr.Dataset, reference: Array | None, analysis: LesionDetection
 ) -> Figure:
     """Panels of one frame's result."""
-    set_aside = result["set_aside"].values
+    set_aside, hints = result["set_aside"].values, analysis.prompts
     drawn = {reason: colour for reason, colour in _SET_ASIDE.items() if (set_aside == reason).any()}
     panels = Panels.in_rows(frame.geometry, 2 + bool(drawn) + ("m" in result))
     axes = _echo(panels, title, frame)
     key = {"outline" if hints else "candidate": OUTLINE} if result["labels"].any() else {}
-    if hints:
-        key |= _draw_hints(panels, axes, hints)
+    if own := analysis.get_prompts(frame):
+        key |= _draw_hints(panels, axes, own)
     if "liver" in result and result["liver"].any():
         panels.outline(axes, result["liver"].values, _LIVER)
         key["liver"] = _LIVER
@@ -94,13 +94,13 @@ def figure(
     if "m" in result:
         maps.main_map(panels, result)
     scale = probability_scale(has_m="m" in result)
-    name = "Extent, if it is a lesion" if hints else "Probability"
+    name = "Extent, if it is a lesion" if hints else "Score of each sample"
     axes = panels.map(name, result["probability"].values, scale)
     maps.left_out(panels, axes, result)
     return panels.figure
 
 
-def _draw_hints(panels: Panels, axes: Axes, hints: Hints) -> dict[str, str]:
+def _draw_hints(panels: Panels, axes: Axes, hints: Prompts) -> dict[str, str]:
     """Mark them, and return their entries for a key."""
     border = hints.box
     if len(border):
@@ -132,7 +132,7 @@ def with_sizes(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 
 def probability_scale(*, has_m: bool) -> Scale:
     """A picture has no m, so there the user's colours are for the probability."""
-    return PROBABILITY if has_m else current_style().applied_to(PROBABILITY)
+    return LESION_SCORE if has_m else current_style().applied_to(LESION_SCORE)
 
 
 def _echo(panels: Panels, title: str, frame: Frame) -> Axes:
@@ -144,12 +144,12 @@ def _echo(panels: Panels, title: str, frame: Frame) -> Axes:
 
 
 def describe(
-    report: Report, table: pd.DataFrame, set_aside: pd.DataFrame, analysis: Locating
+    report: Report, table: pd.DataFrame, set_aside: pd.DataFrame, analysis: LesionDetection
 ) -> None:
     """The candidates and the regions that were set aside."""
-    report.heading("The outline" if analysis.hints else "Candidates")
-    if analysis.hints:
-        report.text(" ".join(hint_places(analysis.hints, analysis.frames.geometry)))
+    report.heading("The outline" if analysis.prompts else "Candidates")
+    if analysis.prompts:
+        report.text(" ".join(describe_prompts(analysis.prompts, analysis.frames.geometry)))
     elif not table.empty:
         scores = _CALIBRATED if analysis.is_calibrated else _UNCALIBRATED
         report.text(f"These are candidate regions, not diagnoses. {scores}")

@@ -10,26 +10,29 @@ from specklestat.core.kernels.smoothing import local_mean
 from specklestat.engine.frame import Frame
 from specklestat.engine.roi import Roi
 from specklestat.io.masks import Regions
-from specklestat.lesions.examining import Examination
-from specklestat.lesions.findings import Reason
-from specklestat.lesions.picture import picture_frames
+from specklestat.lesions.bmode import picture_frames
+from specklestat.lesions.candidates import Reason
+from specklestat.lesions.examination import Examination
+from specklestat.lesions.organs import load_shipped_organs
 from specklestat.scan.geometry import Geometry
 
-_CAPSULE, _MARGIN = 4.0, 1.5  # mm: left out under the liver's border, and round what lies in it
-_USUAL_DEPTH = 150.0  # mm: stands in for the frame's where that is unknown
+_USUAL_DEPTH = 150.0  # In mm. It stands in for a frame's depth if that is unknown.
 # The protocol of attenuation and backscatter studies, in mm. It states no width.
 _UNDER_CAPSULE, _BOX_DEPTH, _BOX_WIDTH = 20.0, 30.0, 30.0
-_LEAST_OF_BOX = 0.7  # must be parenchyma
-_CLEAR_GAIN = 0.05  # of parenchyma, for the box to leave the middle lines, whose beam is best
-_SUSPECT = 0.3  # the score from which a doubtful mass is left out too, which costs little
-_DARK, _BRIGHT = 0.65, 1.4  # of the grey round it: a vessel or a shadow, and a vessel's wall
-_NEAR, _FAR = 250, 25  # the picture's side over the blurs that give a grey and the grey round it
+_MIN_BOX_FILL = 0.7  # The fraction of the box that must be parenchyma.
+# The beam is best on the middle lines, so the box leaves them only for this much more parenchyma.
+_CLEAR_GAIN = 0.05
+_SUSPECT_SCORE = 0.3  # A doubtful mass with this score is left out too, which costs little.
+# Relative to the surrounding grey level, vessels and shadows are dark and vessel walls are bright.
+_DARK, _BRIGHT = 0.65, 1.4
+_NEAR, _FAR = 250, 25  # The image's side over the blurs for a grey level and for its surroundings.
+_DRAW_IT = "Draw the region, and give that mask as `roi=`."
 
 
 def liver_region(
     scan: ArrayLike, *, box: bool = False, cell: Pair | None = None, exclude: bool = True
 ) -> Array:
-    """The liver's parenchyma: without its capsule, vessels, masses and shadows.
+    """Find the liver's parenchyma, without its capsule, vessels, masses and shadows.
 
     Parameters
     ----------
@@ -66,11 +69,11 @@ def find_liver_region(scan: ArrayLike, name: str, **preparation: object) -> Roi:
     frames = picture_frames(scan, **preparation)
     geometry, box = frames.geometry, name == "liver-box"
     if geometry.name == "ivus":
-        raise InputError("An IVUS scan shows no liver. Give a mask as `roi=`.")
+        raise InputError("An IVUS scan shows no liver.", "Give a mask as `roi=`.")
     if box and not geometry.calibrated:
-        raise InputError(f"The liver's box is placed in millimetres. Give {geometry.lacking}.")
+        raise InputError("The liver's box is placed in millimetres.", f"Give {geometry.lacking}.")
     labels, missing = np.zeros((len(frames), *geometry.shape), np.uint8), {}
-    for outcome in frames.each(lambda frame: _of_frame(frame, box)):
+    for outcome in frames.each(lambda frame: _find_parenchyma(frame, box)):
         if outcome.found is None:
             missing[outcome.frame.number] = outcome.reason
         else:
@@ -78,31 +81,34 @@ def find_liver_region(scan: ArrayLike, name: str, **preparation: object) -> Roi:
     return Roi(Regions(labels.reshape(frames.shape), {1: name}), name, missing)
 
 
-def _of_frame(frame: Frame, box: bool) -> Array:
-    seen, geometry = Examination(frame), frame.geometry
-    if not seen.liver.any():
-        raise NoDataError("No liver was found. Draw the region, and give that mask as `roi=`.")
-    other = _unlike_tissue(frame, seen.liver) if seen.is_bmode else _mimics(seen)
-    for region in seen.liver_regions():
-        if region.score >= _SUSPECT:
+def _find_parenchyma(frame: Frame, box: bool) -> Array:
+    organ, geometry = load_shipped_organs()["liver"], frame.geometry
+    examination = Examination(frame, organ)
+    if not (liver := examination.organ_mask).any():
+        raise NoDataError("No liver was found.", _DRAW_IT)
+    other = _find_structures(frame, liver) if examination.is_bmode else _find_mimics(examination)
+    for region in examination.find_regions():
+        if region.score >= _SUSPECT_SCORE:
             other |= region.inside
-    inside = ~_grown(~seen.liver, _CAPSULE, geometry) & ~_grown(other, _MARGIN, geometry)
+    capsule, margin = organ.margins_mm["capsule"], organ.margins_mm["structures"]
+    inside = ~_dilate(~liver, capsule, geometry) & ~_dilate(other, margin, geometry)
     if not inside.any():
         raise NoDataError(
-            f"A liver was found over {seen.liver.mean():.0%} of the frame, but no plain parenchyma "
-            f"is left without {_CAPSULE:g} mm at its border and {_MARGIN:g} mm round its vessels, "
-            "masses and shadows. Those margins suit a human liver, not a small animal's. Draw the "
-            "region, and give that mask as `roi=`."
+            f"A liver was found over {liver.mean():.0%} of the frame, but no plain parenchyma "
+            f"is left without {capsule:g} mm at its border and {margin:g} mm around its vessels, "
+            "masses and shadows. Those margins suit a human liver, not a small animal's.",
+            _DRAW_IT,
         )
-    return _protocol_box(seen.liver, inside, geometry) if box else inside
+    return _place_box(liver, inside, geometry) if box else inside
 
 
-def _mimics(seen: Examination) -> Array:
-    specks = seen.search.speckle.cells.blocks.repeat(seen.search.specks)
-    return specks | np.isin(seen.mimics, list(Reason))
+def _find_mimics(examination: Examination) -> Array:
+    specks = examination.search.speckle.cells.blocks.repeat(examination.search.specks)
+    return specks | np.isin(examination.mimics, list(Reason))
 
 
-def _unlike_tissue(frame: Frame, liver: Array) -> Array:
+def _find_structures(frame: Frame, liver: Array) -> Array:
+    """Find vessels, their walls and shadows in a B-mode liver, by their grey levels."""
     box, unlike = box_round(liver), np.zeros_like(liver)
     grey, inside = np.nan_to_num(frame.values[box].astype(np.float32)), liver[box]
     near, far = (local_mean(grey, inside, max(liver.shape) / parts) for parts in (_NEAR, _FAR))
@@ -111,7 +117,7 @@ def _unlike_tissue(frame: Frame, liver: Array) -> Array:
     return unlike
 
 
-def _grown(marked: Array, millimetres: float, geometry: Geometry) -> Array:
+def _dilate(marked: Array, millimetres: float, geometry: Geometry) -> Array:
     rows, columns = geometry.shape
     down = geometry.spacing or _USUAL_DEPTH / rows
     across = down if geometry.square else down * rows / columns
@@ -120,11 +126,12 @@ def _grown(marked: Array, millimetres: float, geometry: Geometry) -> Array:
     return grown(marked, [round(millimetres / step) for step in (down, across)])
 
 
-def _protocol_box(liver: Array, parenchyma: Array, geometry: Geometry) -> Array:
+def _place_box(liver: Array, parenchyma: Array, geometry: Geometry) -> Array:
+    """Place the protocol's box on the lines where it holds the most parenchyma."""
     assert geometry.spacing
     rows, columns = geometry.shape
     capsule, height = liver.argmax(axis=0), round(_BOX_DEPTH / geometry.spacing)
-    best, needed = None, _LEAST_OF_BOX
+    best, needed = None, _MIN_BOX_FILL
     lines, spacings = np.flatnonzero(liver.any(axis=0)), geometry.line_spacings()
     for line in sorted(lines, key=lambda line: abs(line - columns / 2)):
         first = capsule[line] + round(_UNDER_CAPSULE / geometry.spacing)
@@ -137,7 +144,9 @@ def _protocol_box(liver: Array, parenchyma: Array, geometry: Geometry) -> Array:
     if best is None:
         raise NoDataError(
             f"No box {_BOX_DEPTH:.0f} mm deep fits in clear parenchyma {_UNDER_CAPSULE:.0f} mm "
-            "under the capsule. Scan deeper, or use `roi=liver`."
+            "under the capsule.",
+            "Scan deeper.",
+            "Use `roi=liver`.",
         )
     inside = np.zeros_like(parenchyma)
     inside[best] = parenchyma[best]

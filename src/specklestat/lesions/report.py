@@ -13,8 +13,8 @@ from specklestat.io.masks import write_volume
 from specklestat.io.tables import write_table
 from specklestat.lesions import figures
 from specklestat.lesions.agreement import score_frame
+from specklestat.lesions.detection import LesionDetection, describe_missing_organ
 from specklestat.lesions.features import LesionFeatures
-from specklestat.lesions.locating import NO_LIVER, Locating
 from specklestat.lesions.methods import of_lesions
 from specklestat.lesions.table import SET_ASIDE_COLUMNS, build_table, list_set_aside
 from specklestat.maps.methods import of_map_result
@@ -39,14 +39,14 @@ _LARGEST_VOLUME = 2**28  # bytes; a volume is built in memory
 def locate_recording(
     recording: Recording, how: Given, search: Array | None = None, reference: Array | None = None
 ) -> pd.DataFrame:
-    """Write `FILES`, and return the table of candidates. `how` holds options of `Locating`.
+    """Write `FILES`, and return the table of candidates. `how` holds options of `LesionDetection`.
 
     The table's attribute `without_liver` counts the frames that show none, and `places` says where
     any of the user's points lie.
     """
     frames, folder = recording.frames, recording.folder
     reference = None if reference is None else checked_mask(reference, frames.shape)
-    analysis = Locating(frames=frames, search=search, **how)
+    analysis = LesionDetection(frames=frames, search=search, **how)
     scale = figures.probability_scale(has_m="m" in analysis.outputs)
     overview = Overview(frames, scale, volume=analysis.pools_slices)
     features = LesionFeatures.of(frames)
@@ -62,7 +62,7 @@ def locate_recording(
         rows += features.measure(frame, labels, fields["score"])
         overview.add(frame, fields["probability"], labels > 0)
         aside += list_set_aside(frame, fields["set_aside"])
-        if not (analysis.hints or np.any(liver)):
+        if not (analysis.prompts or np.any(liver)):
             without_liver += 1
         if reference is not None:
             scores.append(
@@ -74,7 +74,7 @@ def locate_recording(
     table, set_aside = build_table(rows, frames), pd.DataFrame(aside, columns=SET_ASIDE_COLUMNS)
     write_table(table, folder / "candidates.csv")
     write_table(set_aside, folder / "set-aside.csv")
-    hints = analysis.hints
+    hints = analysis.prompts
     report = recording.report(figures.subject(hints))
     if hints:
         report.warning(figures.PLACED)
@@ -82,7 +82,7 @@ def locate_recording(
         report.warning(without_liver_text(without_liver, len(frames)))
     shown = None if reference is None else mask_at(reference, recording.shown.position)
     title = recording.titled(figures.subject(hints))
-    figure = figures.figure(title, recording.shown, recording.result, shown, hints)
+    figure = figures.figure(title, recording.shown, recording.result, shown, analysis)
     report.figure(figure, figures.caption(recording.result, hints), folder / "candidates.png")
     figures.describe(report, table, set_aside, analysis)
     overview.describe(report)
@@ -99,13 +99,17 @@ def locate_recording(
     located = of_lesions(recorded_settings(result), has_liver=has_liver)
     recording.finish(report, *of_map_result(result), located)
     table.attrs["without_liver"] = without_liver
-    table.attrs["places"] = figures.hint_places(hints, frames.geometry) if hints else []
+    table.attrs["places"] = figures.describe_prompts(hints, frames.geometry)
     return table
 
 
 def without_liver_text(count: int, frames: int) -> str:
     """What to tell a user of frames that show no liver."""
-    return NO_LIVER if count == frames else f"No liver was found in {count} of {frames} frames."
+    return (
+        describe_missing_organ("liver")
+        if count == frames
+        else f"No liver was found in {count} of {frames} frames."
+    )
 
 
 def _export_volumes(folder: Path) -> bool:

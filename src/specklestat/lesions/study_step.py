@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from specklestat.core.errors import check_option
 from specklestat.core.settings import setting
 from specklestat.engine.roi import Roi, list_named_regions
 from specklestat.io.manifest import Entry
-from specklestat.lesions.locating import ORGANS
+from specklestat.lesions.bmode import picture_frames
+from specklestat.lesions.detection import ORGAN_CHOICES
 from specklestat.lesions.methods import of_lesions
-from specklestat.lesions.picture import picture_frames
+from specklestat.lesions.organs import choose_organ
 from specklestat.scan.acquisition import is_picture
 from specklestat.scan.history import recorded_settings
 from specklestat.toolkit.study_step import (
@@ -29,11 +29,18 @@ class LesionStep(StudyStep):
 
     TABLES = ("candidates",)
     READS_BMODE = True
-    organ: str | None = setting(None, "Locate this organ's masses, in B-mode too.", "liver")
+    organ: str | None = setting(
+        None, "Locate this organ's lesions, or use a trained model.", f"{ORGAN_CHOICES}|DIR"
+    )
 
     def __post_init__(self) -> None:
-        if self.organ is not None:
-            check_option("organ", self.organ, ORGANS)
+        self.organ_model = choose_organ(self.organ, None)
+
+    @property
+    def fingerprint(self) -> object:
+        """A model that was trained again in the same folder makes the study analyse anew."""
+        organ = self.organ_model
+        return organ and repr((organ.networks, organ.postprocessing))
 
     def is_active(self, entries: Sequence[Entry]) -> bool:
         return self.requested or self.organ is not None
@@ -44,12 +51,12 @@ class LesionStep(StudyStep):
         frames = picture_frames(scan.scan, **scan.preparation)
         # The liver's parenchyma leaves masses out, so the whole liver is searched instead.
         in_parenchyma = scan.region in list_named_regions()
-        organ, roi = ("liver", Roi()) if in_parenchyma else (self.organ, scan.roi)
+        organ, roi = (self.organ or "liver", Roi()) if in_parenchyma else (self.organ, scan.roi)
         with scan.recording("locate", FILES, frames, roi) as recording:
             table = locate_recording(recording, {"organ": organ}, roi.labels)
         result = StepResult(tables={"candidates": table})
         result.methods = [of_lesions(recorded_settings(recording.result), has_liver=True)]
-        if self.organ:
+        if self.organ == "liver":
             result.every_row = {"frames_without_liver": table.attrs["without_liver"]}
         if is_picture(frames.recipe.acquisition):
             result.rows = [{"reason": _NO_STATISTICS}]

@@ -9,11 +9,14 @@ _LIVER_REGIONS = {
 }
 
 SUBJECT = Subject(
-    outputs={"locate": "specklestat.lesions.locating:Locating.OUTPUTS"},
+    outputs={"locate": "specklestat.lesions.detection:LesionDetection.OUTPUTS"},
     commands={
         "locate": Command(
             "specklestat.lesions.commands:locate", "Outline candidate lesions.", "map"
-        )
+        ),
+        "train": Command(
+            "specklestat.lesions.commands:train", "Learn to outline your own organ.", "none"
+        ),
     },
     study_steps={"locate": "specklestat.lesions.study_step:LesionStep"},
     regions={

@@ -9,6 +9,8 @@ from scipy import ndimage
 from specklestat.core.arrays import Array, Pair, Row
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
+from specklestat.lesions.bmode import picture_frames
+from specklestat.lesions.candidates import Reason
 from specklestat.lesions.features import TEXTURE_SPACING, LesionFeatures
 from specklestat.lesions.findings import Reason
 from specklestat.lesions.morphology import measure_size

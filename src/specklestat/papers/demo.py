@@ -11,6 +11,7 @@ from specklestat.ivus.classifier import PlaqueClassifier
 from specklestat.ivus.methods import of_classifier
 from specklestat.ivus.plaque_report import classifier_figure
 from specklestat.lesions.agreement import compare_lesions
+from specklestat.lesions.detection import locate
 from specklestat.lesions.locating import locate
 from specklestat.lesions.methods import of_lesions
 from specklestat.lesions.table import lesion_table

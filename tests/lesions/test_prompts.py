@@ -76,7 +76,7 @@ def test_any_box_gives_an_outline_within_it(corner, height, width, raw):
     ("options", "message"),
     [
         ({}, "organ=liver"),
-        ({"organ": "kidney"}, "one of liver"),
+        ({"organ": "kidney"}, "one of .*liver"),
         ({"seed": (1, 2, 3)}, "two numbers for each point"),
         ({"seed": "here"}, "two numbers for each point"),
         ({"seed": (200, 5)}, "within the frame's 200 x 260"),
