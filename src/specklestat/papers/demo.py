@@ -12,7 +12,6 @@ from specklestat.ivus.methods import of_classifier
 from specklestat.ivus.plaque_report import classifier_figure
 from specklestat.lesions.agreement import compare_lesions
 from specklestat.lesions.detection import locate
-from specklestat.lesions.locating import locate
 from specklestat.lesions.methods import of_lesions
 from specklestat.lesions.table import lesion_table
 from specklestat.maps import report as mapping
