@@ -187,7 +187,7 @@ class ByHand(User):
         import napari
         from qtpy.QtWidgets import QApplication
 
-        from specklestat.viewer.opengl import guard_removals
+        from specklestat.viewer.close_guard import guard_removals
 
         super().__init__(napari.Viewer(), path, frames)
         for window in QApplication.topLevelWidgets():

@@ -22,7 +22,7 @@ def test_map_writes_what_the_library_computes(run, scan, tmp_path):
     run("map", scan, "-o", tmp_path / "out", "--fs", "20MHz", "--pitch", "0.2")
     saved = xr.load_dataset(tmp_path / "out/maps.nc")
     xr.testing.assert_equal(saved, sst.nakagami(sst.read(scan, fs=20e6, pitch=0.2)))
-    assert (saved.fs, saved.format_version) == (20e6, 2)
+    assert (saved.fs, saved.format_version) == (20e6, 3)
     assert pd.read_csv(tmp_path / "out/regions.csv").m.item() == pytest.approx(0.95, abs=0.08)
     report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "20 MHz" in report
@@ -112,14 +112,14 @@ def test_saved_results_are_versioned(tmp_path):
     xr.testing.assert_equal(sst.load(tmp_path / "maps.nc"), result)
     with pytest.raises(sst.InputError, match="exists"):
         sst.save(result, tmp_path / "maps.nc")
-    result.assign_attrs(format_version=3).to_netcdf(tmp_path / "later.nc")
+    result.assign_attrs(format_version=4).to_netcdf(tmp_path / "later.nc")
     with pytest.raises(sst.InputError, match="newer specklestat"):
         sst.load(tmp_path / "later.nc")
 
 
 def test_import_and_help_load_nothing_heavy():
     code = (
-        "import sys, specklestat.cli as cli; cli.app(['--help'], standalone_mode=False);"
+        "import sys, specklestat.cli as cli; cli.build_app()(['--help'], standalone_mode=False);"
         "print('loaded', *sorted({'numpy', 'numba', 'xarray', 'matplotlib'} & set(sys.modules)))"
     )
     output = subprocess.run(

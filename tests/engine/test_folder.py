@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from specklestat import InputError
-from specklestat.core.inputs import noting_inputs
+from specklestat.core.paths import noting_inputs
 from specklestat.engine.folder import output_folder
 from specklestat.io.failures import reading_errors
 

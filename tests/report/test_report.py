@@ -10,7 +10,7 @@ import specklestat as sst
 from specklestat.maps.methods import of_map_result
 from specklestat.report import charts
 from specklestat.report.document import Report
-from specklestat.report.numbers import plotted_numbers
+from specklestat.report.plot_data import plotted_numbers
 from specklestat.report.references import load_references, resolve_citations
 
 

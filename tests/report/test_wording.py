@@ -17,7 +17,7 @@ from specklestat.scan.acquisition import Acquisition, Origin, Source, amended
 from specklestat.scan.geometry import Geometry
 from specklestat.spectra import figures as spectra
 from specklestat.study import figures as studies
-from specklestat.toolkit.printing import echo_table
+from specklestat.toolkit.options import echo_table
 
 SHAPE = (200, 160)
 

@@ -130,7 +130,7 @@ def test_a_folder_is_protected(study, tmp_path):
     with pytest.raises(sst.InputError, match="already holds"):
         sst.batch([tmp_path / "another study.npy"], tmp_path / "out")
     with (
-        FileLock(tmp_path / "out/.finished/lock"),
+        FileLock(tmp_path / "out/.specklestat.lock"),
         pytest.raises(sst.InputError, match="Another run"),
     ):
         sst.batch(study, tmp_path / "out")

@@ -10,8 +10,7 @@ from specklestat.changes.comparing import Comparing
 from specklestat.core.errors import InputError
 from specklestat.engine.frames import Frames
 from specklestat.io.reading import read_whole
-from specklestat.toolkit.options import OutputOptions, Preparing, Reading, option
-from specklestat.toolkit.printing import echo_table
+from specklestat.toolkit.options import OutputOptions, Preparing, Reading, echo_table, option
 
 
 def compare(

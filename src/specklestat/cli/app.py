@@ -13,7 +13,7 @@ from specklestat.engine.registry import Command, collect
 
 _FRONT_COMMANDS = {
     "info": Command(
-        "specklestat.cli.info:info",
+        "specklestat.cli.viewing:info",
         "Say what a file holds, and what was guessed or assumed.",
         "none",
     ),
@@ -78,7 +78,7 @@ def main() -> None:
     """Run the command line."""
     # A scheduler's time limit ends a run as Ctrl-C does, so that its unfinished files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not fit its encoding
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may not fit its encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     build_app()(prog_name="specklestat")
 

@@ -1,4 +1,4 @@
-"""The command for many scans."""
+"""The command that analyses a whole study."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +13,15 @@ from specklestat.report.style import FileStyle
 from specklestat.study import batch_run
 from specklestat.study.settings import DesignSettings, StudySettings, load_step_classes
 from specklestat.study.wording import UNEXPLAINED
-from specklestat.toolkit.options import Group, Overwrite, Preparing, Reading, option
-from specklestat.toolkit.printing import echo_note, progress_bar
+from specklestat.toolkit.options import (
+    Group,
+    Overwrite,
+    Preparing,
+    Reading,
+    echo_note,
+    option,
+    progress_bar,
+)
 
 _SHOWN_ERRORS = 10
 

@@ -1,4 +1,6 @@
-"""From a function to a command: groups of options are spread out, and errors become messages."""
+"""Turning a function into a command: its groups of options are expanded, and errors become
+messages.
+"""
 
 import dataclasses
 import errno
@@ -12,13 +14,12 @@ from typing import Annotated, Any, get_args
 import typer
 
 from specklestat.core.errors import InputError, as_flags, offering
-from specklestat.core.inputs import noting_inputs
 from specklestat.core.kernels.compiling import when_compiling
+from specklestat.core.paths import noting_inputs
 from specklestat.core.settings import Given, Option
 from specklestat.engine.registry import Command, resolve
 from specklestat.report.style import FigureStyle, FileStyle, styled
-from specklestat.toolkit.options import Group
-from specklestat.toolkit.printing import echo_note
+from specklestat.toolkit.options import Group, echo_note
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FIGURE_OPTIONS = {"none": {}, "files": FileStyle.options(), "map": FigureStyle.options()}
@@ -60,7 +61,7 @@ def build_command(name: str, registered: Command) -> Any:
 
 
 def _members(parameter: Parameter) -> list[Parameter]:
-    """The options that a parameter stands for. A plain one has none."""
+    """List the options that a parameter stands for. A plain parameter has none."""
     if dataclasses.is_dataclass(parameter.annotation):
         return list(signature(parameter.annotation).parameters.values())  # type: ignore[arg-type]
     for group in get_args(parameter.annotation):
@@ -91,7 +92,7 @@ def _parameter(name: str, each: Option, panel: str | None) -> Parameter:
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
-    """Errors and warnings without Python's file names and lines."""
+    """Print errors and warnings without Python's file names and line numbers."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: echo_note(str(message))

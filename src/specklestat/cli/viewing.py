@@ -1,4 +1,4 @@
-"""The commands that show a scan: in the viewer, or as an exported image."""
+"""The commands that show a scan: as a list of facts, in the viewer, or as an exported image."""
 
 import importlib.util
 import os
@@ -11,10 +11,12 @@ import typer
 from specklestat.core.errors import InputError
 from specklestat.io.reading import read
 from specklestat.report import bmode_export
+from specklestat.report.facts import scan_facts, signal_facts
 from specklestat.toolkit.options import (
     OutputOptions,
     Reading,
     ScanFile,
+    echo_rows,
 )
 
 
@@ -31,15 +33,24 @@ def view(
     ] = None,
 ) -> None:
     if not all(map(importlib.util.find_spec, ("napari", "qtpy"))):
-        raise InputError('The viewer needs the extra viewer: pip install ".[viewer]" in a clone.')
+        raise InputError(
+            "The viewer needs the extra viewer.", 'Run pip install ".[viewer]" in a clone.'
+        )
     from specklestat.viewer.plugin import file_layers
 
     shown = file_layers(file, [], **reading) if file else []
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
-        raise InputError("The viewer needs a screen, and DISPLAY is not set. Over SSH, use ssh -X.")
+        raise InputError(
+            "The viewer needs a screen, and DISPLAY is not set.", "Over SSH, use ssh -X."
+        )
     import napari
 
     from specklestat.viewer.panel import open_window
 
     open_window(shown).window().showMaximized()
     napari.run()
+
+
+def info(file: ScanFile, reading: Reading) -> None:
+    scan = read(file, **reading)
+    echo_rows([*scan_facts(scan), *signal_facts(scan)])

@@ -1,4 +1,4 @@
-"""A cached property that threads do not queue for."""
+"""A cached property that does not make threads wait for each other."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -7,7 +7,10 @@ Value = TypeVar("Value")
 
 
 class lazy(Generic[Value]):
-    """`functools.cached_property`, which in Python 3.11 has one lock for all instances."""
+    """A property that is computed once for each object.
+
+    It replaces `functools.cached_property`, which in Python 3.11 shares one lock among all objects.
+    """
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
         self.compute, self.__doc__ = compute, compute.__doc__

@@ -1,11 +1,40 @@
-"""Paths as users write them."""
+"""File paths as users write them, and the record of the files that a run reads."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from specklestat.core.arrays import PathLike
 
 
 def expanded(path: PathLike) -> Path:
-    """With ~ as the home folder. `Path.expanduser` fails on a name such as ~scan.npy."""
+    """Replace a leading ~ by the home folder.
+
+    `Path.expanduser` would fail on a name such as ~scan.npy.
+    """
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+_inputs: ContextVar[set[Path]] = ContextVar("inputs")
+
+
+@contextmanager
+def noting_inputs() -> Iterator[None]:
+    """Record the files that are read inside this block, so that no result replaces them."""
+    token = _inputs.set(set())
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_input(path: Path) -> None:
+    """Record that the present run, if there is one, reads this file."""
+    noted_inputs().add(path)
+
+
+def noted_inputs() -> set[Path]:
+    """Return the files that the present run has read so far."""
+    return _inputs.get(set())

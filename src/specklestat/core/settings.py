@@ -7,35 +7,38 @@ from typing import Any, Self
 
 from specklestat.core.errors import InputError
 
-Given = dict[str, Any]  # the options that a user gave, by name
+Given = dict[str, Any]  # The options that a user gave, by their names.
 
 
 @dataclass(frozen=True)
 class Option:
-    """How a setting is offered to users."""
+    """The description of a setting, from which each front builds its option or its control."""
 
     help: str
     metavar: str | None = None
-    type: type = str  # what its text is read as
+    type: type = str  # The type to which its text is converted.
     default: object = None
-    adds: bool = False  # it is a list, so on a command line it may be given several times
-    heading: str | None = None  # in --help, in place of that of its group
+    adds: bool = False  # It is a list, so a command line may give it several times.
+    heading: str | None = None  # Its heading in --help, if not that of its group.
 
 
 def setting(default: Any, help: str, metavar: str | None = None, type: type = str) -> Any:
-    """A field of a settings class that users can give by name. A list has the default ()."""
+    """Declare a field of a settings class that users can give by name.
+
+    A list has the default ().
+    """
     option = Option(help, metavar, type, default, adds=default == ())
     return field(default=default, metadata={Option: option})
 
 
 @dataclass(kw_only=True)
 class Settings:
-    """The base of a settings class. Its `__post_init__` checks the values."""
+    """The base of every settings class. A subclass checks its values in `__post_init__`."""
 
     @classmethod
     @cache
     def options(cls) -> dict[str, Option]:
-        """The settings that users can give."""
+        """List the settings that users can give, by their names."""
         return {each.name: each.metadata[Option] for each in fields(cls) if each.metadata}
 
     @classmethod
@@ -45,11 +48,12 @@ class Settings:
 
     @classmethod
     def given(cls, **values: object) -> Self:
-        """From what a user gave, where None stands for the default."""
+        """Create the settings from a user's options. A value of None selects the default."""
         values = {name: value for name, value in values.items() if value is not None}
         if unknown := sorted(values.keys() - cls._field_names()):
             raise InputError(
-                f"`{unknown[0]}=` is no option here. There are: {', '.join(cls.options())}."
+                f"`{unknown[0]}=` is not an option here. The options are: "
+                f"{', '.join(cls.options())}."
             )
         for name, text in values.items():
             option = cls.options().get(name)
@@ -62,7 +66,7 @@ class Settings:
 
 
 def pair_of(name: str, value: Any, separator: str = ",") -> tuple[float, float]:
-    """Two numbers, from a pair or from text such as "3,4"."""
+    """Parse two numbers, from a pair or from text such as "3,4"."""
     try:
         parts = value.lower().split(separator) if isinstance(value, str) else value
         first, second = map(float, parts)
@@ -74,6 +78,6 @@ def pair_of(name: str, value: Any, separator: str = ",") -> tuple[float, float]:
 
 
 def names_in(value: str | Iterable[object] | None) -> list[str]:
-    """Each name once, from a list or from text such as "a,b"."""
+    """Parse a list of names, or text such as "a,b", and drop any repeated name."""
     parts = [value] if isinstance(value, str) else value or ()
     return list(dict.fromkeys(" ".join(map(str, parts)).replace(",", " ").split()))

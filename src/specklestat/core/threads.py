@@ -41,7 +41,7 @@ def set_threads(count: int | None) -> None:
 
 
 def thread_count() -> int:
-    """How many threads the kernels use."""
+    """Return the number of threads that the kernels use."""
     return _chosen or _default_count()
 
 
@@ -51,14 +51,14 @@ def _default_count() -> int:
         if not stated.isdecimal() or int(stated) < 1:
             raise InputError(f"SPECKLESTAT_THREADS must be 1 or more; got {stated!r}.")
         return int(stated)
-    from loky import cpu_count  # it heeds affinity, and a container's quota
+    from loky import cpu_count  # It respects processor affinity and a container's quota.
 
     return cpu_count()
 
 
 @cache
 def _pool(helpers: int) -> "SimpleQueue[Callable[[], None]]":
-    """A queue that threads serve. Futures would add a tenth to the time of a window map."""
+    """Start the helper threads, and return the queue of jobs that they serve."""
     jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
 
     def serve() -> None:
@@ -71,7 +71,7 @@ def _pool(helpers: int) -> "SimpleQueue[Callable[[], None]]":
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits no threads.
 
 
 def run_each(task: Callable[[Item], object], items: Sequence[Item]) -> None:
@@ -154,17 +154,17 @@ def map_in_parallel(task: Callable[[Item], Result], items: Iterable[Item]) -> It
 
 
 def run_spans(task: Callable[[int, int], object], length: int, span: int) -> None:
-    """Call ``task(start, stop)`` over ``range(length)`` in steps of `span`, in parallel."""
+    """Call ``task(start, stop)`` in parallel, for consecutive spans that cover `length`."""
     run_each(lambda start: task(start, min(start + span, length)), range(0, length, span))
 
 
 def even_span(length: int, least: int) -> int:
-    """The span that gives each thread one share of `length`, but no less than is worth a thread."""
+    """Divide `length` evenly among the threads, in spans that are at least `least` long."""
     return max(math.ceil(length / thread_count()), least)
 
 
 def shrinking_spans(length: int, least: int) -> list[tuple[int, int]]:
-    """Spans that cover `length`. Later ones are shorter, so that the threads finish together."""
+    """Cover `length` with spans that get shorter, so that all threads finish together."""
     spans, start, threads = [], 0, thread_count()
     while start < length:
         stop = start + max((length - start) // (2 * threads - 1), least)

@@ -14,9 +14,9 @@ from specklestat.toolkit.options import (
     Reading,
     RoiOption,
     ScanFile,
+    echo_table,
     mask_of,
 )
-from specklestat.toolkit.printing import echo_table
 
 
 def despeckle(

@@ -1,1 +1,1 @@
-"""The one runner: from any input to frames, and from their results to a dataset or a file."""
+"""Frames, analyses, the loop that runs them, the registry of subjects, and the output folder."""

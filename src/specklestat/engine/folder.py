@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from specklestat.core.errors import InputError
-from specklestat.core.inputs import noted_inputs
+from specklestat.core.paths import noted_inputs
 from specklestat.io.dispatch import files_of
 
 REPORT = "report.html"

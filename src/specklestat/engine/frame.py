@@ -27,7 +27,7 @@ Note = TypeVar("Note")
 
 @dataclass(kw_only=True)
 class Preparation(Settings):
-    """How to get from a scan to the samples that are analysed."""
+    """The options that decide which samples of a scan are analysed."""
 
     band: Band | None = setting(None, "Band-pass the RF, such as 2-5MHz.", "LOW-HIGH")
     cell: Pair | None = setting(
@@ -43,12 +43,12 @@ class Preparation(Settings):
 
     @property
     def cell_size(self) -> tuple[float, float] | None:
-        """The stated cell, in samples and lines."""
+        """The resolution cell that the user stated, in samples and lines."""
         return None if self.cell is None else pair_of("cell", self.cell, "x")
 
 
 class Screening(Flag):
-    """The faults that a frame is examined for. Each is allowed for, or withholds the estimate."""
+    """The faults that a frame is checked for. Each is corrected for, or withholds the estimate."""
 
     NONE = 0
     NOISE = 1
@@ -59,67 +59,70 @@ class Screening(Flag):
 
 @dataclass(frozen=True)
 class Recipe:
-    """What all the frames of a scan share. It holds no samples, so it is light to send."""
+    """The facts and options that all frames of a scan share.
 
-    acquisition: Acquisition  # of the scan itself
+    It holds no samples, so it is cheap to send to another process.
+    """
+
+    acquisition: Acquisition  # The facts of the scan itself, before detection.
     geometry: Geometry
     preparation: Preparation
-    detect: Detector  # from a frame's values to its envelope
-    mask: Array | None  # for all frames, or for each
+    detect: Detector  # It converts a frame's values to its envelope.
+    mask: Array | None  # One mask for all frames, or one for each frame.
     screening: Screening
-    band: tuple[float, float] | None  # of the band-pass, in cycles a sample
+    band: tuple[float, float] | None  # The edges of the band-pass filter, in cycles per sample.
 
 
 @dataclass
 class Frame:
-    """A frame as the scan holds it. Its envelope is made when an analysis first asks for it."""
+    """One frame as the scan holds it. Its envelope is computed when an analysis first needs it."""
 
-    values: Array  # RF, IQ, an envelope or grey levels, as (depth, line)
+    values: Array  # RF, IQ, an envelope or grey levels, with the axes (depth, line).
     recipe: Recipe
-    position: int = 0  # in its stack
-    number: int = 0  # in its recording, of which the stack may be a part
-    neighbours: Sequence["Frame"] = ()  # in order, itself included; see `Analysis.reach`
-    notes: dict[type, Any] = field(default_factory=dict)  # what earlier passes found, by its type
-    fault: InputError | None = None  # why it could not be read; its values are then blank
+    position: int = 0  # Its index in the stack that was read.
+    number: int = 0  # Its index in the whole recording, of which the stack may be a part.
+    neighbours: Sequence["Frame"] = ()  # In order, with itself; see `Analysis.reach`.
+    notes: dict[type, Any] = field(default_factory=dict)  # The results of passes, by type.
+    fault: InputError | None = None  # Why it could not be read. Its values are then blank.
 
     def noted_nearby(self, kind: type[Note]) -> dict[int, Note]:
-        """The notes of this kind that passes left in its neighbours, by their lag from it."""
+        """Collect the notes of this type from the neighbours, by their distance in frames."""
         notes = {each.position - self.position: each.notes.get(kind) for each in self.neighbours}
         return {lag: note for lag, note in notes.items() if isinstance(note, kind)}
 
     @property
     def geometry(self) -> Geometry:
-        """Where its samples lie."""
+        """The positions of its samples."""
         return self.recipe.geometry
 
     @property
     def mask(self) -> Array | None:
-        """The samples that the user wants used, if not all."""
+        """The samples that the user wants analysed, or None for all of them."""
         return None if self.recipe.mask is None else mask_at(self.recipe.mask, self.position)
 
     @lazy
     def amplitude(self) -> Array:
-        """The envelope in the scan's own units, without the annotations of a B-mode screen."""
+        """The envelope in the scan's own units, with no sample left out."""
         return self.recipe.detect(blank_annotations(self.values, self.recipe.acquisition))
 
     @lazy
     def envelope(self) -> Envelope:
-        """The samples for statistics: without padding, the masked, and regions without echo."""
+        """The samples for statistics, without padding, masked samples and echo-free regions."""
         preparation, pulse_length = self.recipe.preparation, self.recipe.acquisition.pulse_length
-        amplitude, noise = self._screened()
+        amplitude, noise = self._screen_amplitude()
         envelope = Envelope.of(amplitude, self.geometry, preparation.cell_size, pulse_length)
         if noise is not None:
             envelope.noise = noise / envelope.scale**2
         if self.mask is not None:
             if not (self.mask & envelope.usable).any():
                 raise NoDataError(
-                    "The mask keeps no usable samples. Check that it lies on the echo."
+                    "The mask keeps no usable samples.", "Check that it lies on the echo."
                 )
             envelope = envelope.within(self.mask)
         return with_echo_only(envelope) if preparation.exclude else envelope
 
-    def _screened(self) -> tuple[Array, Array | None]:
-        """The amplitude without what is spoilt, and the noise's intensity at each row."""
+    def _screen_amplitude(self) -> tuple[Array, Array | None]:
+        """Return the amplitude without corrupt samples, and the noise intensity in each row."""
         kind, screening = self.recipe.acquisition.kind or "envelope", self.recipe.screening
         values, amplitude, step, noise = self.values, self.amplitude, None, None
         if kind == "bmode" or not screening:
@@ -130,17 +133,17 @@ class Frame:
         if step is not None:
             amplitude = unrounded(amplitude, step, kind)
         if repeats and (at_limit := clipped_samples(values, kind)) is not None:
-            values = np.where(at_limit, np.nan, values)  # its distortion would pass for noise
+            values = np.where(at_limit, np.nan, values)  # Clipping would be measured as noise.
             if Screening.CLIPPING in screening:
                 amplitude = without_heavy_clipping(amplitude, at_limit, kind)
         if Screening.NOISE in screening and kind != "envelope":
             noise = envelope_noise(values, self.recipe.band)
         if noise is not None and step is not None:
-            noise = np.maximum(noise - step[:, 0] ** 2 / 6, 0)  # rounding does not lift the nulls
+            noise = np.maximum(noise - step[:, 0] ** 2 / 6, 0)  # Rounding is not such noise.
         return amplitude, noise
 
     def region(self, labels: Array | None) -> Envelope:
-        """The envelope where a mask, for all frames or for each, is not zero."""
+        """Return the envelope within a mask, which may hold for all frames or for each frame."""
         if labels is None:
             return self.envelope
         return self.envelope.region(mask_at(labels, self.position) != 0)

@@ -1,4 +1,4 @@
-"""Any input as frames, and their results as a labelled dataset."""
+"""The frames of any input, and their results as a labelled dataset."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ from specklestat.scan.stacks import blank, dask_fields, wide_enough
 from specklestat.signal.detection import Detector, band_edges, detector
 
 REASON = "reason"
-_REASON_TEXT = np.dtype("U1000")  # with objects, saving a lazy result would compute it twice
+_REASON_TEXT = np.dtype("U1000")  # With objects, a lazy result is computed twice when saved.
 _CONVENTIONS = {"Conventions": "CF-1.11"}
 
 
@@ -43,10 +43,10 @@ _CONVENTIONS = {"Conventions": "CF-1.11"}
 class Frames:
     """The frames of a scan or of a plain array."""
 
-    values: Array | xr.Variable  # ([frame,] depth, line), perhaps not yet loaded
-    scan: xr.DataArray | None  # labelling a plain array would take as long as a quick map
+    values: Array | xr.Variable  # ([frame,] depth, line). They may not be loaded yet.
+    scan: xr.DataArray | None  # It is None for a plain array.
     recipe: Recipe
-    facts: Acquisition  # as results record them: those of the envelope
+    facts: Acquisition  # The facts of the envelope, which results record.
 
     @classmethod
     def of(
@@ -59,10 +59,10 @@ class Frames:
         screening: Screening = Screening.ALL,
         **preparation: object,
     ) -> Self:
-        """Take a scan of any linear kind, or a plain array as an envelope.
+        """Prepare a scan of RF, IQ or a linear envelope. A plain array is taken to be an envelope.
 
-        `downsampled` also accepts the IVUS chain's filtered grid, as mixtures can. `pictures`
-        accepts anything that can be looked at, for work that makes no statistics of it.
+        `downsampled` also accepts the filtered grid of the IVUS chain, which mixtures can use.
+        `pictures` accepts any image, for work that computes no speckle statistics.
         """
         prepared, scan = Preparation.given(**preparation), None
         facts = known = Acquisition.of(data)
@@ -76,7 +76,7 @@ class Frames:
             if prepared.band or not as_it_is:
                 detect, facts = detector(scan, prepared.band)
             if facts.kind == "bmode":
-                prepared.exclude = False  # a picture has no speckle to judge echo by
+                prepared.exclude = False  # B-mode has no speckle by which to detect echo.
         values = plain_array(data) if scan is None else scan.variable
         check_layout(values)
         if known.kind is None and not pictures and (scan is None or scan.chunks is None):
@@ -91,7 +91,7 @@ class Frames:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """([frames,] samples, lines)."""
+        """The shape of the scan: ([frames,] samples, lines)."""
         return self.values.shape
 
     @property
@@ -101,7 +101,7 @@ class Frames:
 
     @property
     def geometry(self) -> Geometry:
-        """Where the samples lie."""
+        """The positions of the samples."""
         return self.recipe.geometry
 
     @lazy
@@ -127,39 +127,39 @@ class Frames:
                 yield Frame(values, self.recipe, position, number, fault=error)
 
     def each(self, analyse: Callable[[Frame], Found]) -> Iterator[Outcome[Found]]:
-        """Every frame's outcome under a plain function."""
+        """Yield every frame's outcome under a function."""
         return run(self, analyse)
 
     def found(self, analyse: Callable[[Frame], Found]) -> list[Found]:
-        """What a plain function finds, for results that pool the usable frames."""
+        """List a function's results for the usable frames, so that they can be pooled."""
         return [outcome.found for outcome in self.each(analyse) if outcome.found is not None]
 
     def outcomes(self, analysis: Analysis) -> Iterator[Outcome[Fields]]:
-        """Every frame's outcome under an analysis."""
+        """Yield every frame's outcome under an analysis."""
         return run_analysis(self, analysis)
 
     def analysed(self, analysis: Analysis) -> xr.Dataset:
-        """The results for every frame. One that cannot be analysed is missing, with its reason.
+        """Analyse every frame. A frame that cannot be analysed is missing, and has a reason.
 
-        Those of a Dask-backed scan are lazy, unless frames depend on one another.
+        The result of a Dask-backed scan is lazy, unless the frames depend on one another.
         """
         independent = not (analysis.in_order or analysis.reach)
         if independent and self.scan is not None and self.scan.chunks:
-            return self._analysed_lazily(self.scan, analysis)
+            return self._analyse_lazily(self.scan, analysis)
         if self.stacked:
-            return self._analysed_stack(analysis)
+            return self._analyse_stack(analysis)
         [outcome] = self.outcomes(analysis)
         return self.dataset(analysis, outcome.found or {})
 
     def _layout(self, analysis: Analysis) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
-        """The shape and the type of each output, for one frame."""
+        """List the shape and the type of each output, for one frame."""
         sizes = dict(zip((DEPTH, LINE), self.geometry.shape, strict=True))
         return {
             name: (tuple(each.length or sizes[dim] for dim in each.dims), np.dtype(each.dtype))
             for name, each in list_outputs(analysis, self.recipe).items()
         }
 
-    def _analysed_lazily(self, scan: xr.DataArray, analysis: Analysis) -> xr.Dataset:
+    def _analyse_lazily(self, scan: xr.DataArray, analysis: Analysis) -> xr.Dataset:
         layout = {
             name: (shape, wide_enough(dtype, scan.dtype))
             for name, (shape, dtype) in self._layout(analysis).items()
@@ -169,7 +169,7 @@ class Frames:
         reasons = fields.pop(REASON)
         return self.dataset(analysis, fields, reasons if self.stacked else None)
 
-    def _analysed_stack(self, analysis: Analysis) -> xr.Dataset:
+    def _analyse_stack(self, analysis: Analysis) -> xr.Dataset:
         stacks = {
             name: blank((len(self), *shape), dtype)
             for name, (shape, dtype) in self._layout(analysis).items()
@@ -186,7 +186,10 @@ class Frames:
     def dataset(
         self, analysis: Analysis, fields: Fields, reasons: Array | None = None
     ) -> xr.Dataset:
-        """One frame's fields, or with `reasons` a stack's, with all that describes them."""
+        """Label one frame's fields as a dataset.
+
+        With `reasons`, the fields are those of a stack.
+        """
         preparation, lead = self.recipe.preparation, () if reasons is None else (FRAME,)
         shared = {"cell": preparation.cell_size, "exclude": preparation.exclude}
         settings = analysis.recorded | shared | {"masked": self.recipe.mask is not None}
@@ -204,7 +207,7 @@ class Frames:
         return xr.Dataset(variables, coords, attrs)
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A table of results, with a column that says so if they are approximate."""
+        """Add the column `approximate` to a table, if the results come from decompressed B-mode."""
         return table.assign(approximate=True) if self.facts.approximate else table
 
 

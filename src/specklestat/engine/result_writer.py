@@ -14,11 +14,11 @@ from specklestat.engine.runner import Outcome
 from specklestat.io.results import reserve_room, write_result
 from specklestat.scan.model import FRAME
 
-_PACKED: dict[str, object] = {"zlib": True, "complevel": 1}  # masks and labels shrink a hundredfold
+_PACKED: dict[str, object] = {"zlib": True, "complevel": 1}  # Masks shrink a hundredfold.
 
 
 def streamed(frames: Frames, analysis: Analysis, path: Path) -> Iterator[Outcome[Fields]]:
-    """Every frame's outcome. After the last, `path` holds what `Frames.analysed` would give."""
+    """Yield every frame's outcome and write it. At the end, `path` holds the whole result."""
     reasons = []
     for outcome in frames.outcomes(analysis):
         reasons.append(outcome.reason)
@@ -34,7 +34,7 @@ def streamed(frames: Frames, analysis: Analysis, path: Path) -> Iterator[Outcome
 
 
 def _create(frames: Frames, analysis: Analysis, first: Fields, path: Path) -> None:
-    """A file with room for every frame. Those that are never written read as missing."""
+    """Create a file with room for every frame. A frame that is never written reads as missing."""
     count = len(frames)
     stacks = {name: np.broadcast_to(each, (count, *np.shape(each))) for name, each in first.items()}
     whole = frames.dataset(analysis, stacks, np.full(count, ""))
@@ -52,6 +52,6 @@ def _create(frames: Frames, analysis: Analysis, first: Fields, path: Path) -> No
 
 def _write(path: Path, fields: Mapping[str, Array], frames: int | slice) -> None:
     reserve_room(path, map(np.asarray, fields.values()))
-    with h5py.File(path, "a") as file:  # h5netcdf would survey every variable at each opening
+    with h5py.File(path, "a") as file:  # h5netcdf would inspect every variable each time.
         for name, field in fields.items():
             file[name][frames] = np.asarray(field, file[name].dtype)

@@ -22,19 +22,19 @@ class Roi:
     """The regions that a command measures: the user's own, one that a subject finds, or none."""
 
     regions: Regions | None = None
-    name: str | None = None  # if we found it
-    missing: dict[int, str] = field(default_factory=dict)  # why frames lack it, by their number
+    name: str | None = None  # It is set only for a region that a subject found.
+    missing: dict[int, str] = field(default_factory=dict)  # Why a frame lacks it, by frame number.
 
     @classmethod
     def read(cls, roi: Path | str | None, scan: xr.DataArray, **preparation: object) -> Self:
-        """From a name, or else from a file."""
+        """Find the region that `roi` names, or else read the regions from that file."""
         if region := list_named_regions().get(str(roi)):
             return registry.resolve(region.find)(scan, str(roi), **preparation)
         return cls(None if roi is None else read_regions(roi, scan))
 
     @property
     def labels(self) -> Array | None:
-        """On the scan's grid; None stands for whole frames."""
+        """The labels on the scan's grid, or None if whole frames are measured."""
         return self.regions.labels if self.regions else None
 
     @property
@@ -43,11 +43,11 @@ class Roi:
         return list_named_regions()[self.name].method if self.name else ""
 
     def name_of(self, label: int | str) -> int | str:
-        """What tables call a region."""
+        """Return the name by which tables call a label."""
         return self.regions.name_of(label) if self.regions else label
 
     def completed(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Region statistics by name, with a row and a reason for each frame that lacks ours."""
+        """Name the regions of a table, and add a row with the reason for each frame without one."""
         table = table.assign(region=table["region"].map(self.name_of))
         if not self.missing:
             return table

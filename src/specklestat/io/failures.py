@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from specklestat.core.errors import InputError
-from specklestat.core.inputs import note_input
+from specklestat.core.paths import note_input
 
 _LOCKED = (errno.EAGAIN, errno.EBUSY, errno.ENOLCK)
 _OF_DAMAGE = (errno.EINVAL, errno.EOVERFLOW)  # a spoilt offset gives these

@@ -18,8 +18,16 @@ from specklestat.ivus.outlines import Outlines
 from specklestat.ivus.pullback import Pullback, as_pullback
 from specklestat.ivus.report import CONTOUR_FILES, MAP_FILES, analyse_pullback
 from specklestat.ivus.vessel import Bands, Mixtures, Tissues, vessel_maps
-from specklestat.toolkit.options import Group, OutputOptions, Reading, ScanFile, option
-from specklestat.toolkit.printing import echo_rows, echo_table, progress_bar
+from specklestat.toolkit.options import (
+    Group,
+    OutputOptions,
+    Reading,
+    ScanFile,
+    echo_rows,
+    echo_table,
+    option,
+    progress_bar,
+)
 
 Family = Annotated[str, typer.Option(help="gamma, nakagami or rayleigh.", metavar="NAME")]
 Components = Annotated[int, typer.Option(help="Components of each tissue's mixture.", metavar="N")]

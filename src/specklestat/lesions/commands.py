@@ -20,10 +20,11 @@ from specklestat.toolkit.options import (
     Preparing,
     Reading,
     ScanFile,
+    echo_table,
     mask_of,
     option,
+    progress_bar,
 )
-from specklestat.toolkit.printing import echo_table, progress_bar
 
 _SHOWN = ["frame", "candidate", "score", "sample", "line", "diameter_mm"]
 _SHOWN += ["m", "around_m", "contrast_db"]

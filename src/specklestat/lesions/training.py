@@ -16,9 +16,8 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.inputs import noting_inputs
 from specklestat.core.kernels.parts import main_parts
-from specklestat.core.paths import expanded
+from specklestat.core.paths import expanded, noting_inputs
 from specklestat.core.version import __version__
 from specklestat.engine.folder import digest, output_folder
 from specklestat.io.results import whole_file

@@ -220,7 +220,7 @@ class LesionSection(Section):
         dragged = np.abs(event.pos - pressed_at).max() >= _MIN_DRAG
         if shift or not dragged:
             places = [start, event.position] if dragged else [start]
-            self._guarded(partial(self.point, places, inside=not shift))
+            self._run_guarded(partial(self.point, places, inside=not shift))
 
     def point(self, places: list[tuple[float, ...]], *, inside: bool = True) -> None:
         """Take one click or a box's two corners, in world coordinates, and outline anew."""

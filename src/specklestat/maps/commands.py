@@ -27,10 +27,11 @@ from specklestat.toolkit.options import (
     RoiOption,
     ScanFile,
     Threads,
+    echo_cautions,
+    echo_table,
     mask_of,
     option,
 )
-from specklestat.toolkit.printing import echo_cautions, echo_table
 
 WhichMap = Annotated[Given, Group(map_options, "Maps")]
 

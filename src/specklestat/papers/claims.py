@@ -1,4 +1,4 @@
-"""A published claim beside our measurement."""
+"""A published claim, our measurement of it, and the verdict."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -10,19 +10,19 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from scipy import stats
 
-Verdict = bool | None  # None is inconclusive
+Verdict = bool | None  # None means inconclusive.
 VERDICTS = {True: "holds", False: "FAILS", None: "inconclusive"}
 
 
 def verdict(*, holds: bool, refuted: bool) -> Verdict:
-    """A claim that does not hold fails only if the data are enough to refute it."""
+    """Decide a claim. One that does not hold fails only if the data are enough to refute it."""
     if holds:
         return True
     return False if refuted else None
 
 
 @dataclass(frozen=True)
-class Difference:
+class PairedDifference:
     """The mean of paired differences, with Student's 95% interval. One pair has none."""
 
     mean: float
@@ -31,7 +31,7 @@ class Difference:
 
     @classmethod
     def of(cls, first: ArrayLike, second: ArrayLike) -> Self:
-        """`first` less `second`, without the pairs that lack a value."""
+        """Subtract `second` from `first`, and leave out the pairs that lack a value."""
         gaps = np.asarray(first, float) - np.asarray(second, float)
         gaps = gaps[np.isfinite(gaps)]
         mean = float(gaps.mean()) if len(gaps) else np.nan
@@ -40,12 +40,18 @@ class Difference:
 
     @property
     def is_negative(self) -> Verdict:
-        """Inconclusive if there is no interval, or it holds zero."""
+        """Whether it is below zero.
+
+        That is inconclusive if the interval is missing or holds zero.
+        """
         return verdict(holds=self.high < 0, refuted=self.low > 0)
 
     @property
     def is_positive(self) -> Verdict:
-        """Likewise."""
+        """Whether it is above zero.
+
+        That is inconclusive if the interval is missing or holds zero.
+        """
         return verdict(holds=self.low > 0, refuted=self.high < 0)
 
     def __str__(self) -> str:
@@ -54,14 +60,20 @@ class Difference:
 
 
 def all_of(verdicts: Iterable[Verdict]) -> Verdict:
-    """A claim of several parts fails if one does, and holds only if all do."""
+    """Combine the verdicts of a claim's parts.
+
+    It fails if one part fails, and holds if all hold.
+    """
     found = set(verdicts)
     return verdict(holds=found <= {True}, refuted=False in found)
 
 
 def compared(table: pd.DataFrame, *pairs: tuple[str, str]) -> tuple[str, Verdict]:
-    """Whether the first column of each pair is below the second, and the differences as text."""
-    gaps = {f"{a} less {b}": Difference.of(table[a], table[b]) for a, b in pairs}
+    """Test whether the first column of each pair is below the second.
+
+    Also return the differences.
+    """
+    gaps = {f"{a} minus {b}": PairedDifference.of(table[a], table[b]) for a, b in pairs}
     text = "; ".join(f"{name} {gap}" for name, gap in gaps.items())
     return text, all_of(gap.is_negative for gap in gaps.values())
 
@@ -78,13 +90,13 @@ class Claim:
 
     @property
     def verdict(self) -> str:
-        """In a word."""
+        """The verdict as a word."""
         return VERDICTS[self.holds]
 
 
 @dataclass
-class Study:
-    """One experiment's findings."""
+class Experiment:
+    """The findings of one experiment."""
 
     title: str
     method: str
@@ -93,7 +105,7 @@ class Study:
     figures: list[tuple[Figure, str]] = field(default_factory=list)
 
     def as_data(self) -> dict[str, Any]:
-        """Everything but the figures, for JSON."""
+        """Return everything except the figures, for JSON."""
         tables = {
             name: t.astype(object).where(t.notna(), None).to_dict("records")
             for name, t in self.tables.items()

@@ -10,9 +10,10 @@ from specklestat.toolkit.options import (
     Overwrite,
     Reading,
     SeedOption,
+    echo_rows,
     option,
+    progress_bar,
 )
-from specklestat.toolkit.printing import echo_rows, progress_bar
 
 
 def demo(

@@ -1,4 +1,4 @@
-"""A simulated liver scan, mapped by every method and searched for its tumour; and an artery."""
+"""The demo: a simulated liver, mapped by every method and searched, and a simulated artery."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from specklestat.lesions.table import lesion_table
 from specklestat.maps import report as mapping
 from specklestat.maps.methods import METHOD_NAMES, of_comparison
 from specklestat.maps.nakagami import Nakagami, nakagami
-from specklestat.papers.figures import METHODS_SCALE, methods_figure
+from specklestat.papers.nakagami_methods import METHODS_SCALE, methods_figure
 from specklestat.report.document import Report
 from specklestat.report.recording import Recording
 from specklestat.scan.history import recorded_settings

@@ -1,10 +1,10 @@
-"""The IVUS chapter's section 4 and its mixtures: which law fits, image by image and by tissue."""
+"""Section 4 of the IVUS chapter: which distribution or mixture fits each image and tissue best."""
 
 import pandas as pd
 
 from specklestat.core.arrays import Array
 from specklestat.maps.fit_report import SCORE_TITLES, box_figure, draw_boxes_of_laws, welch_tests
-from specklestat.papers.claims import Claim, Study, compared, verdict
+from specklestat.papers.claims import Claim, Experiment, compared, verdict
 from specklestat.report import charts
 from specklestat.stats.binning import binned
 from specklestat.stats.distances import kl_divergence, ks_distance
@@ -12,12 +12,16 @@ from specklestat.stats.em import FAMILIES, fit_mixture
 
 _PASS_RATES = {"gamma": "85%", "nakagami": "70%", "rayleigh": "under 10%"}
 _CHAPTERS_IMAGES = 50
-_LEVEL = 0.05  # of significance
-_POWERLESS = 0.9  # a test at 5% that passes this share of the worst law's windows tells nothing
+_LEVEL = 0.05  # The level of significance.
+# A test at the 5% level has no power if it passes this share of the worst distribution's windows.
+_POWERLESS = 0.9
 
 
-def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -> Study:
-    """Figure 13.5, table 13.1 and the pass rates. `developed` is of fully developed speckle."""
+def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -> Experiment:
+    """Reproduce figure 13.5, table 13.1 and the pass rates.
+
+    `developed` has the scores of fully developed speckle.
+    """
     tests, count = welch_tests(images), images["image"].nunique()
     scores = images.pivot(index="image", columns="model")
     claims = [
@@ -40,11 +44,12 @@ def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -
     )
     claims.append(_pass_rate_claim(developed))
     method = (
-        f"Laws were scored in disjoint 11 x 11 windows, with 30 bins, of {count} {source} after "
+        "Distributions were scored in disjoint 11 x 11 windows, with 30 bins, "
+        f"of {count} {source} after "
         "the chapter's chain."
     )
     figure = box_figure(images), "Figure 13.5: each image's mean score."
-    return Study(
+    return Experiment(
         "Goodness of fit (IVUS chapter, section 4)",
         method,
         claims,
@@ -67,12 +72,13 @@ def _pass_rate_claim(images: pd.DataFrame) -> Claim:
         ", ".join(f"{name} {rates[name].mean():.0%}" for name in _PASS_RATES),
         holds if has_power else None,
         "Our test allows for correlated samples, which leaves a window of 11 x 11 little power. "
-        "If it rejects no law, it ranks none. The chapter does not give its areas or its test.",
+        "If it rejects no distribution, it ranks none. "
+        "The chapter does not give its areas or its test.",
     )
 
 
 def mixture_scores(amplitudes: Array) -> list[dict[str, object]]:
-    """Each family's mixture of three, fitted to one plaque."""
+    """Fit each family's mixture of three components to one plaque, and score it."""
     data = binned(amplitudes)
     fits = {name: fit_mixture(data, family, 3, 1e-8) for name, family in FAMILIES.items()}
     return [
@@ -86,8 +92,8 @@ def mixture_scores(amplitudes: Array) -> list[dict[str, object]]:
     ]
 
 
-def mixture_study(plaques: pd.DataFrame, source: str) -> Study:
-    """The three families on each class of plaque."""
+def mixture_study(plaques: pd.DataFrame, source: str) -> Experiment:
+    """Compare the three families of mixtures on each class of plaque."""
     means = plaques.groupby(["tissue", "family"], sort=False).mean().reset_index()
     figure, panels = charts.chart(means["tissue"].nunique(), size=(3.3, 3))
     claims = []
@@ -104,7 +110,7 @@ def mixture_study(plaques: pd.DataFrame, source: str) -> Study:
             )
         )
     method = f"Mixtures of three were fitted to each tissue of the {source}, and compared by KS."
-    return Study(
+    return Experiment(
         "Mixtures by tissue (IVUS chapter)",
         method,
         claims,

@@ -8,7 +8,7 @@ from scipy import ndimage, stats
 from specklestat.core.arrays import Array
 from specklestat.ivus.polar import row_means
 from specklestat.maps.fit_scores import SCORED_LAWS
-from specklestat.papers.claims import Claim, Difference, Study, compared
+from specklestat.papers.claims import Claim, Experiment, PairedDifference, compared
 from specklestat.report import charts
 from specklestat.simulate.speckle import nakagami_speckle
 from specklestat.simulate.textures import random_walk
@@ -18,13 +18,13 @@ from specklestat.stats.rayleigh_sum import RayleighSum
 
 _TERMS = range(2, 21)
 _IMAGES = 5
-_CLOSE_FIT = 0.01  # a KS distance that a histogram would not show
+_CLOSE_FIT = 0.01  # A histogram would not show a KS distance below this.
 _APPROXIMATIONS = ("gamma", "normal")
 _RAW, _INTERPOLATED, _CORRELATED = "random walk", "random walk, bilinear", "correlated, mean of 8"
 
 
-def interpolation_study(size: int, rng: np.random.Generator) -> Study:
-    """Figures 13.2 and 13.3, on images of `size` a side."""
+def interpolation_study(size: int, rng: np.random.Generator) -> Experiment:
+    """Reproduce figures 13.2 and 13.3, on square images with `size` samples per side."""
     errors = pd.DataFrame(
         {
             "terms": count,
@@ -36,8 +36,10 @@ def interpolation_study(size: int, rng: np.random.Generator) -> Study:
     )
     samples, rows = {}, []
     for image in range(_IMAGES):
-        samples = _samples(size, rng)
-        rows += [{"data": name, "image": image, **_distances(x)} for name, x in samples.items()]
+        samples = _simulate_samples(size, rng)
+        rows += [
+            {"data": name, "image": image, **_measure_distances(x)} for name, x in samples.items()
+        ]
     distances = pd.DataFrame(rows)
     figures = [
         (
@@ -50,21 +52,22 @@ def interpolation_study(size: int, rng: np.random.Generator) -> Study:
         ),
     ]
     method = (
-        f"Sums of Rayleighs were computed exactly, and laws were compared by their KS distance in "
+        "Sums of Rayleighs were computed exactly, and distributions were compared by their "
+        "KS distance in "
         f"{_IMAGES} simulated images of {size} x {size} samples."
     )
     means = distances.drop(columns="image").groupby("data", sort=False).mean().reset_index()
     tables = {"approximation_errors": errors, "ks_distances": means}
-    return Study(
+    return Experiment(
         "Interpolation (IVUS chapter, section 2)",
         method,
-        _claims(errors, distances),
+        _test_claims(errors, distances),
         tables,
         figures,
     )
 
 
-def _samples(size: int, rng: np.random.Generator) -> dict[str, Array]:
+def _simulate_samples(size: int, rng: np.random.Generator) -> dict[str, Array]:
     walk = random_walk(np.ones((size, size)), rng=rng)
     between = rng.uniform(0, size - 1, (2, size, size))
     oversampled = nakagami_speckle(np.ones((8 * size, size)), 1, (4.7, 0.5), rng=rng)
@@ -75,20 +78,20 @@ def _samples(size: int, rng: np.random.Generator) -> dict[str, Array]:
     }
 
 
-def _distances(x: Array) -> dict[str, float]:
+def _measure_distances(x: Array) -> dict[str, float]:
     laws = {name: fit_distribution(x, name) for name in SCORED_LAWS} | {
         "normal": stats.norm(x.mean(), x.std())
     }
     return {name: ks_distance(x, law) for name, law in laws.items()}
 
 
-def _claims(errors: pd.DataFrame, distances: pd.DataFrame) -> list[Claim]:
+def _test_claims(errors: pd.DataFrame, distances: pd.DataFrame) -> list[Claim]:
     raw, interpolated, correlated = (rows for _, rows in distances.groupby("data", sort=False))
     wins = int((errors["gamma"] < errors["normal"]).sum())
-    over_limit = Difference.of(raw["rayleigh"], _CLOSE_FIT)
+    over_limit = PairedDifference.of(raw["rayleigh"], _CLOSE_FIT)
     return [
         Claim(
-            "Gamma approximates a sum of Rayleighs better than the normal law",
+            "Gamma approximates a sum of Rayleighs better than the normal distribution",
             "figure 13.2",
             f"in {wins} of {len(errors)} cases, computed exactly",
             wins == len(errors),
@@ -96,7 +99,7 @@ def _claims(errors: pd.DataFrame, distances: pd.DataFrame) -> list[Claim]:
         Claim(
             "Random-walk speckle is Rayleigh before interpolation",
             "figure 13.3b",
-            f"KS less a limit of {_CLOSE_FIT}: {over_limit}",
+            f"KS minus a limit of {_CLOSE_FIT}: {over_limit}",
             over_limit.is_negative,
         ),
         Claim(
@@ -108,7 +111,8 @@ def _claims(errors: pd.DataFrame, distances: pd.DataFrame) -> list[Claim]:
             "After interpolating independent samples Gamma fits better than Nakagami",
             "section 1",
             *compared(interpolated, ("gamma", "nakagami")),
-            "A sum of independent Rayleighs is less skewed than the Gamma law of the same mean "
+            "A sum of independent Rayleighs is less skewed than the Gamma distribution "
+            "of the same mean "
             "and variance.",
         ),
         Claim(
@@ -149,10 +153,10 @@ def _characteristic_figure(errors: pd.DataFrame) -> Figure:
 
 
 def _histogram_figure(samples: dict[str, Array]) -> Figure:
-    figure, (picture, *panels) = charts.chart(4, size=(3.3, 3))
-    picture.imshow(samples[_RAW][:100, :100], cmap="gray")
-    picture.set_title("Simulated speckle")
-    picture.set_axis_off()
+    figure, (image_axes, *panels) = charts.chart(4, size=(3.3, 3))
+    image_axes.imshow(samples[_RAW][:100, :100], cmap="gray")
+    image_axes.set_title("Simulated speckle")
+    image_axes.set_axis_off()
     for axes, (name, x) in zip(panels, samples.items(), strict=True):
         charts.histogram(axes, x, {law: fit_distribution(x, law) for law in SCORED_LAWS})
         axes.set_title(name.capitalize())

@@ -17,13 +17,13 @@ from specklestat.ivus import tissue_figures as figures
 from specklestat.ivus.classifier import PlaqueClassifier
 from specklestat.ivus.polar import CALCIFIED, LUMEN, TISSUES, isotropic_factor
 from specklestat.ivus.vessel import COMPONENTS, probability_maps
-from specklestat.papers.claims import Claim, Difference, Study, all_of
+from specklestat.papers.claims import Claim, Experiment, PairedDifference, all_of
 from specklestat.report import charts
 from specklestat.report.greys import brightest
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 
-Artery = tuple[xr.DataArray, Array]  # polar RF, and its true labels
+Artery = tuple[xr.DataArray, Array]  # Polar RF, and its true labels.
 _UNSEEN = "our reading of section 1 (we have not seen its section {})"
 _FAMILIES = ("gamma", "nakagami", "rayleigh")
 _FILTERS = ("posrad", "srad", "nonlocal")
@@ -37,13 +37,13 @@ _CNR = "contrast-to-noise ratio"
 
 
 def on_reconstructed_grid(labels: Array) -> Array:
-    """A frame's labels at the rows that `chain.reconstruct` keeps."""
+    """Select a frame's labels at the rows that the reconstruction chain keeps."""
     factor = isotropic_factor(labels.shape)
     return labels[factor // 2 :: factor][: len(labels) // factor]
 
 
-def probability_study(arteries: Sequence[Artery]) -> Study:
-    """Whether the posteriors of a frame's own mixture mark blood and calcium."""
+def probability_study(arteries: Sequence[Artery]) -> Experiment:
+    """Test whether the posterior probabilities of a frame's own mixture mark blood and calcium."""
     results = [probability_maps(scan) for scan, _ in arteries]
     table = pd.DataFrame(
         {"artery": number, "tissue": tissue}
@@ -59,7 +59,7 @@ def probability_study(arteries: Sequence[Artery]) -> Study:
     for component, which, label in ((1, "darkest", LUMEN), (COMPONENTS, "brightest", CALCIFIED)):
         means = table.pivot(index="artery", columns="tissue", values=f"component_{component}")
         own = means.pop(TISSUES[label])
-        gap = Difference.of(own, means.max(axis=1))
+        gap = PairedDifference.of(own, means.max(axis=1))
         claims.append(
             Claim(
                 f"The {which} component's map marks {TISSUES[label]} tissue",
@@ -69,7 +69,7 @@ def probability_study(arteries: Sequence[Artery]) -> Study:
                 "Components are bands of brightness, so other tissue of that brightness shares it.",
             )
         )
-    return Study(
+    return Experiment(
         "Probability maps (IVUS chapter)",
         f"Gamma mixtures of {COMPONENTS} were fitted to {len(arteries)} simulated arteries.",
         claims,
@@ -78,8 +78,8 @@ def probability_study(arteries: Sequence[Artery]) -> Study:
     )
 
 
-def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> Study:
-    """Bayes' rule with each family's mixtures, beside our own classifier, on unseen arteries."""
+def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> Experiment:
+    """Score Bayes' rule with each family of mixtures, and our classifier, on unseen arteries."""
     classifiers = {name: PlaqueClassifier("bayes", family=name) for name in _FAMILIES}
     accuracies = {}
     for name, classifier in (classifiers | {"context (ours)": PlaqueClassifier()}).items():
@@ -90,12 +90,15 @@ def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> S
                 for scan, labels in testing
             ]
         )
-    gaps = {name: Difference.of(accuracies["gamma"], accuracies[name]) for name in _FAMILIES[1:]}
+    gaps = {
+        name: PairedDifference.of(accuracies["gamma"], accuracies[name]) for name in _FAMILIES[1:]
+    }
     claims = [
         Claim(
             "Gamma mixtures classify tissue better than Nakagami and Rayleigh mixtures",
             _UNSEEN.format(6),
-            "its accuracy less that of " + "; ".join(f"{name} {gap}" for name, gap in gaps.items()),
+            "its accuracy minus that of "
+            + "; ".join(f"{name} {gap}" for name, gap in gaps.items()),
             all_of(gap.is_positive for gap in gaps.values()),
         ),
         Claim(
@@ -110,7 +113,7 @@ def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> S
     charts.boxes(axes, {charts.law_title(name): each for name, each in accuracies.items()})
     axes.set(ylabel="accuracy")
     means = pd.DataFrame(accuracies).mean().rename_axis("classifier").reset_index(name="accuracy")
-    return Study(
+    return Experiment(
         "The classifier (IVUS chapter)",
         f"Classifiers were trained on {len(training)} simulated arteries, and scored on the "
         f"labelled samples of {len(testing)} others.",
@@ -120,8 +123,8 @@ def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> S
     )
 
 
-def filter_study(arteries: Sequence[Artery]) -> Study:
-    """The filter that probability maps steer, beside two that need none."""
+def filter_study(arteries: Sequence[Artery]) -> Experiment:
+    """Compare the filter that probability maps steer with two filters that need no such maps."""
     rows, shown = [], dict[str, xr.DataArray]()
     for scan, labels in arteries:
         envelope, coarse = chain.reconstruct(scan), on_reconstructed_grid(labels)
@@ -136,7 +139,7 @@ def filter_study(arteries: Sequence[Artery]) -> Study:
         shown = shown or images
     table = pd.DataFrame(rows)
     before, after = (table.loc[table["filter"] == name, _CNR] for name in ("unfiltered", "posrad"))
-    gap = Difference.of(after, before)
+    gap = PairedDifference.of(after, before)
     claim = Claim(
         "The filter that probability maps steer makes plaque stand out from blood",
         _UNSEEN.format(7),
@@ -148,7 +151,7 @@ def filter_study(arteries: Sequence[Artery]) -> Study:
     panels = Panels(Geometry.of(shown["unfiltered"]), len(shown))
     for name, image in shown.items():
         panels.bmode(_FILTER_TITLES[name], image.values, brightest(shown["unfiltered"].values))
-    return Study(
+    return Experiment(
         "The filter (IVUS chapter)",
         f"The polar envelopes of {len(arteries)} simulated arteries were filtered at the default "
         "settings, and the lumen was compared with the soft plaque.",

@@ -23,18 +23,18 @@ from specklestat.ivus.polar import LUMEN, TISSUES
 from specklestat.maps.fit_report import per_image
 from specklestat.maps.regions.ranking import window_summary
 from specklestat.papers import goodness, plaque
-from specklestat.papers.claims import VERDICTS, Study
+from specklestat.papers.claims import VERDICTS, Experiment
 from specklestat.papers.interpolation import interpolation_study
-from specklestat.papers.methods import methods_study
+from specklestat.papers.nakagami_methods import methods_study
 from specklestat.report.document import Report
 from specklestat.report.recording import Progress
 from specklestat.scan.labels import mask_at
 from specklestat.simulate.coronary import artery
 
 FILES = ("results.json", REPORT)
-FORMAT_VERSION = 2  # in 1, no claim is inconclusive
-_SMALLEST_PLAQUE = 200  # samples
-_LONGEST_TABLE = 24  # rows in the report; results.json has them all
+FORMAT_VERSION = 2  # In format 1, no claim is inconclusive.
+_SMALLEST_PLAQUE = 200  # In samples.
+_LONGEST_TABLE = 24  # The report omits longer tables, which results.json has.
 _RULE = (
     "Differences are paired, with 95% intervals in brackets. A claim is inconclusive where an "
     "interval holds zero, where there is none, or where the test has no power."
@@ -49,19 +49,19 @@ def reproduce(
     seed: int,
     scans: Path | None = None,
     hints: Given | None = None,
-) -> dict[str, Study]:
+) -> dict[str, Experiment]:
     """Write `FILES`. `scans` is a folder or manifest of IVUS frames to use for the chapter."""
     rngs = np.random.default_rng(seed).spawn(4)
     progress(0, 4)
     studies = {"interpolation": interpolation_study(200 if quick else 300, rngs[0])}
     progress(1, 4)
-    simulated = _simulated(8 if quick else 50, rngs[1])
+    simulated = _simulate_arteries(8 if quick else 50, rngs[1])
     studies |= _ivus_studies(
-        simulated if scans is None else _own(scans, hints or {}), scans is None
+        simulated if scans is None else _read_user_scans(scans, hints or {}), scans is None
     )
     progress(2, 4)
     count = 4 if quick else 8
-    arteries = [(scan, labels) for _, scan, labels in _simulated(2 * count, rngs[3])]
+    arteries = [(scan, labels) for _, scan, labels in _simulate_arteries(2 * count, rngs[3])]
     studies["probability_maps"] = plaque.probability_study(arteries[:count])
     studies["classifier"] = plaque.classifier_study(arteries[:count], arteries[count:])
     studies["filter"] = plaque.filter_study(arteries[:count])
@@ -77,17 +77,21 @@ def reproduce(
     (folder / "results.json").write_text(
         json.dumps(results, indent=1, default=float), encoding="utf-8"
     )
-    _report(studies, quick).save(folder / REPORT)
+    _write_report(studies, quick).save(folder / REPORT)
     return studies
 
 
-def _simulated(count: int, rng: np.random.Generator) -> Iterator[tuple[str, xr.DataArray, Array]]:
+def _simulate_arteries(
+    count: int, rng: np.random.Generator
+) -> Iterator[tuple[str, xr.DataArray, Array]]:
     for number in range(count):
         scan, truth = artery(rng=rng)
         yield str(number), scan, truth["labels"].values
 
 
-def _own(source: Path, hints: Given) -> Iterator[tuple[str, xr.DataArray, Array | None]]:
+def _read_user_scans(
+    source: Path, hints: Given
+) -> Iterator[tuple[str, xr.DataArray, Array | None]]:
     for number, entry in enumerate(read_manifest(source)):
         scan = as_ivus(read(entry.required_path("file"), **hints | entry.hints))
         labels = entry.path("labels")
@@ -96,7 +100,7 @@ def _own(source: Path, hints: Given) -> Iterator[tuple[str, xr.DataArray, Array 
 
 def _ivus_studies(
     scans: Iterator[tuple[str, xr.DataArray, Array | None]], simulated: bool
-) -> dict[str, Study]:
+) -> dict[str, Experiment]:
     everywhere, developed, plaques = [], [], []
     for name, scan, labels in scans:
         frames = Frames.of(chain.reconstruct(scan), downsampled=True, exclude=False)
@@ -125,14 +129,14 @@ def _ivus_studies(
     }
 
 
-def tally(studies: dict[str, Study]) -> str:
-    """How many claims have each verdict."""
+def tally(studies: dict[str, Experiment]) -> str:
+    """Count the claims with each verdict."""
     counts = Counter(claim.holds for study in studies.values() for claim in study.claims)
     each = ", ".join(f"{word.lower()}: {counts[holds]}" for holds, word in VERDICTS.items())
     return f"Claims tested: {counts.total()}; {each}."
 
 
-def _report(studies: dict[str, Study], quick: bool) -> Report:
+def _write_report(studies: dict[str, Experiment], quick: bool) -> Report:
     report = Report("The two papers, reproduced")
     report.warning("Data are simulated unless a section says otherwise.")
     if quick:

@@ -1,4 +1,4 @@
-"""A scan's B-mode, on grids from which masks can be read back."""
+"""Exporting a scan's B-mode on grids from which masks can be read back."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ FILES = (EXPORTED_PICTURE, _VOLUME)
 
 
 def export_bmode(scan: xr.DataArray, folder: Path) -> None:
-    """Write the first frame as a picture, in true proportions if known, and all as a volume."""
+    """Write the first frame as an image, in true proportions if known, and all as a volume."""
     grey, geometry = grey_levels(scan), Geometry.of(scan)
     picture = frame_at(grey, 0).values
     if geometry.proportioned and not Acquisition.of(scan).converted:

@@ -1,4 +1,4 @@
-"""Plots of numbers."""
+"""Plots of numbers: time courses, histograms, Q-Q plots and box plots."""
 
 import math
 from collections.abc import Mapping
@@ -12,18 +12,18 @@ from matplotlib.ticker import MaxNLocator
 
 from specklestat.core.arrays import Array
 
-if TYPE_CHECKING:  # scipy.stats would add a fifth to a short run
+if TYPE_CHECKING:  # Importing scipy.stats would slow every short command.
     from specklestat.stats.laws import Law
 
 _DPI = 110
-_PADDING = 0.08  # inches round each panel
-_MOST_MARKED = 60  # frames; more get a plain line
+_PADDING = 0.08  # In inches, around each panel.
+_MOST_MARKED = 60  # A recording with more frames gets a line without markers.
 
 
 def chart(
     columns: int = 1, rows: int = 1, size: tuple[float, float] = (4.2, 3.2)
 ) -> tuple[Figure, list[Axes]]:
-    """A figure and the flat array of its axes."""
+    """Create a figure, and return it with a flat list of its axes."""
     figure = Figure((size[0] * columns, size[1] * rows), _DPI)
     figure.set_layout_engine("constrained", w_pad=_PADDING, h_pad=_PADDING)
     axes = figure.subplots(rows, columns, squeeze=False).ravel()
@@ -33,17 +33,17 @@ def chart(
 
 
 def literal(text: object) -> str:
-    """Users' text as a label, in which dollar signs start no formula."""
+    """Escape a user's text for a label, so that a dollar sign does not start a formula."""
     return str(text).replace("$", r"\$")
 
 
 def law_title(name: str) -> str:
-    """A law as the literature spells it, such as "Homodyned-K"."""
+    """Spell the name of a distribution as the literature does, such as "Homodyned-K"."""
     return (name[0].upper() + name[1:]).replace("-k", "-K")
 
 
 def time_courses(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
-    """Each of these columns along a recording, for each region, with its interval if it has one."""
+    """Plot these columns along a recording, for each region, with any confidence intervals."""
     labels = {name: text for name, text in labels.items() if table[name].notna().any()} or labels
     columns = min(len(labels), 2)
     figure, panels = chart(columns, math.ceil(len(labels) / columns), (8 / columns**0.6, 2.8))
@@ -60,7 +60,7 @@ def time_courses(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
                 axes.fill_between(at, *ends, alpha=0.2, gid=f"region {region}, 95% interval")
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5], integer=not timed))
         if (table[name] == 0).all():
-            axes.set_ylim(-0.02, 1)  # or an area's axis would run below zero
+            axes.set_ylim(-0.02, 1)  # Otherwise the axis of an area would run below zero.
         axes.sharex(panels[0])
         axes.set(xlabel="time (s)" if timed else "frame", ylabel=label)
     for unused in panels[len(labels) :]:
@@ -71,7 +71,7 @@ def time_courses(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
 
 
 def histogram(axes: Axes, amplitudes: Array, laws: Mapping[str, "Law"]) -> None:
-    """Amplitudes and the densities fitted to them."""
+    """Plot a histogram of amplitudes, with the densities that were fitted to them."""
     edges = np.linspace(0, np.quantile(amplitudes, 0.99), 81)
     share = np.histogram(amplitudes, edges)[0] / np.size(amplitudes) / edges[1]
     axes.stairs(share, edges, fill=True, color="#c9ced6", gid="data")
@@ -83,7 +83,7 @@ def histogram(axes: Axes, amplitudes: Array, laws: Mapping[str, "Law"]) -> None:
 
 
 def quantiles(axes: Axes, amplitudes: Array, laws: Mapping[str, "Law"]) -> None:
-    """A Q-Q plot on logarithmic axes."""
+    """Draw a Q-Q plot on logarithmic axes."""
     levels = 1 / (1 + np.exp(np.linspace(6, -6, 60)))
     observed = np.quantile(amplitudes, levels)
     x = np.geomspace(observed[0] / 100, observed[-1] * 30, 2000)
@@ -92,11 +92,11 @@ def quantiles(axes: Axes, amplitudes: Array, laws: Mapping[str, "Law"]) -> None:
             np.interp(levels, law.cdf(x), x), observed, ".", markersize=4, gid=law_title(name)
         )
     axes.plot(observed, observed, "k", linewidth=0.8, gid="identity")
-    axes.set(xlabel="the law's quantile", ylabel="the data's quantile")
+    axes.set(xlabel="theoretical quantile", ylabel="observed quantile")
 
 
 def boxes(axes: Axes, groups: Mapping[str, Array], fewest: int = 1) -> None:
-    """Every value as a dot, and a box for each group that has at least the `fewest`."""
+    """Plot every value as a dot, and a box for each group that has at least `fewest` values."""
     boxed = [values if len(values) >= fewest else values[:0] for values in groups.values()]
     parts = axes.boxplot(
         boxed, tick_labels=list(map(literal, groups)), showfliers=False, widths=0.55

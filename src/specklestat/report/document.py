@@ -27,12 +27,12 @@ if TYPE_CHECKING:
 _LIBRARIES = ("numpy", "scipy", "numba", "xarray")
 _MOST_ROWS = 200
 _LONGEST_NAME = 60
-_AREA_UNITS = {"mm2": "mm\u00b2", "samples2": "square samples"}  # as CSV files spell them
+_AREA_UNITS = {"mm2": "mm\u00b2", "samples2": "square samples"}  # By their CSV spelling.
 _SOFTWARE = f"Analysis used specklestat {__version__} [@specklestat]."
 
 
 class Report:
-    """Everything that is added is escaped, so text from users' files stays text."""
+    """An HTML report. Everything that is added is escaped, so text from users' files stays text."""
 
     def __init__(self, title: str) -> None:
         self.title = title
@@ -75,26 +75,26 @@ class Report:
         name: str | None = None,
         numbers: pd.DataFrame | None = None,
     ) -> None:
-        """Add a figure, and write it to `path` too, as a PNG, if that is given.
+        """Add a figure. If `path` is given, also write it there as a PNG.
 
-        `save` puts it in the folder figures, called after `name`, `path` or its section. Beside it
-        goes a CSV of its `numbers`, which by default are read from its plots.
+        `save` puts the figure in the folder figures, and names it after `name`, `path` or its
+        section. A CSV of its `numbers` goes beside it; by default they are read from its plots.
         """
-        style, shown = current_style(), _rendered(figure, "png", None)
-        kept = _rendered(figure, style.figure_format, style.dpi) if style.dpi else shown
+        style, shown = current_style(), _render(figure, "png", None)
+        kept = _render(figure, style.figure_format, style.dpi) if style.dpi else shown
         if path:
             is_png = style.figure_format == "png"
-            path.write_bytes(kept if is_png else _rendered(figure, "png", style.dpi))
+            path.write_bytes(kept if is_png else _render(figure, "png", style.dpi))
         stem = f"{FIGURES}/{self._free_name(name or (path.stem if path else self._section))}"
         files: dict[str, Any] = {f"{stem}.{style.figure_format}": kept}
-        if (numbers := _numbers_of(figure) if numbers is None else numbers) is not None:
+        if (numbers := _read_numbers(figure) if numbers is None else numbers) is not None:
             files[f"{stem}.csv"] = numbers
         self._files |= files
         encoded = base64.b64encode(shown).decode()
         self.blocks.append({"kind": "figure", "data": encoded, "text": caption, "files": [*files]})
 
     def _free_name(self, wanted: str) -> str:
-        """A name that every file system takes, and that no other figure has."""
+        """Make a file name that every file system accepts, and that no other figure has."""
         stem = "-".join(re.findall("[a-z0-9_]+", wanted.lower()))[:_LONGEST_NAME] or "figure"
         taken = {Path(file).stem for file in self._files}
         numbered = (f"{stem}-{number}" for number in itertools.count(2))
@@ -105,11 +105,11 @@ class Report:
         self._methods += filter(None, sentences)
 
     def gallery(self, pictures: Iterable[tuple[str, str]]) -> None:
-        """Add small JPEG pictures, each in base 64 with its caption."""
+        """Add small JPEG images, each in Base64 with its caption."""
         self.blocks.append({"kind": "gallery", "pictures": list(pictures)})
 
     def flipbook(self, pages: Sequence[object], first: int) -> None:
-        """Add frames, with any contours, under a slider, which starts on the page `first`."""
+        """Add frames, with any contours, under a slider that starts on the page `first`."""
         self.blocks.append({"kind": "flipbook", "pages": pages, "first": first})
 
     def save(self, path: Path) -> None:
@@ -137,7 +137,7 @@ class Report:
         path.write_text(html, encoding="utf-8", errors="replace")
 
 
-def _rendered(figure: "Figure", format: str, dpi: int | None) -> bytes:
+def _render(figure: "Figure", format: str, dpi: int | None) -> bytes:
     import matplotlib
 
     buffer = io.BytesIO()
@@ -148,14 +148,14 @@ def _rendered(figure: "Figure", format: str, dpi: int | None) -> bytes:
     return buffer.getvalue()
 
 
-def _numbers_of(figure: "Figure") -> pd.DataFrame | None:
-    from specklestat.report.numbers import plotted_numbers  # `info` must not load matplotlib
+def _read_numbers(figure: "Figure") -> pd.DataFrame | None:
+    from specklestat.report.plot_data import plotted_numbers  # `info` must not load matplotlib.
 
     return plotted_numbers(figure)
 
 
 def cell_text(value: object) -> str:
-    """A value as a table shows it."""
+    """Format a value for a table."""
     if (
         value is None
         or value is pd.NA

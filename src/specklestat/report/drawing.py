@@ -20,20 +20,21 @@ _EDGED: Any = [patheffects.withStroke(linewidth=2.3, foreground="black", alpha=0
 _MARKED: Any = {"markersize": 10, "markeredgewidth": 1.6, "path_effects": _EDGED}
 _MOST_TICK_GAPS = 6
 STRIPES = "#b3a7c2"
-_STRIPE_COUNT, _STRIPE_SHARE = 40, 0.25  # along the longer side; and how much they cover
+_STRIPE_COUNT = 40  # Along the longer side.
+_STRIPE_SHARE = 0.25  # The share of the area that the stripes cover.
 
 
 class Drawing:
-    """How a frame of this geometry is drawn, with `size` pixels along its longer side."""
+    """The placement of a frame's samples in a figure, with `size` pixels along its longer side."""
 
     def __init__(self, geometry: Geometry, size: int) -> None:
-        if geometry.square:  # its pixels are counted from the corner, as `seed=` takes them
+        if geometry.square:  # Its pixels count from the corner, as `seed=` takes them.
             geometry = replace(geometry, start=0.0, first_line=0.0)
         self.geometry, self.size = geometry, size
         self.raster = Raster(geometry, size) if geometry.proportioned else None
 
     def axis_labels(self) -> tuple[str, str]:
-        """Across and down."""
+        """Return the labels of the horizontal and the vertical axis."""
         geometry, is_ivus = self.geometry, self.geometry.name == "ivus"
         if self.raster is None:
             down = "(mm)" if geometry.spacing else "(sample)"
@@ -43,13 +44,13 @@ class Drawing:
         if geometry.square:
             return "x (pixels)", "y (pixels)"
         if geometry.from_top:
-            return "x (mm)", "z (mm from the picture's top)"
+            return "x (mm)", "z (mm from the top of the image)"
         if is_ivus:
             unit = "mm" if geometry.calibrated else "samples"
             return f"x ({unit})", f"y ({unit})"
         return "lateral (mm)", "depth (mm)"
 
-    def _picture(self, values: Array, nearest: bool = False) -> tuple[Array, Any]:
+    def _to_image(self, values: Array, nearest: bool = False) -> tuple[Array, Any]:
         if self.raster:
             return self.raster.convert(values, nearest=nearest), self.raster.extent
         rows, columns = self.geometry.shape
@@ -57,24 +58,24 @@ class Drawing:
         return values[:: max(1, rows // self.size)], (-0.5, columns - 0.5, bottom, top)
 
     def draw(self, axes: Axes, values: Array, nearest: bool = False, **style: Any) -> AxesImage:
-        """Show a frame's values, in a `style` of matplotlib's imshow."""
-        picture, extent = self._picture(values, nearest)
+        """Show a frame's values. `style` goes to matplotlib's `imshow`."""
+        pixels, extent = self._to_image(values, nearest)
         aspect: Any = "equal" if self.raster else "auto"
-        return axes.imshow(picture, extent=extent, aspect=aspect, interpolation="nearest", **style)
+        return axes.imshow(pixels, extent=extent, aspect=aspect, interpolation="nearest", **style)
 
     def hatch(self, axes: Axes, where: Array, colour: str) -> None:
-        """Paint the samples that are marked in stripes, which no colour scale can resemble."""
+        """Paint the marked samples in stripes, which cannot be mistaken for a colour scale."""
         paint = colors.ListedColormap([colour, STRIPES])
         image = self.draw(axes, np.where(where, 0.0, np.nan), cmap=paint, vmin=0, vmax=1)
-        picture: Array = np.ma.asarray(image.get_array())
-        rows, columns = picture.shape
-        # Without a raster, the picture is stretched to about a square.
+        pixels: Array = np.ma.asarray(image.get_array())
+        rows, columns = pixels.shape
+        # Without a raster, the image is stretched to about a square.
         height, width = (max(rows, columns),) * 2 if self.raster else (rows, columns)
         along = np.add.outer(np.arange(rows) / height, np.arange(columns) / width)
-        image.set_data(picture + (along * _STRIPE_COUNT % 1 < _STRIPE_SHARE))
+        image.set_data(pixels + (along * _STRIPE_COUNT % 1 < _STRIPE_SHARE))
 
     def shade(self, axes: Axes, where: Array, colour: str, alpha: float = 1.0) -> None:
-        """Paint the samples that are marked."""
+        """Paint the marked samples in one colour."""
         if where.any():
             paint = colors.ListedColormap([colour])
             self.draw(axes, np.where(where, 1.0, np.nan), cmap=paint, alpha=alpha)
@@ -85,11 +86,11 @@ class Drawing:
 
     def outline(self, axes: Axes, inside: Array, colour: str = OUTLINE, **style: Any) -> None:
         """Draw the border of a region."""
-        picture, (left, right, bottom, top) = self._picture(inside.astype(float))
-        if np.nanmax(picture) > 0.5 > np.nanmin(picture):
+        pixels, (left, right, bottom, top) = self._to_image(inside.astype(float))
+        if np.nanmax(pixels) > 0.5 > np.nanmin(pixels):
             place: Any = {"extent": (left, right, top, bottom), "origin": "lower"}
             limits = axes.axis()
-            border = axes.contour(picture, [0.5], colors=colour, linewidths=1.3, **place, **style)
+            border = axes.contour(pixels, [0.5], colors=colour, linewidths=1.3, **place, **style)
             border.set_path_effects(_EDGED)
             axes.axis(limits)
 
@@ -111,7 +112,7 @@ class Drawing:
             )
 
     def points(self, axes: Axes, points: Array, style: str, colour: str) -> None:
-        """Mark rows of (sample, line), in a `style` of matplotlib's plot."""
+        """Mark points, given as rows of (sample, line). `style` goes to matplotlib's `plot`."""
         limits = axes.axis()
         axes.plot(*self._place(*points.T), style, color=colour, **_MARKED)
         axes.axis(limits)
@@ -123,7 +124,7 @@ class Drawing:
 
 
 def add_colour_bar(image: AxesImage, scale: Scale, **place: Any) -> Colorbar:
-    """The key to an image's colours, in a `place` of matplotlib's colorbar."""
+    """Add a colour bar for an image. `place` goes to matplotlib's `colorbar`."""
     assert image.figure is not None
     bar = image.figure.colorbar(image, label=scale.label, extend=scale.extend, **place)
     bar.minorticks_off()
@@ -132,14 +133,14 @@ def add_colour_bar(image: AxesImage, scale: Scale, **place: Any) -> Colorbar:
         bar.set_ticks(scale.ticks, labels=[f"{tick:g}" for tick in scale.ticks])
     elif not scale.log:
         bar.locator = ticker.MaxNLocator(_MOST_TICK_GAPS, steps=[1, 2, 5, 10])
-    elif high < 100 * low:  # fewer than two powers of ten may lie within it
+    elif high < 100 * low:  # The range may hold fewer than two powers of ten.
         bar.locator = ticker.LogLocator(subs=(1, 2, 5), numticks=_MOST_TICK_GAPS)
         bar.formatter = ticker.StrMethodFormatter("{x:g}")
     return bar
 
 
 def add_key(axes: Axes, entries: dict[str, str]) -> None:
-    """Named colours under a panel."""
+    """Add a legend of named colours under a panel."""
     patches = [Patch(facecolor=c, edgecolor="grey", label=name) for name, c in entries.items()]
     place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14)}
     axes.legend(handles=patches, ncols=3, fontsize=8.5, frameon=False, **place)

@@ -1,4 +1,4 @@
-"""What is known about a scan and how a result was made, as rows of text."""
+"""The facts of a scan and the settings of a result, as rows of text for reports and `info`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -34,13 +34,13 @@ _SETTING_UNITS = {
 
 
 def hides_probe(known: Acquisition) -> bool:
-    """Whether a scan is a scan-converted picture, whose grid is "linear" under any probe."""
+    """Whether a scan is a scan-converted image, whose grid is "linear" whatever the probe was."""
     is_grid = known.converted and known.geometry == "linear"
     return is_grid and known.origin("geometry") != Origin.GIVEN
 
 
 def scan_facts(scan: xr.DataArray) -> list[FactRow]:
-    """Each fact, its value and where it came from."""
+    """List each fact of a scan, with its value and its source."""
     known, geometry, frames = Acquisition.of(scan), Geometry.of(scan), frame_count(scan)
     size = "{} samples x {} lines".format(*geometry.shape) + (
         f", {frames} frames" if frames > 1 else ""
@@ -65,7 +65,9 @@ def scan_facts(scan: xr.DataArray) -> list[FactRow]:
     if geometry.spacing:
         first, last = geometry.depths([0, geometry.shape[0] - 1])
         assumed = "assumed to start at 0" if known.start_depth is None else ""
-        label, note = ("z", "from the picture's top") if geometry.from_top else ("depth", assumed)
+        label, note = (
+            ("z", "from the top of the image") if geometry.from_top else ("depth", assumed)
+        )
         rows.append((label, f"{first:.4g} to {last:.4g} mm", note))
     if not geometry.calibrated:
         rows.append(("scale", "unknown", as_flags(f"for millimetres, give {geometry.lacking}")))
@@ -73,7 +75,7 @@ def scan_facts(scan: xr.DataArray) -> list[FactRow]:
 
 
 def signal_facts(scan: xr.DataArray) -> list[FactRow]:
-    """What the middle frame's speckle shows: usable samples, the cell and the pulse length."""
+    """Measure the middle frame's usable samples, resolution cell and pulse length."""
     known = Acquisition.of(scan)
     if known.kind == "bmode" or known.processed:
         return []
@@ -97,12 +99,12 @@ def signal_facts(scan: xr.DataArray) -> list[FactRow]:
 
 
 def cautions(scan: xr.DataArray) -> list[str]:
-    """What must be known before a result of this scan is trusted."""
+    """List what a reader must know before trusting a result of this scan."""
     known = Acquisition.of(scan)
     notes = ["These data are simulated."] if known.simulated else []
     if known.kind == "bmode" and known.dynamic_range:
         notes.append(
-            "Results are approximate: they come from a picture, by undoing its compression."
+            "Results are approximate: they come from B-mode, by undoing its log compression."
         )
     if (share := first_clipped_share(scan)) > NOTABLY_CLIPPED:
         notes.append(
@@ -112,7 +114,7 @@ def cautions(scan: xr.DataArray) -> list[str]:
 
 
 def unknowns(scan: xr.DataArray) -> list[str]:
-    """Those of the `cautions` that say what was guessed, and what is not known at all."""
+    """List the cautions about facts that were guessed, or that are not known at all."""
     known, geometry, notes = Acquisition.of(scan), Geometry.of(scan), []
     judged = {"kind": known.kind, "axes": ",".join(known.axes), "geometry": known.geometry}
     if guessed := [
@@ -126,17 +128,17 @@ def unknowns(scan: xr.DataArray) -> list[str]:
     if known.kind in ("rf", "iq") and lines_are_unrelated(typical_frame(scan)):
         notes.append(
             "Neighbouring lines are unrelated, as they are in noise, which reads as m near 1. "
-            "Check that the picture shows echo."
+            "Check that the image shows echo."
         )
     if known.geometry == "ivus" and known.origin("geometry") == Origin.ASSUMED:
-        notes.append("Nothing in this scan shows that it is polar IVUS. Check the picture.")
+        notes.append("Nothing in this scan shows that it is polar IVUS. Check the image.")
     if not geometry.calibrated:
         notes.append(f"The scale is unknown. For millimetres, give {geometry.lacking}.")
     return notes
 
 
 def opening(subject: str, scan: xr.DataArray) -> Report:
-    """A report on a scan, with its cautions."""
+    """Start a report on a scan with its cautions."""
     known = Acquisition.of(scan)
     name = known.file or ("a simulated scan" if known.simulated else "a scan")
     report = Report(f"{subject} of {name}")
@@ -156,7 +158,7 @@ def closing(report: Report, settings: Iterable[Sequence[object]], scan: xr.DataA
 
 
 def size_text(size: tuple[float, float], geometry: Geometry) -> str:
-    """A size in samples and lines, and in mm at the middle depth if that is known."""
+    """Write a size in samples and lines, and in mm at the middle depth if the scale is known."""
     text = f"{size[0]:.3g} samples x {size[1]:.3g} lines"
     if not (geometry.calibrated and geometry.spacing):
         return text
@@ -166,7 +168,7 @@ def size_text(size: tuple[float, float], geometry: Geometry) -> str:
 
 
 def setting_row(name: str, value: Any) -> tuple[str, str]:
-    """A setting's name and value in a reader's words and units."""
+    """Write a setting's name and value in a reader's words and units."""
     if name == "band_mhz":
         return "band", "{:.3g} to {:.3g} MHz".format(*value)
     if name == "frequency":
@@ -184,7 +186,7 @@ def _value_text(value: object) -> str:
 
 
 def settings_facts(result: xr.Dataset) -> list[FactRow]:
-    """The settings that made a result, and the sizes that it measured."""
+    """List the settings that made a result, and the sizes that it measured."""
     settings, known = recorded_settings(result), Acquisition.of(result)
     for further in settings.pop(FURTHER, ()):
         model = further.pop("model", "also")

@@ -1,4 +1,4 @@
-"""The grey in which echoes and pictures are shown."""
+"""The conversion of envelopes and B-mode images to grey levels for display."""
 
 from collections.abc import Callable
 
@@ -19,68 +19,68 @@ DYNAMIC_RANGE = 60.0  # dB
 ECHO = Scale("echo (dB)", -DYNAMIC_RANGE, 0, "gray")
 _WHITE_QUANTILE = 0.999
 _ROWS_JUDGED = 256
-_ENDS = 2  # the first frame and the last set a recording's scale, as the gain may rise along it
+_ENDS = 2  # The first and last frames set the scale, because the gain may change in between.
 
-# From a frame's envelope, or its picture, to shares from 0 for black to 1 for white.
+# A function from an envelope or an image to brightness, which is 0 for black and 1 for white.
 GreyScale = Callable[[Array], Array]
 
 
 def brightest(envelope: Array) -> float:
-    """The amplitude that is drawn white."""
+    """Return the amplitude that is drawn as white."""
     sample = envelope[:: max(1, len(envelope) // _ROWS_JUDGED)]
     sample = sample[np.isfinite(sample) & (sample > 0)]
     return float(np.quantile(sample, _WHITE_QUANTILE)) if sample.size else 1.0
 
 
 def decibels(envelope: Array, peak: float | None = None) -> Array:
-    """Decibels below the brightest echo, with missing samples black."""
+    """Convert an envelope to decibels below its brightest echo. Missing samples become black."""
     return 20 * np.log10(np.fmax(envelope / (peak or brightest(envelope)), 1e-6))
 
 
 def as_bytes(shares: Array) -> Array:
-    """Shares from black to white as 8-bit grey, with missing samples black."""
+    """Convert brightness from 0 to 1 into 8-bit grey levels. Missing samples become black."""
     return np.rint(255 * np.fmax(shares, 0).clip(max=1)).astype(np.uint8)
 
 
 def grey_scale(frames: Frames) -> GreyScale:
-    """The one that all these frames share."""
+    """Return the grey scale that all of these frames share."""
     assert frames.scan is not None
-    return _from_ends(frames.scan, frames.recipe.detect, is_picture=frames.facts.kind == "bmode")
+    return _fit_grey_scale(frames.scan, frames.recipe.detect, is_image=frames.facts.kind == "bmode")
 
 
 class Greys:
-    """How a scan is shown as an 8-bit B-mode. A picture is only stretched from black to white."""
+    """The display of one scan as 8-bit B-mode. An image is only stretched from black to white."""
 
     def __init__(self, scan: xr.DataArray) -> None:
-        is_picture = Acquisition.of(scan).kind == "bmode"
-        self._detect: Detector = np.asarray if is_picture else detector(scan)[0]
-        self._shares = _from_ends(scan, self._detect, is_picture=is_picture)
+        is_image = Acquisition.of(scan).kind == "bmode"
+        self._detect: Detector = np.asarray if is_image else detector(scan)[0]
+        self._shares = _fit_grey_scale(scan, self._detect, is_image=is_image)
 
     def of_frame(self, values: Array) -> Array:
-        """One of its frames, as the scan holds it."""
+        """Convert one frame, as the scan holds it."""
         return self.of_detected(self._detect(values))
 
     def of_detected(self, values: Array) -> Array:
-        """An envelope or a picture that was made from one."""
+        """Convert an envelope or an image that was derived from a frame."""
         return as_bytes(self._shares(values))
 
 
 def grey_levels(scan: xr.DataArray) -> xr.DataArray:
-    """Any scan as an 8-bit B-mode, without the annotations of a screen."""
+    """Convert any scan to 8-bit B-mode, without the annotations of the scanner's screen."""
     greys, known = Greys(scan), Acquisition.of(scan)
     return transform_frames(scan, lambda frame: greys.of_frame(blank_annotations(frame, known)))
 
 
-def _from_ends(scan: xr.DataArray, detect: Detector, *, is_picture: bool) -> GreyScale:
+def _fit_grey_scale(scan: xr.DataArray, detect: Detector, *, is_image: bool) -> GreyScale:
     ends = [detect(each) for each in filled_frames(scan, _ENDS)]
-    return _of_pictures(ends) if is_picture else _of_echoes(ends)
+    return _scale_images(ends) if is_image else _scale_envelopes(ends)
 
 
-def _of_pictures(pictures: list[Array]) -> GreyScale:
-    low, high = map(float, limits_of(np.array(pictures)))
+def _scale_images(images: list[Array]) -> GreyScale:
+    low, high = map(float, limits_of(np.array(images)))
     return lambda grey: (grey.astype(np.float32) - low) / (high - low or 1)
 
 
-def _of_echoes(envelopes: list[Array]) -> GreyScale:
+def _scale_envelopes(envelopes: list[Array]) -> GreyScale:
     peak = max(map(brightest, envelopes))
     return lambda envelope: 1 + decibels(envelope, peak) / DYNAMIC_RANGE

@@ -66,7 +66,7 @@ def describe_masks(result: xr.Dataset) -> dict[str, Output]:
 
 
 def title_of(result: xr.Dataset, title: str) -> str:
-    """A map's title, which says if it is approximate."""
+    """Return a map's title, which says if the result is approximate."""
     return f"{title}, approximate" if Acquisition.of(result).approximate else title
 
 
@@ -77,17 +77,17 @@ def scale_of(result: xr.Dataset, name: str) -> Scale:
 
 
 def coloured(result: xr.Dataset, name: str) -> tuple[Array, Scale]:
-    """A map's values as they are drawn, and the scale that fits them or that the user chose."""
+    """Return a map's values as they are drawn, and the colour scale that fits or was chosen."""
     values, scale = result[name].values * 1.0, scale_of(result, name)
     if name == "omega":
         values = 10 * np.log10(values / np.nanmax(values, initial=0))
         scale = replace(scale, low=-DYNAMIC_RANGE, high=0, log=False)
     scale = fitted(scale, values)
-    is_chief = [name] == drawable(result)[:1]
-    return values, current_style().applied_to(scale) if is_chief else scale
+    is_main = [name] == drawable(result)[:1]
+    return values, current_style().applied_to(scale) if is_main else scale
 
 
-def _panel(panels: Panels, result: xr.Dataset, name: str, title: str | None = None) -> Axes:
+def _add_panel(panels: Panels, result: xr.Dataset, name: str, title: str | None = None) -> Axes:
     values, scale = coloured(result, name)
     axes = panels.map(title_of(result, title or result[name].long_name), values, scale)
     left_out(panels, axes, result)
@@ -97,11 +97,13 @@ def _panel(panels: Panels, result: xr.Dataset, name: str, title: str | None = No
 def main_map(panels: Panels, result: xr.Dataset, method: str = "") -> Axes:
     """Add a panel with the result's main map. Its title names the method, if one is given."""
     name = drawable(result)[0]
-    return _panel(panels, result, name, result[name].long_name + (f" ({method})" if method else ""))
+    return _add_panel(
+        panels, result, name, result[name].long_name + (f" ({method})" if method else "")
+    )
 
 
 def overlay(panels: Panels, result: xr.Dataset, envelope: Array) -> Axes:
-    """A panel with the chief variable over the B-mode."""
+    """Add a panel with the main map over the B-mode."""
     name, axes = drawable(result)[0], panels.bmode("Overlay", envelope, bar=False)
     values, scale = coloured(result, name)
     panels.overlay(axes, values, cmap=scale.colours, norm=norm_of(scale))
@@ -110,7 +112,7 @@ def overlay(panels: Panels, result: xr.Dataset, envelope: Array) -> Axes:
 
 
 def left_out(panels: Drawing, axes: Axes, result: xr.Dataset) -> dict[str, str]:
-    """Paint the samples that were left out, and return their entries for a key."""
+    """Paint the samples that were left out, and return their entries for a legend."""
     key = {}
     for name, (label, colour) in _LEFT_OUT.items():
         if name in result and result[name].any():
@@ -121,31 +123,31 @@ def left_out(panels: Drawing, axes: Axes, result: xr.Dataset) -> dict[str, str]:
 
 
 def details(result: xr.Dataset, geometry: Geometry) -> Figure | None:
-    """A figure of the result's other maps."""
+    """Draw the result's other maps, if it has any."""
     names = drawable(result)[1:]
     if not names:
         return None
     panels = Panels.in_rows(geometry, len(names))
     for name in names:
-        _panel(panels, result, name)
+        _add_panel(panels, result, name)
     panels.footer(colours_key(result))
     return panels.figure
 
 
 def caption(result: xr.Dataset) -> str:
-    """How to read the main figure."""
+    """Write the caption of the main figure."""
     scale = "An m under 1 is pre-Rayleigh, and one over 1 post-Rayleigh. " if "m" in result else ""
     return (scale + colours_note(result)).strip() or "The map, beside the B-mode and over it."
 
 
 def colours_note(result: xr.Dataset, missing: str = "has no estimate") -> str:
-    """What those colours of a result's maps mean that are on no colour bar."""
+    """Explain the colours in a result's maps that are on no colour bar."""
     notes = _LEFT_OUT_NOTES | {MISSING: f"Light grey {missing}."}
     return " ".join(notes[colour] for colour in colours_key(result).values())
 
 
 def colours_key(result: xr.Dataset) -> dict[str, str]:
-    """The same as the entries of a key."""
+    """List those same colours as the entries of a legend."""
     key, unexplained = {}, result[drawable(result)[0]].isnull()
     for name, (label, colour) in _LEFT_OUT.items():
         if name in result and result[name].any():

@@ -12,15 +12,15 @@ from specklestat.scan.history import recorded_settings
 from specklestat.scan.units import QUANTITIES
 from specklestat.signal.detection import BUTTERWORTH_ORDER
 
-Recorded = Mapping[str, Any]  # an analysis's `recorded`, with the options of its preparation
+Recorded = Mapping[str, Any]  # An analysis's `recorded`, with the options of its preparation.
 
 _KINDS = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "log-compressed B-mode"}
 _PROBES = {"linear": "a linear probe", "convex": "a convex probe", "ivus": "an IVUS catheter"}
 _FACTS = ("center_frequency", "fs", "sample_spacing", "sound_speed")
-_MOST_ACQUISITIONS = 3  # that are spelt out
+_MOST_ACQUISITIONS = 3  # With more kinds of acquisition, they are not listed.
 _TIME_GAINS = {
-    "chapter": "The catheter's neighbourhood was dimmed by a time gain [@vegas2014chapter].",
-    "attenuation": "A time gain made up for attenuation.",
+    "chapter": "Time-gain compensation attenuated the catheter's ring-down [@vegas2014chapter].",
+    "attenuation": "Time-gain compensation corrected for attenuation.",
 }
 
 
@@ -32,12 +32,12 @@ def of_result(scan: xr.DataArray, result: xr.Dataset) -> list[str]:
 
 
 def of_scan(known: Acquisition) -> str:
-    """What the data are."""
+    """Describe the data of one scan."""
     return of_scans([data_text(known)])
 
 
 def of_scans(data: Iterable[str]) -> str:
-    """The same of a study, from each scan's `data_text`."""
+    """Describe the data of a study, from each scan's `data_text`."""
     counts = Counter(data).most_common()
     if len(counts) == 1:
         return f"The analysis was of {counts[0][0]}."
@@ -49,7 +49,7 @@ def of_scans(data: Iterable[str]) -> str:
 
 
 def data_text(known: Acquisition) -> str:
-    """A scan in a few words. A geometry that was only assumed is not claimed."""
+    """Describe a scan in a few words. A geometry that was only assumed is not claimed."""
     kind = ("simulated " if known.simulated else "") + _KINDS[known.kind or "envelope"]
     is_known = known.geometry and known.origin("geometry") != Origin.ASSUMED
     probe = f" from {_PROBES[str(known.geometry)]}" if is_known else ""
@@ -67,7 +67,7 @@ def data_text(known: Acquisition) -> str:
 
 
 def of_detection(known: Acquisition, made: Acquisition) -> list[str]:
-    """How a scan with the `known` facts became the envelope with those that were `made`."""
+    """Describe how a scan with the `known` facts became an envelope with the `made` facts."""
     said = []
     if made.band != known.band:
         edges = " to ".join(map(QUANTITIES["fs"].show, made.band))
@@ -88,7 +88,7 @@ def of_detection(known: Acquisition, made: Acquisition) -> list[str]:
 
 
 def of_preparation(settings: Recorded, *, uses_cell: bool = True) -> list[str]:
-    """Which samples were used, and where their resolution cell came from."""
+    """Describe which samples were used, and where their resolution cell came from."""
     said = ["Only samples inside a supplied mask were used."] if settings.get("masked") else []
     if settings.get("exclude"):
         said.append("Regions without usable echo, such as noise and shadow, were left out.")

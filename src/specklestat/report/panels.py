@@ -23,10 +23,10 @@ NO_ECHO = "#7d6b91"
 REFLECTOR = "#ff3dd1"
 _DPI = 120
 _MOST_ACROSS = 3
-_LETTERS_AN_INCH = 13  # of a title
-_MOST_BEYOND = 1 / 3  # of a map may lie beyond its colour limits, as an abdominal wall can
+_LETTERS_AN_INCH = 13  # In a title.
+_MOST_BEYOND = 1 / 3  # This share of a map may exceed its colour limits, as an abdominal wall can.
 
-# Inches: a panel's longer side, and the room round it.
+# The longer side of a panel, and the margins around it, in inches.
 _SIDE, _LEFT, _GAP, _ABOVE, _BELOW, _BAR = 3.9, 0.75, 0.25, 0.4, 0.6, 0.62
 _FOOTER = 0.35
 
@@ -54,7 +54,7 @@ class Panels(Drawing):
 
     @classmethod
     def in_rows(cls, geometry: Geometry, count: int) -> "Panels":
-        """Room for so many panels, in rows that fit a page."""
+        """Create room for this many panels, in rows that fit a page."""
         rows = math.ceil(count / _MOST_ACROSS)
         return cls(geometry, math.ceil(count / rows), rows)
 
@@ -81,7 +81,7 @@ class Panels(Drawing):
     def bmode(
         self, title: str, envelope: Array, peak: float | None = None, bar: bool = True
     ) -> Axes:
-        """A panel with a linear envelope in decibels."""
+        """Add a panel that shows a linear envelope in decibels."""
         levels = decibels(envelope, peak)
         axes = self.next(title)
         image = self.draw(axes, levels, cmap=ECHO.colours, norm=norm_of(ECHO))
@@ -90,7 +90,7 @@ class Panels(Drawing):
         return axes
 
     def map(self, title: str, values: Array, scale: Scale, bar: bool = True) -> Axes:
-        """A panel with any map, grey where it is missing."""
+        """Add a panel that shows any map, in grey where it has no value."""
         axes = self.next(title)
         self.shade(axes, ~np.isfinite(values), MISSING)
         image = self.draw(axes, values, scale.nearest, cmap=scale.colours, norm=norm_of(scale))
@@ -109,7 +109,7 @@ class Panels(Drawing):
         bar.set_label(scale.label, fontsize=9)
 
     def key(self, entries: dict[str, str]) -> None:
-        """Named colours under the latest panel."""
+        """Add a legend of named colours under the latest panel."""
         axes = self._under_last()
         axes.set_axis_off()
         if entries:
@@ -125,7 +125,7 @@ class Panels(Drawing):
             )
 
     def footer(self, entries: dict[str, str]) -> None:
-        """Named colours under all the panels, once those are drawn. The figure grows for them."""
+        """Enlarge the finished figure, and add a legend of named colours under all its panels."""
         if not entries:
             return
         width, height = self.figure.get_size_inches()
@@ -149,7 +149,7 @@ def _patches(entries: dict[str, str]) -> list[Patch]:
 
 
 def fitted(scale: Scale, values: Array) -> Scale:
-    """A scale, or its wider one if these values do not fit. The choice is then final."""
+    """Choose between a scale and its wider alternative, by how many of these values fit."""
     if scale.wider is None:
         return scale
     known = values[np.isfinite(values)]
@@ -158,5 +158,5 @@ def fitted(scale: Scale, values: Array) -> Scale:
 
 
 def norm_of(scale: Scale) -> colors.Normalize:
-    """A colour scale's limits, as matplotlib takes them."""
+    """Convert the limits of a colour scale to matplotlib's normalisation."""
     return (colors.LogNorm if scale.log else colors.Normalize)(scale.low, scale.high)

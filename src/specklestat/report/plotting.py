@@ -1,4 +1,4 @@
-"""One picture of any scan or result, on a user's own matplotlib axes."""
+"""Drawing any scan or result on a user's own matplotlib axes."""
 
 from dataclasses import replace
 from typing import Any, TypeGuard
@@ -25,9 +25,9 @@ from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan, labelled
 from specklestat.signal.annotations import blank_annotations
 from specklestat.signal.detection import envelope
 
-_PIXELS = 1200  # along the longer side: 4 inches at 300 dots per inch
+_PIXELS = 1200  # Along the longer side, which gives 4 inches at 300 dots per inch.
 _ECHOES = ("scan", "envelope", "despeckled")
-_YOURS = "white"
+_USER_OUTLINE = "white"
 
 
 def plot(
@@ -48,11 +48,11 @@ def plot(
     Parameters
     ----------
     data : xarray.Dataset, xarray.DataArray or array_like
-        A result, one of its maps, a scan, or a picture from `scan_convert`. RF, IQ and envelopes
+        A result, one of its maps, a scan, or an image from `scan_convert`. RF, IQ and envelopes
         are drawn in dB below their brightest echo. A plain array is a scan, unless it lies `over`
         one.
     variable : str, optional
-        Which of a result's maps. By default its chief one; but over a scan, a result that has
+        Which of a result's maps. By default its main one; but over a scan, a result that has
         lesions or contours shows only their outlines.
     over : xarray.DataArray or array_like, optional
         The scan, whose B-mode goes underneath.
@@ -85,13 +85,21 @@ def plot(
     """
     style = FigureStyle.given(clim=clim, cmap=cmap)
     if not 0 <= alpha <= 1:
-        raise InputError(f"`alpha=` lies from 0 to 1; got {alpha}.")
+        raise InputError(f"`alpha=` must be from 0 to 1; got {alpha}.")
     whole = data if isinstance(data, xr.Dataset) else _as_result(data, is_map=over is not None)
-    result = _frame_of(whole, frame)
-    name = _chosen(result, variable, over_scan=over is not None)
-    scan = None if over is None else _matching(_as_result(over, is_map=False), result, frame)
-    yours = None if isinstance(outlines, bool) else _matching(labelled(outlines), result, frame)
-    geometry = _shared_geometry(result, scan, yours)
+    result = _select_frame(whole, frame)
+    name = _choose_variable(result, variable, over_scan=over is not None)
+    scan = (
+        None
+        if over is None
+        else _select_matching_frame(_as_result(over, is_map=False), result, frame)
+    )
+    user_outlines = (
+        None
+        if isinstance(outlines, bool)
+        else _select_matching_frame(labelled(outlines), result, frame)
+    )
+    geometry = _shared_geometry(result, scan, user_outlines)
     if ax is None:
         from matplotlib import pyplot
 
@@ -99,7 +107,7 @@ def plot(
     drawing = _ConvertedDrawing(data) if _is_converted(data) else Drawing(geometry, _PIXELS)
     if scan is not None:
         under = style if name is None else FigureStyle()
-        image, scale = _draw_echo(drawing, ax, scan[_chosen(scan, None)], under)
+        image, scale = _draw_echo(drawing, ax, scan[_choose_variable(scan, None)], under)
     if name in _ECHOES:
         image, scale = _draw_echo(drawing, ax, result[name], style)
     elif name and (classes := _list_class_maps(result).get(name)):
@@ -109,7 +117,7 @@ def plot(
     elif name is not None:
         image, scale = _draw_map(drawing, ax, result, name, style, None if scan is None else alpha)
     if outlines is not False:
-        _draw_outlines(drawing, ax, result, yours)
+        _draw_outlines(drawing, ax, result, user_outlines)
     across, down = drawing.axis_labels()
     ax.set(xlabel=across, ylabel=down)
     if colorbar:
@@ -118,7 +126,7 @@ def plot(
 
 
 class _ConvertedDrawing(Drawing):
-    """Of a picture from `scan_convert`, whose coordinates place its pixels."""
+    """The drawing of an image from `scan_convert`, whose coordinates place its pixels."""
 
     def __init__(self, picture: xr.DataArray) -> None:
         z, x = picture["z"].values, picture["x"].values
@@ -138,7 +146,7 @@ class _ConvertedDrawing(Drawing):
         return (f"x ({self.unit})", f"z ({self.unit})") if self.unit else ("x", "z")
 
     def shade(self, axes: Axes, where: Array, colour: str, alpha: float = 1.0) -> None:
-        """What is missing cannot be told from what lies outside the scan, and stays blank."""
+        """Paint nothing, because missing samples cannot be told from the area outside the scan."""
 
 
 def _is_converted(data: object) -> TypeGuard[xr.DataArray]:
@@ -146,7 +154,7 @@ def _is_converted(data: object) -> TypeGuard[xr.DataArray]:
 
 
 def _as_result(data: ArrayLike, *, is_map: bool) -> xr.Dataset:
-    """One array as a result whose only variable it is. A scan is called "scan"."""
+    """Wrap one array as a result with one variable. A scan is called "scan"."""
     if _is_converted(data):
         data = data.drop_vars(["z", "x"]).rename(z=DEPTH, x=LINE)
     array = labelled(data)
@@ -160,26 +168,28 @@ def _as_result(data: ArrayLike, *, is_map: bool) -> xr.Dataset:
     return array.to_dataset(name=name, promote_attrs=True)
 
 
-def _frame_of(data: Any, position: int) -> Any:
-    """A scan, mask or result without frames holds for every frame."""
+def _select_frame(data: Any, position: int) -> Any:
+    """Select a frame by its position. Data without frames hold for every frame."""
     if FRAME not in data.dims:
         return data
     if position not in range(-data.sizes[FRAME], data.sizes[FRAME]):
-        raise InputError(f"`frame=` lies from 0 to {data.sizes[FRAME] - 1}; got {position}.")
+        raise InputError(f"`frame=` must be from 0 to {data.sizes[FRAME] - 1}; got {position}.")
     return data.isel({FRAME: position})
 
 
-def _matching(other: Any, result: xr.Dataset, position: int) -> Any:
-    """The frame with the result's own number, since a result may be of part of a stack."""
+def _select_matching_frame(other: Any, result: xr.Dataset, position: int) -> Any:
+    """Select the frame with the result's own number, since a result may cover part of a stack."""
     if FRAME in other.dims and FRAME in result.coords:
         if (number := result[FRAME].item()) not in other[FRAME]:
             raise InputError(f"Frame {number} is drawn, but the scan or the outlines lack it.")
         return other.sel({FRAME: number})
-    return _frame_of(other, position)
+    return _select_frame(other, position)
 
 
-def _chosen(result: xr.Dataset, variable: str | None, *, over_scan: bool = False) -> str | None:
-    """The variable to draw, or None if the outlines over a scan say all."""
+def _choose_variable(
+    result: xr.Dataset, variable: str | None, *, over_scan: bool = False
+) -> str | None:
+    """Choose the variable to draw. Return None if only outlines are to be drawn over the scan."""
     names = [str(name) for name, each in result.items() if set(each.dims) == {DEPTH, LINE}]
     if not names:
         raise InputError("This result holds no map.")
@@ -202,16 +212,17 @@ def _list_class_maps(result: xr.Dataset) -> dict[str, Classes]:
 
 
 def _shared_geometry(
-    result: xr.Dataset, scan: xr.Dataset | None, yours: xr.DataArray | None
+    result: xr.Dataset, scan: xr.Dataset | None, user_outlines: xr.DataArray | None
 ) -> Geometry:
-    """The result's own, or else the scan's."""
+    """Check that all inputs share one grid, and return the geometry that has a scale."""
     geometry = Geometry.of(result)
-    for name, other in (("over", scan), ("outlines", yours)):
+    for name, other in (("over", scan), ("outlines", user_outlines)):
         shape = geometry.shape if other is None else (other.sizes[DEPTH], other.sizes[LINE])
         if shape != geometry.shape:
             raise InputError(
                 f"`{name}=` has {shape_text(shape)} samples, but what is drawn has "
-                f"{shape_text(geometry.shape)}. Give both on one grid."
+                f"{shape_text(geometry.shape)}.",
+                "Give both on one grid.",
             )
     return geometry if scan is None or geometry.proportioned else Geometry.of(scan)
 
@@ -238,7 +249,7 @@ def _draw_map(
     style: FigureStyle,
     alpha: float | None,
 ) -> tuple[AxesImage, Scale]:
-    """With an `alpha` the map lies over a scan, which shows where it is missing or empty."""
+    """Draw one map. With an `alpha`, a scan shows through it and wherever it has no value."""
     values, scale = maps.coloured(result.transpose(..., DEPTH, LINE), name)
     if result[name].dtype.kind in "biu":
         scale = replace(scale, nearest=True)
@@ -264,12 +275,12 @@ def _draw_classes(
 
 
 def _draw_outlines(
-    drawing: Drawing, axes: Axes, result: xr.Dataset, yours: xr.DataArray | None
+    drawing: Drawing, axes: Axes, result: xr.Dataset, user_outlines: xr.DataArray | None
 ) -> None:
     outputs = maps.describe_masks(result)
     masks = [(result[name].values, each.outline) for name, each in outputs.items() if each.outline]
-    if yours is not None:
-        masks.append((np.nan_to_num(yours.values), _YOURS))
+    if user_outlines is not None:
+        masks.append((np.nan_to_num(user_outlines.values), _USER_OUTLINE))
     for labels, colour in masks:
         for label in np.unique(labels[labels != 0]):
             drawing.outline(axes, labels == label, colour)

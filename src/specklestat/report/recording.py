@@ -1,4 +1,4 @@
-"""Running an analysis over a recording one frame at a time, and what its report always says."""
+"""Analysing a recording into a folder one frame at a time, and the parts that every report has."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -18,10 +18,10 @@ from specklestat.engine.runner import Outcome
 from specklestat.report import facts, methods
 from specklestat.report.document import Report
 
-Progress = Callable[[int, int], object]  # frames done, and in all
+Progress = Callable[[int, int], object]  # It receives the number done, and the total.
 MAPS = "maps.nc"
 _MOST_REASONS = 5
-_UNCORRELATED = 1.6  # a resolution cell smaller than this on both axes
+_UNCORRELATED = 1.6  # Samples are nearly independent if the cell is smaller on both axes.
 
 
 def silent(done: int, total: int) -> None:
@@ -30,24 +30,27 @@ def silent(done: int, total: int) -> None:
 
 @dataclass
 class Recording:
-    """A scan being analysed into a folder. Its first usable frame is kept for the figures."""
+    """A scan that is being analysed into a folder.
+
+    Its first usable frame is kept for the figures.
+    """
 
     frames: Frames
     folder: Path
     progress: Progress = silent
-    watch: Callable[[Frame, Fields], None] | None = None  # also gets each frame's maps
+    watch: Callable[[Frame, Fields], None] | None = None  # It also receives each frame's maps.
     roi: Roi = field(default_factory=Roi)
 
     @property
     def scan(self) -> xr.DataArray:
-        """The scan that the frames are of."""
+        """The scan that the frames belong to."""
         assert self.frames.scan is not None
         return self.frames.scan
 
     def stream(self, analysis: Analysis, name: str) -> Iterator[Outcome[Fields]]:
         """Analyse each frame and write its maps to the file `name`."""
         self.analysis = analysis
-        self.skipped: Counter[str] = Counter()  # frames, by their reason
+        self.skipped: Counter[str] = Counter()  # The frames without a result, by their reason.
         self.progress(0, len(self.frames))
         for outcome in streamed(self.frames, analysis, self.folder / name):
             if outcome.found is None:
@@ -58,7 +61,7 @@ class Recording:
             self.progress(outcome.frame.position + 1, len(self.frames))
 
     def maps(self, analysis: Analysis) -> Iterator[Outcome[Fields]]:
-        """`stream` for an analysis of the speckle, whose samples are counted for the report."""
+        """Do as `stream` does, and also count the samples that the speckle statistics used."""
         self.used = self.no_echo = 0
         for outcome in self.stream(analysis, MAPS):
             if outcome.found is not None:
@@ -73,14 +76,14 @@ class Recording:
         self.shown, self.result = frame, self.frames.dataset(self.analysis, fields)
 
     def titled(self, title: str) -> str:
-        """A panel's title, which says if the data are simulated or the frame is one of many."""
+        """Return a panel's title, which says if the data are simulated and which frame it shows."""
         notes = ["simulated"] if self.frames.facts.simulated else []
         if self.frames.stacked:
             notes.append(f"frame {self.shown.number}")
         return f"{title} ({', '.join(notes)})" if notes else title
 
     def report(self, subject: str) -> Report:
-        """A report that opens with whatever a reader must know first."""
+        """Start a report with whatever a reader must know first."""
         report = facts.opening(subject, self.scan)
         for reason, count in self.skipped.most_common(_MOST_REASONS):
             report.warning(f"Frames without a result: {count}. {reason}")
@@ -88,7 +91,7 @@ class Recording:
         return report
 
     def describe_roi(self, report: Report) -> None:
-        """Say what was measured, if we chose it."""
+        """Say which region was measured, if it was found automatically."""
         if self.roi.name:
             what = list_named_regions()[self.roi.name].description
             report.text(f"The region is {what}. A network found it: check it in the figure.")

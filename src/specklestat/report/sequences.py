@@ -1,4 +1,4 @@
-"""What a report keeps of each frame of a recording: a small picture, and two cuts through it."""
+"""What a report shows of a recording: a small image of each frame, and cuts through a volume."""
 
 import base64
 import io
@@ -25,8 +25,8 @@ from specklestat.report.greys import DYNAMIC_RANGE, ECHO, GreyScale, grey_scale
 from specklestat.report.panels import MISSING, fitted, norm_of
 from specklestat.signal.conversion import Raster
 
-_MOST_PAGES = 300  # of about 25 kB each
-_SIDE = 380  # pixels
+_MOST_PAGES = 300  # Each takes about 25 kB.
+_SIDE = 380  # In pixels.
 _QUALITY = 75
 
 
@@ -37,20 +37,20 @@ class _Axis(NamedTuple):
 
 
 def jpeg(picture: Array, quality: int = _QUALITY) -> str:
-    """A picture of levels from 0 to 255, as a JPEG in base 64."""
+    """Encode an image with levels from 0 to 255 as a JPEG in Base64."""
     Image.fromarray(picture.astype(np.uint8)).save(buffer := io.BytesIO(), "JPEG", quality=quality)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
 class Overview:
-    """Gathers a map from each frame for the slider and, in a volume, for three cuts.
+    """A collector of one map from each frame, for the report's slider and a volume's three cuts.
 
-    Without a scale, the map is itself an echo or a picture, as the frames are.
+    Without a colour scale, the map is itself an envelope or a B-mode image, like the frames.
     """
 
     def __init__(self, frames: Frames, scale: Scale | None, *, volume: bool = False) -> None:
         self.frames, self.is_echo = frames, scale is None
-        self.stepper = _Stepper(frames, scale or ECHO)
+        self.slider = _SliderPages(frames, scale or ECHO)
         self.views = _OrthogonalViews(frames, scale or ECHO) if volume else None
 
     @cached_property
@@ -58,29 +58,29 @@ class Overview:
         return grey_scale(self.frames)
 
     def _levels(self, echo: Array) -> Array:
-        """An envelope or a picture in the range of `ECHO`."""
+        """Convert an envelope or an image to the range of the scale `ECHO`."""
         return DYNAMIC_RANGE * (self._grey_scale(echo) - 1)
 
     def add(self, frame: Frame, values: Array, zone: Array | None = None) -> None:
-        """Keep what is needed of this frame, with the outline of any zone."""
-        if not self.frames.stacked or (frame.position % self.stepper.stride and not self.views):
+        """Keep what the report needs of this frame, with the outline of any zone."""
+        if not self.frames.stacked or (frame.position % self.slider.stride and not self.views):
             return
         echo = frame.amplitude
         both = np.array([self._levels(echo), self._levels(values) if self.is_echo else values])
-        self.stepper.add(frame, both, zone)
+        self.slider.add(frame, both, zone)
         if self.views:
             self.views.add(frame, both)
 
     def describe(self, report: Report) -> None:
-        """Add them to the report of a stack."""
+        """Add the slider and the cuts to the report of a stack."""
         if self.views and self.frames.stacked:
             caption = "Three cuts through the middle of the volume."
             report.figure(self.views.figure(), caption, name="volume")
-        self.stepper.describe(report)
+        self.slider.describe(report)
 
 
-class _Stepper:
-    """Each frame's B-mode beside its map, on scales that all share, under a slider."""
+class _SliderPages:
+    """The pages of the slider. Each shows a frame's B-mode beside its map, on shared scales."""
 
     def __init__(self, frames: Frames, scale: Scale) -> None:
         self.frames, self.scale, self.is_echo = frames, scale, scale is ECHO
@@ -91,11 +91,11 @@ class _Stepper:
     def add(self, frame: Frame, both: Array, zone: Array | None) -> None:
         if frame.position % self.stride:
             return
-        self.scale = _with_limits(self.scale, both[1])
-        levels, values = map(self._small, both)
-        panels = [_coloured(levels, ECHO), _coloured(values, self.scale)]
+        self.scale = _set_limits(self.scale, both[1])
+        levels, values = map(self._shrink, both)
+        panels = [_apply_colours(levels, ECHO), _apply_colours(values, self.scale)]
         if zone is not None:
-            inside = self._small(zone.astype(np.float32)) > 0.5
+            inside = self._shrink(zone.astype(np.float32)) > 0.5
             border = inside & ~ndimage.binary_erosion(inside, iterations=2)
             for panel in panels:
                 panel[border] = colors.to_rgb(OUTLINE)
@@ -103,7 +103,7 @@ class _Stepper:
         caption = f"Frame {frame.number}" + (f", at {frame.number / rate:.2f} s" if rate else "")
         self.pages.append({"picture": jpeg(255 * np.hstack(panels)), "caption": caption})
 
-    def _small(self, values: Array) -> Array:
+    def _shrink(self, values: Array) -> Array:
         if self.raster:
             return self.raster.convert(values)
         return values[np.ix_(*(np.linspace(0, n - 1, _SIDE).astype(int) for n in values.shape))]
@@ -125,7 +125,7 @@ class _Stepper:
 
 
 class _OrthogonalViews:
-    """Three cuts through the middle of a volume, of its B-mode and of a map."""
+    """Three orthogonal cuts through the middle of a volume, of its B-mode and of a map."""
 
     def __init__(self, frames: Frames, scale: Scale) -> None:
         self.frames, self.scale = frames, scale
@@ -144,7 +144,7 @@ class _OrthogonalViews:
             self.slice, self.number = both, frame.number
 
     def figure(self) -> Figure:
-        """B-mode above and the map below, in true proportions along the axes that have a scale."""
+        """Draw the B-mode above the map, in true proportions along the axes that have a scale."""
         geometry, step = self.frames.geometry, self.frames.facts.frame_spacing
         rows, columns = geometry.shape
         depths = geometry.depths([-0.5, rows - 0.5])
@@ -163,7 +163,7 @@ class _OrthogonalViews:
             (f"Across the frames, at {depth}", self.at_depth, across, sweep),
         )
         figure, axes = chart(3, 2, (4.0, 3.6))
-        scale = _with_limits(self.scale, self.slice[1])
+        scale = _set_limits(self.scale, self.slice[1])
         for row, own in enumerate((ECHO, scale)):
             for each, (title, both, x, y) in zip(axes[3 * row :], views, strict=False):
                 image = each.imshow(
@@ -178,8 +178,8 @@ class _OrthogonalViews:
         return figure
 
 
-def _with_limits(scale: Scale, values: Array) -> Scale:
-    """A scale that fits these values, and has no open limit."""
+def _set_limits(scale: Scale, values: Array) -> Scale:
+    """Return a scale that fits these values, and whose limits are both set."""
     scale = fitted(scale, values)
     if None not in (scale.low, scale.high):
         return scale
@@ -192,18 +192,18 @@ def _with_limits(scale: Scale, values: Array) -> Scale:
     )
 
 
-def _coloured(values: Array, scale: Scale) -> Array:
+def _apply_colours(values: Array, scale: Scale) -> Array:
     colours = matplotlib.colormaps[scale.colours].with_extremes(bad=MISSING)
     return np.asarray(colours(norm_of(scale)(np.ma.masked_invalid(values))))[..., :3]
 
 
-_THUMBNAIL = 112  # pixels a side
-_THUMBNAIL_DECADES = 3  # of amplitude, from black to white
+_THUMBNAIL = 112  # The side, in pixels.
+_THUMBNAIL_DECADES = 3  # The decades of amplitude from black to white.
 _PURPLE_TINT, _GREEN = (70, 30, 100), (25, 230, 90)
 
 
 def draw_thumbnail(amplitude: Array, no_echo: Array | None, regions: Array | None) -> str:
-    """A small B-mode in samples and lines: purple where there is no echo, regions in green."""
+    """Draw a small B-mode in samples and lines. Regions are green, and no echo is purple."""
     picks = np.ix_(*(np.linspace(0, n - 1, _THUMBNAIL).astype(int) for n in amplitude.shape))
     small = np.nan_to_num(amplitude[picks])
     white = np.quantile(small, 0.999) or 1

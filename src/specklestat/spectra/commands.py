@@ -21,10 +21,10 @@ from specklestat.toolkit.options import (
     Reading,
     RoiOption,
     ScanFile,
+    echo_table,
     mask_of,
     option,
 )
-from specklestat.toolkit.printing import echo_table
 
 Spectral = Annotated[Given, Group(SpectralSettings.options, "Attenuation and backscatter")]
 

@@ -12,8 +12,7 @@ import pandas as pd
 
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.inputs import note_input, noting_inputs
-from specklestat.core.paths import expanded
+from specklestat.core.paths import expanded, note_input, noting_inputs
 from specklestat.core.settings import Given
 from specklestat.engine.folder import REPORT, SCRATCH, StudyIdentity, output_folder
 from specklestat.io.manifest import Entry, read_manifest

@@ -1,4 +1,4 @@
-"""Asking before a window closes on work that is not saved."""
+"""Guards against losing unsaved work: when the window closes, and when napari would crash."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import napari
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
-from qtpy.QtWidgets import QMainWindow, QMessageBox
+from qtpy.QtWidgets import QMainWindow, QMessageBox, QOpenGLWidget, QWidget
 
 from specklestat.core.errors import InputError
 from specklestat.toolkit.widgets import layer_saving, layers
@@ -24,7 +24,7 @@ class _Unsaved(NamedTuple):
 
 
 class CloseGuard(QObject):
-    """It belongs to the window, and so keeps watch even after the panel was removed."""
+    """The question before closing. It belongs to the window, so it works even without the panel."""
 
     def __init__(self, window: QMainWindow, viewer: napari.Viewer) -> None:
         super().__init__(window)
@@ -38,7 +38,7 @@ class CloseGuard(QObject):
         event.ignore()
         self._agreed = self._ask(unsaved)
         if self._agreed:
-            QTimer.singleShot(0, self._window.close)  # anew, or napari would ask a second time
+            QTimer.singleShot(0, self._window.close)  # Otherwise napari would ask again.
         return True
 
     def _unsaved(self) -> list[_Unsaved]:
@@ -85,3 +85,17 @@ class CloseGuard(QObject):
         box = QMessageBox(QMessageBox.Icon.Warning, "Save your work", text, buttons, self._window)
         box.setTextFormat(Qt.TextFormat.PlainText)
         return box.exec()
+
+
+def guard_removals(viewer: napari.Viewer, window: QWidget) -> None:
+    """Make the canvas's OpenGL context the current one whenever a layer is about to be removed.
+
+    napari 0.10 deletes the layer's buffers in whichever context Qt used last, which is that of the
+    window. Its next drawing can then crash the process, and any unsaved labels would be lost.
+    """
+
+    def make_current(_: object) -> None:
+        for canvas in window.findChildren(QOpenGLWidget):
+            canvas.makeCurrent()
+
+    viewer.layers.events.removing.connect(make_current)

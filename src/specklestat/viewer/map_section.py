@@ -21,7 +21,7 @@ def load_map_methods() -> dict[str, MapMethod]:
 
 
 class MapSection(MethodSection):
-    """Keeps the chosen map in view."""
+    """The tab that keeps the chosen map in view."""
 
     roles = layers.MAP, layers.REFLECTORS
 
@@ -67,7 +67,7 @@ class MapSection(MethodSection):
         if has_reflectors or ("reflector" in result and self.layers(layers.REFLECTORS)):
             new.append(layers.reflector_layer(opened, result))
         if has_reflectors:
-            notes += "Pink marks lone reflectors, which were left out. "
+            notes += "Pink marks isolated reflectors, which were left out. "
         self.replace_layers(opened, new)
         self.layers(layers.MAP)[0].colorbar.visible = True
         self.status.setText(notes + "Where there is no estimate, the map is blank.")

@@ -13,20 +13,18 @@ from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
 from specklestat.toolkit.widgets.stage import Stage
-from specklestat.viewer.close_guard import CloseGuard
-from specklestat.viewer.labels_section import LabelsSection
+from specklestat.viewer.close_guard import CloseGuard, guard_removals
+from specklestat.viewer.file_sections import LabelsSection, ScanSection
 from specklestat.viewer.map_section import MapSection
-from specklestat.viewer.opengl import guard_removals
 from specklestat.viewer.region_section import RegionSection
-from specklestat.viewer.scan_section import ScanSection
 
-_SETTLING = 40  # ms after the last change
-_BRUSH = 0.04  # of the frame's width
-_OUTLINE = 2  # pixels
+_SETTLING = 40  # The panel refreshes this many ms after the last change.
+_BRUSH = 0.04  # The brush size, as a share of the frame's width.
+_OUTLINE = 2  # In pixels.
 
 
 class Panel(QWidget):
-    """Follows the viewer's selected layer and its frame slider."""
+    """The panel of all sections. It follows the selected layer and the frame slider."""
 
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__()
@@ -54,7 +52,10 @@ class Panel(QWidget):
         return self._tools_by_title[title]
 
     def _lay_out(self) -> None:
-        """Opening and saving stay at the top, in sight on the smallest screen."""
+        """Arrange the sections.
+
+        Opening and saving stay at the top, where a small screen shows them.
+        """
         self.setMinimumWidth(390)
         self.tabs = QTabWidget()
         self.tabs.setMinimumHeight(130)

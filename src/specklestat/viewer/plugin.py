@@ -14,11 +14,11 @@ from specklestat.viewer import stored_results
 
 
 def reader(path: str | list[str]) -> Callable[[Any], list[layers.LayerData]] | None:
-    """napari's hook: the function that opens a file."""
-    return None if isinstance(path, list) or Path(path).is_dir() else _dropped
+    """Return the function that opens a file. napari calls this hook for a dropped file."""
+    return None if isinstance(path, list) or Path(path).is_dir() else _open_dropped
 
 
-def _dropped(path: str) -> list[layers.LayerData]:
+def _open_dropped(path: str) -> list[layers.LayerData]:
     viewer = napari.current_viewer()
     found = file_layers(Path(path), layers.open_scans(viewer) if viewer else [])
     if viewer:
@@ -28,7 +28,7 @@ def _dropped(path: str) -> list[layers.LayerData]:
 
 
 def file_layers(path: Path, scans: list[OpenScan], **reading: Any) -> list[layers.LayerData]:
-    """The layers of a scan, or of a result that may belong to one of these scans."""
+    """Create the layers of a scan, or of a result that may belong to one of these scans."""
     if stored_results.is_result(path):
         return stored_results.result_layers(path, scans)
     return layers.scan_layers(OpenScan(read(path, **reading), path.expanduser().resolve()))

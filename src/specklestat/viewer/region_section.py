@@ -22,7 +22,7 @@ from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
 
-_WIDEST = 3.2  # RMS amplitudes, which leaves the legend room beside the curves
+_WIDEST = 3.2  # In RMS amplitudes. It leaves room for the legend beside the curves.
 
 
 _DISTRIBUTIONS = ("rayleigh", "nakagami", "gamma", "homodyned-k")
@@ -54,14 +54,14 @@ def measure_region(opened: OpenScan, position: int, inside: Array) -> PaintedReg
 
 
 class RegionSection(Section):
-    """Measures the label that is being painted."""
+    """The section that measures the label that is being painted."""
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__("Region", viewer, status_lines=3)
         self.canvas = FigureCanvasQTAgg(Figure((3.2, 1.6)))
         self.canvas.setMinimumHeight(120)
         self.canvas.setMaximumHeight(240)
-        self.canvas.setToolTip("Amplitudes over their local RMS, and the laws that fit them.")
+        self.canvas.setToolTip("Amplitudes over their local RMS, and the fitted distributions.")
         self.axes = self.canvas.figure.add_axes((0.03, 0.17, 0.94, 0.8))
         self.form.addRow(self.canvas)
         self.region: PaintedRegion | None = None
@@ -79,7 +79,7 @@ class RegionSection(Section):
                 stack = layer.data if layer.metadata["role"] == layers.REGIONS else None
                 title = _title(opened, layer, position)
                 self.run(
-                    lambda: _measured(opened, position, inside, stack, label),
+                    lambda: _measure_with_size(opened, position, inside, stack, label),
                     lambda found: self._show(title, *found),
                 )
                 return
@@ -139,10 +139,10 @@ def _title(opened: OpenScan, layer: Any, position: int) -> str:
     return ", ".join(parts)
 
 
-def _measured(
+def _measure_with_size(
     opened: OpenScan, position: int, inside: Array, stack: Array | None, label: int
 ) -> tuple[str, PaintedRegion | InputError]:
-    """A region's size in words, and its statistics or why it has none, as in a picture."""
+    """Return a region's size in words, and its statistics or the reason why it has none."""
     area = opened.area(inside)
     size = f"area {area:,.2f}\u00a0mm\u00b2"
     if not opened.grid.geometry.calibrated:

@@ -19,11 +19,11 @@ from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count
 from specklestat.toolkit.widgets import layer_saving, layers
 from specklestat.toolkit.widgets.open_scan import OpenScan, SavedResult, given_facts
 
-_NAME_START = 5  # letters that tell a tissue: "calci" is calcium or calcified
+_NAME_START = 5  # Names match by this many letters, so "calcium" matches "calcified".
 
 
 def mask_layer(opened: OpenScan, path: Path, *, selected_role: str | None) -> layers.LayerData:
-    """Any mask that ``--roi`` takes. Tissue labels are told from regions."""
+    """Create the layer of any mask that ``--roi`` takes."""
     regions = read_regions(path, opened.scan)
     role = _recorded_role(path) or _likely_role(opened, regions, selected_role)
     layer = layers.labels_layer(opened, opened.shown_labels(regions.labels), role)
@@ -32,7 +32,7 @@ def mask_layer(opened: OpenScan, path: Path, *, selected_role: str | None) -> la
 
 
 def _recorded_role(path: Path) -> str | None:
-    """What a file that the viewer saved says of itself."""
+    """Return the role that the viewer recorded in a file that it saved."""
     if path.suffix.lower() != ".nc":
         return None
     with reading_errors(path), xr.open_dataset(path, engine="h5netcdf") as stored:
@@ -67,7 +67,7 @@ def is_result(path: Path) -> bool:
         with xr.open_dataset(path, engine="h5netcdf") as stored:
             return "format_version" in stored.attrs and _can_be_shown(stored)
     except (OSError, ValueError):
-        return False  # the reader of scans says what is wrong with it
+        return False  # The reader of scans will say what is wrong with it.
 
 
 def _can_be_shown(result: xr.Dataset) -> bool:
@@ -82,7 +82,9 @@ def result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerDat
     """
     result, scans = load(path), list(scans)
     if not _can_be_shown(result):
-        raise InputError(f"{path.name} holds no maps or labels. If it is a scan, open it as one.")
+        raise InputError(
+            f"{path.name} holds no maps or labels.", "If it is a scan, open it as one."
+        )
     source = Acquisition.of(result).file
     beside = _file_beside(path, source) if source else None
     # Studies often give every subject's scan the same name.
@@ -91,22 +93,22 @@ def result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerDat
     found = []
     if opened is None:
         if beside is None:
-            raise InputError(f"{path.name} belongs to {source or 'a scan'}. Open that first.")
-        opened = OpenScan(_read_as_then(beside, result), beside)
+            raise InputError(f"{path.name} belongs to {source or 'a scan'}.", "Open that first.")
+        opened = OpenScan(_read_as_recorded(beside, result), beside)
         found = layers.scan_layers(opened)
-    result = _on_scan(result, opened, path.name)
+    result = _match_frames(result, opened, path.name)
     opened.saved.append(SavedResult(f"{path.resolve().parent.name}/{path.name}", result))
     for name, role in _assign_roles(path, opened, result).items():
         if result[name].dtype.kind in "biu" and result[name].any():
             labels = opened.shown_labels(result[name].values.astype(np.uint16))
             found.append(layer_saving.as_saved(layers.labels_layer(opened, labels, role)))
     if not found:
-        found = [_first_picture(opened, result, path.name)]
+        found = [_first_layer(opened, result, path.name)]
     return found
 
 
-def _first_picture(opened: OpenScan, result: xr.Dataset, name: str) -> layers.LayerData:
-    """A layer that brings the scan forward, after which the panel takes over."""
+def _first_layer(opened: OpenScan, result: xr.Dataset, name: str) -> layers.LayerData:
+    """Create a layer that brings the scan to the front. The panel then shows the rest."""
     if filtered := _list_filtered_scans(result):
         return layers.filtered_layer(opened, result[filtered[0]])
     if not (maps := layers.variables(result)):
@@ -143,31 +145,31 @@ def _file_beside(result: Path, name: str) -> Path | None:
     return next((each.resolve() for each in places if each.exists() and each != result), None)
 
 
-def _read_as_then(file: Path, result: xr.Dataset) -> xr.DataArray:
+def _read_as_recorded(file: Path, result: xr.Dataset) -> xr.DataArray:
     known = Acquisition.of(result)
     facts: dict[str, Any] = given_facts(known)
-    if known.geometry == "ivus":  # the IVUS commands assume it unasked
+    if known.geometry == "ivus":  # The IVUS commands assume this geometry.
         facts["geometry"] = "ivus"
-    if known.processed or known.approximate:  # its kind is then that of the result
+    if known.processed or known.approximate:  # The recorded kind is then the result's.
         facts.pop("kind", None)
     frames = result[FRAME].values.tolist() if FRAME in result.coords else None
     return read(file, variable=known.variable, axes=known.axes or None, frames=frames, **facts)
 
 
-def _on_scan(result: xr.Dataset, opened: OpenScan, name: str) -> xr.Dataset:
-    """The result's frames, matched to the scan's by their numbers."""
+def _match_frames(result: xr.Dataset, opened: OpenScan, name: str) -> xr.Dataset:
+    """Select the result's frames that match the scan's, by their numbers."""
     scan, shape = opened.scan, (result.sizes.get(DEPTH, 0), result.sizes.get(LINE, 0))
     if shape != scan.shape[-2:]:
         raise InputError(
-            f"{name} is {shape_text(shape)}, but {opened.name} is {shape_text(scan.shape[-2:])}. "
-            "Open the scan as it was read for that result."
+            f"{name} is {shape_text(shape)}, but {opened.name} is {shape_text(scan.shape[-2:])}.",
+            "Open the scan as it was read for that result.",
         )
     if FRAME not in result.coords:
         return result
     made, shown = np.ravel(result[FRAME]), np.ravel(scan.coords.get(FRAME, 0))
     if not np.isin(shown, made).all():
         chosen = made[0] if frame_count(result) == 1 else f"{made[0]}:{made[-1] + 1}"
-        raise InputError(f"{name} holds only some of the frames. Give `frames={chosen}`.")
+        raise InputError(f"{name} holds only some of the frames.", f"Give `frames={chosen}`.")
     if FRAME not in result.dims:
         return result
     return result.sel({FRAME: shown if FRAME in scan.dims else shown[0]})

@@ -11,23 +11,27 @@ from specklestat.signal.conversion import DRAWING_SIZE, Raster
 
 
 class DisplayGrid:
-    """A sector or an IVUS frame is scan-converted. A rectangle keeps its samples, stretched."""
+    """The pixels on which a scan is shown.
+
+    A sector or an IVUS frame is scan-converted. A rectangular scan keeps its samples, and is
+    stretched.
+    """
 
     def __init__(self, geometry: Geometry, frame_thickness: float | None = None) -> None:
         self.geometry = geometry
-        self.frame_thickness = frame_thickness if geometry.calibrated else None  # in mm
-        self.frame_step = self.frame_thickness or 1.0  # on the slider
+        self.frame_thickness = frame_thickness if geometry.calibrated else None  # In mm.
+        self.frame_step = self.frame_thickness or 1.0  # The slider's step.
         curved = geometry.proportioned and geometry.name != "linear"
         self.raster = Raster(geometry, DRAWING_SIZE) if curved else None
         self.shape = self.raster.shape if self.raster else geometry.shape
 
     def placement(self, dimensions: int) -> dict[str, Any]:
-        """Where a layer with so many dimensions lies, as napari takes it."""
+        """Return the options that place a layer with this many dimensions in napari."""
         geometry, (rows, columns) = self.geometry, self.shape
         scale, origin = (1.0, rows / columns), (0.0, 0.0)
         if self.raster:
             scale, origin = (self.raster.pixel,) * 2, (self.raster.z[0], self.raster.x[0])
-        elif geometry.square:  # its pixels are counted from the corner, as in the reports
+        elif geometry.square:  # Its pixels count from the corner, as in the reports.
             scale = 1.0, geometry.line_step or 1.0
         elif geometry.proportioned:
             x, z = geometry.positions(0, 0)
@@ -41,13 +45,13 @@ class DisplayGrid:
         }
 
     def picture(self, grey: Array) -> Array:
-        """A frame's 8-bit grey levels on this grid, black outside the scan."""
+        """Convert a frame's 8-bit grey levels to this grid. Outside the scan they are black."""
         if self.raster is None:
             return grey
         return np.nan_to_num(self.shown(grey.astype(np.float32))).round().astype(np.uint8)
 
     def shown(self, values: Array) -> Array:
-        """A frame's map or labels on this grid. Outside the scan, they are NaN or 0."""
+        """Convert a frame's map or labels to this grid. Outside the scan they are NaN or 0."""
         if self.raster is None:
             return values
         if values.dtype.kind == "f":
@@ -56,14 +60,14 @@ class DisplayGrid:
         return np.concatenate([outside, values.ravel()]).take(self._sample_of_pixel)
 
     def sampled(self, labels: Array) -> Array:
-        """Painted labels, of one frame or of all, on the scan's own grid."""
+        """Convert painted labels, of one frame or of all, to the scan's own grid."""
         if self.raster is None:
             return np.array(labels)
         return labels.reshape(*labels.shape[:-2], -1).take(self._pixel_of_sample, axis=-1)
 
     @cached_property
     def _sample_of_pixel(self) -> Array:
-        """Counted from 1, with 0 outside the scan. Finding it takes far longer than using it."""
+        """The index of each pixel's sample, from 1, with 0 outside the scan. It is slow to find."""
         assert self.raster is not None
         return self.raster.labels(1 + _numbered(self.geometry.shape))
 
@@ -73,7 +77,7 @@ class DisplayGrid:
         return self.raster.to_samples(_numbered(self.shape))
 
     def samples_at(self, points: list[Array]) -> Array:
-        """The nearest (sample, line) to each (row, column) of this grid."""
+        """Return the nearest (sample, line) to each (row, column) of this grid."""
         places = np.array(points, float)
         if self.raster:
             z, x = (places * self.raster.pixel + (self.raster.z[0], self.raster.x[0])).T

@@ -10,7 +10,7 @@ from specklestat.core.arrays import Array
 from specklestat.io.masks import write_mask
 from specklestat.toolkit.widgets import layers
 
-_SAVED = "checksum when saved"  # a key of a layer's metadata
+_SAVED = "checksum when saved"  # A key of a layer's metadata.
 
 
 def _checksum(labels: Array) -> int:
@@ -18,7 +18,7 @@ def _checksum(labels: Array) -> int:
 
 
 def as_saved(layer: layers.LayerData) -> layers.LayerData:
-    """Mark labels that came from a file, and so are safe until they are edited."""
+    """Mark labels that came from a file. They count as saved until they are edited."""
     labels, options, _ = layer
     options["metadata"][_SAVED] = _checksum(labels)
     return layer
@@ -34,7 +34,7 @@ def is_unsaved(layer: Any) -> bool:
 
 
 def file_name(layer: Any) -> str:
-    """The name to suggest."""
+    """Return the file name to suggest for a layer."""
     scan = Path(layer.metadata[layers.OWNER].name).stem
     return f"{scan} {layer.metadata['role']}.nc".replace(" ", "-")
 

@@ -19,10 +19,11 @@ from specklestat.report.panels import REFLECTOR, fitted, norm_of
 from specklestat.scan.model import FRAME, frame_at
 from specklestat.toolkit.widgets.open_scan import OpenScan
 
-OWNER = "specklestat"  # the key of a layer's metadata that holds its scan
-NAMES = "names"  # the one that holds its labels' names
-BEHIND = "hidden behind another scan"  # the one that marks it to be shown again
-_LOOK = "name and limits as given"  # and the one that tells our colours from the user's
+# The keys of a layer's metadata.
+OWNER = "specklestat"  # Its scan.
+NAMES = "names"  # The names of its labels.
+BEHIND = "hidden behind another scan"  # It is shown again when its scan comes to the front.
+_LOOK = "name and limits as given"  # It tells our colours from those that the user chose.
 # The roles of the layers that belong to no subject. A filtered scan is shown over its B-mode.
 BMODE, FILTERED, MAP, REFLECTORS, REGIONS = "bmode", "filtered", "map", "reflectors", "regions"
 LayerData = tuple[Any, dict[str, Any], str]
@@ -31,9 +32,9 @@ _REGION_LAYER = LabelLayer(
 )
 _OTHER_LAYER = LabelLayer(["#ffab00"])
 _NO_CLASS = "#8a6fa8"  # The colour of a label that is none of a layer's classes.
-_MOST_JUDGED = 10**6  # samples of a map that decide its colour limits
+_MOST_JUDGED = 10**6  # This many samples of a map decide its colour limits.
 _COLOUR_STEPS = 64
-_KEPT_BYTES = 500e6  # of a stack's frames, once drawn: a view across them needs every one
+_KEPT_BYTES = 500e6  # Drawn frames are cached, because a cut across a stack needs all of them.
 
 
 def list_label_kinds() -> dict[str, LabelLayer]:
@@ -49,7 +50,7 @@ def label_kind(role: str) -> LabelLayer:
 def layers_of(
     viewer: napari.Viewer, role: str | None = None, opened: OpenScan | None = None
 ) -> list[Any]:
-    """Our layers, the lowest first: all, or those of one role or one scan."""
+    """List our layers from the lowest up: all of them, or those of one role or one scan."""
     return [
         layer
         for layer in viewer.layers
@@ -60,14 +61,17 @@ def layers_of(
 
 
 def open_scans(viewer: napari.Viewer) -> list[OpenScan]:
-    """The scans that have layers: the selected one first, and then from the top."""
+    """List the scans that have layers.
+
+    The selected one is first, and the rest follow from the top.
+    """
     ours = layers_of(viewer)[::-1]
     selected = [layer for layer in ours if layer in viewer.layers.selection]
     return list(dict.fromkeys(layer.metadata[OWNER] for layer in selected + ours))
 
 
-def _drawn(draw: Callable[[int], Array], count: int | None) -> Any:
-    """A lone frame, or `count` frames that are each drawn when they are first looked at."""
+def _draw_lazily(draw: Callable[[int], Array], count: int | None) -> Any:
+    """Return a single frame, or a stack of `count` frames that are each drawn when first shown."""
     first = draw(0)
     if count is None:
         return first
@@ -81,30 +85,30 @@ def _drawn(draw: Callable[[int], Array], count: int | None) -> Any:
 
 
 def scan_layers(opened: OpenScan) -> list[LayerData]:
-    """The B-mode, read a frame at a time, and empty labels to paint."""
-    grey = _drawn(opened.bmode, opened.scan.sizes.get(FRAME))
+    """Create a scan's layers: its B-mode, which is read a frame at a time, and empty labels."""
+    grey = _draw_lazily(opened.bmode, opened.scan.sizes.get(FRAME))
     geometry = opened.grid.geometry.name
     painted = [
         REGIONS,
         *(role for role, kind in list_label_kinds().items() if kind.geometry == geometry),
     ]
     return [
-        _picture_layer(opened, grey, opened.name, BMODE),
+        _grey_layer(opened, grey, opened.name, BMODE),
         *(labels_layer(opened, opened.blank(), role) for role in painted),
     ]
 
 
 def filtered_layer(opened: OpenScan, filtered: xr.DataArray) -> LayerData:
-    """A filtered frame or stack, on the grey scale of the B-mode."""
+    """Create the layer of a filtered frame or stack, on the grey scale of the B-mode."""
 
     def draw(position: int) -> Array:
         return opened.grid.picture(opened.greys.of_detected(frame_at(filtered, position).values))
 
-    grey = _drawn(draw, filtered.sizes.get(FRAME))
-    return _picture_layer(opened, grey, str(filtered.name), FILTERED)
+    grey = _draw_lazily(draw, filtered.sizes.get(FRAME))
+    return _grey_layer(opened, grey, str(filtered.name), FILTERED)
 
 
-def _picture_layer(opened: OpenScan, grey: Array, name: str, role: str) -> LayerData:
+def _grey_layer(opened: OpenScan, grey: Array, name: str, role: str) -> LayerData:
     look = {"name": name, "contrast_limits": (0, 255), "interpolation2d": "linear"}
     return _image_layer(opened, grey, role, look)
 
@@ -116,14 +120,14 @@ def _image_layer(opened: OpenScan, values: Array, role: str, look: dict[str, Any
 
 
 def can_refill(layer: Any, new: LayerData) -> bool:
-    """Whether an image layer can show this in place of what it holds."""
+    """Whether an image layer can show this data in place of what it holds."""
     values, options, _ = new
     is_alike = all(layer.metadata[key] == options["metadata"][key] for key in (OWNER, "role"))
     return is_alike and layer.data.shape == values.shape
 
 
 def refill(layer: Any, new: LayerData) -> None:
-    """Show other values. Colours that the user chose stay while the map is the same quantity."""
+    """Show other values in a layer. The user's colours stay while it shows the same quantity."""
     layer.data, options, _ = new
     if layer.metadata[_LOOK] != (look := options["metadata"][_LOOK]):
         layer.metadata[_LOOK], layer.contrast_limits_range = look, options["contrast_limits"]
@@ -133,12 +137,12 @@ def refill(layer: Any, new: LayerData) -> None:
 
 
 def owned(opened: OpenScan, dimensions: int, role: str) -> dict[str, Any]:
-    """The options that place a layer on its scan, and mark it as ours."""
+    """Return the options that place a layer on its scan, and that mark it as ours."""
     return opened.grid.placement(dimensions) | {"metadata": {OWNER: opened, "role": role}}
 
 
 def labels_layer(opened: OpenScan, labels: Array, role: str) -> LayerData:
-    """Labels that can be painted, in the colours of their role."""
+    """Create a labels layer in the colours of its role."""
     kind = label_kind(role)
     opacity = 0.45 if kind.editable else 1.0
     options = {"name": role, "opacity": opacity, "colormap": _label_colours(role)}
@@ -156,7 +160,7 @@ def _label_colours(role: str) -> Any:
 
 
 def adopt(layer: Any, opened: OpenScan) -> None:
-    """Take labels that napari's own button made over a scan for regions of that scan."""
+    """Treat a labels layer that napari's own button made over a scan as that scan's regions."""
     place = opened.grid.placement(len(opened.shape))
     if OWNER in layer.metadata or layer.data.shape != opened.shape:
         return
@@ -166,24 +170,24 @@ def adopt(layer: Any, opened: OpenScan) -> None:
 
 
 def variables(result: xr.Dataset) -> list[str]:
-    """The maps of a result that can be shown, the chief one first."""
+    """List the maps of a result that can be shown, with the main one first."""
     return maps.drawable(result) or maps.list_probabilities(result)
 
 
-def _shown(opened: OpenScan, variable: xr.DataArray) -> Any:
-    """A variable of a result, for one frame or for all, on the viewer's grid."""
+def _convert_variable(opened: OpenScan, variable: xr.DataArray) -> Any:
+    """Convert a variable of a result, for one frame or for all, to the viewer's grid."""
 
     def draw(position: int) -> Array:
         values = frame_at(variable, position).values
-        kept = np.result_type(values, np.float32)  # omega may need double precision
+        kept = np.result_type(values, np.float32)  # Omega may need double precision.
         return opened.grid.shown(values.astype(kept)).astype(kept, copy=False)
 
-    return _drawn(draw, variable.sizes.get(FRAME))
+    return _draw_lazily(draw, variable.sizes.get(FRAME))
 
 
 def reflector_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
-    """The lone reflectors that a map left out."""
-    marks = _shown(opened, result["reflector"])
+    """Create the layer of the isolated reflectors that a map left out."""
+    marks = _convert_variable(opened, result["reflector"])
     paint = {
         "colors": colors.to_rgba_array([REFLECTOR] * 2, [0, 1]),
         "name": "specklestat reflectors",
@@ -193,9 +197,9 @@ def reflector_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
 
 
 def map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
-    """One map of a frame or of a stack, in its own units and in the colours of the reports."""
+    """Create the layer of one map, in its own units and in the colours of the reports."""
     sample = thinned(result[name].values.ravel(), _MOST_JUDGED)
-    title = result[name].attrs.get("long_name", name)  # results of format 1 have none
+    title = result[name].attrs.get("long_name", name)  # Results of format 1 have none.
     style = fitted(maps.scale_of(result, name), sample)
     norm: Any = norm_of(style)
     norm.autoscale_None(sample[np.isfinite(sample)] if np.isfinite(sample).any() else [1])
@@ -212,7 +216,7 @@ def map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
         "name": maps.title_of(result, title),
         "colormap": scale,
         "contrast_limits": (levels[0], levels[-1]),
-        "rendering": "minip" if name == "m" else "mip",  # in 3D, where lesions show by a low m
+        "rendering": "minip" if name == "m" else "mip",  # In 3D, lesions have a low m.
         "opacity": 0.6,
     }
-    return _image_layer(opened, _shown(opened, result[name]), MAP, look)
+    return _image_layer(opened, _convert_variable(opened, result[name]), MAP, look)

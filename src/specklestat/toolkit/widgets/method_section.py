@@ -28,9 +28,9 @@ NONE, SAVED = "none", "saved results"
 
 
 class MethodSection(Section):
-    """Computes the chosen method for the frame on the slider, or once for a whole volume."""
+    """A tab that computes the chosen method for the frame on the slider, or for a whole volume."""
 
-    roles: tuple[str, ...]  # of the layers that it shows
+    roles: tuple[str, ...]  # The roles of the layers that it shows.
 
     def __init__(self, title: str, viewer: napari.Viewer, methods: Sequence[str]) -> None:
         super().__init__(title, viewer, status_lines=4)
@@ -42,7 +42,7 @@ class MethodSection(Section):
         self.option_names = ["method", *self.controls]
         for name, control in self.controls.items():
             self.add(caption_of(name), control)
-            control.editingFinished.connect(self._entered)
+            control.editingFinished.connect(self._store_entries)
         self.add(self.volume)
         # Each method keeps its own entries, as a window that suits one may break another.
         self._entries: dict[str, Given] = defaultdict(dict)
@@ -57,11 +57,14 @@ class MethodSection(Section):
         self._next_turn.timeout.connect(self._refresh_if_in_front)
 
     def options_of(self, method: str) -> dict[str, Option]:
-        """The options that a method leaves to the user."""
+        """List the options that a method leaves to the user."""
         raise NotImplementedError
 
     def compute(self, opened: OpenScan, position: int | None, name: str, given: Given) -> Any:
-        """The result for one frame, or without a position for all. It runs in the background."""
+        """Compute the result for one frame, or for all if there is no position.
+
+        It runs in the background.
+        """
         raise NotImplementedError
 
     def can_draw(self, result: xr.Dataset) -> bool:
@@ -72,7 +75,7 @@ class MethodSection(Section):
         """Show a result's layers, and say what they are."""
         raise NotImplementedError
 
-    def _entered(self) -> None:
+    def _store_entries(self) -> None:
         texts = {name: control.text().strip() for name, control in self.controls.items()}
         self._entries[self._method] = {name: text for name, text in texts.items() if text}
         self.refresh()
@@ -89,7 +92,7 @@ class MethodSection(Section):
         options = self._options()
         for name, control in self.controls.items():
             control.setText(self._entries[self._method].get(name, ""))
-        # Only now, since hiding the control that has the focus enters every control's text.
+        # This comes second, because hiding the focused control stores the text of every control.
         for name, control in self.controls.items():
             self.form.setRowVisible(control, name in options)
             if each := options.get(name):
@@ -113,7 +116,7 @@ class MethodSection(Section):
         self.method.removeItem(self.method.findText(SAVED))
 
     def scan_changed(self) -> None:
-        """Its status follows the scan already."""
+        """Do nothing, because the status already follows the scan."""
 
     def follow_slider(self, _: object) -> None:
         """Follow the slider in the event loop's next turn.
@@ -123,11 +126,13 @@ class MethodSection(Section):
         self._next_turn.start()
 
     def _refresh_if_in_front(self) -> None:
-        if self._asked and self._asked[0] is self.opened:  # another scan awaits the panel
+        if (
+            self._asked and self._asked[0] is self.opened
+        ):  # For another scan, the panel refreshes later.
             self.refresh()
 
     def refresh(self, *_: object) -> None:
-        """Compute anew if the scan, the frame or a choice has changed."""
+        """Compute again if the scan, the frame or a choice has changed."""
         self._offer_saved(opened := self.opened)
         method, given = self._method, self._entries[self._method]
         saved = self._offered if method == SAVED else None
@@ -142,20 +147,22 @@ class MethodSection(Section):
             return
         self._asked, self._result = asked, None
         for layer in self._own_layers():
-            layer.visible = False  # it must not pass for the new frame's
+            layer.visible = False  # It must not be mistaken for the new frame's result.
             layer.metadata.pop(layers.BEHIND, None)
         self.task.forget()
         if method == NONE:
             self._remove_layers()
         if opened and saved:
-            self._arrived((opened, saved.result))
+            self._show_result((opened, saved.result))
         elif opened is None or method == NONE or (position is None and not pooled):
             self.status.clear()
         elif cuts_across:
             advice = "Tick Volume, or go" if can_pool else "Go"
             self.complain(InputError(f"This is made a frame at a time. {advice} back to frames."))
         else:
-            self.run(lambda: (opened, self.compute(opened, position, method, given)), self._arrived)
+            self.run(
+                lambda: (opened, self.compute(opened, position, method, given)), self._show_result
+            )
 
     def complain(self, error: Exception) -> None:
         """Show what went wrong, in place of the last result."""
@@ -166,7 +173,7 @@ class MethodSection(Section):
         if (opened := self.opened) and self._own_layers():
             self.replace_layers(opened, [])
 
-    def _arrived(self, found: tuple[OpenScan, xr.Dataset]) -> None:
+    def _show_result(self, found: tuple[OpenScan, xr.Dataset]) -> None:
         self._result = found
         self.draw(*found)
 
@@ -174,20 +181,22 @@ class MethodSection(Section):
         return [layer for role in self.roles for layer in self.layers(role)]
 
     def replace_layers(self, opened: OpenScan, new: Sequence[layers.LayerData]) -> None:
-        """Show these in place of the last ones."""
+        """Show these layers in place of the previous ones."""
         old = self._own_layers()
         if len(old) == len(new) and all(map(layers.can_refill, old, new)):
             for layer, data in zip(old, new, strict=True):
-                layers.refill(layer, data)  # napari takes half a second to add and remove one
+                layers.refill(layer, data)  # Adding and removing a layer is slow.
         else:
-            self._exchange(opened, old, new)
+            self._exchange_layers(opened, old, new)
 
-    def _exchange(self, opened: OpenScan, old: list[Any], new: Sequence[layers.LayerData]) -> None:
+    def _exchange_layers(
+        self, opened: OpenScan, old: list[Any], new: Sequence[layers.LayerData]
+    ) -> None:
         """Put new layers just over the B-mode, and keep the selection."""
         everything = self.viewer.layers
         selected = set(everything.selection) - set(old)
         opacities = {layer.metadata["role"]: layer.opacity for layer in old}
-        below = self._top_picture(opened)
+        below = self._top_grey_layer(opened)
         for data in new:
             shown = self.show_layer(data)
             shown.opacity = opacities.get(shown.metadata["role"], shown.opacity)
@@ -198,19 +207,19 @@ class MethodSection(Section):
         for layer in old:
             everything.remove(layer)
         for layer, (_, options, _) in zip(self._own_layers(), new, strict=False):
-            layer.name = options["name"]  # napari numbered it while the old one was there
+            layer.name = options["name"]  # napari numbered it to tell it from the old one.
 
-    def _top_picture(self, opened: OpenScan) -> Any:
-        pictures = [
+    def _top_grey_layer(self, opened: OpenScan) -> Any:
+        greys = [
             layer
             for role in (layers.BMODE, layers.FILTERED)
             for layer in layers.layers_of(self.viewer, role, opened)
             if role not in self.roles
         ]
-        return pictures[-1] if pictures else None
+        return greys[-1] if greys else None
 
     def origin_of(self, opened: OpenScan, result: xr.Dataset) -> str:
-        """The file that a result came from, and the frames that lack one."""
+        """Say which file a result came from, and how many frames have no result."""
         notes = [f"From {self._offered.name}."] if self._offered and self._method == SAVED else []
         if self._method != SAVED and FRAME in result.dims and not opened.grid.frame_thickness:
             notes.append("The distance between slices is unknown, so views across are unscaled.")

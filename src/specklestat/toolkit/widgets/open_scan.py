@@ -1,4 +1,7 @@
-"""A scan in the viewer, and what can be computed of it. Nothing here touches the window."""
+"""A scan that is open in the viewer, and the computations on it.
+
+Nothing here touches the window.
+"""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -29,14 +32,14 @@ VOLUME, VOLUME_CAPTION = "volume", "Volume: pool across the slices"
 
 
 def given_facts(known: Acquisition) -> Given:
-    """What the user said of a scan, as options for reading."""
+    """Return what the user stated about a scan, as options of `read`."""
     names = ("kind", "geometry", *QUANTITIES)
     return {name: getattr(known, name) for name in names if known.origin(name) == Origin.GIVEN}
 
 
 @dataclass(frozen=True)
 class _ReportingFrames(Frames):
-    """Frames that say how far an analysis has come."""
+    """Frames that report how far an analysis of them has come."""
 
     report: ShowProgress
 
@@ -69,7 +72,7 @@ class Editor(Protocol):
 
 
 class OpenScan:
-    """Arrays that come in or go out are on the viewer's grid."""
+    """A scan with its display grid. Masks and images that go in or out are on that grid."""
 
     def __init__(self, scan: xr.DataArray, path: Path | None = None) -> None:
         thickness = float(np.median(frame_thickness(scan))) if scan.ndim == 3 else np.nan
@@ -88,7 +91,7 @@ class OpenScan:
         self._cached: dict[Callable[..., Any], Callable[..., Any]] = {}
 
     def __deepcopy__(self, _: object) -> "OpenScan":
-        return self  # a duplicated layer belongs to the same scan
+        return self  # A duplicated layer belongs to the same scan.
 
     @cached_property
     def frames(self) -> Frames:
@@ -101,15 +104,15 @@ class OpenScan:
         return FRAME in self.scan.dims
 
     def frame_number(self, position: int) -> int:
-        """The number that a frame of the stack has in its recording."""
+        """Return the number that a frame of the stack has in its recording."""
         return int(self.scan[FRAME][position])
 
     def bmode(self, position: int) -> Array:
-        """One frame in grey levels."""
+        """Return one frame in grey levels."""
         return self.grid.picture(self.greys.of_frame(frame_at(self.scan, position).values))
 
     def blank(self) -> Array:
-        """Labels with nothing painted. Frames take memory only once they are painted."""
+        """Create empty labels. A frame takes memory only once it is painted."""
         return np.zeros(self.shape, np.uint16)
 
     def analyse(
@@ -127,12 +130,12 @@ class OpenScan:
         return self._cached[function](*arguments)
 
     def area(self, inside: Array) -> float:
-        """Of a painted region: in square mm, or in samples if the scale is unknown."""
+        """Measure a painted region in square mm, or in samples if the scale is unknown."""
         geometry, counts = self.grid.geometry, self.grid.sampled(inside).sum(axis=1)
         return float(counts @ geometry.sample_areas() if geometry.calibrated else counts.sum())
 
     def shown_labels(self, labels: Array) -> Array:
-        """Labels of the scan's own grid, for every frame or for each, as they are painted."""
+        """Convert labels, for all frames or for each, from the scan's grid to the display grid."""
         shown = self.blank()
         for position, frame in enumerate(shown.reshape(-1, *self.grid.shape)):
             if mask_at(labels, position).any():

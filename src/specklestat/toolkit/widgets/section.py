@@ -1,4 +1,4 @@
-"""What the parts of the panel share."""
+"""A section of the viewer's panel: its controls, its background task and its status line."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -20,23 +20,23 @@ from specklestat.toolkit.widgets.layers import OWNER, LayerData, layers_of, open
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.stage import share_axes
 from specklestat.toolkit.widgets.status import Status, in_panel_words
-from specklestat.toolkit.widgets.tasks import Latest
+from specklestat.toolkit.widgets.tasks import LatestTaskRunner
 
 
-class Chosen(NamedTuple):
-    """A file to save to."""
+class SaveTarget(NamedTuple):
+    """The file that the user chose to save to."""
 
     path: Path
-    confirmed: bool  # the dialog asked before naming a file that exists
+    confirmed: bool  # The dialog has asked the user before replacing an existing file.
 
 
-def name_to_save(parent: QWidget, title: str, suggested: str) -> Chosen | None:
-    """Ask where to save. The name gets the suggestion's ending."""
+def name_to_save(parent: QWidget, title: str, suggested: str) -> SaveTarget | None:
+    """Ask where to save. The name gets the file ending of the suggestion."""
     ending = Path(suggested).suffix
     if not (name := QFileDialog.getSaveFileName(parent, title, suggested, f"*{ending}")[0]):
         return None
-    confirmed = name.lower().endswith(ending)  # else the dialog asked about another file
-    return Chosen(Path(name if confirmed else name + ending), confirmed)
+    confirmed = name.lower().endswith(ending)  # Otherwise the dialog asked about another name.
+    return SaveTarget(Path(name if confirmed else name + ending), confirmed)
 
 
 class Section(QGroupBox):
@@ -46,8 +46,8 @@ class Section(QGroupBox):
 
     def __init__(self, title: str, viewer: napari.Viewer, status_lines: int = 4) -> None:
         super().__init__(title)
-        self.viewer, self.task = viewer, Latest()
-        self.option_names: list[str] = []  # those that it has controls for
+        self.viewer, self.task = viewer, LatestTaskRunner()
+        self.option_names: list[str] = []  # The options for which it has controls.
         self.resting_text = ""
         self.buttons: dict[str, Any] = {}
         self.form, self.status = QFormLayout(self), Status(status_lines)
@@ -63,12 +63,12 @@ class Section(QGroupBox):
         """React at once to a move of the slider, which `refresh` follows after a pause."""
 
     def scan_changed(self) -> None:
-        """Drop what was said of the last scan, which must not pass for this one's."""
+        """Clear what was said about the previous scan, so that it is not read as this one's."""
         if not self.task.busy:
             self.status.setText(self.resting_text)
 
     def become_page(self) -> None:
-        """Drop the frame and the title, for a tab that has both, and give its status the room."""
+        """Remove the frame and the title, which a tab already has, and enlarge the status line."""
         self.setTitle("")
         self.setStyleSheet("QGroupBox { border: none; margin: 0; padding: 0 }")
         self.status.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
@@ -86,13 +86,13 @@ class Section(QGroupBox):
         row = QHBoxLayout()
         for text, action in actions.items():
             self.buttons[text] = button = QPushButton(text)
-            button.clicked.connect(lambda *_, action=action: self._guarded(action))
+            button.clicked.connect(lambda *_, action=action: self._run_guarded(action))
             row.addWidget(button)
         for control in others:
             row.addWidget(control)
         self.add(row)
 
-    def _guarded(self, action: Callable[[], object]) -> None:
+    def _run_guarded(self, action: Callable[[], object]) -> None:
         try:
             action()
         except InputError as error:
@@ -106,7 +106,7 @@ class Section(QGroupBox):
         self.status.setText(self.worded(error), failed=True)
 
     def worded(self, message: str | InputError) -> str:
-        """A message of the library's, in the words of this section's controls."""
+        """Word a message of the library in terms of this section's controls."""
         return in_panel_words(message, self.option_names)
 
     def run(
@@ -115,7 +115,10 @@ class Section(QGroupBox):
         done: Callable[[Any], object],
         failed: Callable[[Exception], object] | None = None,
     ) -> None:
-        """Work in the background. The buttons wait, so that no click replaces a saving."""
+        """Run `work` in the background.
+
+        The buttons are disabled meanwhile, so no click cancels a save.
+        """
 
         def ending(then: Callable[[Any], object]) -> Callable[[Any], object]:
             def end(outcome: Any) -> None:
@@ -133,7 +136,7 @@ class Section(QGroupBox):
             button.setEnabled(enabled)
 
     def layers(self, role: str | None = None) -> list[Any]:
-        """Our layers, or those with one role, the lowest first."""
+        """List our layers, or those with one role, from the lowest up."""
         return layers_of(self.viewer, role)
 
     @property
@@ -142,13 +145,13 @@ class Section(QGroupBox):
         return next(iter(open_scans(self.viewer)), None)
 
     def required_scan(self) -> OpenScan:
-        """The scan that a button acts on."""
+        """Return the scan that a button acts on, or refuse if none is open."""
         if self.opened is None:
             raise InputError("Open a scan first.")
         return self.opened
 
     def position(self, opened: OpenScan) -> int | None:
-        """The frame on the slider, or None if the slider is beyond this scan's last."""
+        """Return the frame on the slider, or None if the slider is beyond the last frame."""
         if not opened.is_stack:
             return 0
         position = round(self.viewer.dims.point[-3] / opened.grid.frame_step)

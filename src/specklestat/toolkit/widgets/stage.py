@@ -8,7 +8,7 @@ import numpy as np
 from specklestat.toolkit.widgets.layers import BEHIND, BMODE, OWNER, layers_of
 from specklestat.toolkit.widgets.open_scan import OpenScan
 
-_FILLED = 0.95  # of the canvas, as napari fills it
+_FILLED = 0.95  # The share of the canvas that napari's own fit fills.
 
 
 class Stage:
@@ -19,8 +19,8 @@ class Stage:
         self.front: OpenScan | None = None
         self._fitted = self._fitting = False
         viewer.canvas.events.size.connect(self._resized)
-        viewer.events.reset_view.connect(self.fit)  # napari's own fit takes in the hidden scans
-        viewer.mouse_wheel_callbacks.append(self._leave_the_camera)
+        viewer.events.reset_view.connect(self.fit)  # napari's own fit includes the hidden scans.
+        viewer.mouse_wheel_callbacks.append(self._stop_fitting)
         viewer.mouse_drag_callbacks.append(self._dragged)
 
     def bring_forward(self, opened: OpenScan | None) -> None:
@@ -36,36 +36,36 @@ class Stage:
         share_axes(self.viewer, opened)
         self.viewer.canvas.overlays.scale_bar.visible = opened.grid.geometry.calibrated
         dims = self.viewer.dims
-        if (picture := self._picture()) is not None:  # so that a cut across runs through its middle
-            middle = picture.extent.world.mean(axis=0)
+        if (bmode := self._front_bmode()) is not None:  # Cuts then pass through its middle.
+            middle = bmode.extent.world.mean(axis=0)
             dims.set_point([dims.ndim - 2, dims.ndim - 1], list(middle[-2:]))
         if not opened.is_stack:
             dims.ndisplay, dims.order = 2, tuple(range(dims.ndim))
         self.fit()
 
-    def _picture(self) -> Any:
-        pictures = layers_of(self.viewer, BMODE, self.front) if self.front else []
-        return pictures[0] if pictures else None
+    def _front_bmode(self) -> Any:
+        bmodes = layers_of(self.viewer, BMODE, self.front) if self.front else []
+        return bmodes[0] if bmodes else None
 
     def limit_sliders(self) -> None:
-        """napari spans them over every layer, but they should end where the front scan does."""
-        dims, picture = self.viewer.dims, self._picture()
-        if picture is None or len(layers_of(self.viewer)) < len(self.viewer.layers):
-            return  # the user's own layers may need the rest
-        spans = list(zip(*picture.extent.world, picture.extent.step, strict=True))
+        """End the sliders where the front scan ends. napari spans them over every layer."""
+        dims, bmode = self.viewer.dims, self._front_bmode()
+        if bmode is None or len(layers_of(self.viewer)) < len(self.viewer.layers):
+            return  # The user's own layers may need the whole range.
+        spans = list(zip(*bmode.extent.world, bmode.extent.step, strict=True))
         dims.range = [(0, 0, 1)] * (dims.ndim - len(spans)) + spans
 
     def fit(self, _: object = None) -> None:
         """Fill the canvas with the scan that is in front."""
-        dims, picture = self.viewer.dims, self._picture()
-        if picture is None or self._fitting:
+        dims, bmode = self.viewer.dims, self._front_bmode()
+        if bmode is None or self._fitting:
             return
         self._fitting = self._fitted = True
         axes = [axis - dims.ndim for axis in dims.displayed]
-        if picture.ndim == dims.ndim:
-            self.viewer.fit_to_view(layers=[picture])
-        elif min(axes) >= -picture.ndim:  # napari cannot fit a lone frame while a stack is open
-            low, high = picture.extent.world[:, axes]
+        if bmode.ndim == dims.ndim:
+            self.viewer.fit_to_view(layers=[bmode])
+        elif min(axes) >= -bmode.ndim:  # napari cannot fit a lone frame while a stack is open
+            low, high = bmode.extent.world[:, axes]
             camera = self.viewer.scene.camera
             camera.center = tuple((low + high) / 2)
             camera.zoom = _FILLED * np.min(self.viewer.canvas.size / (high - low)[-2:])
@@ -75,21 +75,23 @@ class Stage:
         if self._fitted:
             self.fit()
 
-    def _leave_the_camera(self, *_: object) -> None:
+    def _stop_fitting(self, *_: object) -> None:
         self._fitted = False
 
     def _dragged(self, *_: object) -> None:
         if drags_pan(self.viewer):
-            self._leave_the_camera()
+            self._stop_fitting()
 
 
 def drags_pan(viewer: napari.Viewer) -> bool:
-    """Whether the mouse moves the picture, and holds no tool such as the brush."""
+    """Whether dragging moves the image, which it does unless a tool such as the brush is chosen."""
     return getattr(viewer.layers.selection.active, "mode", "pan_zoom") == "pan_zoom"
 
 
 def share_axes(viewer: napari.Viewer, front: OpenScan) -> None:
-    """Layers share one slider and one scale bar, so even hidden ones take the front scan's."""
+    """Give every layer the front scan's units and frame step, since all share one slider and scale
+    bar.
+    """
     for layer in layers_of(viewer):
         layer.units = front.grid.placement(layer.ndim)["units"]
         if layer.ndim == 3 and layer.scale[0] != front.grid.frame_step:

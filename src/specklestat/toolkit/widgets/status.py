@@ -8,13 +8,13 @@ from qtpy.QtWidgets import QLabel, QScrollArea, QSizePolicy
 from specklestat.core.errors import InputError, OptionMention, find_options, spell_options
 from specklestat.io.reading import READ_OPTIONS
 
-HINTS = "The file lacks"  # the control that takes the options for reading
-_TROUBLE = "color: #f0883e"  # legible in the dark and the light theme
-_PADDING = 10  # pixels to spare, or a scroll bar would appear for a full last line
+HINTS = "The file lacks"  # The caption of the control for the options of `read`.
+_FAILURE_STYLE = "color: #f0883e"  # It is legible in the dark and the light theme.
+_PADDING = 10  # Spare pixels, without which a full last line brings up a scroll bar.
 
 
 class Status(QScrollArea):
-    """Text that scrolls when it is long, so that it never moves the controls round it."""
+    """A line of text that scrolls when it is long, so that it never moves other controls."""
 
     def __init__(self, lines: int) -> None:
         super().__init__(widgetResizable=True)
@@ -29,29 +29,29 @@ class Status(QScrollArea):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
 
     def sizeHint(self) -> QSize:
-        """Its lines, in the font that the theme has by now given it."""
+        """Return the height of its lines, in the font that the theme has given it."""
         lines = "\n".join("x" * self._lines)
         return QSize(0, self._label.fontMetrics().size(0, lines).height() + _PADDING)
 
     minimumSizeHint = sizeHint
 
     def text(self) -> str:
-        """What it says."""
+        """Return the text that is shown."""
         return self._label.text()
 
-    def setText(self, text: str, *, failed: bool = False) -> None:  # named as in a QLabel
-        """Say something. A failure stands out by its colour."""
+    def setText(self, text: str, *, failed: bool = False) -> None:  # As in a QLabel.
+        """Show a text. A failure stands out by its colour."""
         self.failed = failed
-        self._label.setStyleSheet(_TROUBLE if failed else "")
+        self._label.setStyleSheet(_FAILURE_STYLE if failed else "")
         self._label.setText(text)
 
     def clear(self) -> None:
-        """Say nothing."""
+        """Show no text."""
         self.setText("")
 
 
 def caption_of(option: str) -> str:
-    """What the panel calls an option."""
+    """Return the caption of an option's control."""
     return option.replace("_", " ").capitalize()
 
 

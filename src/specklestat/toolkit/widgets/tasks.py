@@ -1,4 +1,4 @@
-"""Work off the interface's thread."""
+"""Running work in the background, so that the window stays responsive."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,11 +10,11 @@ _Request = tuple[Callable[[], Any], Callable[[Any], object], Callable[[Exception
 
 
 class _UnwantedError(Exception):
-    """Ends a long call whose answer nobody awaits."""
+    """The signal that ends a long call whose result is no longer wanted."""
 
 
-class Latest(QObject):
-    """Runs one call at a time, and answers only the latest that was asked for."""
+class LatestTaskRunner(QObject):
+    """A runner of one call at a time, which delivers only the result of the latest request."""
 
     progressed = Signal(str)
 
@@ -43,11 +43,14 @@ class Latest(QObject):
         return self.busy and self._wanted is self._running
 
     def forget(self) -> None:
-        """Drop the answer that is awaited."""
+        """Discard the result of the running call."""
         self._wanted = None
 
     def report(self, progress: str) -> None:
-        """For the running call to say how far it is. It ends here if it is no longer wanted."""
+        """Show the running call's progress.
+
+        If its result is no longer wanted, the call ends here.
+        """
         if self._wanted is not self._running:
             raise _UnwantedError
         self.progressed.emit(progress)

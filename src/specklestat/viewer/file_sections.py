@@ -1,15 +1,16 @@
-"""The controls that open a scan or its results, and turn a volume."""
+"""The sections that open scans, results and masks, and that save labels."""
 
 import shlex
 from functools import partial
 from typing import Any
 
 import napari
-from qtpy.QtWidgets import QComboBox, QLineEdit
+from napari.layers import Labels
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit
 
 from specklestat.core.errors import InputError
 from specklestat.report.facts import cautions
-from specklestat.toolkit.widgets import layers
+from specklestat.toolkit.widgets import layer_saving, layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
 from specklestat.toolkit.widgets.status import HINTS
@@ -21,7 +22,7 @@ VIEWS = {"frames": (0, 1, 2), "from the side": (2, 1, 0), "from above": (1, 0, 2
 
 
 class ScanSection(Section):
-    """Opens a file with what it lacks, and says what was guessed."""
+    """The section that opens a file, takes the facts that it lacks, and says what was guessed."""
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__("Scan", viewer, status_lines=3)
@@ -77,3 +78,43 @@ class ScanSection(Section):
             self._described = opened
             notes = [] if opened is None else [f"{opened.name}.", *cautions(opened.scan)]
             self.status.setText(self.worded(" ".join(notes)))
+
+
+class LabelsSection(Section):
+    """The section that opens and saves labels."""
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        super().__init__("Labels", viewer, status_lines=2)
+        self.everywhere = QCheckBox("Save this frame's labels for every frame")
+        self.add_buttons({"Open mask": self._open, "Save": self._save})
+        self.add(self.everywhere)
+
+    def _open(self) -> None:
+        opened, active = self.required_scan(), self.viewer.layers.selection.active
+        selected = active.metadata["role"] if active in self.layers() else None
+        if path := self.file_to_open("Open a mask"):
+            self.run(
+                partial(stored_results.mask_layer, opened, path, selected_role=selected), self._show
+            )
+
+    def _show(self, layer: layers.LayerData) -> None:
+        """Show an opened mask. It replaces any empty layer of the same role."""
+        shown = self.show_layer(layer)
+        opened, role = shown.metadata[layers.OWNER], shown.metadata["role"]
+        for old in layers.layers_of(self.viewer, role, opened):
+            if old is not shown and not old.data.any():
+                self.viewer.layers.remove(old)
+        shown.name, self.viewer.layers.selection.active = role, shown
+        names = [f"{label} {name}" for label, name in sorted(shown.metadata[layers.NAMES].items())]
+        self.status.setText(f"Opened as {role}{': ' if names else ''}{', '.join(names)}.")
+
+    def _save(self) -> None:
+        opened, layer = self.required_scan(), self.viewer.layers.selection.active
+        if not (isinstance(layer, Labels) and layer in self.layers()):
+            raise InputError("Select the labels layer to save.")
+        position = None
+        if self.everywhere.isChecked() and layer.ndim == 3:
+            position = self.position(opened)
+            if position is None or not layer.data[position].any():
+                raise InputError("This frame has no labels. Move the slider to one that has.")
+        self.save_as(layer_saving.file_name(layer), partial(layer_saving.write, layer, position))

@@ -7,10 +7,11 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from specklestat.core.arrays import Array
-from specklestat.maps.nakagami import nakagami
-from specklestat.papers.claims import Claim, Difference, Study, compared, verdict
-from specklestat.papers.figures import methods_figure
+from specklestat.maps.methods import METHOD_NAMES
+from specklestat.maps.nakagami import M_SCALE, nakagami
+from specklestat.papers.claims import Claim, Experiment, PairedDifference, compared, verdict
 from specklestat.report import maps
+from specklestat.report.maps import left_out
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.detection import envelope
@@ -19,8 +20,8 @@ from specklestat.simulate.textures import TEXTURES, from_texture, texture
 
 _PUBLISHED = {"gkf": 0.403, "wmc": 0.204, "mkl": 0.069}
 _PUBLISHED_WINS, _PHANTOMS = 10, 11
-_ABOUT_A_THIRD = 0.4  # at most
-_WINDOWS = (6, 8, 12, 16, 24, 32)  # cells
+_ABOUT_A_THIRD = 0.4  # The largest ratio that counts as about a third.
+_WINDOWS = (6, 8, 12, 16, 24, 32)  # In resolution cells.
 _METHODS = [*_PUBLISHED, "best window", "adaptive"]
 _SCATTERERS = [
     ("dense", "random"),
@@ -31,32 +32,34 @@ _SCATTERERS = [
 _TRUE, _STAND_IN = "true m", "m of the texture"
 
 
-def methods_study(shape: tuple[int, int], rng: np.random.Generator) -> Study:
-    """Every method on 11 texture phantoms of this shape."""
+def methods_study(shape: tuple[int, int], rng: np.random.Generator) -> Experiment:
+    """Score every method on 11 texture phantoms of this shape."""
     rows, samples = [], {}
     for number, name in enumerate(TEXTURES):
         density, arrangement = _SCATTERERS[number % len(_SCATTERERS)]
-        picture = texture(name, shape, rng=rng)
-        scan, truth = from_texture(picture, density=density, arrangement=arrangement, rng=rng)
+        pattern = texture(name, shape, rng=rng)
+        scan, truth = from_texture(pattern, density=density, arrangement=arrangement, rng=rng)
         amplitude = envelope(scan).values
         samples[f"{name}: {density}, {arrangement}"] = amplitude
-        # As the paper does, m estimated from the picture as if it were an envelope.
-        grey = np.rint(1 + 254 * picture) * rng.uniform(0.999, 1.001, shape)
+        # As the paper does, m estimated from the image as if it were an envelope.
+        grey = np.rint(1 + 254 * pattern) * rng.uniform(0.999, 1.001, shape)
         stand_in = nakagami(grey, window=(65, 21), estimator="ml")["m"].clip(max=2).values
         truths = {_TRUE: truth["m"].values, _STAND_IN: stand_in}
-        for against, errors in _errors(amplitude, truths).items():
+        for against, errors in _measure_errors(amplitude, truths).items():
             rows.append({"texture": name, "against": against, **errors})
     table = pd.DataFrame(rows)
     means = table.groupby("against", sort=False)[_METHODS].mean()
     figures = [(_phantom_figure(samples), "Figure 1: four of the phantoms."), *_liver_figures(rng)]
     method = (
         f"Maps of m were scored on {len(TEXTURES)} generated textures of {shape[0]} x {shape[1]} "
-        "samples, since the paper's simulator and pictures are not available. GKF and WMC (7 to "
+        "samples, since the paper's simulator and images are not available. GKF and WMC (7 to "
         "10 pulse lengths) used moments and MKL plain maximum likelihood, as published. The best "
         "window was chosen for each phantom, knowing the truth."
     )
     tables = {"mean_errors": means.reset_index(), "errors": table}
-    return Study("Nakagami methods (MKL paper)", method, _claims(table, means), tables, figures)
+    return Experiment(
+        "Nakagami methods (MKL paper)", method, _test_claims(table, means), tables, figures
+    )
 
 
 def _published_maps(amplitude: Array | xr.DataArray) -> dict[str, xr.Dataset]:
@@ -67,7 +70,7 @@ def _published_maps(amplitude: Array | xr.DataArray) -> dict[str, xr.Dataset]:
     }
 
 
-def _errors(amplitude: Array, truths: dict[str, Array]) -> dict[str, dict[str, float]]:
+def _measure_errors(amplitude: Array, truths: dict[str, Array]) -> dict[str, dict[str, float]]:
     results = _published_maps(amplitude) | {"adaptive": nakagami(amplitude, exclude=False)}
     windows = [nakagami(amplitude, window=f"{side} cells") for side in _WINDOWS]
 
@@ -81,12 +84,12 @@ def _errors(amplitude: Array, truths: dict[str, Array]) -> dict[str, dict[str, f
     }
 
 
-def _claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
+def _test_claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
     published = ", ".join(f"{name.upper()} {error}" for name, error in _PUBLISHED.items())
     notes = {
         _TRUE: "WMC's windows span the changes of brightness in these textures, which lowers m.",
-        _STAND_IN: "The m of a texture picture is not the m of its speckle: where the "
-        "picture is even it has no bound (we cap it at 2). Every method is far from it, so this "
+        _STAND_IN: "The m of a texture image is not the m of its speckle: where the "
+        "image is uniform it has no bound (we cap it at 2). Every method is far from it, so this "
         "ranking means little.",
     }
     claims = [
@@ -101,7 +104,7 @@ def _claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
     true, mean = table[table["against"] == _TRUE], means.loc[_TRUE]
     wins = int((true["mkl"] < true[["gkf", "wmc"]].min(axis=1)).sum())
     is_too_few = stats.binomtest(wins, len(true)).proportion_ci().high < _PUBLISHED_WINS / _PHANTOMS
-    over_share = Difference.of(true["mkl"], _ABOUT_A_THIRD * true["wmc"])
+    over_share = PairedDifference.of(true["mkl"], _ABOUT_A_THIRD * true["wmc"])
     return [
         *claims,
         Claim(
@@ -113,7 +116,7 @@ def _claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
         Claim(
             "MKL has about a third of WMC's error",
             "0.34",
-            f"{mean['mkl'] / mean['wmc']:.2f}; MKL less {_ABOUT_A_THIRD} WMC {over_share}",
+            f"{mean['mkl'] / mean['wmc']:.2f}; MKL minus {_ABOUT_A_THIRD} WMC {over_share}",
             over_share.is_negative,
             "The margin depends on the textures and the pulse, which the paper does not give.",
         ),
@@ -146,3 +149,20 @@ def _liver_figures(rng: np.random.Generator) -> list[tuple[Figure, str]]:
         ),
         (kernels, "Figure 3: the kernel that MKL chose."),
     ]
+
+
+METHODS_SCALE = M_SCALE.wider or M_SCALE  # It is wide enough for the noisiest method.
+
+
+def methods_figure(amplitude: xr.DataArray, results: dict[str, xr.Dataset]) -> Figure:
+    """Draw the B-mode beside each method's map, with the outlines of any result that has labels."""
+    panels = Panels(Geometry.of(amplitude), 1 + len(results))
+    panels.bmode("B-mode (simulated)", amplitude.values)
+    key: dict[str, str] = {}
+    for name, result in results.items():
+        axes = panels.map(METHOD_NAMES[name], result["m"].values, METHODS_SCALE)
+        key |= left_out(panels, axes, result)
+        if "labels" in result:
+            panels.outline(axes, result["labels"].values > 0)
+    panels.footer(key)
+    return panels.figure

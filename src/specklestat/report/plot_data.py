@@ -1,4 +1,4 @@
-"""The numbers that a plot shows, read back from what was drawn, so that the two cannot differ."""
+"""The numbers that a plot shows. They are read back from the drawing, so the two cannot differ."""
 
 from collections.abc import Iterator
 
@@ -17,18 +17,18 @@ Columns = dict[str, Array]
 
 
 def plotted_numbers(figure: Figure) -> pd.DataFrame | None:
-    """A row for each point of a figure's plots. None if it has only pictures."""
+    """Return a row for each point in a figure's plots, or None if it has only images."""
     tables = []
     for number, axes in enumerate(filter(_is_plot, figure.axes), 1):
-        for count, (artist, kind, columns) in enumerate(_drawn(axes), 1):
+        for count, (artist, kind, columns) in enumerate(_list_drawn(axes), 1):
             named = {
-                "panel": _plain(axes.get_title()) or number,
+                "panel": _unescape(axes.get_title()) or number,
                 "series": _name_of(artist) or f"{kind} {count}",
-                "x_label": _plain(axes.get_xlabel()),
-                "y_label": _plain(axes.get_ylabel()),
+                "x_label": _unescape(axes.get_xlabel()),
+                "y_label": _unescape(axes.get_ylabel()),
             }
             for letter, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
-                if names := _categories(axis):
+                if names := _read_categories(axis):
                     columns[f"{letter}_name"] = np.array(
                         [names.get(place) for place in np.rint(columns[letter])]
                     )
@@ -37,14 +37,14 @@ def plotted_numbers(figure: Figure) -> pd.DataFrame | None:
 
 
 def _is_plot(axes: Axes) -> bool:
-    is_picture = axes.images and not _categories(axes.xaxis)  # a matrix's columns have names
-    return axes.get_navigate() and not is_picture  # a colour bar cannot be navigated
+    is_image = axes.images and not _read_categories(axes.xaxis)  # A matrix has named columns.
+    return axes.get_navigate() and not is_image  # A colour bar cannot be navigated.
 
 
-def _drawn(axes: Axes) -> Iterator[tuple[Artist, str, Columns]]:
+def _list_drawn(axes: Axes) -> Iterator[tuple[Artist, str, Columns]]:
     for line in axes.lines:
         x, y = np.asarray(line.get_xydata(), float).T
-        # A line across the whole panel has no place along it.
+        # A line across the whole panel has no position along it.
         has_x = line.get_transform() is not axes.get_yaxis_transform()
         has_y = line.get_transform() is not axes.get_xaxis_transform()
         if len(x):
@@ -74,15 +74,15 @@ def _points(pairs: Array) -> Columns:
 
 
 def _name_of(artist: Artist) -> str | None:
-    """Its entry in the legend, or the `gid` of one that has none."""
+    """Return an artist's entry in the legend, or its `gid` if it has no entry."""
     label = str(artist.get_label() or "_")
-    return artist.get_gid() if label.startswith("_") else _plain(label)
+    return artist.get_gid() if label.startswith("_") else _unescape(label)
 
 
-def _categories(axis: Axis) -> dict[float, str]:
-    """The names along an axis whose ticks are words, by their place."""
+def _read_categories(axis: Axis) -> dict[float, str]:
+    """Return the names along an axis whose ticks are words, by their position."""
     places = axis.get_majorticklocs()
-    names = [_plain(label.get_text()) for label in axis.get_majorticklabels()]
+    names = [_unescape(label.get_text()) for label in axis.get_majorticklabels()]
     is_counted = axis.get_scale() == "linear" and np.array_equal(
         np.diff(places), [1] * (len(places) - 1)
     )
@@ -94,5 +94,5 @@ def _categories(axis: Axis) -> dict[float, str]:
     return dict(zip(places.tolist(), names, strict=True))
 
 
-def _plain(label: str) -> str:
+def _unescape(label: str) -> str:
     return label.replace(r"\$", "$").replace("\n", " ")
