@@ -36,6 +36,9 @@ _FORMATS = {
     "picture": _Format(
         "pictures.read", (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp"), (b"\x89PNG",)
     ),
+    "video": _Format(
+        "video.read", (".mp4", ".m4v", ".mov", ".avi", ".mpg", ".mpeg", ".wmv", ".mkv")
+    ),
     "text": _Format("text.read", (".csv", ".tsv", ".txt")),
 }
 ENDINGS = tuple(ending for each in _FORMATS.values() for ending in each.endings)
@@ -43,7 +46,6 @@ ENDINGS = tuple(ending for each in _FORMATS.values() for ending in each.endings)
 _REFUSALS = {
     (".yml", ".yaml", ".tgc"): "it is a sidecar, without samples. Give the .raw or .tar beside it.",
     (".xml", ".bmode"): "Vevo files are not read yet. Export the IQ or RF to .mat.",
-    (".avi", ".mp4", ".mov", ".wmv"): "video is not supported. Export DICOM, or PNG frames.",
     (".rfd",): "Siemens .rfd is not read yet. Export the RF to .mat.",
 }
 

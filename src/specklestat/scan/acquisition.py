@@ -99,6 +99,8 @@ class Acquisition:
     frames_in_file: int | None = None  # or in the array, before any were picked
     place: tuple[float, ...] = ()  # a volume's axis vectors and origin, flat
     print_spacing: tuple[float, ...] = ()  # mm per pixel by an image's dpi, which is no scale
+    source_digests: tuple[int, ...] = ()  # a checksum of each DICOM file's UID, to match masks
+    stored_frames: tuple[int, ...] = ()  # each frame's index in the file, if they were sorted
     mirrored: tuple[int, ...] = ()  # 1 for depth and for line, if the file holds it reversed
     full_view: tuple[float, ...] = ()  # where the samples lie in the scanner's whole view
 

@@ -11,6 +11,7 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 from pydicom.dataelem import RawDataElement
+from pydicom.encaps import generate_fragments
 from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
 from pydicom.pixels.decoders.base import Decoder
 
@@ -27,7 +28,7 @@ from specklestat.io.contents import (
     require_room,
     taken,
 )
-from specklestat.io.formats import dicom_header
+from specklestat.io.formats import dicom_header, jpeg_ls, video
 from specklestat.io.formats.pictures import GREATEST_RATIO
 from specklestat.scan.model import DIMS
 
@@ -60,7 +61,12 @@ def read(path: Path) -> list[Candidate]:
             raise InputError("it is not an ultrasound image.")
         if "PixelData" not in data:
             raise InputError("it holds no DICOM image.", "If it should, export it again.")
-        frames, stated = _read_frames(data, path), dicom_header.read_acquisition(data)
+        _supply_defaults(data)
+        if data.file_meta.get("TransferSyntaxUID") in uid.MPEGTransferSyntaxes:
+            frames, rate = _read_video(data)
+        else:
+            frames, rate = _read_frames(data, path), None
+        stated = dicom_header.read_acquisition(data, rate)
         # A value of 16 may only be the size of the container, and then gives no white level.
         if frames.dtype == np.uint16 and data.BitsStored < 16:
             stated = replace(stated, white_level=2**data.BitsStored - 1)
@@ -70,22 +76,22 @@ def read(path: Path) -> list[Candidate]:
         in_order = volumes[0].frames == list(range(count))
         timing = dicom_header.read_uneven_timing(data, count) if in_order else {}
     image = Candidate("picture", frames, "bmode", DIMS, stated, sweep=sweep, timing=timing)
+    if len(volumes) == 1:
+        return [_select_frames(image, volumes[0])]
     return [
-        replace(
-            image,
-            name=f"volume[{number}]" if len(volumes) > 1 else image.name,
-            values=_select_frames(frames, volume.frames),
-            stated=replace(stated, frame_spacing=volume.spacing or stated.frame_spacing),
-        )
+        replace(_select_frames(image, volume), name=f"volume[{number}]")
         for number, volume in enumerate(volumes)
     ]
 
 
-def _select_frames(frames: Values, indices: list[int]) -> Values:
+def _select_frames(image: Candidate, order: dicom_header.FrameOrder) -> Candidate:
+    frames, indices = image.values, order.frames
+    stated = replace(image.stated, frame_spacing=order.spacing or image.stated.frame_spacing)
     if indices == list(range(frames.shape[0])):
-        return frames
+        return replace(image, stated=stated)
     shape = (len(indices), *frames.shape[1:])
-    return frame_by_frame(lambda at: taken(frames, 0, indices[at])[...], shape, frames.dtype)
+    values = frame_by_frame(lambda at: taken(frames, 0, indices[at])[...], shape, frames.dtype)
+    return replace(image, values=values, stated=replace(stated, stored_frames=tuple(indices)))
 
 
 def _supply_defaults(data: Dataset) -> None:
@@ -104,13 +110,27 @@ def _supply_defaults(data: Dataset) -> None:
             setattr(data, keyword, value)
 
 
+def _read_video(data: Dataset) -> tuple[Values, float | None]:
+    """Return the frames and rate of an MPEG stream, which follows a table of offsets."""
+    _, *fragments = generate_fragments(data.PixelData)
+    stream = video.read_video(b"".join(fragments))
+    count, rows, columns = stream.values.shape
+    if (rows, columns) != (data.Rows, data.Columns) or count < int(data.NumberOfFrames):
+        raise InputError(
+            f"its header declares {data.NumberOfFrames} frames of {data.Rows} x {data.Columns}, "
+            f"but its video has {count} of {rows} x {columns}.",
+            "Export it again.",
+        )
+    return stream.values, stream.stated.frame_rate
+
+
 def _read_frames(data: Dataset, path: Path) -> Values:
-    _supply_defaults(data)
     implicit, little = data.original_encoding
     plain = _PLAIN_SYNTAXES[bool(implicit), bool(little)]
     syntax = data.file_meta.setdefault("TransferSyntaxUID", plain).value
     try:
-        decoder = get_decoder(syntax)
+        is_jpeg_ls = syntax in uid.JPEGLSTransferSyntaxes
+        decoder = jpeg_ls.make_decoder(syntax) if is_jpeg_ls else get_decoder(syntax)
     except NotImplementedError:
         raise InputError(
             f"its compression, {syntax.name}, is not supported.",

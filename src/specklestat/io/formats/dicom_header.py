@@ -4,6 +4,7 @@ All these attributes are optional in practice, so one that is missing, empty or 
 its quantity unknown and is never an error.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -56,10 +57,24 @@ def functional_group(data: Dataset, keyword: str, frame: int = 0) -> Dataset:
     return Dataset()
 
 
-def read_acquisition(data: Dataset) -> Acquisition:
-    """Return the scale, the frame rate and the distance between the frames of a pullback."""
-    rate = _frame_rate(data)
-    return replace(_calibration(data), frame_rate=rate, frame_spacing=_pullback_step(data, rate))
+def digest_uid(uid: str) -> int:
+    """Return a checksum that recognises an image. The UID itself could identify the patient."""
+    return zlib.crc32(str(uid).encode())
+
+
+def read_acquisition(data: Dataset, video_rate: float | None = None) -> Acquisition:
+    """Return the scale, the frame rate and the distance between the frames of a pullback.
+
+    The rate of an embedded video stream serves if the header has no timing.
+    """
+    has_timing = any(read_numbers(data, key).any() for key in ("FrameTime", "FrameTimeVector"))
+    rate = _frame_rate(data) if has_timing else video_rate
+    return replace(
+        _calibration(data),
+        frame_rate=rate,
+        frame_spacing=_pullback_step(data, rate),
+        source_digests=(digest_uid(data.SOPInstanceUID),) if data.get("SOPInstanceUID") else (),
+    )
 
 
 def _calibration(data: Dataset) -> Acquisition:

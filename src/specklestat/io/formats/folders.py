@@ -12,6 +12,7 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
 from specklestat.io.contents import Candidate, frame_by_frame
+from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DIMS
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ _DICOM_ENDINGS = (".dcm", ".dicom")
 _DICOM_MAGIC = slice(128, 132)
 _WITHOUT_PREAMBLE = (b"DICM", b"\x02\x00\x00\x00UL", b"\x02\x00\x01\x00OB", b"\x08\x00")
 _DICOM_UID_ROOT = b"1.2.840.10008"
+_MOST_DIGESTS = 5000  # An attribute of a netCDF file holds 64 kB.
 _NUMBER = re.compile(r"\d+")
 _SEPARATE_FOLDERS = "Put each series in a folder of its own."
 _AS_STUDY = "Analyse the files one by one with specklestat batch."
@@ -46,13 +48,18 @@ def pictures_in(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: (list(map(int, _NUMBER.findall(path.name))), path.name))
 
 
-def read_folder(folder: Path, read_file: Callable[[Path], list[Candidate]]) -> list[Candidate]:
-    """Stack one frame from each file. A file's pixels are read only when its frame is used."""
-    paths, spacing = pictures_in(folder), None
+def order_files(folder: Path) -> tuple[list[Path], Acquisition]:
+    """Return the files of a series in order, and what their headers say of the whole series."""
+    paths = pictures_in(folder)
     if any(path.suffix.lower() in _IMAGE_ENDINGS for path in paths):
         _require_numbered_names(paths)
-    else:
-        paths, spacing = _order_dicom_series(paths)
+        return paths, Acquisition()
+    return _order_dicom_series(paths)
+
+
+def read_folder(folder: Path, read_file: Callable[[Path], list[Candidate]]) -> list[Candidate]:
+    """Stack one frame from each file. A file's pixels are read only when its frame is used."""
+    paths, series = order_files(folder)
     if not paths:
         raise InputError("it is a folder without images or ultrasound DICOM files.", "Name a file.")
     first = read_file(paths[0])[0]
@@ -68,7 +75,8 @@ def read_folder(folder: Path, read_file: Callable[[Path], list[Candidate]]) -> l
         return np.reshape(values[...], shape)
 
     stack = frame_by_frame(read_frame, (len(paths), *shape), dtype)
-    stated = replace(first.stated, frame_spacing=spacing or first.stated.frame_spacing)
+    spacing = series.frame_spacing or first.stated.frame_spacing
+    stated = replace(first.stated, frame_spacing=spacing, source_digests=series.source_digests)
     return [replace(first, values=stack, axes=DIMS, stated=stated)]
 
 
@@ -82,8 +90,7 @@ def _require_numbered_names(paths: list[Path]) -> None:
         )
 
 
-def _order_dicom_series(paths: list[Path]) -> tuple[list[Path], float | None]:
-    """Return the images in the order of their headers, and the distance between them in mm."""
+def _order_dicom_series(paths: list[Path]) -> tuple[list[Path], Acquisition]:
     from specklestat.io.formats import dicom, dicom_header
 
     datasets = ((path, dicom.open_dataset(path)) for path in paths)
@@ -99,10 +106,15 @@ def _order_dicom_series(paths: list[Path]) -> tuple[list[Path], float | None]:
                 "Put the files of each scale in a folder of their own.",
                 _AS_STUDY,
             )
-    if order := dicom_header.order_series(headers):
-        return [paths[at] for at in order.frames], order.spacing
-    _require_numbered_names(paths)
-    return paths, None
+    if (order := dicom_header.order_series(headers)) is None:
+        _require_numbered_names(paths)
+        order = dicom_header.FrameOrder(list(range(len(paths))))
+    digests = tuple(
+        dicom_header.digest_uid(headers[at].get("SOPInstanceUID")) for at in order.frames
+    )
+    are_usable = len(set(digests)) == len(digests) <= _MOST_DIGESTS
+    series = Acquisition(frame_spacing=order.spacing, source_digests=digests if are_usable else ())
+    return [paths[at] for at in order.frames], series
 
 
 def _is_frame(data: "Dataset") -> bool:

@@ -17,6 +17,7 @@ from specklestat.io.choosing import listing, matching_candidates, named_candidat
 from specklestat.io.contents import SMALLEST_SIDE, Candidate, require_room
 from specklestat.io.dispatch import candidates_in
 from specklestat.io.failures import reading_errors
+from specklestat.io.formats.folders import is_dicom
 from specklestat.io.formats.text import matrix
 from specklestat.io.masks import drawings, pictures, polygons
 from specklestat.io.masks.alignment import VIEWS, drawing_shape, fits, on_grid, whole_recording
@@ -187,7 +188,14 @@ class _MaskFile:
         return values
 
     def _candidate(self) -> Candidate:
-        found = candidates_in(self.path)[1]
+        if is_dicom(self.path):
+            from specklestat.io.masks.dicom_segmentation import read_segments
+
+            if segments := read_segments(self.path, self.whole):
+                return Candidate("segmentation", np.empty(0), segments=segments)
+        format_name, found = candidates_in(self.path)
+        if format_name == "video":
+            raise InputError("video compression blurs a mask's values.", "Save it as a TIFF stack.")
         if self.choices and (len(found) != 1 or matching_candidates(found, self.choices[0])):
             return named_candidate(found, self.choices.pop(0))
         if len(found) != 1:
