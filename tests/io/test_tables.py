@@ -108,3 +108,9 @@ def test_only_a_table_with_accents_gets_a_byte_order_mark(tmp_path, name, start)
     write_table(pd.DataFrame({"name": [name]}), tmp_path / "table.csv")
     assert (tmp_path / "table.csv").read_bytes().startswith(start)
     assert pd.read_csv(tmp_path / "table.csv")["name"].tolist() == [name]
+
+
+def test_full_width_characters_are_understood(tmp_path):
+    text = "file,pitch\uff08mm\uff09\na.npy,\uff10\uff0e\uff13\n"
+    (tmp_path / "study.csv").write_text(text, "utf-8")
+    assert read_manifest(tmp_path / "study.csv")[0].hints == {"pitch": "0.3mm"}

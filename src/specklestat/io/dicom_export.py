@@ -151,7 +151,7 @@ def _make_stand_ins(frames: list[_SourceFrame], known: Acquisition) -> list["Dat
     template = Dataset()
     for tag in frames[0].image.keys():  # noqa: SIM118 (iterating would also read the pixels)
         if tag.group in (0x0008, 0x0010, 0x0012, 0x0020, 0x0032) and not tag.is_private:
-            template[tag] = frames[0].image[tag]
+            template[tag] = deepcopy(frames[0].image[tag])
     for keyword in _MAY_BE_EMPTY:
         template.setdefault(keyword, None)
     for keyword in ("Rows", "Columns", "LossyImageCompression"):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 from specklestat.core.errors import InputError
 
@@ -16,6 +17,7 @@ def with_plain_numbers(text: str, largest: float = math.inf) -> str:
 
     One table has one convention, so all its numbers are asked. None can exceed `largest`.
     """
+    text = unicodedata.normalize("NFKC", text)  # for the full-width digits of Asian keyboards
     text = _SPACES.sub("", text.replace("\u2212", "-"))
     marks = [mark for mark in ".," if mark in text]
     grouping = [mark for mark in marks if _may_group(text, mark)]

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,7 +103,7 @@ def table_in(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None
 
 def key_of(name: str) -> str:
     """A column's name as it is matched: without case, and with underscores between words."""
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().lower())
 
 
 def keys(names: Iterable[str]) -> list[str]:

@@ -16,7 +16,9 @@ from specklestat.maps.fit_quality import FitQuality
 from specklestat.maps.models import map_analysis, map_options
 from specklestat.maps.regions.display import SATURATION_NOTE, has_saturation, region_summary
 from specklestat.maps.regions.summaries import Summarising
-from specklestat.report.recording import Recording
+from specklestat.report.maps import drawable
+from specklestat.report.recording import MAPS, Recording
+from specklestat.toolkit.dicom_option import MAP_FILE, DicomExport, DicomOption
 from specklestat.toolkit.options import (
     Group,
     Mask,
@@ -45,13 +47,16 @@ def map_scan(
     reading: Reading,
     roi: RoiOption = None,
     mask: Mask = None,
+    dicom: DicomOption = False,
 ) -> None:
     analysis, scan = map_analysis(**which), read(file, **reading)
     percentiles = Summarising(**summary).percentiles
     frames = Frames.of(scan, mask_of(mask, scan), **preparing)
     regions = Roi.read(roi, scan, **preparing)
-    with out.recording(frames, report.FILES, regions) as recording:
+    export = DicomExport.plan(dicom, file, scan, MAP_FILE)
+    with out.recording(frames, (*report.FILES, *export.files), regions) as recording:
         table = report.map_recording(recording, analysis, regions.labels, percentiles=percentiles)
+        export.write(recording.folder / MAPS, {MAP_FILE: drawable(recording.result)[0]})
     echo_table(region_summary(table))
     if has_saturation(table):
         typer.echo(SATURATION_NOTE)

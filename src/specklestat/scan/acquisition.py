@@ -213,6 +213,7 @@ _PLACING = (
     *("geometry", "axes", "line_count", "sample_count", "line_offset", "converted", "approximate"),
     *("fs", "sound_speed", "sample_spacing", "start_depth", "pitch", "probe_radius"),
     *("sector_angle", "frame_spacing", "pixel_aspect", "place", "mirrored"),
+    *("source_digests", "stored_frames"),
 )
 
 

@@ -32,7 +32,9 @@ def read_video(source: Path | bytes) -> Candidate:
     decoder = _Decoder(source)
     shape = decoder.read_frame(0).shape
     frames = frame_by_frame(decoder.read_frame, (len(decoder.times), *shape), np.dtype(np.uint8))
-    rate = frame_rate_from_times(decoder.times / 1e3)
+    rate = decoder.declared_rate
+    if np.all(np.diff(decoder.times) > _SAME_TIME):  # AVI files may lack usable time stamps.
+        rate = frame_rate_from_times(decoder.times / 1e3)
     stated = replace(CONVERTED, frame_rate=rate and round(rate, 4), pixel_aspect=decoder.aspect)
     return Candidate("picture", frames, "bmode", DIMS, stated)
 
@@ -61,6 +63,7 @@ class _Decoder:
         self._capture: Any = None
         self._rewind()
         self.times = self._list_times() if times is None else times  # in ms
+        self.declared_rate = self._get("FPS") if self._get("FRAME_COUNT") > 0 else None
         width, height = self._get("SAR_NUM"), self._get("SAR_DEN")
         self.aspect = width / height if min(width, height) > 0 and width != height else None
 
