@@ -6,6 +6,7 @@ from .core.errors import InputError as InputError
 from .core.threads import set_threads as set_threads
 from .core.version import __version__ as __version__
 from .despeckling.filters import despeckle as despeckle
+from .io.dicom_export import write_dicom as write_dicom
 from .io.masks import read_mask as read_mask
 from .io.masks import write_mask as write_mask
 from .io.masks import write_volume as write_volume

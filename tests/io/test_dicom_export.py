@@ -6,11 +6,12 @@ import subprocess
 import numpy as np
 import pydicom
 import pytest
+import scenes
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
 import specklestat as sst
-from specklestat.io.dicom_export import write_dicom
+from specklestat import write_dicom
 from specklestat.io.masks import read_regions
 
 hd = pytest.importorskip("highdicom")
@@ -127,3 +128,23 @@ def test_a_segmentation_from_highdicom_is_a_mask(tmp_path, kind):
     cyst = read_regions(tmp_path / "seg.dcm:cyst", sst.read(source))
     np.testing.assert_array_equal(cyst.labels, 2 * masks[0, ..., 1])
     assert cyst.names == {2: "cyst"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("words", "files"),
+    [
+        (["locate", "--box", "20,20,70,80"], ["labels.dcm", "map.dcm"]),
+        (["map", "--dynamic-range", "50", "--window", "15x15"], ["map.dcm"]),
+    ],
+)
+def test_a_command_writes_identifiers_only_on_request(run, tmp_path, words, files):
+    decibels = [20 * np.log10(scenes.speckle(shape=(96, 112), seed=seed)) for seed in range(3)]
+    grey = np.uint8(255 * np.clip(1 + (decibels - np.max(decibels)) / 50, 0, 1))
+    source, output = write_image(tmp_path / "scan.dcm", grey), tmp_path / "out"
+    said = run(*words, source, "-o", output, "--frames", "1", "--dicom")
+    assert "identifiers" in said and sorted(path.name for path in output.glob("*.dcm")) == files
+    groups = pydicom.dcmread(output / files[0]).PerFrameFunctionalGroupsSequence[0]
+    assert groups.DerivationImageSequence[0].SourceImageSequence[0].ReferencedFrameNumber == 2
+    run(*words, source, "-o", output, "--frames", "1", "--overwrite")
+    assert not list(output.glob("*.dcm"))

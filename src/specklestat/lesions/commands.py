@@ -14,6 +14,14 @@ from specklestat.lesions.bmode import picture_frames
 from specklestat.lesions.detection import LesionDetection
 from specklestat.lesions.figures import PLACED, with_sizes
 from specklestat.lesions.training_card import summarise_scores
+from specklestat.report.recording import MAPS
+from specklestat.toolkit.dicom_option import (
+    DICOM_FILES,
+    LABELS_FILE,
+    MAP_FILE,
+    DicomExport,
+    DicomOption,
+)
 from specklestat.toolkit.options import (
     Group,
     OutputOptions,
@@ -40,11 +48,16 @@ def locate(
     reference: Annotated[
         Path | None, option("Your own outlines, to score against.", "MASK")
     ] = None,
+    dicom: DicomOption = False,
 ) -> None:
     scan = read(file, **reading)
+    export = DicomExport.plan(dicom, file, scan, LABELS_FILE, MAP_FILE)
     within, truth = mask_of(search, scan), mask_of(reference, scan, empty=True)
-    with out.recording(picture_frames(scan, **preparing), report.FILES) as recording:
+    with out.recording(
+        picture_frames(scan, **preparing), (*report.FILES, *DICOM_FILES)
+    ) as recording:
         table = report.locate_recording(recording, how, within, truth)
+        export.write(recording.folder / MAPS, {LABELS_FILE: "labels", MAP_FILE: "probability"})
     if missing := table.attrs["without_liver"]:
         typer.echo(as_flags(report.without_liver_text(missing, len(recording.frames))))
     if places := table.attrs["places"]:

@@ -18,7 +18,7 @@ from specklestat.maps.regions.display import SATURATION_NOTE, has_saturation, re
 from specklestat.maps.regions.summaries import Summarising
 from specklestat.report.maps import drawable
 from specklestat.report.recording import MAPS, Recording
-from specklestat.toolkit.dicom_option import MAP_FILE, DicomExport, DicomOption
+from specklestat.toolkit.dicom_option import DICOM_FILES, MAP_FILE, DicomExport, DicomOption
 from specklestat.toolkit.options import (
     Group,
     Mask,
@@ -54,7 +54,7 @@ def map_scan(
     frames = Frames.of(scan, mask_of(mask, scan), **preparing)
     regions = Roi.read(roi, scan, **preparing)
     export = DicomExport.plan(dicom, file, scan, MAP_FILE)
-    with out.recording(frames, (*report.FILES, *export.files), regions) as recording:
+    with out.recording(frames, (*report.FILES, *DICOM_FILES), regions) as recording:
         table = report.map_recording(recording, analysis, regions.labels, percentiles=percentiles)
         export.write(recording.folder / MAPS, {MAP_FILE: drawable(recording.result)[0]})
     echo_table(region_summary(table))

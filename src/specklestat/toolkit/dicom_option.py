@@ -19,6 +19,8 @@ DicomOption = Annotated[
     ),
 ]
 LABELS_FILE, MAP_FILE = "labels.dcm", "map.dcm"
+# A command always reserves these names, so that overwriting its results also removes identifiers.
+DICOM_FILES = (LABELS_FILE, MAP_FILE)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
 from specklestat.core.arrays import Array
-from specklestat.core.errors import InputError
 from specklestat.io.colours import are_channels, echo_of
 from specklestat.io.contents import CONVERTED, Candidate, require_bytes, require_room
 from specklestat.scan.acquisition import Acquisition
@@ -92,8 +91,6 @@ def tiff_planes(path: Path) -> Array | None:
         coloured, apart = page.samplesperpixel > 1, page.planarconfig == _SEPARATE_PLANES
         if page.bitspersample < 64 and not (coloured and (apart or page.bitspersample > 8)):
             return None
-        if page.compression not in tifffile.TIFF.DECOMPRESSORS:
-            raise InputError("its compression needs another decoder: pip install imagecodecs.")
         require_room(series.nbytes)
         require_bytes(series.nbytes // GREATEST_RATIO, path.stat().st_size)
         planes = series.asarray()
