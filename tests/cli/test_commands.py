@@ -9,6 +9,7 @@ import scenes
 import xarray as xr
 
 import specklestat as sst
+from specklestat.cli.app import list_commands
 from specklestat.io.tables import write_table
 
 
@@ -153,3 +154,9 @@ def test_implausible_input_is_questioned(run, tmp_path):
     assert "0.05 mm" in run("info", tmp_path / "scan.npy", "--probe-radius", "0.05", status=1)
     refusal = run("ivus", "map", tmp_path / "scan.npy", "-o", tmp_path, status=1)
     assert "Nothing in this scan shows" in refusal and "--geometry ivus" in refusal
+
+
+@pytest.mark.parametrize("words", ["", "ivus", *list_commands()])
+def test_help_names_no_python_types(run, words):
+    shown = run(*words.split(), "--help")
+    assert "--help" in shown and not re.search(r"<\w+>|\bVALUE\n|\bNone\b", shown)

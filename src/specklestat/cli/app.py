@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from specklestat.cli.help_page import HelpPage
 from specklestat.core.version import __version__
 from specklestat.engine.registry import Command, collect
 
@@ -41,7 +42,7 @@ def list_commands() -> dict[str, Command]:
     return _FRONT_COMMANDS | collect("commands")
 
 
-class _OnDemand(TyperGroup):
+class _OnDemand(HelpPage, TyperGroup):
     """A group that imports a command, and builds its options, only when it is called."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
@@ -60,8 +61,10 @@ def build_app() -> typer.Typer:
         cls=_OnDemand,
         callback=_about,
         no_args_is_help=True,
+        context_settings={"max_content_width": 100},
         add_completion=False,
         pretty_exceptions_enable=False,
+        rich_markup_mode=None,
         epilog="Start with specklestat demo or specklestat info FILE. Each command has a --help.",
     )
     groups = {"": app}

@@ -13,6 +13,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
+from specklestat.cli.help_page import CommandWithHelp
 from specklestat.core.errors import InputError, as_flags, offering
 from specklestat.core.kernels.compiling import when_compiling
 from specklestat.core.paths import noting_inputs
@@ -22,6 +23,7 @@ from specklestat.report.style import FigureStyle, FileStyle, styled
 from specklestat.toolkit.options import Group, echo_note
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_RARELY_NEEDED = ("overwrite", "threads", "workers", "scheduler")
 _FIGURE_OPTIONS = {"none": {}, "files": FileStyle.options(), "map": FigureStyle.options()}
 
 
@@ -51,11 +53,13 @@ def build_command(name: str, registered: Command) -> Any:
         for each in parameters
         for member in groups.get(each, [each])
     ]
+    # In --help, a command's usual options come first.
+    flat.sort(key=lambda each: each.name in _RARELY_NEEDED)
     flat += [_parameter(name, each, "Figures") for name, each in drawing.items()]
     run.__signature__ = Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in flat}
-    alone = typer.Typer(add_completion=False)
-    alone.command(name, help=registered.summary)(run)
+    alone = typer.Typer(add_completion=False, rich_markup_mode=None)
+    alone.command(name, cls=CommandWithHelp, help=registered.summary)(run)
     command = typer.main.get_command(alone)
     return command
 
