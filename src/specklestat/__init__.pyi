@@ -11,7 +11,7 @@ from .io.masks import read_mask as read_mask
 from .io.masks import write_mask as write_mask
 from .io.masks import write_volume as write_volume
 from .io.masks.polygons import polygon_mask as polygon_mask
-from .io.reading import read as read
+from .io.reader import read as read
 from .io.results import load as load
 from .io.results import save as save
 from .ivus.classifier import PlaqueClassifier as PlaqueClassifier

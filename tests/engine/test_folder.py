@@ -8,7 +8,7 @@ import pytest
 from specklestat import InputError
 from specklestat.core.paths import noting_inputs
 from specklestat.engine.folder import output_folder
-from specklestat.io.failures import reading_errors
+from specklestat.io.read_errors import reading_errors
 
 NAMES = ("maps.nc", "table.csv", "optional.csv", "report.html")
 

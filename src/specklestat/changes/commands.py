@@ -9,7 +9,7 @@ from specklestat.changes import report
 from specklestat.changes.comparing import Comparing
 from specklestat.core.errors import InputError
 from specklestat.engine.frames import Frames
-from specklestat.io.reading import read_whole
+from specklestat.io.reader import read_whole
 from specklestat.toolkit.options import OutputOptions, Preparing, Reading, echo_table, option
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from specklestat.core.errors import InputError
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.report import bmode_export
 from specklestat.report.facts import scan_facts, signal_facts
 from specklestat.toolkit.options import (

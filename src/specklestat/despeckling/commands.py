@@ -6,7 +6,7 @@ from specklestat.core.settings import Given
 from specklestat.despeckling import report
 from specklestat.despeckling.filters import Despeckling, despeckling_frames
 from specklestat.engine.roi import Roi
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.toolkit.options import (
     Group,
     Mask,

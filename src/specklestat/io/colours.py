@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.io.contents import Candidate, Stored, Values, per_frame
+from specklestat.io.candidates import Candidate, Stored, Values, per_frame
 from specklestat.scan.model import DIMS
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as JPEG and DICOM use

@@ -11,7 +11,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.io.failures import reading_errors
+from specklestat.io.read_errors import reading_errors
 from specklestat.io.xml_files import parse_xml
 
 Polygons = Mapping[tuple[int, str], Array]  # (x, y) in pixels, by frame number and border

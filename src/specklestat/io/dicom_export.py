@@ -17,8 +17,8 @@ from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError, shape_text
 from specklestat.core.paths import expanded
 from specklestat.core.version import __version__
-from specklestat.io.failures import reading_errors
-from specklestat.io.formats import folders
+from specklestat.io.formats.series import is_dicom, order_files
+from specklestat.io.read_errors import reading_errors
 from specklestat.io.results import whole_file
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.labels import checked_labels
@@ -109,8 +109,8 @@ def require_dicom_source(source: Path) -> list["Dataset"]:
             "Writing DICOM needs highdicom.", "Install it with pip install 'specklestat[dicom]'."
         ) from None
     with reading_errors(source):
-        paths = folders.order_files(source)[0] if source.is_dir() else [source]
-        headers = [open_dataset(path) for path in paths if folders.is_dicom(path)]
+        paths = order_files(source)[0] if source.is_dir() else [source]
+        headers = [open_dataset(path) for path in paths if is_dicom(path)]
     if not headers:
         raise InputError(f"DICOM results must refer to a DICOM scan, and {source.name} is not one.")
     if missing := [key for key in _REQUIRED if not all(each.get(key) for each in headers)]:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from numpy.typing import DTypeLike
 
 from specklestat.core.errors import InputError
-from specklestat.io.contents import Candidate
-from specklestat.io.formats import bare, folders
+from specklestat.io.candidates import Candidate
+from specklestat.io.formats import headerless, series
 
 
 class _Format(NamedTuple):
@@ -29,17 +29,17 @@ _FORMATS = {
     "Ultrasonix": _Format(
         "ultrasonix.read", (".rf", ".bpr", ".b8", ".crf", ".drf", ".mrf", ".daqrf")
     ),
-    "HDF5": _Format("containers.read", (".h5", ".hdf5", ".hdf", ".uff", ".nc"), (b"\x89HDF",)),
+    "HDF5": _Format("hdf5_layouts.read", (".h5", ".hdf5", ".hdf", ".uff", ".nc"), (b"\x89HDF",)),
     "Clarius": _Format("clarius.read", (".raw", ".lzo"), (b"\x89LZO",)),
     "Clarius archive": _Format("clarius.read_archive", (".tar",)),
     "DICOM": _Format("dicom.read", (".dcm", ".dicom")),
     "picture": _Format(
-        "pictures.read", (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp"), (b"\x89PNG",)
+        "images.read", (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp"), (b"\x89PNG",)
     ),
     "video": _Format(
         "video.read", (".mp4", ".m4v", ".mov", ".avi", ".mpg", ".mpeg", ".wmv", ".mkv")
     ),
-    "text": _Format("text.read", (".csv", ".tsv", ".txt")),
+    "text": _Format("headerless.read", (".csv", ".tsv", ".txt")),
 }
 ENDINGS = tuple(ending for each in _FORMATS.values() for ending in each.endings)
 # Files that belong to a scan but cannot be read, and why.
@@ -51,11 +51,11 @@ _REFUSALS = {
 
 
 def candidates_in(
-    path: Path, shape: bare.Shape | None = None, dtype: DTypeLike | None = None
+    path: Path, shape: headerless.Shape | None = None, dtype: DTypeLike | None = None
 ) -> tuple[str, list[Candidate]]:
     """The name of a file's format, and the arrays in it."""
     if path.is_dir():
-        return "folder of pictures", folders.read_folder(path, lambda file: candidates_in(file)[1])
+        return "folder of pictures", series.read_folder(path, lambda file: candidates_in(file)[1])
     if not path.is_file():
         raise InputError(f"there is no file at {path}.")
     with path.open("rb") as file:
@@ -63,8 +63,8 @@ def candidates_in(
     if not start:
         raise InputError("it is empty. Copy or export it again.")
     if shape is not None or dtype is not None:
-        return "headerless", bare.read_with_shape(path, shape, dtype)
-    name = "DICOM" if folders.is_dicom(path) else _format_of(path.name.lower(), start)
+        return "headerless", headerless.read_with_shape(path, shape, dtype)
+    name = "DICOM" if series.is_dicom(path) else _format_of(path.name.lower(), start)
     module, function = _FORMATS[name].reader.split(".")
     reader = getattr(importlib.import_module(f"specklestat.io.formats.{module}"), function)
     return name, reader(path)
@@ -92,7 +92,7 @@ def files_of(path: Path) -> list[Path]:
     from specklestat.io.formats.clarius import sidecars_of
 
     if path.is_dir():
-        return folders.pictures_in(path)
+        return series.pictures_in(path)
     if path.suffix.lower() in (".raw", ".lzo"):
         return [path, *sidecars_of(path), *path.parent.glob(f"{glob.escape(path.stem)}*.mhd")]
     if path.suffix.lower() in (".mhd", ".nhdr"):

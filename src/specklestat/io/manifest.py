@@ -12,10 +12,10 @@ from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
 from specklestat.core.paths import expanded
 from specklestat.io.dispatch import ENDINGS
-from specklestat.io.failures import reading_errors
-from specklestat.io.formats.folders import is_dicom
+from specklestat.io.formats.series import is_dicom
 from specklestat.io.numerals import with_plain_numbers
-from specklestat.io.reading import READ_OPTIONS
+from specklestat.io.read_errors import reading_errors
+from specklestat.io.reader import READ_OPTIONS
 from specklestat.io.tables import TABLE_ENDINGS, key_of, keys, table_in
 from specklestat.scan.units import QUANTITIES
 

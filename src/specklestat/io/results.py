@@ -2,21 +2,27 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import h5netcdf
 import h5py
+import numpy as np
 import xarray as xr
+from scipy.io import savemat
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
 from specklestat.core.paths import expanded
-from specklestat.io.contents import require_room
-from specklestat.io.failures import reading_errors
+from specklestat.io.candidates import require_room
+from specklestat.io.read_errors import reading_errors
 from specklestat.scan.acquisition import Acquisition
+from specklestat.scan.geometry import Geometry
+from specklestat.scan.model import DEPTH, FRAME, LINE
 
 # Format 1 lacks the CF attributes, the coordinates in mm and `reason`. Format 2 lacks `analysis`.
 FORMAT_VERSION = 3
@@ -24,6 +30,9 @@ _HDF5_OVERHEAD = 2**19  # bytes for headers and indices; our results have under 
 _TEXT_BYTES = 1024  # for each text, such as a frame's reason
 _ZEROS = bytes(2**20)
 _NAME_ENDING = 32  # characters of a name that its scratch file keeps, since writers go by endings
+
+_LARGEST_VARIABLE = 2**31  # bytes; MATLAB reads no more from a file of version 5
+_LONGEST_NAME = 63  # MATLAB's namelengthmax
 
 
 def save(result: xr.Dataset | xr.DataArray, path: PathLike, *, overwrite: bool = False) -> None:
@@ -49,8 +58,6 @@ def save(result: xr.Dataset | xr.DataArray, path: PathLike, *, overwrite: bool =
         result = result.to_dataset(name=name, promote_attrs=True)
     with whole_file(path, overwrite=overwrite) as partial:
         if _is_matlab(path):
-            from specklestat.io.matlab_results import write_matlab
-
             write_matlab(result, partial)
         else:
             write_result(result, partial)
@@ -146,3 +153,44 @@ def reserve_room(path: Path, arrays: Iterable[Array | xr.Variable]) -> None:
 def _storable(value: object) -> object:
     """A file's name may hold bytes that are not UTF-8, which netCDF refuses."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+def write_matlab(result: xr.Dataset, path: Path) -> None:
+    """Each variable and coordinate by its name, laid out (depth, line, frame), and `attributes`."""
+    if large := [name for name, each in result.items() if each.nbytes >= _LARGEST_VARIABLE]:
+        raise InputError(
+            f"A .mat file holds 2 GB in one variable, and {large[0]} is larger. Save fewer "
+            "frames, or save as .nc, which MATLAB reads with ncread."
+        )
+    arrays = {name: _as_matlab_has_it(each) for name, each in result.variables.items()}
+    if {DEPTH, LINE} <= set(result.dims) and (geometry := Geometry.of(result)).calibrated:
+        arrays["grid_x_mm"], arrays["grid_z_mm"] = geometry.positions(*np.indices(geometry.shape))
+    units = {name: each.attrs["units"] for name, each in result.items() if "units" in each.attrs}
+    attributes = {
+        name: np.asarray(value, float) if np.asarray(value).dtype.kind in "iu" else value
+        for name, value in result.attrs.items()
+    }
+    described = {"attributes": _renamed(attributes), "units": _renamed(units)}
+    with path.open("wb") as file:
+        savemat(file, _renamed(described, arrays), long_field_names=True, oned_as="column")
+
+
+def _as_matlab_has_it(variable: xr.Variable) -> Array:
+    """Frames come last, and texts are a cell array, whose entries are not padded."""
+    values = variable.transpose(DEPTH, LINE, ..., FRAME, missing_dims="ignore").values
+    # MATLAB rounds all arithmetic on integers, so indices and counts are doubles there.
+    if values.dtype.kind in "iu" and not {DEPTH, LINE} <= set(variable.dims):
+        return values.astype(float)
+    return values.astype(object) if values.dtype.kind == "U" else values
+
+
+def _renamed(*tables: Mapping[Any, object]) -> dict[str, object]:
+    """Their entries, under distinct names that MATLAB allows."""
+    entries: dict[str, object] = {}
+    for name, value in (entry for table in tables for entry in table.items()):
+        allowed = re.sub(r"\W", "_", str(name), flags=re.ASCII)
+        allowed = (allowed if allowed[:1].isalpha() else f"x{allowed}")[:_LONGEST_NAME]
+        if allowed in entries:
+            raise InputError(f"MATLAB would call two things {allowed}. Rename {name!r}.")
+        entries[allowed] = value
+    return entries

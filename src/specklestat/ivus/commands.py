@@ -10,7 +10,7 @@ import typer
 import xarray as xr
 
 from specklestat.core.settings import Given
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.ivus import plaque_report
 from specklestat.ivus.contouring import Contouring, outlined
 from specklestat.ivus.model import PlaqueModel

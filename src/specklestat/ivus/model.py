@@ -14,7 +14,7 @@ from scipy import special
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError, NoDataError
 from specklestat.core.version import __version__
-from specklestat.io.failures import reading_errors
+from specklestat.io.read_errors import reading_errors
 from specklestat.io.results import require_version, whole_file
 from specklestat.ivus.features import features
 from specklestat.ivus.network import Network

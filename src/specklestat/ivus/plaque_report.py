@@ -16,7 +16,7 @@ from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.io.manifest import read_manifest
 from specklestat.io.masks import read_mask
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.io.tables import write_table
 from specklestat.ivus import chain, display
 from specklestat.ivus import tissue_figures as figures

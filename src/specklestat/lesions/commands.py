@@ -8,7 +8,7 @@ import typer
 from specklestat.core.errors import as_flags
 from specklestat.core.settings import Given
 from specklestat.core.threads import set_threads
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.lesions import report, training
 from specklestat.lesions.bmode import picture_frames
 from specklestat.lesions.detection import LesionDetection

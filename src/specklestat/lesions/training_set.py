@@ -16,7 +16,7 @@ from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
 from specklestat.io.manifest import Entry, read_manifest
 from specklestat.io.masks import read_mask, write_mask
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.io.results import whole_file
 from specklestat.io.tables import key_of, write_table
 from specklestat.lesions.bmode import BmodeImage, picture_frames, resize

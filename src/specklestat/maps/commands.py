@@ -10,7 +10,7 @@ from specklestat.core.settings import Given
 from specklestat.core.threads import set_threads
 from specklestat.engine.frames import Frames
 from specklestat.engine.roi import Roi
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.maps import fit_report, report
 from specklestat.maps.fit_quality import FitQuality
 from specklestat.maps.models import map_analysis, map_options

@@ -16,7 +16,7 @@ from specklestat.engine.folder import REPORT
 from specklestat.engine.frames import Frames
 from specklestat.io.manifest import read_manifest
 from specklestat.io.masks import read_mask
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.ivus import chain
 from specklestat.ivus.catheter import as_ivus
 from specklestat.ivus.polar import LUMEN, TISSUES

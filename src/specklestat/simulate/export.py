@@ -9,7 +9,7 @@ import xarray as xr
 from specklestat import simulate
 from specklestat.core.errors import InputError, check_option
 from specklestat.core.settings import Settings, setting
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.io.results import save
 from specklestat.report.panels import Panels
 from specklestat.scan.acquisition import amended

@@ -8,7 +8,7 @@ import typer
 from specklestat.core.errors import as_flags
 from specklestat.core.settings import Given
 from specklestat.engine.roi import Roi
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.spectra import report
 from specklestat.spectra.figures import NO_PHANTOM, region_summary
 from specklestat.spectra.sampling import echo_frames

@@ -10,7 +10,7 @@ from specklestat.core.arrays import Array, PathLike
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, check_option
 from specklestat.core.settings import Settings, setting
-from specklestat.io.failures import reading_errors
+from specklestat.io.read_errors import reading_errors
 from specklestat.io.tables import table_in
 from specklestat.scan.units import QUANTITIES
 

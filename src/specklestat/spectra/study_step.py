@@ -14,7 +14,7 @@ from specklestat.core.errors import InputError
 from specklestat.core.settings import Given, Option, setting
 from specklestat.engine.frames import Frames
 from specklestat.io.manifest import Entry
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.maps.adaptive import adaptive_m
 from specklestat.maps.regions.summaries import Summarising, checked_percentiles
 from specklestat.report import charts

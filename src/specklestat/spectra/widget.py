@@ -5,7 +5,7 @@ from pathlib import Path
 import xarray as xr
 
 from specklestat.core.settings import Given, Option
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.scan.acquisition import Acquisition
 from specklestat.spectra.phantom import PhantomSpectra
 from specklestat.spectra.sampling import echo_frames, require_echo

@@ -14,11 +14,11 @@ from specklestat.core.errors import InputError
 from specklestat.engine.folder import digest
 from specklestat.engine.roi import list_named_regions
 from specklestat.io.dispatch import files_of
-from specklestat.io.failures import reading_errors
 from specklestat.io.manifest import Entry
 from specklestat.io.masks import split_name
-from specklestat.io.masks.boxes import box_in
-from specklestat.io.reading import read
+from specklestat.io.masks.polygons import box_in
+from specklestat.io.read_errors import reading_errors
+from specklestat.io.reader import read
 from specklestat.report import methods
 from specklestat.report.facts import hides_probe, unknowns
 from specklestat.report.style import styled

@@ -14,9 +14,9 @@ from specklestat.core.settings import Given, Option, Settings, names_in, setting
 from specklestat.engine import registry
 from specklestat.engine.frame import Preparation
 from specklestat.engine.roi import list_named_regions
-from specklestat.io.failures import reading_errors
-from specklestat.io.masks.boxes import box_in
-from specklestat.io.reading import READ_OPTIONS
+from specklestat.io.masks.polygons import box_in
+from specklestat.io.read_errors import reading_errors
+from specklestat.io.reader import READ_OPTIONS
 from specklestat.report.style import FigureStyle, FileStyle
 from specklestat.scan.units import QUANTITIES
 from specklestat.study.levels import split_list

@@ -23,7 +23,7 @@ from specklestat.engine.frame import Preparation
 from specklestat.engine.frames import Frames
 from specklestat.engine.roi import Roi
 from specklestat.io.masks import read_mask
-from specklestat.io.reading import READ_OPTIONS
+from specklestat.io.reader import READ_OPTIONS
 from specklestat.io.tables import with_flags
 from specklestat.report.document import cell_text
 from specklestat.report.facts import cautions

@@ -6,7 +6,7 @@ from typing import Any
 
 import napari
 
-from specklestat.io.reading import read
+from specklestat.io.reader import read
 from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.stage import share_axes

@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from specklestat.core.errors import InputError, shape_text
-from specklestat.io.failures import reading_errors
 from specklestat.io.masks import Regions, read_regions
-from specklestat.io.reading import read
+from specklestat.io.read_errors import reading_errors
+from specklestat.io.reader import read
 from specklestat.io.results import load
 from specklestat.report.maps import describe_masks, describe_variables
 from specklestat.scan.acquisition import Acquisition

@@ -12,7 +12,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.contents import (
+from specklestat.io.candidates import (
     Candidate,
     byte_count,
     complex_of,
@@ -22,7 +22,7 @@ from specklestat.io.contents import (
     require_bytes,
     require_room,
 )
-from specklestat.io.formats import lzop, metaimage
+from specklestat.io.formats import metaimage
 from specklestat.io.formats.clarius_sidecar import Sidecar
 from specklestat.scan.acquisition import sample_spacing
 from specklestat.scan.model import DEPTH, FRAME, LINE
@@ -39,6 +39,14 @@ _DOPPLER = (
     "Capture again with colour off, or use the RF stream."
 )
 
+_LZOP_MAGIC = b"\x89LZO\x00\r\n\x1a\n"
+# Flags of the header: Adler or CRC sums of each block, before and after packing; and two fields.
+_PLAIN_SUMS, _PACKED_SUMS, _EXTRA, _FILTER = 0x101, 0x202, 0x40, 0x800
+_START = struct.Struct(">9x3H2BI")  # the magic, three versions, the method, the level, the flags
+_WORD = 4  # bytes of a length, a sum or any later field
+_LARGEST_BLOCK = 64 * 2**20
+_GREATEST_RATIO = 300
+
 
 def read(path: Path) -> list[Candidate]:
     """The stream in a .raw or .raw.lzo file. MetaImage names its data .raw too."""
@@ -47,8 +55,8 @@ def read(path: Path) -> list[Candidate]:
             return metaimage.read(header)
     texts = {sidecar.name: sidecar.read_bytes() for sidecar in sidecars_of(path)}
     with path.open("rb") as file:
-        packed = file.read(len(lzop.MAGIC)) == lzop.MAGIC
-    return [_stream(path.name, lzop.unpacked(path.read_bytes()) if packed else path, texts)]
+        packed = file.read(len(_LZOP_MAGIC)) == _LZOP_MAGIC
+    return [_stream(path.name, _decompress_lzop(path.read_bytes()) if packed else path, texts)]
 
 
 def sidecars_of(path: Path) -> list[Path]:
@@ -75,7 +83,7 @@ def read_archive(path: Path) -> list[Candidate]:
     texts = {name: data for name, data in contents.items() if name.lower().endswith(_SIDECARS)}
     return [
         _stream(
-            name, lzop.unpacked(data) if data.startswith(lzop.MAGIC) else bytearray(data), texts
+            name, _decompress_lzop(data) if data.startswith(_LZOP_MAGIC) else bytearray(data), texts
         )
         for name, data in contents.items()
         if name.lower().endswith((".raw", ".lzo"))
@@ -169,3 +177,38 @@ def _stem(name: str) -> str:
 
 def _capture(name: str) -> str:
     return re.sub(r"_?(rf|iq|env)$", "", _stem(name))
+
+
+def _decompress_lzop(data: bytes) -> bytearray:
+    """The contents of an lzop file. Checksums are skipped, as Clarius writes none."""
+    from lzallright import LZOCompressor
+
+    stream = io.BytesIO(data)
+
+    def take(count: int) -> bytes:
+        require_bytes(stream.tell() + count, len(data))
+        return stream.read(count)
+
+    def number() -> int:
+        return int.from_bytes(take(_WORD), "big")
+
+    flags = _START.unpack(take(_START.size))[-1]
+    if flags & _FILTER:
+        take(_WORD)
+    take(3 * _WORD)  # the file's mode, and its time in two parts
+    take(take(1)[0] + _WORD)  # its name, and the header's sum
+    if flags & _EXTRA:
+        take(number() + _WORD)
+    out = bytearray()
+    while plain := number():
+        packed = number()
+        if not packed <= plain <= min(_LARGEST_BLOCK, _GREATEST_RATIO * packed):
+            raise InputError("its compressed blocks are damaged. Copy or export it again.")
+        require_room(len(out) + plain)
+        sums = _PLAIN_SUMS | _PACKED_SUMS if packed < plain else _PLAIN_SUMS
+        take(_WORD * (flags & sums).bit_count())
+        block = take(packed)
+        block = block if packed == plain else LZOCompressor.decompress(block, plain)
+        require_bytes(plain, len(block))
+        out += block
+    return out

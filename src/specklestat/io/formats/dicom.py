@@ -17,8 +17,7 @@ from pydicom.pixels.decoders.base import Decoder
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.colours import echo_of, in_8_bits
-from specklestat.io.contents import (
+from specklestat.io.candidates import (
     EAGER_BYTES,
     Candidate,
     Stored,
@@ -28,8 +27,9 @@ from specklestat.io.contents import (
     require_room,
     taken,
 )
+from specklestat.io.colours import echo_of, in_8_bits
 from specklestat.io.formats import dicom_header, jpeg_ls, video
-from specklestat.io.formats.pictures import GREATEST_RATIO
+from specklestat.io.formats.images import GREATEST_RATIO
 from specklestat.scan.model import DIMS
 
 _MODALITIES = (None, "", "US", "IVUS", "OT")

@@ -15,7 +15,7 @@ from pydicom import Dataset
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.grids import even_step, frame_rate_from_times
+from specklestat.io.coordinates import even_step, frame_rate_from_times
 from specklestat.scan.acquisition import Acquisition
 
 _TISSUE_PLANE, _CENTIMETRES = 1, 3  # codes in an ultrasound region

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.io.contents import EAGER_BYTES, Key, Stored, require_bytes, require_room
+from specklestat.io.candidates import EAGER_BYTES, Key, Stored, require_bytes, require_room
 
 _LEAST_WRITTEN = 0.01  # the fraction of a large dataset that its file must really hold
 

@@ -1,19 +1,28 @@
 """MATLAB .mat files: version 4, versions 5 to 7, and version 7.3 (HDF5)."""
 
 import io
+import math
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.contents import EAGER_BYTES, Candidate, Values, require_room, transposed
-from specklestat.io.formats import named
-from specklestat.io.formats.workspaces import recognised
+from specklestat.io.candidates import EAGER_BYTES, Candidate, Values, require_room, transposed
+from specklestat.io.coordinates import linear_grid, sector_grid
+from specklestat.io.formats.variables import focal_depths, last_word, list_candidates
+from specklestat.scan.acquisition import SOFT_TISSUE_SOUND_SPEED, Acquisition
+from specklestat.scan.model import DEPTH, FRAME, LINE
 
 _HEADER_BYTES = 128
 _DEEPEST = 8  # references in a damaged file can form a loop
+
+_OASBUD = re.compile(r"data(\[\d+\])?\.rf[12]")
+_OASBUD_FS, _OASBUD_WIDTH = 40e6, 38.0
 
 
 def read(path: Path) -> list[Candidate]:
@@ -21,7 +30,7 @@ def read(path: Path) -> list[Candidate]:
     with path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
     variables = dict(_v73(path) if header.startswith(b"MATLAB 7.3") else _classic(path, header))
-    return [recognised(each, variables) for each in named.candidates(variables, frames_last=True)]
+    return [recognised(each, variables) for each in list_candidates(variables, frames_last=True)]
 
 
 def _classic(path: Path, header: bytes) -> Iterator[tuple[str, Values]]:
@@ -88,3 +97,88 @@ def _v73(path: Path) -> Iterator[tuple[str, Values]]:
         for name, node in file.items():
             if not name.startswith("#"):
                 yield from walk(name, node, 0)
+
+
+def recognised(candidate: Candidate, variables: Mapping[str, Values]) -> Candidate:
+    """The candidate with what its workspace's conventions say of it."""
+    name, shape = candidate.name, candidate.values.shape
+    if _OASBUD.fullmatch(name) and name.replace(".rf", ".roi") in variables:
+        stated = Acquisition(fs=_OASBUD_FS, pitch=_OASBUD_WIDTH / shape[1], geometry="linear")
+        return replace(candidate, kind="rf", axes=(DEPTH, LINE), stated=stated)
+    if last_word(name) in ("imgdata", "imgdatap"):
+        return replace(candidate, kind="bmode")
+    is_buffer = last_word(name) in ("iqdata", "idata+qdata")
+    if is_buffer and any(key.startswith("PData") for key in variables):
+        return _Verasonics(variables).buffer(candidate)
+    return candidate
+
+
+class _Verasonics:
+    def __init__(self, variables: Mapping[str, Values]) -> None:
+        self.variables = variables
+
+    def numbers(self, name: str) -> Array:
+        """A variable's values, flat. There are none if it is missing."""
+        values = self.variables.get(name, np.empty(0))
+        return np.ravel(values[...]).astype(float)
+
+    def buffer(self, candidate: Candidate) -> Candidate:
+        """A buffer is (z, x, y, page, frame), unless the user has squeezed it."""
+        shape = candidate.values.shape
+        index = re.search(r"\[\d+\]", candidate.name)
+        own = index[0] if index else ""
+        grid = self._grid_name(shape, own)
+        further = [length for length in shape[2:] if length > 1]
+        if len(shape) == 5:
+            is_series = shape[2] * shape[3] == 1
+        elif len(shape) == 3:  # MATLAB also drops the last axes of one volume
+            pages = self.numbers(f"Resource.InterBuffer{own}.pagesPerFrame")
+            is_series = not further or not (self._is_volume(grid) or further[0] in pages)
+        else:
+            is_series = not further
+        if not is_series:
+            refusal = (
+                "holds several planes or pages for each frame, as a volume, a Doppler ensemble or "
+                "uncompounded angles do. Save one image series."
+            )
+            return replace(candidate, refusal=refusal)
+        axes = (DEPTH, LINE, FRAME) if further else (DEPTH, LINE)
+        stated = self._stated(grid, shape[0], shape[1])
+        return replace(candidate, kind="iq", axes=axes, stated=stated, preferred=True)
+
+    def _grid_name(self, shape: tuple[int, ...], own: str) -> str:
+        """Of several grids, the one of the buffer's size, or else of its number."""
+        names = [key.removesuffix(".Size") for key in self.variables if key.endswith("].Size")]
+        fitting = [
+            name
+            for name in names
+            if re.fullmatch(r"PData\[\d+\]", name)
+            and tuple(self.numbers(f"{name}.Size")[:2]) == shape[:2]
+        ]
+        if len(fitting) == 1:
+            return fitting[0]
+        return f"PData{own}" if f"PData{own}.PDelta" in self.variables else "PData"
+
+    def _is_volume(self, grid: str) -> bool:
+        size = self.numbers(f"{grid}.Size")
+        return bool(size[2] > 1 if len(size) == 3 else np.all(self.numbers(f"{grid}.PDelta") != 0))
+
+    def _stated(self, grid: str, rows: int, columns: int) -> Acquisition:
+        """Steps are in wavelengths: along x, y and z, or for a polar grid in angle, r and z."""
+        step, frequency = self.numbers(f"{grid}.PDelta"), self.numbers("Trans.frequency")
+        if len(step) != 3 or not frequency.any():
+            return Acquisition()
+        speeds, origin = map(self.numbers, ("Resource.Parameters.speedOfSound", f"{grid}.Origin"))
+        speed = speeds[0] if len(speeds) else SOFT_TISSUE_SOUND_SPEED
+        wavelength = speed / (1e3 * frequency[0])
+        top = wavelength * origin[2] if len(origin) > 2 else 0.0
+        down, across = np.arange(rows) * wavelength, np.arange(columns) - (columns - 1) / 2
+        if step[2]:
+            stated = linear_grid(top + down * step[2], across * step[0] * wavelength)
+        elif step[0] * columns < math.pi:  # the origin is the apex, behind the probe's face
+            stated = sector_grid(down * step[1], across * step[0], max(-top, 0.0))
+        else:
+            stated = Acquisition()
+        transmits = {key: each for key, each in self.variables.items() if key.startswith("TX")}
+        stated = replace(stated, focal_depths=focal_depths(transmits, scale=wavelength))
+        return replace(stated, sound_speed=speed, center_frequency=1e6 * frequency[0])

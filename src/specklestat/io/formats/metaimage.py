@@ -8,9 +8,16 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.contents import Candidate, Values, byte_count, framed, raw_array, require_bytes
+from specklestat.io.candidates import (
+    Candidate,
+    Values,
+    byte_count,
+    framed,
+    raw_array,
+    require_bytes,
+)
+from specklestat.io.coordinates import Placement
 from specklestat.io.formats.volumes import volume
-from specklestat.io.placement import Placement
 
 _TYPES = {
     **{"CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4"},

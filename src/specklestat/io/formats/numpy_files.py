@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.contents import (
+from specklestat.io.candidates import (
     Candidate,
     byte_count,
     raw_array,
@@ -17,13 +17,13 @@ from specklestat.io.contents import (
     require_room,
     transposed,
 )
-from specklestat.io.formats import named
+from specklestat.io.formats.variables import list_candidates
 
 
 def read(path: Path) -> list[Candidate]:
     """The array of a .npy file, or the arrays of a .npz file. Nothing is ever unpickled."""
     if zipfile.is_zipfile(path) and not _starts_like_npy(path):
-        return named.candidates(_members(path), frames_last=False)
+        return list_candidates(_members(path), frames_last=False)
     with path.open("rb") as file:
         shape, fortran, dtype = _header(file)
         offset = file.tell()

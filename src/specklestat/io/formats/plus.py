@@ -7,8 +7,8 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.contents import Candidate, complex_of, per_frame, taken
-from specklestat.io.grids import frame_rate_from_times
+from specklestat.io.candidates import Candidate, complex_of, per_frame, taken
+from specklestat.io.coordinates import frame_rate_from_times
 from specklestat.scan.model import DEPTH, FRAME, LINE
 
 _KINDS = {

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.io.contents import Candidate, Values, per_frame
-from specklestat.io.grids import any_grid, linear_grid
+from specklestat.io.candidates import Candidate, Values, per_frame
+from specklestat.io.coordinates import any_grid, linear_grid
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DEPTH, FRAME, LINE
 

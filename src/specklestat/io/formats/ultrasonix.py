@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from specklestat.core.errors import InputError
-from specklestat.io.contents import Candidate, byte_count, raw_array, require_bytes
+from specklestat.io.candidates import Candidate, byte_count, raw_array, require_bytes
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DEPTH, FRAME, LINE
 

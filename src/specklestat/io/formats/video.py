@@ -11,9 +11,9 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
+from specklestat.io.candidates import CONVERTED, MAX_FRAMES, Candidate, frame_by_frame
 from specklestat.io.colours import echo_of
-from specklestat.io.contents import CONVERTED, MAX_FRAMES, Candidate, frame_by_frame
-from specklestat.io.grids import frame_rate_from_times
+from specklestat.io.coordinates import frame_rate_from_times
 from specklestat.scan.model import DIMS
 
 _CACHED_FRAMES = 32  # Threads ask for frames slightly out of order, and seeking back is slow.

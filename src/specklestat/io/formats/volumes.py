@@ -11,8 +11,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from specklestat.core.arrays import Array
-from specklestat.io.colours import in_grey
-from specklestat.io.contents import (
+from specklestat.io.candidates import (
     Candidate,
     Segment,
     Stored,
@@ -21,8 +20,9 @@ from specklestat.io.contents import (
     require_bytes,
     transposed,
 )
+from specklestat.io.colours import in_grey
+from specklestat.io.coordinates import Placement
 from specklestat.io.formats import plus
-from specklestat.io.placement import Placement
 
 NIFTI_TO_LPS = (-1, -1, 1)  # NIfTI's axes point right and anterior
 _TO_LPS = {

@@ -1,8 +1,8 @@
 """Masks: from whatever they were drawn in onto a scan's grid, and back out."""
 
-from specklestat.io.masks.reading import RoiLike, read_mask, read_regions, regions_of, split_name
+from specklestat.io.masks.reader import RoiLike, read_mask, read_regions, regions_of, split_name
 from specklestat.io.masks.regions import Regions
-from specklestat.io.masks.writing import write_mask, write_volume
+from specklestat.io.masks.writer import write_mask, write_volume
 
 __all__ = [
     "Regions",

@@ -11,7 +11,7 @@ from pydicom import Dataset
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.contents import Segment, require_room
+from specklestat.io.candidates import Segment, require_room
 from specklestat.io.formats.dicom import open_dataset
 from specklestat.io.formats.dicom_header import digest_uid, functional_group, read_numbers
 from specklestat.scan.acquisition import Acquisition

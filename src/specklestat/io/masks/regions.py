@@ -10,7 +10,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.contents import Segment
+from specklestat.io.candidates import Segment
 
 if TYPE_CHECKING:
     import pandas as pd

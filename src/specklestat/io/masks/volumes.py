@@ -7,9 +7,9 @@ import xarray as xr
 
 from specklestat.core.arrays import Array, thinned
 from specklestat.core.errors import InputError
-from specklestat.io.contents import Candidate
+from specklestat.io.candidates import Candidate
+from specklestat.io.coordinates import Placement
 from specklestat.io.masks.alignment import is_crop
-from specklestat.io.placement import Placement
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry, numbering
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, frame_count

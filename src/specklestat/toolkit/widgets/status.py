@@ -6,7 +6,7 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QLabel, QScrollArea, QSizePolicy
 
 from specklestat.core.errors import InputError, OptionMention, find_options, spell_options
-from specklestat.io.reading import READ_OPTIONS
+from specklestat.io.reader import READ_OPTIONS
 
 HINTS = "The file lacks"  # The caption of the control for the options of `read`.
 _FAILURE_STYLE = "color: #f0883e"  # It is legible in the dark and the light theme.

@@ -1,10 +1,10 @@
 """From a path to a scan."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -14,18 +14,24 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.core.paths import expanded
 from specklestat.core.settings import Option
-from specklestat.io.choosing import choose_scan
-from specklestat.io.contents import EAGER_BYTES, Candidate, Stored, Values, byte_count, require_room
+from specklestat.io.axis_order import Axes, Layout, layout_of
+from specklestat.io.candidates import (
+    EAGER_BYTES,
+    Candidate,
+    Stored,
+    Values,
+    byte_count,
+    require_room,
+)
 from specklestat.io.dispatch import candidates_in
-from specklestat.io.failures import reading_errors
-from specklestat.io.formats import bare
-from specklestat.io.layout import Axes, Layout, layout_of
-from specklestat.io.picking import FrameChoice, WholeScan
+from specklestat.io.formats.headerless import Shape
+from specklestat.io.read_errors import reading_errors
+from specklestat.io.scan_selection import choose_scan
 from specklestat.scan import model
-from specklestat.scan.acquisition import GIVEN, STATED, Acquisition, Fact, Origin, Source
+from specklestat.scan.acquisition import GIVEN, STATED, Acquisition, Fact, Origin, Source, amended
 from specklestat.scan.catheter import looks_like_ivus
 from specklestat.scan.contradictions import agree, require_consistent
-from specklestat.scan.model import DEPTH, FRAME, LINE
+from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count
 from specklestat.scan.stacks import lazy_stack
 from specklestat.scan.units import QUANTITIES
 
@@ -42,6 +48,28 @@ READ_OPTIONS = {
     "frames": Option("Only these frames, counted from 0: 5, or 10:20 for 10 to 19.", "RANGE"),
 }
 
+FrameChoice: TypeAlias = int | slice | str | Sequence[int]
+
+
+@dataclass(frozen=True)
+class WholeScan:
+    """Every frame of a file."""
+
+    scan: xr.DataArray
+    sweep: range | None  # the frames in which the probe moved, if it rested in others
+
+    def picked(self, frames: FrameChoice | None, option: str = "frames") -> xr.DataArray:
+        """These frames, which the user gave as `option`. By default the sweep, or else all."""
+        frames = self.sweep if frames is None else frames
+        if frames is None:
+            return self.scan
+        index = _index(frames, frame_count(self.scan), option)
+        chosen = self.scan.isel({FRAME: index}, missing_dims="ignore")
+        has_rests = self.sweep and not np.isin(chosen[FRAME], self.sweep).all()
+        if has_rests and Acquisition.of(chosen).origin("frame_spacing") != Origin.GIVEN:
+            chosen = amended(chosen, frame_spacing=None)  # the file's holds only for the sweep
+        return amended(chosen, frames_in_file=frame_count(self.scan))
+
 
 def read(
     path: str | os.PathLike[str],
@@ -49,7 +77,7 @@ def read(
     variable: str | None = None,
     axes: Axes | None = None,
     frames: FrameChoice | None = None,
-    shape: bare.Shape | None = None,
+    shape: Shape | None = None,
     dtype: DTypeLike | None = None,
     **facts: Fact,
 ) -> xr.DataArray:
@@ -94,7 +122,7 @@ def read_whole(
     *,
     variable: str | None = None,
     axes: Axes | None = None,
-    shape: bare.Shape | None = None,
+    shape: Shape | None = None,
     dtype: DTypeLike | None = None,
     **facts: Fact,
 ) -> WholeScan:
@@ -187,3 +215,22 @@ def _stated(candidate: Candidate, layout: Layout) -> dict[str, Fact]:
         for name, value in facts.items()
         if value is not None and (name not in QUANTITIES or QUANTITIES[name].allows(value))
     }
+
+
+def _index(frames: FrameChoice, count: int, option: str) -> int | slice | Sequence[int]:
+    try:
+        index = _parsed(frames) if isinstance(frames, str) else frames
+        if np.size(np.arange(count)[index]):
+            return index
+    except (ValueError, TypeError, IndexError):
+        pass
+    raise InputError(
+        f"`{option}={frames}` picks none of the frames 0 to {count - 1}. Write one number, or a "
+        f"range such as 0:{count}."
+    )
+
+
+def _parsed(text: str) -> int | slice:
+    if ":" not in text:
+        return int(text.removesuffix(".0"))  # as pandas writes a column with gaps
+    return slice(*(int(bound) if bound.strip() else None for bound in text.split(":")))

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
 from specklestat.core.arrays import Array
+from specklestat.io.candidates import CONVERTED, Candidate, require_bytes, require_room
 from specklestat.io.colours import are_channels, echo_of
-from specklestat.io.contents import CONVERTED, Candidate, require_bytes, require_room
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DIMS
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.placement import Placement
+from specklestat.io.coordinates import Placement
 from specklestat.scan.acquisition import Acquisition
 
 # The most that is ever unpacked into memory at once. Streamed formats may be larger.

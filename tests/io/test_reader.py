@@ -14,7 +14,7 @@ from scipy.io import savemat
 from writers import FILES, GREY, IQ, RF
 
 import specklestat as sst
-from specklestat.io import contents, reading
+from specklestat.io import candidates, reader
 from specklestat.scan.geometry import Geometry
 
 
@@ -40,7 +40,7 @@ class TestContract:
         assert (Geometry.of(scan).spacing, scan.pitch) == pytest.approx((speed / 154e3, 0.5))
 
     def test_frame_by_frame_gives_the_same(self, written, monkeypatch):
-        for module in (contents, reading):
+        for module in (candidates, reader):
             monkeypatch.setattr(module, "EAGER_BYTES", 0)
         np.testing.assert_array_equal(sst.read(written[0])[..., 5:, :], written[1][..., 5:, :])
 

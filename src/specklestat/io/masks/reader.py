@@ -13,19 +13,19 @@ from numpy.typing import ArrayLike
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError, check_option
 from specklestat.core.paths import expanded
-from specklestat.io.choosing import listing, matching_candidates, named_candidate
-from specklestat.io.contents import SMALLEST_SIDE, Candidate, require_room
+from specklestat.io.candidates import SMALLEST_SIDE, Candidate, require_room
 from specklestat.io.dispatch import candidates_in
-from specklestat.io.failures import reading_errors
-from specklestat.io.formats.folders import is_dicom
-from specklestat.io.formats.text import matrix
-from specklestat.io.masks import drawings, pictures, polygons
+from specklestat.io.formats.headerless import matrix
+from specklestat.io.formats.series import is_dicom
+from specklestat.io.masks import drawings, images, polygons
 from specklestat.io.masks.alignment import VIEWS, drawing_shape, fits, on_grid, whole_recording
-from specklestat.io.masks.boxes import Sides, box_in, box_mask
 from specklestat.io.masks.outlines import Canvas, Outline, painted
+from specklestat.io.masks.polygons import Sides, box_in, box_mask
 from specklestat.io.masks.regions import Regions, merge_segments, select_label
 from specklestat.io.masks.volumes import placed
+from specklestat.io.read_errors import reading_errors
 from specklestat.io.results import load
+from specklestat.io.scan_selection import listing, matching_candidates, named_candidate
 from specklestat.io.tables import TABLE_ENDINGS, table_in, text_of
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.labels import checked_labels
@@ -158,9 +158,9 @@ class _MaskFile:
             return self._drawn(drawings.imagej_outlines(self.path))
         if ending == ".json":
             return self._drawn(*drawings.labelme_outlines(self.path))
-        if ending in pictures.ENDINGS:
-            values = pictures.labels_in(self.path, tissues=self.is_ivus)
-            pictures.require_crisp(values)
+        if ending in images.ENDINGS:
+            values = images.labels_in(self.path, tissues=self.is_ivus)
+            images.require_crisp(values)
             return select_label(self._on_grid(values, stored=False), self.label)
         return self._array(self._candidate())
 
@@ -207,7 +207,7 @@ class _MaskFile:
             merged = merge_segments(mask.segments, self.label, is_ivus=self.is_ivus)
             return Regions(self._placed(replace(mask, values=merged.labels)), merged.names)
         mask = replace(mask, values=mask.values[...])
-        pictures.require_crisp(np.squeeze(mask.values[...]))
+        images.require_crisp(np.squeeze(mask.values[...]))
         labels = self._placed(mask)
         return select_label(checked_labels(labels, labels.shape, allow_empty=True), self.label)
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.formats.pictures import shown_pages, tiff_planes
+from specklestat.io.formats.images import shown_pages, tiff_planes
 
 ENDINGS = (".png", ".tif", ".tiff", ".bmp", ".gif", ".jpg", ".jpeg")
 _BLACK = 0x000000

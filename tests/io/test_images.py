@@ -85,7 +85,7 @@ def test_a_long_cine_is_read_a_frame_at_a_time(tmp_path, monkeypatch, form):
     if form == "run lengths":
         (data := pydicom.dcmread(path)).compress(pydicom.uid.RLELossless)
         data.save_as(path)
-    for module in ("reading", "formats.dicom"):
+    for module in ("reader", "formats.dicom"):
         monkeypatch.setattr(f"specklestat.io.{module}.EAGER_BYTES", 0)
-    monkeypatch.setattr("specklestat.io.contents.MAX_BYTES", GREY[0].size)
+    monkeypatch.setattr("specklestat.io.candidates.MAX_BYTES", GREY[0].size)
     np.testing.assert_array_equal(sst.read(path)[::-1], GREY[::-1])

@@ -10,8 +10,8 @@ from itertools import permutations
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.io.contents import CHANNEL_DATA, SMALLEST_SIDE, Candidate, Values, complex_of
-from specklestat.io.grids import any_grid, even_step, linear_grid
+from specklestat.io.candidates import CHANNEL_DATA, SMALLEST_SIDE, Candidate, Values, complex_of
+from specklestat.io.coordinates import any_grid, even_step, linear_grid
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DEPTH, FRAME, LINE
 from specklestat.scan.units import QUANTITIES, in_hertz
@@ -52,7 +52,7 @@ _SAME_SPACING = 0.1  # the share by which a grid's step may differ from what fs 
 _DEEPEST_METRES, _DEEPEST_CENTIMETRES = 0.4, 25  # a depth under these may be in that unit
 
 
-def candidates(variables: Mapping[str, Values], *, frames_last: bool) -> list[Candidate]:
+def list_candidates(variables: Mapping[str, Values], *, frames_last: bool) -> list[Candidate]:
     """One candidate for each array. Members of groups and structs have dotted names."""
     by_entry: dict[str, dict[str, Values]] = defaultdict(dict)
     for name, values in variables.items():

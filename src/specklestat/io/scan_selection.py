@@ -6,9 +6,16 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
+from specklestat.io.axis_order import Axes, layout_of
+from specklestat.io.candidates import (
+    MAX_FRAMES,
+    SMALLEST_SIDE,
+    Candidate,
+    Values,
+    complex_of,
+    taken,
+)
 from specklestat.io.colours import are_channels, in_grey
-from specklestat.io.contents import MAX_FRAMES, SMALLEST_SIDE, Candidate, Values, complex_of, taken
-from specklestat.io.layout import Axes, layout_of
 from specklestat.scan.guess import guess_kind, is_baseband
 
 _MOST_LISTED = 12

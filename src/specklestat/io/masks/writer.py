@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
+from specklestat.io.coordinates import Placement
 from specklestat.io.formats.volumes import NIFTI_TO_LPS
 from specklestat.io.masks.volumes import export_volume
-from specklestat.io.placement import Placement
 from specklestat.io.results import save, whole_file
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.history import provenance

@@ -11,7 +11,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.io.contents import Candidate, frame_by_frame
+from specklestat.io.candidates import Candidate, frame_by_frame
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DIMS
 

@@ -1,5 +1,6 @@
-"""Files without a header, whose shape the user gives."""
+"""Matrices of numbers as text."""
 
+import csv
 import math
 import re
 from collections.abc import Sequence
@@ -11,12 +12,76 @@ from numpy.typing import DTypeLike
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.io.contents import Candidate, byte_count, raw_array
-from specklestat.io.formats import text
+from specklestat.io.candidates import SMALLEST_SIDE, Candidate, byte_count, raw_array
+from specklestat.io.numerals import with_plain_numbers
 from specklestat.io.tables import text_of
+
+ENDINGS = (".csv", ".tsv", ".txt")
+_WORD = re.compile(r"\b(?!nan?\b|inf?\b)[^\W\d]|[#:/]", re.IGNORECASE)
+_JUDGED_CHARACTERS = 400  # of a line, to tell numbers from a title
+_CELLS_TO_A_SPOILT_ONE = 8
+_ROUNDED = 0.6  # steps by which an axis may be off, once it is written with few decimals
 
 Shape: TypeAlias = str | Sequence[int]  # as text, such as "256x2048"
 _FEWEST_JUDGED, _MOST_JUDGED = 1000, 2**16  # values by which their type is checked
+
+
+def read(path: Path) -> list[Candidate]:
+    """A matrix with any usual delimiter and decimal mark, under any title or header rows."""
+    values = matrix(text_of(path))
+    if min(values.shape) == 1:
+        raise InputError(f"it is one list of {values.size:,} numbers. Give `shape=`.")
+    return [Candidate("matrix", values)]
+
+
+def matrix(text: str) -> Array:
+    """The numbers, without an axis along their top or their left."""
+    lines = [line for line in text.splitlines() if line.strip(' \t,;|"')]
+    numeric = [_is_data(line[:_JUDGED_CHARACTERS]) for line in lines]
+    if not any(numeric):
+        raise InputError("it holds no rows of numbers.")
+    lines = lines[numeric.index(True) : len(lines) - numeric[::-1].index(True)]
+    rows = with_plain_numbers("\n".join(_with_tabs(lines))).split("\n")
+    if _counts_up(rows[0].split("\t")):
+        rows = rows[1:]  # column numbers
+    try:
+        values = np.loadtxt(rows, delimiter="\t", comments=None, ndmin=2)
+    except ValueError as error:
+        raise InputError(f"it is no matrix of numbers: {str(error).partition(';')[0]}") from None
+    return values[:, 1:] if values.shape[1] > 1 and _counts_up(values[:, 0]) else values
+
+
+def _with_tabs(lines: list[str]) -> list[str]:
+    """With one tab between cells, whatever parted them, and without quotes."""
+    sample = re.sub(r'"[^"]*"', "0", lines[len(lines) // 2])
+    delimiter = next((mark for mark in "\t;|" if mark in sample), None)
+    if delimiter is None and "," in sample and not re.search(r"\d +[-+\u2212\d]", sample):
+        delimiter = ","
+    if delimiter is None:
+        return ["\t".join(re.split(" +", line.replace('"', "").strip())) for line in lines]
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return ["\t".join(row).strip() for row in rows]
+
+
+def _is_data(line: str) -> bool:
+    """A row with one spoilt cell is still data, and must not be dropped as a title."""
+    cells = re.split(r"[\s,;|]+", line.strip())
+    words = sum(bool(_WORD.search(cell)) for cell in cells)
+    return not words or (
+        len(cells) > _CELLS_TO_A_SPOILT_ONE * words and not _counts_up(cells[words:])
+    )
+
+
+def _counts_up(cells: Sequence[str] | Array) -> bool:
+    """Whether these are an axis, such as line numbers, depths or times, and no samples."""
+    try:
+        numbers = np.array(cells, float)
+    except ValueError:
+        return False
+    if len(numbers) < SMALLEST_SIDE or not np.isfinite(numbers).all():
+        return False
+    straight, step = np.linspace(numbers[0], numbers[-1], len(numbers), retstep=True)
+    return bool(np.all(np.abs(numbers - straight) < _ROUNDED * step))
 
 
 def read_with_shape(path: Path, shape: Shape | None, dtype: DTypeLike | None) -> list[Candidate]:
@@ -26,12 +91,12 @@ def read_with_shape(path: Path, shape: Shape | None, dtype: DTypeLike | None) ->
         sizes, kind = tuple(int(length) for length in lengths or ()), np.dtype(dtype or "f8")
     except (TypeError, ValueError):
         sizes, kind = (), np.dtype("O")
-    is_text = path.suffix.lower() in text.ENDINGS
+    is_text = path.suffix.lower() in ENDINGS
     if len(sizes) < 2 or min(sizes) < 1 or kind.kind not in "iufc" or not (dtype or is_text):
         raise InputError(
             "give both `shape=`, such as 256x2048, and `dtype=`, such as int16 or '>f4'."
         )
-    numbers = text.matrix(text_of(path)) if is_text else None
+    numbers = matrix(text_of(path)) if is_text else None
     held = path.stat().st_size if numbers is None else numbers.size
     frames, rest = divmod(held, byte_count(sizes, kind) if numbers is None else math.prod(sizes))
     if rest or (frames > 1 and len(sizes) > 2):
