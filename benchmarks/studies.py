@@ -9,7 +9,7 @@ import specklestat as sst
 from specklestat.io.manifest import read_manifest
 from specklestat.simulate.speckle import nakagami_speckle
 from specklestat.study.design import Design
-from specklestat.study.findings import LEVEL, Findings
+from specklestat.study.findings import SIGNIFICANCE_LEVEL, Findings
 from specklestat.study.settings import StudySettings
 from specklestat.toolkit.study_step import Measure
 
@@ -35,15 +35,20 @@ def false_findings() -> Iterator[dict[str, object]]:
             values = np.concatenate([rng.permutation(pair) for pair in chosen])
             entries = read_manifest(pd.DataFrame({"file": "", "subject": subject} | labels()))
             design = Design.of(entries, StudySettings())
-            scans = pd.DataFrame(values, columns=MEASURES).assign(region=1).join(design.labels)
+            scans = (
+                pd.DataFrame(values, columns=MEASURES)
+                .assign(region=1, key=range(len(values)))
+                .join(design.labels)
+            )
             findings = Findings(scans, design, list(map(Measure.named, MEASURES)))
             raw += [table[["measure", "p"]] for table in findings.tests.values() if len(table)]
-            found.append(findings.adjusted.min() < LEVEL)
+            adjusted = pd.concat(t["p_adjusted"] for t in findings.tests.values() if len(t))
+            found.append(adjusted.min() < SIGNIFICANCE_LEVEL)
         tests = pd.concat(raw)
-        rates = (tests["p"] < LEVEL).groupby(tests["measure"]).mean()
+        rates = (tests["p"] < SIGNIFICANCE_LEVEL).groupby(tests["measure"]).mean()
         yield {
             "design": name,
-            "comparisons": len(findings.adjusted),
+            "comparisons": adjusted.count(),
             **{f"p under 0.05, {each}": f"{rates[each]:.1%}" for each in MEASURES},
             "studies with any p_adjusted under 0.05": f"{np.mean(found):.1%}",
         }

@@ -47,3 +47,4 @@ from .stats.mixtures import NakagamiMixture as NakagamiMixture
 from .stats.mixtures import RayleighMixture as RayleighMixture
 from .stats.rayleigh_sum import RayleighSum as RayleighSum
 from .study.batch_run import batch as batch
+from .study.user_table import table_statistics as table_statistics

@@ -11,7 +11,7 @@ import scenes
 import specklestat as sst
 from specklestat.engine import registry
 from specklestat.report.maps import drawable
-from specklestat.study.measures import declare_measures
+from specklestat.study.results import declare_measures
 from specklestat.study.settings import StudySettings
 
 RAYLEIGH_SNR = 1.91

@@ -163,17 +163,17 @@ def test_settings_are_in_a_readers_units(setting, row):
 
 
 def test_a_studys_plots_give_their_numbers_of_subjects():
-    _, (groups, roc, line) = studies.panels(3)
-    studies.levels(
+    _, (groups, roc, line) = studies.create_panels(3)
+    studies.draw_levels(
         groups, pd.DataFrame({"few": pd.Series([1, 2]), "many": pd.Series(range(5))}), False
     )
     assert [each.get_text() for each in groups.get_xticklabels()] == ["few\nn = 2", "many\nn = 5"]
     medians = [each.get_ydata()[0] for each in groups.lines if each.get_gid() == "medians"]
     assert np.isnan(medians[0]) and medians[1] == 2
-    studies.roc_curves(roc, {"b vs a": (np.array([1, 3]), np.array([2, 4, 5]))})
+    studies.draw_roc_curves(roc, {"b vs a": (np.array([1, 3]), np.array([2, 4, 5]))})
     assert "AUC 0.83, n = 3 and 2" in roc.get_legend().get_texts()[0].get_text()
     fit = pd.Series({"intercept": 0, "slope": 1, "pearson": 1})
-    studies.regression(line, pd.Series([1, 2, 3]), pd.Series([1, 2, None]), fit)
+    studies.draw_regression(line, pd.Series([1, 2, 3]), pd.Series([1, 2, None]), fit)
     assert "n = 2" in line.get_legend().get_texts()[0].get_text()
 
 

@@ -12,8 +12,8 @@ import specklestat as sst
 from specklestat.io.manifest import read_manifest
 from specklestat.study.design import Design
 from specklestat.study.findings import Findings
+from specklestat.study.overview import NO_SUBJECTS, list_warnings
 from specklestat.study.settings import StudySettings
-from specklestat.study.wording import NO_SUBJECTS, overview
 from specklestat.toolkit.study_step import Measure
 
 SUBJECT = np.arange(24) // 2
@@ -58,11 +58,11 @@ def test_before_and_after_is_paired_and_no_repeat(column):
 )
 def test_headings_of_subjects(heading):
     found = findings(M, group=SUBJECT % 2, **{heading: SUBJECT})
-    assert found.tables["groups"].subjects.item() == 12 and NO_SUBJECTS not in overview(found)
+    assert found.tables["groups"].subjects.item() == 12 and NO_SUBJECTS not in list_warnings(found)
 
 
 def test_the_lack_of_a_subject_column_is_announced():
-    assert NO_SUBJECTS in overview(findings(M, group=SUBJECT % 2, who=SUBJECT))
+    assert NO_SUBJECTS in list_warnings(findings(M, group=SUBJECT % 2, who=SUBJECT))
 
 
 def test_an_unclear_order_of_visits_is_asked_about():

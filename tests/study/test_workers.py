@@ -22,7 +22,7 @@ LOOPBACK = {
 ORPHAN = """
 import os, time
 from filelock import FileLock
-from specklestat.study.workers import finished
+from specklestat.study.workers import run_jobs
 
 def job():
     parent = os.getppid()
@@ -31,7 +31,7 @@ def job():
         print("working", flush=True)
         time.sleep(120)
 
-list(finished([job], 1, None))
+list(run_jobs([job], 1, None))
 """
 
 
@@ -44,7 +44,7 @@ def healthy_and_deadly():
 
 
 def test_only_the_scan_that_kills_its_worker_is_blamed():
-    records = dict(workers.finished(healthy_and_deadly(), 2, None))
+    records = dict(workers.run_jobs(healthy_and_deadly(), 2, None))
     assert [records[0].key, records[2].key] == ["a", "c"] and "died" in records[1].error
 
 
@@ -53,14 +53,14 @@ def test_nor_is_its_neighbour_on_a_cluster():
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         LocalCluster(n_workers=1, threads_per_worker=2, **LOOPBACK) as cluster,
     ):
-        records = dict(workers.finished(healthy_and_deadly(), None, cluster.scheduler_address))
+        records = dict(workers.run_jobs(healthy_and_deadly(), None, cluster.scheduler_address))
     assert [records[0].key, records[2].key] == ["a", "c"] and "died" in records[1].error
 
 
 def test_no_scan_is_blamed_for_workers_that_cannot_start(monkeypatch):
     monkeypatch.setattr(workers, "_end_with_parent", lambda _: os._exit(1))
     with pytest.raises(InputError, match="even without a scan"):
-        list(workers.finished([ScanRecord], 1, None))
+        list(workers.run_jobs([ScanRecord], 1, None))
 
 
 def test_a_lost_scheduler_gets_a_message():
@@ -70,7 +70,7 @@ def test_a_lost_scheduler_gets_a_message():
     ):
         jobs = [ScanRecord] + [lambda: time.sleep(1) or ScanRecord()] * 50
         with pytest.raises(InputError, match="was lost"):
-            for _ in workers.finished(jobs, None, cluster.scheduler_address):
+            for _ in workers.run_jobs(jobs, None, cluster.scheduler_address):
                 cluster.sync(cluster.scheduler.close)
 
 

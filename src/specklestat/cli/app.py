@@ -34,6 +34,11 @@ _FRONT_COMMANDS = {
         "Analyse and test a whole study. Exits with 1 if a file failed.",
         "none",
     ),
+    "statistics": Command(
+        "specklestat.cli.statistics:statistics",
+        "Make a study's statistics for your own table of measures.",
+        "none",
+    ),
 }
 
 

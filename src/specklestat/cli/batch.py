@@ -12,7 +12,6 @@ from specklestat.engine.frame import Preparation
 from specklestat.report.style import FileStyle
 from specklestat.study import batch_run
 from specklestat.study.settings import DesignSettings, StudySettings, load_step_classes
-from specklestat.study.wording import UNEXPLAINED
 from specklestat.toolkit.options import (
     Group,
     Overwrite,
@@ -87,9 +86,8 @@ def batch(
         echo_note(note)
     if unused := table.attrs["unused_columns"]:
         typer.echo(f"Note: These columns only pass through: {', '.join(unused)}.", err=True)
-    if unexplained := table.attrs["unexplained_columns"]:
-        note = UNEXPLAINED.format(names=", ".join(unexplained))
-        echo_note(note)
+    for warning in table.attrs["warnings"]:
+        echo_note(warning)
     for line in table.attrs["overview"]:
         typer.echo(as_flags(line))
     failed = table[table["status"] == "error"]
@@ -97,6 +95,6 @@ def batch(
         typer.echo(f"Error in {file}: {reason}", err=True)
     done = table.attrs["recalled"]
     counts = f"Rows: {len(table)}. Files that failed: {len(failed)}. Done before: {done}."
-    written = ", ".join(f"{name}.csv" for name in table.attrs["tables"])
+    written = ", ".join(table.attrs["files"])
     typer.echo(f"Wrote {written} and report.html in {output}\n{counts}")
     raise typer.Exit(int(len(failed) > 0))

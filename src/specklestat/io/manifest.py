@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _WITH_UNIT = re.compile(rf"({'|'.join(QUANTITIES)})(?:_?[(\[](.+)[)\]]|_([kmg]?hz|[cmu]m|deg|db))")
+_NAME_COLUMN = "Name the column of scans with `columns=file=HEADING`."
 _BLANK = ("", "na", "n/a", "nan", "none", "null", "-")
 
 
@@ -85,37 +86,59 @@ def _plain(value: str) -> str:
         return value
 
 
-def read_manifest(source: "PathLike | Sequence[PathLike] | pd.DataFrame") -> list[Entry]:
-    """The rows of a manifest or a data frame; or one row for each scan in a folder or a glob."""
+def read_manifest(
+    source: "PathLike | Sequence[PathLike] | pd.DataFrame", columns: Mapping[str, str] | None = None
+) -> list[Entry]:
+    """Return the rows of a manifest or a data frame, or a row for each scan in a folder or a glob.
+
+    `columns` gives the user's heading for any of our columns, as in ``{"file": "Image"}``.
+    """
+    columns = columns or {}
     if isinstance(source, str | os.PathLike):
-        entries = _from_path(expanded(source))
+        entries = _from_path(expanded(source), columns)
     elif isinstance(source, Sequence):
         entries = [Entry({"file": str(path)}, Path.cwd()) for path in source]
     else:
-        entries = _from_data_frame(source)
+        entries = _from_data_frame(source, columns)
     if not entries:
         raise InputError(f"{source} lists no scans. Give a manifest, a folder or a pattern.")
     return entries
 
 
-def _from_data_frame(table: "pd.DataFrame") -> list[Entry]:
-    if "file" not in keys(map(str, table.columns)):
-        raise InputError("The manifest has no column file. Give its column of scans that name.")
+def _rename(header: list[str], columns: Mapping[str, str]) -> list[str]:
+    """Give the user's columns our names. A column that already had such a name makes way."""
+    renamed = {key_of(ours): f"manifest_{ours}" for ours in columns}
+    for ours, theirs in columns.items():
+        if key_of(theirs) not in keys(header):
+            raise InputError(f"there is no column {theirs!r}. There are: {', '.join(header)}.")
+        renamed[key_of(theirs)] = ours
+    return [renamed.get(key_of(name), name) for name in header]
+
+
+def _from_data_frame(table: "pd.DataFrame", columns: Mapping[str, str]) -> list[Entry]:
+    table = table.set_axis(_rename(list(map(str, table.columns)), columns), axis=1)
+    if "file" not in keys(table.columns):
+        raise InputError(
+            "The manifest has no column file.", "Give its column of scans that name.", _NAME_COLUMN
+        )
     # pandas holds whole numbers with gaps among them as floats, which would read 5.0.
     rows = table.convert_dtypes().astype(object).where(table.notna(), "").to_dict("records")
     return [Entry({str(k): str(v) for k, v in row.items()}, Path.cwd()) for row in rows]
 
 
-def _from_path(path: Path) -> list[Entry]:
+def _from_path(path: Path, columns: Mapping[str, str]) -> list[Entry]:
     if path.is_file() and path.suffix.lower() in TABLE_ENDINGS:
         with reading_errors(path):
-            table = table_in(path, lambda names: "file" in names)
+            heading = {key_of(ours): theirs for ours, theirs in columns.items()}.get("file", "file")
+            table = table_in(path, lambda names: key_of(heading) in names)
             if table is None:
-                raise InputError("no row of it names the column file. Add that as its header.")
-            folder = path.absolute().parent
-            entries = [
-                Entry(dict(zip(table.header, row, strict=True)), folder) for row in table.rows
-            ]
+                raise InputError(
+                    f"no row of it names the column {heading}.",
+                    "Add that as its header.",
+                    _NAME_COLUMN,
+                )
+            folder, header = path.absolute().parent, _rename(table.header, columns)
+            entries = [Entry(dict(zip(header, row, strict=True)), folder) for row in table.rows]
             if entries and _holds_units(entries[0]):
                 raise InputError(
                     'its second row holds units. Put them in the headings: "fs (MHz)".'

@@ -1,4 +1,4 @@
-"""How closely repeated scans, and different operators, agree.
+"""Repeatability of repeated scans, and agreement between operators or methods.
 
 References
 ----------
@@ -11,67 +11,80 @@ Methods 1:30-46.
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from specklestat.core.arrays import Array, Row
-from specklestat.stats.cohorts import Interval, icc, t_interval, varies
+from specklestat.stats.intervals import Interval, t_interval, varies
 
-LIMIT = 1.96  # standard deviations, within which 95% of differences lie
-COEFFICIENT = LIMIT * np.sqrt(2)  # of the SD within subjects, since a difference has two errors
+LIMIT = 1.96  # 95% of differences lie within this many standard deviations of their mean.
+# The repeatability coefficient in within-subject standard deviations. A difference has two errors.
+COEFFICIENT = LIMIT * np.sqrt(2)
+_MIN_SUBJECTS = 3
 
 
 def repeatability(values: pd.Series, subjects: pd.Series, relative: bool) -> Row:
-    """ICC(1, 1), the SD within subjects, and the repeatability coefficient.
+    """Return ICC(1, 1), the within-subject standard deviation and the repeatability coefficient.
 
     The coefficient of variation is given only if the measure is `relative` to a true zero.
     """
-    if not varies(values.to_numpy()) or (found := icc(values, subjects)) is None:
+    if not varies(values.to_numpy()) or (icc := one_way_icc(values, subjects)) is None:
         return {}
     scans = values.groupby(subjects.to_numpy()).agg(["size", "mean", "var"]).dropna()
     degrees = scans["size"] - 1
-    spread = _deviation(np.average(scans["var"], weights=degrees), degrees.sum())
-    row: Row = found.columns("icc") | spread.columns("within_sd")
-    row |= Interval(*COEFFICIENT * np.array(spread)).columns("repeatability_coefficient")
+    within_sd = _sd_interval(np.average(scans["var"], weights=degrees), degrees.sum())
+    row: Row = icc.columns("icc") | within_sd.columns("within_sd")
+    row |= Interval(*COEFFICIENT * np.array(within_sd)).columns("repeatability_coefficient")
     if relative and (scans["mean"] > 0).all():
-        squared = np.average(scans["var"] / scans["mean"] ** 2, weights=degrees)
-        row |= _deviation(100**2 * squared, degrees.sum()).columns("within_cv_percent")
+        squared_cv = np.average(scans["var"] / scans["mean"] ** 2, weights=degrees)
+        row |= _sd_interval(100**2 * squared_cv, degrees.sum()).columns("within_cv_percent")
     return row
 
 
 def reproducibility(ratings: Array, relative: bool) -> Row:
-    """ICC(2, 1) and the spread within subjects, bias included. A row holds one subject."""
-    if len(ratings) < 3 or not any(map(varies, ratings)):
+    """Return ICC(2, 1) and the within-subject standard deviation, which includes any bias.
+
+    `ratings` has a row for each subject and a column for each operator.
+    """
+    if len(ratings) < _MIN_SUBJECTS or not any(map(varies, ratings)):
         return {}
     means, variances = ratings.mean(axis=1), ratings.var(axis=1, ddof=1)
-    spread = np.sqrt(variances.mean())
-    row: Row = _absolute_icc(ratings).columns("icc")
-    row |= {"within_sd": spread, "reproducibility_coefficient": COEFFICIENT * spread}
+    within_sd = np.sqrt(variances.mean())
+    row: Row = _two_way_icc(ratings).columns("icc")
+    row |= {"within_sd": within_sd, "reproducibility_coefficient": COEFFICIENT * within_sd}
     if relative and (means > 0).all():
         row["within_cv_percent"] = 100 * np.sqrt(np.mean(variances / means**2))
     return row
 
 
 def bland_altman(first: Array, second: Array) -> Row:
-    """The bias of the second against the first, and the 95% limits of agreement."""
+    """Return the bias (the second minus the first) and the 95% limits of agreement."""
     differences, count = second - first, len(first)
-    if count < 3:
+    if count < _MIN_SUBJECTS:
         return {}
-    bias, spread = differences.mean(), differences.std(ddof=1)
-    row: Row = t_interval(bias, spread / np.sqrt(count), count - 1).columns("bias")
-    error = spread * np.sqrt(1 / count + LIMIT**2 / (2 * (count - 1)))
+    bias, sd = differences.mean(), differences.std(ddof=1)
+    row: Row = t_interval(bias, sd / np.sqrt(count), count - 1).columns("bias")
+    error = sd * np.sqrt(1 / count + LIMIT**2 / (2 * (count - 1)))
     for name, sign in (("lower_limit", -1), ("upper_limit", 1)):
-        row |= t_interval(bias + sign * LIMIT * spread, error, count - 1).columns(name)
+        row |= t_interval(bias + sign * LIMIT * sd, error, count - 1).columns(name)
     return row
 
 
-def _deviation(variance: float, degrees: int) -> Interval:
-    """A standard deviation, with its chi-squared interval."""
-    ratios = degrees / stats.chi2.ppf([0.975, 0.025], degrees)
-    return Interval(*np.sqrt(variance * np.r_[1, ratios]))
+def one_way_icc(values: pd.Series, subjects: pd.Series) -> Interval | None:
+    """Return the ICC(1, 1) of single scans, or None if fewer than two subjects have repeats."""
+    groups = values.groupby(subjects.to_numpy())
+    sizes = groups.size().to_numpy()
+    degrees = len(sizes) - 1, len(values) - len(sizes)
+    if (sizes > 1).sum() < 2:
+        return None
+    between = np.sum(sizes * (groups.mean().to_numpy() - values.mean()) ** 2) / degrees[0]
+    within = np.sum((values - groups.transform("mean")) ** 2) / degrees[1]
+    repeats = (len(values) - np.sum(sizes**2) / len(values)) / degrees[0]
+    ratios = between / max(within, 1e-300) / np.r_[1, special.fdtri(*degrees, [0.975, 0.025])]
+    return Interval(*map(float, (ratios - 1) / (ratios + repeats - 1)))
 
 
-def _absolute_icc(ratings: Array) -> Interval:
-    """McGraw and Wong's ICC(A, 1), in their symbols: n subjects and k operators."""
+def _two_way_icc(ratings: Array) -> Interval:
+    """Return McGraw and Wong's ICC(A, 1). The symbols are theirs: n subjects and k operators."""
     n, k = ratings.shape
     subjects, operators = ratings.mean(axis=1), ratings.mean(axis=0)
     residuals = ratings - subjects[:, None] - operators + ratings.mean()
@@ -80,8 +93,14 @@ def _absolute_icc(ratings: Array) -> Interval:
     value = (rows - error) / (rows + (k - 1) * error + k * (columns - error) / n)
     a = k * value / (n * (1 - value))
     parts = np.array([a * columns, (1 + a * (n - 1)) * error])
-    with np.errstate(invalid="ignore", divide="ignore"):  # if all subjects are alike, it has none
+    with np.errstate(invalid="ignore", divide="ignore"):  # Identical subjects give no interval.
         degrees = parts.sum() ** 2 / np.sum(parts**2 / [k - 1, (n - 1) * (k - 1)])
-        f = stats.f.ppf([0.975, 0.025], n - 1, degrees)
+        f = special.fdtri(n - 1, degrees, [0.975, 0.025])
         ends = n * (rows - f * error) / (f * (k * columns + (k * n - k - n) * error) + n * rows)
     return Interval(value, *ends)
+
+
+def _sd_interval(variance: float, degrees: int) -> Interval:
+    """Return a standard deviation with its chi-squared interval."""
+    ratios = degrees / special.chdtri(degrees, [0.025, 0.975])
+    return Interval(*np.sqrt(variance * np.r_[1, ratios]))

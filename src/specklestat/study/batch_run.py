@@ -19,22 +19,25 @@ from specklestat.io.manifest import Entry, read_manifest
 from specklestat.io.masks import split_name
 from specklestat.io.tables import TABLE_ENDINGS, write_table
 from specklestat.report.style import styled
-from specklestat.study import store, tables
 from specklestat.study.design import Design
-from specklestat.study.findings import TABLES, Findings
-from specklestat.study.measures import (
+from specklestat.study.findings import FILES, Findings
+from specklestat.study.observations import average_frames
+from specklestat.study.overview import list_warnings, summarise_findings
+from specklestat.study.records import CACHE_FOLDER, ScanRecord, collect_notes
+from specklestat.study.report import build_report
+from specklestat.study.results import (
     add_undeclared,
     choose_measures,
+    collect_step_tables,
     declare_measures,
+    prepend_manifest,
+    reject_minority_guesses,
     require_known,
+    tabulate_results,
 )
-from specklestat.study.records import ScanRecord, notes_on
 from specklestat.study.scans import SCANS, Job, fingerprint_study, list_step_files
 from specklestat.study.settings import StudySettings, load_step_classes
-from specklestat.study.subjects import by_scan
-from specklestat.study.summary import summarise
-from specklestat.study.wording import overview
-from specklestat.study.workers import finished
+from specklestat.study.workers import run_jobs
 from specklestat.toolkit.study_step import (
     Measure,
     StudyResults,
@@ -74,13 +77,15 @@ def batch(
     **options
         Those of `read`, of the maps and of `spectral`, and `analyses`, `percentiles`, `roi`,
         `organ`, `band`, `cell`, `exclude`, `strict`, `filter`, `classifier`, `phantom`, `measures`,
-        `design`, `figure_format` and `dpi`. `subject`, `group`, `visit`, `operator`, `repeat` and
-        `reference` name columns. See docs/cohorts.md.
+        `design`, `group_order`, `visit_order`, `roc_direction`, `apply`, `figure_format` and `dpi`.
+        `subject`, `lesion`, `group`, `visit`, `operator`, `repeat`, `reference`, `reader_score`,
+        `covariates` and `columns` name columns of the manifest. See docs/cohorts.md.
 
     Returns
     -------
     pandas.DataFrame
         A file that cannot be used has the `status` "error" and a `reason`; the rest go on.
+        ``attrs["warnings"]`` lists what the statistics left out or could not do.
 
     Examples
     --------
@@ -88,51 +93,53 @@ def batch(
     >>> batch(["a.npy", "missing.npy"], kind="envelope").status.tolist()
     ['ok', 'error']
     """
-    study, entries = StudySettings.of(settings, options), read_manifest(manifest)
+    study = StudySettings.of(settings, options)
+    entries = read_manifest(manifest, study.column_names)
     _require_roi_column(entries)
     study.steps = {name: step for name, step in study.steps.items() if step.is_active(entries)}
     design, declared = Design.of(entries, study), declare_measures(study.steps.values())
     require_known(study.measures, declared)
     for step in study.steps.values():
-        step.prepare(entries, _shared_hints(entries, study), study.preparation)
+        step.prepare(entries, _find_shared_hints(entries, study), study.preparation)
     _note_inputs(entries, study)
     study_key, identity = fingerprint_study(study), _identify_study(manifest, entries)
-    certain = _files_to_write(study, design)
+    certain = _list_certain_files(study, design)
     with _open_folder(output, certain, identity, overwrite=overwrite) as (folder, scratch):
         jobs = [Job(entry, study, folder, study_key) for entry in entries]
-        records = tables.with_disagreements(_records(jobs, workers, scheduler, progress))
+        records = reject_minority_guesses(_collect_records(jobs, workers, scheduler, progress))
         declared = add_undeclared(declared, records)
         found = _gather(entries, records, design, declared, folder, study)
         written = {
-            name: tables.with_manifest(entries, table)
+            name: prepend_manifest(entries, table)
             for name, table in ({"results": found.results} | found.tables).items()
         }
         results, findings = written["results"].reset_index(drop=True), None
+        files = [f"{name}.csv" for name in written]
         if output is not None:
-            findings = _findings(found, records, design, declared, study)
-            written |= findings.tables if findings else {}
+            findings = _make_statistics(found, records, design, declared, study)
             for name, table in written.items():
                 write_table(table, scratch / f"{name}.csv")
+            files += findings.write(scratch) if findings else []
             with styled(study.figures):
-                summarise(found, records, findings, study).save(scratch / REPORT)
-    results.attrs["notes"] = notes_on(records)
+                build_report(found, records, findings, study).save(scratch / REPORT)
+    results.attrs["notes"] = collect_notes(records)
     results.attrs["unused_columns"] = design.unused
-    results.attrs["overview"] = overview(findings) if findings else []
-    results.attrs["unexplained_columns"] = design.unexplained
-    results.attrs["tables"] = list(written)
+    results.attrs["overview"] = summarise_findings(findings) if findings else []
+    results.attrs["warnings"] = list_warnings(findings) if findings else []
+    results.attrs["files"] = files
     results.attrs["recalled"] = sum(record.recalled for record in records)
     return results
 
 
-def _records(
+def _collect_records(
     jobs: list[Job],
     workers: int | None,
     scheduler: str | None,
     progress: Callable[[int, int], object] | None,
 ) -> list[ScanRecord]:
-    """In the order of the jobs, whichever ends first."""
+    """Run the jobs, and return their records in the order of the jobs."""
     records = {}
-    with closing(finished(jobs, workers, scheduler)) as arriving:
+    with closing(run_jobs(jobs, workers, scheduler)) as arriving:
         for number, record in arriving:
             records[number] = record
             if progress:
@@ -150,13 +157,13 @@ def _gather(
 ) -> StudyResults:
     """Join the scans' records into tables, and let each step complete them."""
     tested = [name for name, measure in declared.items() if measure.tested]
-    results = tables.results_table(entries, records, tested)
+    results = tabulate_results(entries, records, tested)
     details = {
         name: {row: each.details[name] for row, each in enumerate(records) if name in each.details}
         for name in study.steps
     }
     found = StudyResults(
-        entries, design.labels, results, tables.further_tables(records), details, folder
+        entries, design.labels, results, collect_step_tables(records), details, folder
     )
     for step in study.steps.values():
         step.complete(found)
@@ -181,12 +188,12 @@ def _open_folder(
         return
     folder = expanded(output).absolute()
     of_steps = [title for step in load_step_classes().values() for title in step.TABLES]
-    names = [REPORT, *(f"{title}.csv" for title in ("results", *TABLES, *of_steps))]
+    names = [REPORT, *FILES, *(f"{title}.csv" for title in ("results", *of_steps))]
     with output_folder(
         folder, names, overwrite=overwrite, certain=certain, study=identity
     ) as scratch:
-        (folder / store.FOLDER).mkdir(exist_ok=True)
-        for left in (folder / store.FOLDER).glob(".partial-*"):  # A killed run left these.
+        (folder / CACHE_FOLDER).mkdir(exist_ok=True)
+        for left in (folder / CACHE_FOLDER).glob(".partial-*"):  # A killed run left these.
             left.unlink(missing_ok=True)
         for left in list(folder.glob(f"{SCANS}/*/*/{SCRATCH}")):
             shutil.rmtree(left, ignore_errors=True)
@@ -194,7 +201,7 @@ def _open_folder(
 
 
 def _require_roi_column(entries: list[Entry]) -> None:
-    """Masks under another heading would be passed over, and whole frames measured."""
+    """Refuse masks under another heading, or whole frames would be measured by mistake."""
     names = entries[0].by_key
     if "roi" in names:
         return
@@ -202,17 +209,21 @@ def _require_roi_column(entries: list[Entry]) -> None:
         if re.match("(mask|roi|segmentation)", name) and any(
             (path := entry.path(name)) and path.suffix[1:].isalpha() for entry in entries
         ):
-            raise InputError(f"The manifest's column {name} names masks. Call it roi to use them.")
+            raise InputError(
+                f"The manifest's column {name} names masks.",
+                "Call it roi to use them.",
+                f"Give `columns=roi={name}`.",
+            )
 
 
-def _shared_hints(entries: list[Entry], study: StudySettings) -> Given:
-    """The hints that hold for every scan, and so for a file that has no row."""
+def _find_shared_hints(entries: list[Entry], study: StudySettings) -> Given:
+    """Return the hints that hold for every scan, and so for a file that has no row."""
     shared = set.intersection(*(set(entry.hints.items()) for entry in entries))
     return study.hints | dict(sorted(shared))
 
 
 def _note_inputs(entries: list[Entry], study: StudySettings) -> None:
-    """The files that workers will read."""
+    """Record the files that workers will read, so that no result can replace them."""
     named = [entry.path(column) for entry in entries for column in ("file", "roi")]
     named += [path for entry in entries for path in list_step_files(entry, study)]
     for step in study.steps.values():
@@ -222,7 +233,7 @@ def _note_inputs(entries: list[Entry], study: StudySettings) -> None:
         note_input(split_name(path)[0])
 
 
-def _files_to_write(study: StudySettings, design: Design) -> list[str]:
+def _list_certain_files(study: StudySettings, design: Design) -> list[str]:
     """List the files that this study is sure to write."""
     titles = ["results", *(title for step in study.steps.values() for title in step.TABLES)]
     titles += ["subjects"] if design.has("subject") else []
@@ -230,7 +241,7 @@ def _files_to_write(study: StudySettings, design: Design) -> list[str]:
     return ["report.html", *(f"{title}.csv" for title in titles)]
 
 
-def _findings(
+def _make_statistics(
     found: StudyResults,
     records: Sequence[ScanRecord],
     design: Design,
@@ -241,5 +252,7 @@ def _findings(
     measures = choose_measures(results, declared, study.measures)
     if found.measured.empty:
         return None
-    scans = by_scan(results, records, design, [measure.name for measure in measures])
+    needed = [name for each in study.classifiers for name in each.measures if name in results]
+    names = [*(measure.name for measure in measures), *needed]
+    scans = average_frames(found.measured, [record.key for record in records], design, names)
     return Findings(scans, design, measures)

@@ -24,8 +24,16 @@ from specklestat.report.facts import hides_probe, unknowns
 from specklestat.report.style import styled
 from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.signal.clipping import first_clipped_share
-from specklestat.study import store
-from specklestat.study.records import JUDGED, ScanFacts, ScanRecord, StoredTable, guesses
+from specklestat.study.records import (
+    GUESSABLE,
+    ScanFacts,
+    ScanRecord,
+    StoredTable,
+    compute_key,
+    find_guesses,
+    recall_record,
+    store_record,
+)
 from specklestat.study.settings import StudySettings
 from specklestat.toolkit.study_step import StepResult, StudyScan
 
@@ -48,16 +56,15 @@ class Job:
         """
         try:
             key = self._compute_key()
-            if stored := store.recall(self.output, key):
-                record = ScanRecord(**stored)
-                if record.folder is None or (self.output / record.folder).is_dir():
-                    return replace(record, recalled=True)
-            return ScanRecord(**store.keep(self.output, key, vars(self._analyse(key))))
+            record = recall_record(self.output, key)
+            if record and (record.folder is None or (self.output / record.folder).is_dir()):
+                return replace(record, recalled=True)
+            return store_record(self.output, self._analyse(key))
         except InputError as error:
             return ScanRecord(error=str(error))
         except OSError:
             raise
-        except Exception as error:  # One odd scan must not end a night's run.
+        except Exception as error:  # One unusual scan must not end a run of many hours.
             return ScanRecord(error=f"Unexpected {type(error).__name__}: {error}")
 
     @property
@@ -80,16 +87,16 @@ class Job:
             "cells": [self.entry.get(name) for name in settings.step_columns],
             # A scan's own reports carry its name. Without them, a copy of a scan is recognised.
             "name": file.name if settings.analyses else None,
-            "files": [_contents(path) for path in (file, mask, *further) if path],
+            "files": [_digest_contents(path) for path in (file, mask, *further) if path],
         }
-        return store.key_of(described)
+        return compute_key(described)
 
     def _analyse(self, key: str) -> ScanRecord:
         settings, folder = self.settings, f"{SCANS}/{key[:12]}"
         hints = settings.hints | self.entry.hints
         scan = read(self.entry.required_path("file"), **hints)
-        facts = _facts(scan)
-        if settings.strict and (guessed := guesses(facts)):
+        facts = _gather_facts(scan)
+        if settings.strict and (guessed := find_guesses(facts)):
             raise InputError(
                 f"`strict=True` forbids guessing its {', '.join(guessed)}.",
                 "State them in the manifest.",
@@ -120,12 +127,12 @@ def fingerprint_study(settings: StudySettings) -> str:
     steps = {}
     for name, step in settings.steps.items():
         stated = {
-            option: _contents(value) if isinstance(value, Path) else value
+            option: _digest_contents(value) if isinstance(value, Path) else value
             for option, value in step.stated.items()
         }
         steps[name] = [step.requested, stated, step.fingerprint]
     shared = settings.preparation | {"strict": settings.strict}
-    return store.key_of([steps, shared, vars(settings.figures) if settings.analyses else None])
+    return compute_key([steps, shared, vars(settings.figures) if settings.analyses else None])
 
 
 def list_step_files(entry: Entry, settings: StudySettings) -> list[Path]:
@@ -185,20 +192,21 @@ def _describe_region(scan: StudyScan) -> str:
     return scan.roi.method or "Regions were boxes that were given in millimetres."
 
 
-def _contents(path: Path) -> list[str]:
-    """A file's ending, which chooses its reader, and the digests of all that belongs to it."""
+def _digest_contents(path: Path) -> list[str]:
+    """Return a file's ending, which chooses its reader, and digests of it and its sidecars."""
     with reading_errors(path):
         if not path.exists():
             raise InputError("there is no such file.")
         return [path.suffix.lower(), *map(digest, files_of(path))]
 
 
-def _facts(scan: xr.DataArray) -> ScanFacts:
+def _gather_facts(scan: xr.DataArray) -> ScanFacts:
+    """Return the columns that describe the file, with the source of each fact."""
     known = Acquisition.of(scan)
     facts: dict[str, object] = {"format": known.format}
     geometry = "picture" if hides_probe(known) else known.geometry
     values = known.kind, ", ".join(known.axes), known.sampling_rate, geometry
-    for name, value in zip(JUDGED, values, strict=True):
+    for name, value in zip(GUESSABLE, values, strict=True):
         unsure = known.origin(name) in (Origin.GUESSED, Origin.ASSUMED)
         source = "unknown" if value is None else "guessed" if unsure else "stated"
         facts |= {name: value, f"{name}_source": source}

@@ -1,4 +1,4 @@
-"""What a study asks of each scan."""
+"""The settings of a study: those of its statistics, and those of the work on each scan."""
 
 import os
 import tomllib
@@ -17,34 +17,70 @@ from specklestat.engine.roi import list_named_regions
 from specklestat.io.masks.polygons import box_in
 from specklestat.io.read_errors import reading_errors
 from specklestat.io.reader import READ_OPTIONS
+from specklestat.io.tables import key_of
 from specklestat.report.style import FigureStyle, FileStyle
 from specklestat.scan.units import QUANTITIES
+from specklestat.stats.roc import DIRECTIONS
+from specklestat.study.classifier_file import read_classifiers
+from specklestat.study.columns import ROLES
 from specklestat.study.levels import split_list
 from specklestat.toolkit.study_step import StudyStep
 
 
 @dataclass(kw_only=True)
 class DesignSettings(Settings):
-    """What bears only on the statistics, and so never has a scan analysed again."""
+    """The settings of a study's statistics. Changing them never has a scan analysed again."""
 
     subject: str | None = setting(None, "Who was scanned; by default the column subject.", "COLUMN")
+    lesion: str | None = setting(None, "Which of a subject's lesions; by default lesion.", "COLUMN")
     group: str | None = setting(None, "What is compared; by default group or grade.", "COLUMN")
     visit: str | None = setting(None, "When, such as before and after; by default visit.", "COLUMN")
     operator: str | None = setting(None, "Who scanned; by default operator.", "COLUMN")
     repeat: str | None = setting(None, "What only counts repeats; by default repeat.", "COLUMN")
     reference: str | None = setting(None, "Numbers to correlate with; by default pdff.", "COLUMN")
+    reader_score: str | None = setting(
+        None, "A score to compare the classifier with; by default BI-RADS.", "COLUMN"
+    )
+    covariates: Sequence[str] = setting(
+        (), "Columns such as age, to adjust the tests for and to give the classifier.", "NAMES"
+    )
     design: str | None = setting(
         None, "paired or independent; by default as the subjects show.", "NAME"
     )
     group_order: Sequence[str] = setting((), "The groups, control or lowest first.", "NAMES")
     visit_order: Sequence[str] = setting((), "The visits, from first to last.", "NAMES")
-    measures: Sequence[str] = setting((), "Test only these columns of results.csv.", "NAMES")
+    measures: Sequence[str] = setting((), "Test and combine only these numeric columns.", "NAMES")
+    roc_direction: Sequence[str] = setting(
+        (),
+        "Whether higher or lower values mean positive: one word for all measures, or pairs such as "
+        "m=lower. By default the data choose.",
+        "WORDS",
+    )
+    apply: Path | None = setting(
+        None, "Apply this saved classifier.json instead of training a classifier.", "FILE", Path
+    )
 
     def __post_init__(self) -> None:
-        self.measures = names_in(self.measures)
-        self.group_order, self.visit_order = map(split_list, (self.group_order, self.visit_order))
+        for name in ("covariates", "group_order", "visit_order", "measures"):
+            setattr(self, name, split_list(getattr(self, name)))
         if self.design is not None:
             check_option("design", self.design, ("paired", "independent"))
+        self.roc_direction = _list_pairs(self.roc_direction)
+        self.roc_signs = {}  # By the key of each measure, and under "" for all the others.
+        for pair in self.roc_direction:
+            measure, _, direction = (part.strip() for part in pair.rpartition("="))
+            check_option("roc_direction", direction.lower(), DIRECTIONS)
+            self.roc_signs[key_of(measure)] = DIRECTIONS[direction.lower()]
+        self.classifiers = [] if self.apply is None else read_classifiers(expanded(self.apply))
+
+    @property
+    def named_roles(self) -> dict[str, str]:
+        """The column that the user named for each role."""
+        return {role: getattr(self, role) for role in ROLES if getattr(self, role)}
+
+    def find_roc_sign(self, measure: str) -> int | None:
+        """Return 1 if higher values were said to mean positive, -1 if lower, and otherwise None."""
+        return self.roc_signs.get(key_of(measure), self.roc_signs.get(""))
 
     @property
     def step_columns(self) -> list[str]:
@@ -67,6 +103,9 @@ class StudySettings(DesignSettings, Preparation):
     analyses: Sequence[str] = setting((), "Also run these analyses.", "NAMES")
     roi: str | None = setting(
         None, "For rows without a roi: a named region, or x=-9..9mm,z=30..60mm.", "REGION"
+    )
+    columns: Sequence[str] = setting(
+        (), "Your headings for file, roi and the like, as in file=Image,roi=Mask.", "PAIRS"
     )
     strict: bool = setting(False, "Guess nothing about any file.", type=bool)
 
@@ -104,7 +143,14 @@ class StudySettings(DesignSettings, Preparation):
     def __post_init__(self) -> None:
         Preparation.__post_init__(self)
         DesignSettings.__post_init__(self)
-        self.analyses = names_in(self.analyses)
+        self.analyses, self.measures = names_in(self.analyses), names_in(self.measures)
+        self.columns = _list_pairs(self.columns)
+        pairs = [pair.partition("=") for pair in self.columns]
+        self.column_names = {ours.strip(): theirs.strip() for ours, _, theirs in pairs}
+        if not all(ours and theirs for ours, theirs in self.column_names.items()):
+            raise InputError(
+                f"`columns=` takes pairs such as file=Image; got {','.join(self.columns)!r}."
+            )
         named = list_named_regions()
         if self.roi is not None and self.roi not in named and not box_in(str(self.roi)):
             raise InputError(
@@ -126,7 +172,7 @@ class StudySettings(DesignSettings, Preparation):
 
 
 def _check(given: Given, options: Mapping[str, Option]) -> None:
-    """TOML and Python take values of any type, and the text "false" would count as true."""
+    """Check the types, because TOML and Python allow any, and the text "false" is true."""
     for name, value in given.items():
         if name not in options:
             raise InputError(f"There is no setting {name!r}. There are: {', '.join(options)}.")
@@ -145,10 +191,17 @@ def _read_toml(path: Path, paths: Iterable[str]) -> Given:
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"it is not valid TOML: {error}.") from None
         except UnicodeDecodeError:
-            raise InputError("it is not in UTF-8, as TOML must be. Save it so.") from None
+            raise InputError("it is not in UTF-8, as TOML must be.", "Save it as UTF-8.") from None
     values = {key.replace("-", "_"): value for key, value in values.items()}
     return values | {
         name: path.parent / expanded(values[name])
         for name in paths
         if isinstance(values.get(name), str)
     }
+
+
+def _list_pairs(value: str | Iterable[str] | Mapping[str, str]) -> list[str]:
+    """Return items such as "m=lower", from text, from a list or from a dictionary."""
+    if isinstance(value, Mapping):
+        return [f"{name}={each}" for name, each in value.items()]
+    return split_list(value)

@@ -1,29 +1,32 @@
-"""A study's records as tables."""
+"""A study's results.csv, and the measures among its columns for which statistics are made."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
 
-from specklestat.core.errors import as_flags
+from specklestat.core.errors import InputError, as_flags
 from specklestat.engine.runner import CELL
 from specklestat.io.manifest import Entry
 from specklestat.io.tables import key_of
 from specklestat.maps.regions.table import COLUMNS
-from specklestat.study.records import JUDGED, ScanRecord, guesses
+from specklestat.study.records import GUESSABLE, ScanRecord, find_guesses
+from specklestat.toolkit.study_step import UNCERTAINTY_ENDINGS, Measure, StudyStep, list_untested
 
 OK, NO_ESTIMATE, ERROR = "ok", "no estimate", "error"
-_FACTS = ("format", *(name + suffix for name in JUDGED for suffix in ("", "_source")))
+_FACTS = ("format", *(name + suffix for name in GUESSABLE for suffix in ("", "_source")))
 _FACTS += ("clipped_fraction",)
+_ROW_KEYS = ("frame", "region", "lesion", "time_s")
+_OF_THE_SCAN = ("fs", "clipped_fraction", "scan_samples", "scan_lines")
 
 
-def with_disagreements(records: Sequence[ScanRecord]) -> list[ScanRecord]:
-    """Records in which a guess unlike most of its format's has become an error."""
+def reject_minority_guesses(records: Sequence[ScanRecord]) -> list[ScanRecord]:
+    """Turn a record into an error if its guesses disagree with most files of the same format."""
     checked = list(records)
     for name in ("kind", "axes", "geometry"):
         by_format: dict[str | None, dict[int, str]] = defaultdict(dict)
         for number, record in enumerate(records):
-            if guess := guesses(record.facts).get(name):
+            if guess := find_guesses(record.facts).get(name):
                 words = [word for word in guess.split(", ") if word != "frame"]
                 by_format[record.facts["format"]][number] = ",".join(words)
         for format, by_number in by_format.items():
@@ -41,13 +44,13 @@ def with_disagreements(records: Sequence[ScanRecord]) -> list[ScanRecord]:
     return checked
 
 
-def results_table(
+def tabulate_results(
     entries: Sequence[Entry], records: Sequence[ScanRecord], measures: Collection[str]
 ) -> pd.DataFrame:
-    """One row for each file, frame and region, indexed by the manifest's row.
+    """Return a row for each file, frame and region, indexed by the row of the manifest.
 
-    A row has an estimate if it has one of the `measures`.
-    Of the manifest's columns it has only `file`, so that none of them can pass for one of ours.
+    A row has an estimate if it has one of the `measures`. Of the manifest's columns, the table has
+    only `file`, so that no column of the user's can be taken for a result.
     """
     rows, numbers = [], []
     for number, record in enumerate(records):
@@ -69,8 +72,8 @@ def results_table(
     return table if table["folder"].notna().any() else table.drop(columns="folder")
 
 
-def further_tables(records: Sequence[ScanRecord]) -> dict[str, pd.DataFrame]:
-    """The tables of the further analyses, by name."""
+def collect_step_tables(records: Sequence[ScanRecord]) -> dict[str, pd.DataFrame]:
+    """Join each of the steps' own tables over all scans."""
     parts = defaultdict(list)
     for number, record in enumerate(records):
         for name, table in record.tables.items():
@@ -82,8 +85,8 @@ def further_tables(records: Sequence[ScanRecord]) -> dict[str, pd.DataFrame]:
     }
 
 
-def with_manifest(entries: Sequence[Entry], table: pd.DataFrame) -> pd.DataFrame:
-    """The manifest's columns first. One that has the name of ours is prefixed with manifest_."""
+def prepend_manifest(entries: Sequence[Entry], table: pd.DataFrame) -> pd.DataFrame:
+    """Put the manifest's columns first. One that has a result's name gets the prefix manifest_."""
     table = table.drop(columns="file", errors="ignore")
     own = pd.DataFrame([entry.cells for entry in entries], dtype=object)
     own.columns = ["file" if key_of(name) == "file" else name for name in own]
@@ -92,3 +95,41 @@ def with_manifest(entries: Sequence[Entry], table: pd.DataFrame) -> pd.DataFrame
         [own.loc[table.index].reset_index(drop=True), table.reset_index(drop=True)], axis=1
     )
     return joined.set_axis(table.index)
+
+
+def declare_measures(steps: Iterable[StudyStep]) -> dict[str, Measure]:
+    """Collect the columns that the steps declare, and those that give their uncertainties."""
+    declared = {measure.name: measure for step in steps for measure in step.list_measures()}
+    uncertainties = (name + ending for name in declared for ending in UNCERTAINTY_ENDINGS)
+    for measure in list_untested(*list(uncertainties), *_ROW_KEYS, *_OF_THE_SCAN):
+        declared.setdefault(measure.name, measure)
+    return declared
+
+
+def add_undeclared(
+    declared: dict[str, Measure], records: Sequence[ScanRecord]
+) -> dict[str, Measure]:
+    """Add the numeric columns that no step declared, so that none goes untested by mistake."""
+    rows = pd.DataFrame([row for record in records for row in record.rows])
+    undeclared = [name for name in rows.select_dtypes("number") if name not in declared]
+    return declared | {name: Measure.named(name) for name in undeclared}
+
+
+def require_known(wanted: Sequence[str], declared: dict[str, Measure]) -> None:
+    """Refuse a name in `measures=` that is not one of these measures."""
+    if unknown := [name for name in wanted if name not in declared]:
+        usual = ", ".join(name for name, measure in declared.items() if measure.tested)
+        raise InputError(
+            f"`measures=` names {unknown[0]!r}, which this run does not give.",
+            f"Name numeric columns of results.csv, such as: {usual or 'none has a value'}.",
+        )
+
+
+def choose_measures(
+    results: pd.DataFrame, declared: dict[str, Measure], wanted: Sequence[str]
+) -> list[Measure]:
+    """Choose the measures that the user named, or else those that are tested by default."""
+    numeric = results.select_dtypes("number").dropna(axis=1, how="all")
+    given = {name: measure for name, measure in declared.items() if name in numeric}
+    require_known(wanted, given)
+    return [given[name] for name in wanted] or [each for each in given.values() if each.tested]
