@@ -15,11 +15,6 @@ Seed: TypeAlias = int | list[int] | np.random.Generator | None
 MAD_TO_DEVIATION = 1.4826  # a Gaussian's standard deviation over its median absolute deviation
 _CACHE_LINE, _HUGE_PAGE = 64, 2**21  # bytes
 
-# glibc hands freed memory back to the system until it has seen a large block freed, of up to 32 MB
-# (mallopt(3), M_MMAP_THRESHOLD). Faulting it in again took a third of an adaptive map's time.
-# This block is never touched, so it costs nothing.
-np.empty(31 * 2**20, np.uint8)
-
 
 def odd_step(count: float, enough: int) -> int:
     """A step that leaves about half of `enough` of `count` samples, or all of fewer.
@@ -50,9 +45,3 @@ def aligned_empty(shape: tuple[int, ...]) -> Array:
     memory = np.empty(size + boundary, np.uint8)
     first = -memory.__array_interface__["data"][0] % boundary
     return memory[first : first + size].view(np.float32).reshape(shape)
-
-
-def median(values: Array) -> float:
-    """That of a few finite numbers, in a tenth of the time that NumPy's takes to start."""
-    ordered = np.sort(values)
-    return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2

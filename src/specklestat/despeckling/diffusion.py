@@ -1,7 +1,7 @@
-"""One explicit, conservative diffusion step, shared by all the diffusion filters.
+"""The explicit, conservative diffusion step that all the diffusion filters share.
 
-What leaves a sample enters its neighbour, so the mean is kept; nothing flows to or from a missing
-sample; and conductances are never negative, so no new extreme appears.
+Whatever leaves a sample enters its neighbour, so the mean is preserved. Nothing flows to or from a
+missing sample. Conductances are never negative, so no new extreme value can appear.
 """
 
 import math
@@ -12,11 +12,11 @@ from specklestat.core.arrays import Array
 from specklestat.core.kernels.compiling import f32, kernel, u64
 from specklestat.signal.samples import Envelope
 
-_STABLE = 0.9  # the most of its value that a sample may give away in one step
+_STABLE = 0.9  # For stability, a sample may lose at most this fraction in one step.
 
 
 class Diffusion:
-    """An image inside a border of one sample, which is missing unless the angle wraps round."""
+    """An image with a border of one sample, which is missing unless the angle wraps around."""
 
     def __init__(self, frame: Envelope) -> None:
         self.wraps = frame.geometry.wraps
@@ -32,48 +32,53 @@ class Diffusion:
         return self.values[1:-1, 1:-1]
 
     def bordered(self, planes: Array) -> Array:
-        """Planes on the frame's grid, with the border."""
+        """Add the border to channels on the frame's grid."""
         out = np.zeros((*planes.shape[:-2], planes.shape[-2] + 2, planes.shape[-1] + 2), np.float32)
         out[..., 1:-1, 1:-1] = planes
         return self.wrapped(out)
 
     def wrapped(self, planes: Array) -> Array:
-        """Bordered planes, with the border's columns brought up to date in place."""
+        """Update the border columns of bordered channels in place, if the angle wraps around."""
         if self.wraps:
             planes[..., 0], planes[..., -1] = planes[..., -2], planes[..., 1]
         return planes
 
     def step(self, conductances: Array, time: float, most: float | None = None) -> None:
-        """Diffuse for `time`, in as many parts as stability needs.
+        """Diffuse for `time`, in as many substeps as stability requires.
 
-        `conductances[k]` joins each sample to the one `shifts[k]` on, and is zero where either is
-        missing. `most` bounds the sum of any one sample's, if that is known.
+        `conductances[k]` connects each sample to the one `shifts[k]` further on, and is zero where
+        either is missing. `most` is an upper bound on the sum of one sample's conductances, if
+        known.
         """
         flat = conductances.reshape(len(conductances), -1)
-        parts = max(1, math.ceil(time * (most or _greatest_sum(flat, self.shifts)) / _STABLE))
-        for _ in range(parts):
-            _flow(self.values.ravel(), flat, self.shifts, f32(time / parts), self._spare.ravel())
+        substeps = max(
+            1, math.ceil(time * (most or _find_largest_sum(flat, self.shifts)) / _STABLE)
+        )
+        for _ in range(substeps):
+            _apply_flow(
+                self.values.ravel(), flat, self.shifts, f32(time / substeps), self._spare.ravel()
+            )
             self.values, self._spare = self.wrapped(self._spare), self.values
 
     def oriented_step(self, direction: Array, across: Array, along: Array, time: float) -> None:
-        """Diffuse by `across` over edges and by `along` them.
+        """Diffuse with the coefficient `across` normal to edges, and `along` parallel to them.
 
-        `direction` is the cosine and the sine of twice the angle of the edge's normal.
+        `direction` holds the cosine and the sine of twice the angle of the edge's normal.
         """
         mean, half = (across + along) / 2, (across - along) / 2
         tensor = self.bordered(
             np.array([mean + half * direction[0], mean - half * direction[0], half * direction[1]])
         )
         conductances = np.zeros((4, *self.values.shape), np.float32)
-        _stencil(
+        _fill_stencil(
             tensor.reshape(3, -1), self.present.ravel(), self.shifts, conductances.reshape(4, -1)
         )
         self.step(conductances, time)
 
 
 @kernel
-def _stencil(tensor: Array, present: Array, shifts: Array, out: Array) -> None:
-    """Weickert's 3 x 3 stencil. A tensor too oblique for it diffuses a little more."""
+def _fill_stencil(tensor: Array, present: Array, shifts: Array, out: Array) -> None:
+    """Compute Weickert's 3 x 3 stencil. Too oblique a tensor diffuses slightly more."""
     for k in range(4):
         shift, sign = u64(shifts[k]), f32(1 if k == 2 else -1)
         for j in range(u64(len(present) - shifts[k])):
@@ -87,7 +92,7 @@ def _stencil(tensor: Array, present: Array, shifts: Array, out: Array) -> None:
 
 
 @kernel
-def _greatest_sum(conductances: Array, shifts: Array) -> float:
+def _find_largest_sum(conductances: Array, shifts: Array) -> float:
     totals = np.zeros(conductances.shape[1], np.float32)
     for k in range(len(conductances)):
         own, later = conductances[k, shifts[k] :], totals[shifts[k] :]
@@ -97,7 +102,7 @@ def _greatest_sum(conductances: Array, shifts: Array) -> float:
 
 
 @kernel
-def _flow(values: Array, conductances: Array, shifts: Array, time: float, out: Array) -> None:
+def _apply_flow(values: Array, conductances: Array, shifts: Array, time: float, out: Array) -> None:
     first = shifts[2]
     count = len(values) - 2 * first
     here, new = values[first:], out[first:]

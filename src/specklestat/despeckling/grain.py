@@ -9,55 +9,59 @@ from specklestat.core.errors import NoDataError
 from specklestat.signal.cell import LAGS
 
 _LAGS = LAGS[LAGS <= 16]  # pixels
-_LEVELLED = 1.3  # differences that grow by less than this as the lag doubles hold all the speckle
-_SLOWING = 1.6  # or by less than this, if anatomy makes them grow faster again afterwards
-_HALF_UNRELATED = 0.7  # of the level that differences reach
-_ENOUGH_PIXELS = 60_000
-_FEWEST_PIXELS = 64
-_MEDIAN_DIFFERENCE = 0.6745 * np.sqrt(6)  # of a second difference of unrelated unit normals
+# Differences have reached the speckle's plateau if they grow by less than this as the lag doubles.
+_PLATEAU_GROWTH = 1.3
+# This looser limit applies if anatomy makes them grow faster again afterwards.
+_SLOWER_GROWTH = 1.6
+_HALF_DECORRELATED = 0.7  # At this fraction of the plateau, pixels are half decorrelated.
+_PIXELS_FOR_GRAIN = 60_000
+_MIN_PIXELS = 64
+# the median absolute second difference of independent unit normals
+_MEDIAN_DIFFERENCE = 0.6745 * np.sqrt(6)
 
 
 @dataclass(frozen=True)
 class Grain:
-    """A picture's speckle."""
+    """The size and the contrast of the speckle in a B-mode image."""
 
-    size: tuple[float, float]  # the lag, down and across, at which pixels are half unrelated
+    size: tuple[float, float]  # the lags, down and across, at which pixels are half decorrelated
     deviation: float  # in grey levels
 
     @classmethod
     def of(cls, grey: Array) -> "Grain":
-        """Measured by second differences, which slopes and a few edges do not move. NaN is skipped.
+        """Measure the speckle by second differences, which are robust to slopes and a few edges.
 
-        Anatomy makes differences go on growing with the lag, so the first levelling-off counts.
+        Anatomy makes the differences keep growing with the lag, so the first plateau is used. NaN
+        is ignored.
         """
-        curves = [_differences(grey), _differences(grey.T)]
+        curves = [_measure_second_differences(grey), _measure_second_differences(grey.T)]
         level = min(curve[-1] for curve in curves)
-        down, across = (_lag_of(_HALF_UNRELATED * level, curve) for curve in curves)
+        down, across = (_find_lag(_HALF_DECORRELATED * level, curve) for curve in curves)
         return cls((down, across), float(level / _MEDIAN_DIFFERENCE))
 
 
-def _lag_of(difference: float, curve: Array) -> float:
+def _find_lag(difference: float, curve: Array) -> float:
     rising = np.maximum.accumulate(np.r_[0, curve])
     return float(np.interp(difference, rising, np.r_[0, _LAGS[: len(curve)]]))
 
 
-def _differences(grey: Array) -> Array:
-    """The typical second difference down the columns at each lag, until it levels off."""
-    grey = grey[:, :: 1 + grey.size // _ENOUGH_PIXELS]
+def _measure_second_differences(grey: Array) -> Array:
+    """Return the typical second difference down the columns at each lag, up to its plateau."""
+    grey = grey[:, :: 1 + grey.size // _PIXELS_FOR_GRAIN]
     typical: dict[float, float] = {}
     growth = np.inf
     for lag in _LAGS[len(grey) > 3 * _LAGS]:
         sizes = np.abs(grey[2 * lag :] - 2 * grey[lag:-lag] + grey[: -2 * lag])
-        sizes = sizes[sizes > 0]  # flat areas hold no speckle
-        if sizes.size < _FEWEST_PIXELS:
+        sizes = sizes[sizes > 0]  # Constant areas contain no speckle.
+        if sizes.size < _MIN_PIXELS:
             break
-        # The middle half's mean is a median that whole grey levels do not round.
+        # Unlike the median, the interquartile mean is not rounded to whole grey levels.
         low, high = sizes.size // 4, 3 * sizes.size // 4
         typical[lag] = float(np.partition(sizes, (low, high))[low:high].mean())
         if lag / 2 in typical:
             before, growth = growth, typical[lag] / typical[lag / 2]
-            if growth < _LEVELLED or before < min(growth, _SLOWING):
+            if growth < _PLATEAU_GROWTH or before < min(growth, _SLOWER_GROWTH):
                 break
     if not typical:
-        raise NoDataError("The picture is blank, or too small to show speckle.")
+        raise NoDataError("The image is blank, or too small to show speckle.")
     return np.array(list(typical.values()))

@@ -1,7 +1,8 @@
-"""The default filter for B-mode: grey levels averaged over nearby places that look alike.
+"""Despeckling of log-compressed B-mode images, whose dynamic range is unknown.
 
-A console has smoothed, remapped and clipped its speckle, so no envelope can be had back, and much
-of what varies is anatomy. So this filter reaches only a few grains, and stays in grey levels.
+A scanner has smoothed, remapped and clipped the speckle, so the envelope cannot be recovered. The
+default filter therefore applies non-local means directly to the grey levels, within a few speckle
+sizes (called grains here). The diffusion filters run on an approximate envelope.
 """
 
 import math
@@ -17,29 +18,29 @@ from specklestat.core.kernels.smoothing import TINY, Margin, blur, gate
 from specklestat.despeckling.grain import Grain
 from specklestat.despeckling.patches import patch_means, spiral
 
-# Widths are in grains, and levels in deviations of the speckle. They were chosen on real liver
-# pictures under simulated speckle of several sizes, and the error changes little near them.
+# Widths are in grains, and grey levels in standard deviations of the speckle. They were chosen on
+# real liver images with simulated speckle of several sizes. The error is not sensitive to them.
 _TREND, _GUIDE, _FINISH, _REACH = 2.0, 1.5, 0.75, 9.5
 _TOLERANCE = 0.8
-_OFFSETS = 100
+_OFFSET_COUNT = 100
 _OCTAVES = (1.5, 3.0, 6.0)
-_NOISE_LEFT = 0.45  # of the speckle's variance after `_evening`, and less for a pilot's own blur
-_CORRELATION = 0.53  # its variance in square grains, by the definition of `Grain.size`
-_FEWEST_GRAINS = 150  # along the shorter side; with fewer, anatomy is hardly larger than a grain
-_SMOOTHED = 0.4  # of every width, for speckle that a console has already smoothed
-# What was removed is put back where it is too strong for speckle: in its mean over a grain, as at
-# a small vessel, or in its root mean square, as at text.
-_DETAIL, _MARK = 1.3, 3.0
-# The logarithm of a Rayleigh intensity has this deviation. Its skewness is -1.14, and we take
-# speckle to be wholly of that kind from -0.8.
+_NOISE_LEFT = 0.45  # the fraction of the speckle's variance that the Wiener filter expects
+_CORRELATION = 0.53  # the variance of the speckle's autocorrelation, in square grains
+_MIN_GRAINS = 150  # With fewer grains along the shorter side, anatomy is hardly larger than one.
+_SMOOTHED = 0.4  # the factor on every width if the scanner has already smoothed the speckle
+# Removed detail is restored where it is too strong for speckle: in its mean over a grain, as at a
+# small vessel, or in its root mean square, as at text.
+_DETAIL, _TEXT = 1.3, 3.0
+# The standard deviation of the log intensity of Rayleigh speckle. Its skewness is -1.14, and
+# speckle with a skewness below -0.8 is taken to be unsmoothed.
 _LOG_DEVIATION, _LOG_SKEWNESS = math.pi / math.sqrt(6), -0.8
 _BRIGHTEST_SPECKLE = 1.5
-_FLAT = 0.3  # an area that varies less holds no speckle
+_MIN_VARIATION = 0.3  # An area that varies less than this contains no speckle.
 _ENOUGH_PIXELS = 100_000
 
 
 def nonlocal_grey(grey: Array, inside: Array, strength: float, wraps: bool) -> Array:
-    """The mean grey level under the speckle, at the pixels `inside`."""
+    """Estimate the mean grey level without speckle, at the pixels `inside`."""
     grain = Grain.of(np.where(inside, grey, np.nan))
     size = np.maximum(grain.size, 1.0)
     margin = Margin(min(math.ceil(2 * _REACH * size[1]), grey.shape[1]), wraps)
@@ -55,34 +56,39 @@ def nonlocal_grey(grey: Array, inside: Array, strength: float, wraps: bool) -> A
         return blur(plane * weight, sigmas) / share(sigmas)
 
     trend = mean(values, _TREND * size)
-    rawness = _rawness(thinned((values - trend)[inside], _ENOUGH_PIXELS))
-    coarseness = math.sqrt(size.prod()) * _FEWEST_GRAINS / min(grey.shape)
+    rawness = _measure_rawness(thinned((values - trend)[inside], _ENOUGH_PIXELS))
+    coarseness = math.sqrt(size.prod()) * _MIN_GRAINS / min(grey.shape)
     scale = min(_SMOOTHED + (1 - _SMOOTHED) * rawness, max(1 / coarseness, 1 / size.min()))
     unit = size * scale * math.sqrt(strength)
-    speckled = gate(np.sqrt(mean((values - trend) ** 2, _TREND * size)) / f32(_FLAT))
-    guide = mean(values + speckled * _evening(values - trend, inside, rawness), _GUIDE * unit)
-    evened = values + speckled * _evening(values - guide, inside, rawness)
-    offsets = spiral(tuple(_REACH * unit), _OFFSETS)
-    total, support = patch_means(evened, weight, guide / f32(_TOLERANCE * strength), offsets)
+    speckled = gate(np.sqrt(mean((values - trend) ** 2, _TREND * size)) / f32(_MIN_VARIATION))
+    guide = mean(
+        values + speckled * _compensate_nulls(values - trend, inside, rawness), _GUIDE * unit
+    )
+    compensated = values + speckled * _compensate_nulls(values - guide, inside, rawness)
+    offsets = spiral(tuple(_REACH * unit), _OFFSET_COUNT)
+    total, support = patch_means(compensated, weight, guide / f32(_TOLERANCE * strength), offsets)
     level = mean(total / (support + TINY), _FINISH * unit)
-    level = (level + _wiener(evened, level, lambda plane, w: mean(plane, w * unit), scale)) / 2
-    detail = mean(evened - level, unit)
+    level = (
+        level
+        + _apply_wiener_filter(compensated, level, lambda plane, w: mean(plane, w * unit), scale)
+    ) / 2
+    detail = mean(compensated - level, unit)
     level += detail * gate(detail / f32(_DETAIL * strength)) ** 2
-    marks = np.sqrt(mean((values - level) ** 2, unit))
-    level += (values - level) * gate(marks / f32(_MARK)) ** 2
+    residual_rms = np.sqrt(mean((values - level) ** 2, unit))
+    level += (values - level) * gate(residual_rms / f32(_TEXT)) ** 2
     return margin.removed(level) * f32(grain.deviation)
 
 
-def _wiener(
+def _apply_wiener_filter(
     values: Array, pilot: Array, mean: Callable[[Array, float], Array], scale: float
 ) -> Array:
-    """A second estimate: each octave of the values, kept where it is strong in a first one.
+    """Return a second estimate, by Wiener filtering each octave with the spectrum of a `pilot`.
 
-    Its errors differ from the first's, so their mean is better than either.
+    Its errors differ from the pilot's, so the mean of the two is better than either.
     """
 
     def covariance(first: float, second: float) -> float:
-        """Of two Gaussian means of speckle whose correlation is Gaussian too."""
+        """Return the covariance of two Gaussian means of speckle with a Gaussian correlation."""
         return _CORRELATION / (_CORRELATION + scale**2 * (first**2 + second**2))
 
     noisy, clean = ({width: mean(plane, width) for width in _OCTAVES} for plane in (values, pilot))
@@ -94,20 +100,21 @@ def _wiener(
     return result
 
 
-def _rawness(speckle: Array) -> float:
-    """1 for speckle with the dark pits of a logarithm, and near 0 if they were smoothed away."""
+def _measure_rawness(speckle: Array) -> float:
+    """Return 1 for speckle that still has the dark nulls of a logarithm, and near 0 if smoothed."""
     centred = np.clip(speckle, -5, 3) - speckle.mean()
     skewness = np.mean(centred**3) / (np.std(centred) ** 3 + TINY)
     return float(np.clip(skewness / _LOG_SKEWNESS, 0.01, 1))
 
 
-def _evening(residual: Array, inside: Array, rawness: float) -> Array:
-    """What to add to speckle, for the same mean and less noise.
+def _compensate_nulls(residual: Array, inside: Array, rawness: float) -> Array:
+    """Return a correction that keeps the mean of log-compressed speckle and lowers its variance.
 
-    The dark pits of raw speckle say little about the tissue. Averaging intensity would give them
-    less say, and this is one step of that about the level that `residual` is taken from.
+    The dark nulls of unsmoothed speckle carry little information about the tissue. Averaging
+    intensities would give them less weight. This correction is one Newton step towards that
+    average, starting from the level that `residual` was measured from.
     """
-    speckle = np.clip(residual, -2 * _MARK, _BRIGHTEST_SPECKLE)
+    speckle = np.clip(residual, -2 * _TEXT, _BRIGHTEST_SPECKLE)
     power, sample = f32(_LOG_DEVIATION * rawness), thinned(speckle[inside], _ENOUGH_PIXELS)
     intensity = np.exp(power * speckle) / np.exp(power * sample).mean()
     return (intensity - 1) / power + sample.mean() - speckle

@@ -1,4 +1,8 @@
-"""The default filter: intensity averaged over places that look alike in ever cleaner guides."""
+"""The default filter for raw echo: iterated non-local means of the intensity.
+
+Each pass averages the intensity over samples whose patches look alike in a guide image. The first
+guide comes from total variation, and each later guide is the previous pass's result.
+"""
 
 import math
 
@@ -14,21 +18,22 @@ from specklestat.signal.blocks import Blocks
 from specklestat.signal.cell import Cell, measure_cell
 from specklestat.signal.samples import Envelope
 
-# For each pass: the tolerance in log intensity, the search radius, and how much of the guide's
-# own relief is divided out first, which stops steep slopes from biasing the mean.
+# Each pass has a tolerance in log intensity, a search radius, and the power of the guide that is
+# divided out first. That division keeps steep gradients from biasing the mean.
 _PASSES = ((0.62, 16, 0.4), (0.75, 19, 0.4), (0.45, 14, 0.2))
 _OFFSETS = 70
-_BLOCK_SIDE = 0.37  # cells: samples closer than this are pooled first, and lengths are in blocks
+# Samples are first pooled into blocks of this many cells. Lengths are in blocks.
+_BLOCK_SIDE = 0.37
 _MARGIN = 32
 _ANATOMY_BLUR = 1.8  # cells
-_GUIDE_BLURS = 0.55, 1.5  # before the first guide is flattened, and after
-_EDGE_COST, _FLATTENING_STEPS = 1.8, 40
-_GRAIN = 0.6  # the blur that removes the fine grain which sparse offsets leave
-_USUAL_REDUNDANCY = 7  # samples per independent sample, for which the tolerances hold
+_GUIDE_BLURS = 0.55, 1.5  # before and after the total variation of the first guide
+_EDGE_COST, _TOTAL_VARIATION_STEPS = 1.8, 40
+_FINAL_BLUR = 0.6  # the blur that removes the fine pattern left by sparse offsets
+_USUAL_REDUNDANCY = 7  # the samples per independent sample at which the tolerances apply
 
 
 def nonlocal_amplitude(frame: Envelope, strength: float) -> Array:
-    """The root-mean-square amplitude, at the frame's unit scale."""
+    """Estimate the root-mean-square amplitude, at the frame's unit scale."""
     cell = _measure_cell_without_anatomy(frame)
     blocks = Blocks.uniform(frame, np.multiply(cell.size, _BLOCK_SIDE))
     margin = Margin(_MARGIN, blocks.wraps)
@@ -37,18 +42,18 @@ def nonlocal_amplitude(frame: Envelope, strength: float) -> Array:
     weight, intensity = count / typical * (total > 0), total / np.maximum(count, 1)
     redundancy = max(float(np.median(cell.redundancy()[0])) / typical, 1)
     noise = strength * cell.contrast * math.sqrt(redundancy / _USUAL_REDUNDANCY)
-    level = _first_guide(intensity, weight, noise)
-    rough = min(max(cell.contrast, 1), 2)  # pre-Rayleigh speckle needs more samples
-    for number, (tolerance, radius, share) in enumerate(_PASSES, 1):
+    level = _make_first_guide(intensity, weight, noise)
+    rough = min(max(cell.contrast, 1), 2)  # Pre-Rayleigh speckle needs more samples.
+    for number, (tolerance, radius, power) in enumerate(_PASSES, 1):
         if number == len(_PASSES):
             level = restore_layers(level, intensity, weight)
-        relief = np.exp(level * f32(share))
+        trend = np.exp(level * f32(power))
         guide = level / f32(tolerance * math.sqrt(noise * rough))
         reach = round(radius * math.sqrt(rough))
         offsets = spiral((reach, reach), round(_OFFSETS * round(rough, 1)))
-        total, support = patch_means(intensity / relief, weight, guide, offsets)
-        level = np.where(total > TINY, np.log((relief * total + TINY) / (support + TINY)), level)
-    level = local_mean(level, weight + f32(1e-6), _GRAIN)
+        total, support = patch_means(intensity / trend, weight, guide, offsets)
+        level = np.where(total > TINY, np.log((trend * total + TINY) / (support + TINY)), level)
+    level = local_mean(level, weight + f32(1e-6), _FINAL_BLUR)
     level = margin.removed(without_steps(level, intensity, weight, noise))
     return np.exp(blocks.interpolate(level[None] / 2, frame)[0])
 
@@ -67,11 +72,11 @@ def _measure_cell_without_anatomy(frame: Envelope) -> Cell:
     return measure_cell(frame.logs - trend)
 
 
-def _first_guide(intensity: Array, weight: Array, noise: float) -> Array:
-    """Log intensity with its speckle flattened, and gaps filled from beside them."""
+def _make_first_guide(intensity: Array, weight: Array, noise: float) -> Array:
+    """Denoise the log intensity by total variation, and fill in the missing blocks."""
     level = np.log(local_mean(intensity, weight, _GUIDE_BLURS[0]) + TINY)
     if not weight.all():
         level = np.where(weight > 0, level, local_mean(level, weight, 3))
     cost = np.full_like(level, _EDGE_COST * noise)
-    flat = total_variation(level, weight + f32(1e-3), cost, _FLATTENING_STEPS)
+    flat = total_variation(level, weight + f32(1e-3), cost, _TOTAL_VARIATION_STEPS)
     return np.where(weight > 0, local_mean(flat, weight, _GUIDE_BLURS[1]), flat)

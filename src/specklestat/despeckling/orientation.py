@@ -10,21 +10,21 @@ from specklestat.core.kernels.smoothing import Margin, blur, local_mean
 
 
 def filled_blur(planes: Array, present: Array, sigma: float, wraps: bool) -> Array:
-    """A Gaussian blur that ignores missing samples, and reaches a little way into them."""
+    """Apply a Gaussian blur that ignores missing samples, and extends a little way into them."""
     margin = Margin(math.ceil(3 * sigma), wraps)
     return margin.removed(local_mean(margin.added(planes), margin.added(present), sigma))
 
 
 def gradients(planes: Array, wraps: bool) -> Array:
-    """Scharr's derivatives of each plane, as (down or across, plane, row, column)."""
+    """Return Scharr's derivatives of each channel, shaped (direction, channel, row, column)."""
     wide = np.pad(planes, ((0, 0), (0, 0), (1, 1)), mode="wrap" if wraps else "edge")
     slopes = np.empty((2, *planes.shape), np.float32)
-    _scharr(contiguous(wide), slopes)
+    _apply_scharr(contiguous(wide), slopes)
     return slopes
 
 
 @kernel
-def _scharr(wide: Array, out: Array) -> None:
+def _apply_scharr(wide: Array, out: Array) -> None:
     one, two, side, middle = u64(1), u64(2), f32(3 / 32), f32(10 / 32)
     for plane in range(len(wide)):
         for row in range(wide.shape[1]):
@@ -38,9 +38,10 @@ def _scharr(wide: Array, out: Array) -> None:
 
 
 def structure(slopes: Array, rho: float, wraps: bool) -> tuple[Array, Array]:
-    """The gradient of the plane with the strongest edge at each place, and that edge's direction.
+    """Return the gradient and direction of the strongest edge among the channels, at each sample.
 
-    The direction is the cosine and sine of twice the normal's angle, which has no sign to choose.
+    The strength and the direction come from the structure tensor. The direction is given as the
+    cosine and sine of twice the normal's angle, which avoids the ambiguity of its sign.
     """
     down, across = slopes
     tensor = np.array([down**2 + across**2, down**2 - across**2, 2 * down * across])
@@ -49,7 +50,7 @@ def structure(slopes: Array, rho: float, wraps: bool) -> tuple[Array, Array]:
         tensor = margin.removed(blur(margin.added(tensor), rho))
     chosen = np.empty((4, *down.shape[1:]), np.float32)
     count = len(down)
-    _strongest(
+    _select_strongest(
         contiguous(tensor).reshape(3, count, -1),
         slopes.reshape(2, count, -1),
         chosen.reshape(4, -1),
@@ -58,7 +59,7 @@ def structure(slopes: Array, rho: float, wraps: bool) -> tuple[Array, Array]:
 
 
 @kernel
-def _strongest(tensor: Array, slopes: Array, out: Array) -> None:
+def _select_strongest(tensor: Array, slopes: Array, out: Array) -> None:
     best = np.full(out.shape[1], -1, np.float32)
     for plane in range(tensor.shape[1]):
         for j in range(len(best)):

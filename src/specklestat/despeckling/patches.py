@@ -9,13 +9,13 @@ from specklestat.core.arrays import Array
 from specklestat.core.kernels.compiling import f32, fast_exp, inline, kernel, u64
 from specklestat.core.threads import run_spans
 
-_CROWDING = 0.62  # at 0.5, a spiral's offsets would fill the ellipse evenly
-_BAND = 48  # rows at a time, which stay in the cache through all offsets
+_CROWDING = 0.62  # An exponent of 0.5 would spread the offsets evenly over the ellipse.
+_BAND = 48  # rows processed together, which stay in the cache for all offsets
 
 
 @lru_cache(64)
 def spiral(radii: tuple[float, float], count: int) -> Array:
-    """Up to `count` offsets within an ellipse, denser in its middle, one of each opposite pair."""
+    """Return up to `count` offsets in an ellipse, denser at its centre, without opposite pairs."""
     index = np.arange(count) + 0.5
     distance, angle = (index / count) ** _CROWDING, index * math.pi * (math.sqrt(5) - 1) / 2
     places = np.c_[distance * np.sin(angle), distance * np.cos(angle)]
@@ -25,11 +25,11 @@ def spiral(radii: tuple[float, float], count: int) -> Array:
 
 
 def patch_means(values: Array, weights: Array, guide: Array, offsets: Array) -> Array:
-    """The weighted sums of the values and of the weights, over places with similar patches.
+    """Return weighted sums of the values and of the weights, over samples with similar patches.
 
-    A pair counts exp(-d), where d is the mean squared difference of the guide over 3 x 3 samples.
-    The weight is then averaged over the same patch, since every patch that holds a
-    sample has a say in it.
+    A pair of samples has the weight exp(-d), where d is the mean squared difference of the guide
+    over their 3 x 3 patches. This weight is then averaged over the same patch, because every patch
+    that contains a sample contributes to its estimate.
     """
     rows, columns = values.shape
     margin = int(np.abs(offsets).max()) + 3
@@ -59,7 +59,7 @@ def patch_means(values: Array, weights: Array, guide: Array, offsets: Array) -> 
 def _accumulate(
     source: Array, shifts: Array, stride: int, top: int, out: Array, start: int, stop: int
 ) -> None:
-    """Rows are laid end to end, so an offset is one shift. A pair's weight serves both ends."""
+    """Accumulate both directions of each offset. Rows are concatenated, so an offset is a shift."""
     reach = stride + 1
     first, count = (top + start) * stride, (stop - start) * stride
     work = np.empty((2, count + shifts.max() + 4 * reach), np.float32)
@@ -68,10 +68,10 @@ def _accumulate(
         here, there, distance = source[2, begin:], source[2, begin + shift :], work[0]
         for j in range(length):
             distance[j] = (here[j] - there[j]) ** 2
-        _patch_mean(work, length, stride)
+        _average_patches(work, length, stride)
         for j in range(length - 2 * reach):
             distance[j] = fast_exp(-min(distance[j], f32(30)))
-        _patch_mean(work, length - 2 * reach, stride)
+        _average_patches(work, length - 2 * reach, stride)
         ahead, behind = work[0, shift:], work[0]
         for plane in range(2):
             total = out[plane, first:]
@@ -81,8 +81,8 @@ def _accumulate(
 
 
 @inline
-def _patch_mean(work: Array, length: int, stride: int) -> None:
-    """Replace the first row of `work` by its 3 x 3 means, each stored at its first corner."""
+def _average_patches(work: Array, length: int, stride: int) -> None:
+    """Replace the first row of `work` by its 3 x 3 means, each stored at its top left corner."""
     a, b = u64(1), u64(2)
     for j in range(u64(length - 2)):
         work[1, j] = work[0, j] + f32(1.5) * work[0, a + j] + work[0, b + j]

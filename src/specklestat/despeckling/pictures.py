@@ -10,15 +10,15 @@ from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.compiling import contiguous
 from specklestat.signal.cell import measure_cell
 
-_WIDEST = 8.0  # in log amplitude: 70 dB
+_MAX_LOG_RANGE = 8.0  # in log amplitude: 70 dB
 _FLAT_SIDE = 7  # pixels
 
 
 def surround(grey: Array) -> Array:
-    """The flat black that reaches the picture's border, as round a sector, and anything missing."""
+    """Find the missing pixels and the black background that touches the image's border."""
     missing = ~np.isfinite(grey)
     black = grey == np.min(grey, where=~missing, initial=np.inf)
-    # Black pits in the speckle may touch the surround, but are no part of it.
+    # Black nulls in the speckle may touch the background, but are not part of it.
     flat = ndimage.maximum_filter(ndimage.minimum_filter(black, _FLAT_SIDE), _FLAT_SIDE)
     parts = ndimage.label(flat)[0]
     outer = np.unique(np.r_[parts[[0, -1]].ravel(), parts[:, [0, -1]].ravel()])
@@ -27,13 +27,13 @@ def surround(grey: Array) -> Array:
 
 
 def filtered_picture(
-    picture: Array, keep: Array | None, run: Callable[[Array, Array], Array]
+    image: Array, keep: Array | None, run: Callable[[Array, Array], Array]
 ) -> Array:
-    """`run` on the grey levels and the pixels that count, brought back to the same mean grey."""
-    grey = picture.astype(np.float32)
+    """Apply `run` to the grey levels and the mask of the echo, and preserve the mean grey level."""
+    grey = image.astype(np.float32)
     inside = ~surround(grey) if keep is None else ~surround(grey) & keep
     if not inside.any() or not np.ptp(grey[inside]):
-        raise NoDataError("The picture is blank.")
+        raise NoDataError("The image is blank.")
     levels = run(grey, inside)
     levels += grey[inside].mean() - np.nanmean(levels[inside])
     levels = np.clip(levels, grey[inside].min(), grey[inside].max())
@@ -41,12 +41,15 @@ def filtered_picture(
 
 
 def as_envelope(run: Callable[[Array], Array], grey: Array, inside: Array) -> Array:
-    """A filter of envelopes, run on the one that would give this picture.
+    """Apply a filter for envelopes to an approximate envelope of this image.
 
     The grey levels are scaled so that the speckle has the contrast of Rayleigh speckle.
     """
     span = float(np.ptp(grey[inside]))
     unit = np.where(inside, (grey - grey[inside].max()) / span, np.nan)
-    # Stretched far beyond speckle's contrast, so that the first levelling-off is taken for it.
-    stretch = min(1e3 / measure_cell(contiguous(1e3 * unit)).contrast, 2 * _WIDEST)
-    return np.log(np.where(inside, run(np.exp(stretch * unit + _WIDEST)), 1)) / stretch * span
+    # The contrast is exaggerated, so that the first plateau of the differences is taken as the
+    # speckle's.
+    stretch = min(1e3 / measure_cell(contiguous(1e3 * unit)).contrast, 2 * _MAX_LOG_RANGE)
+    return (
+        np.log(np.where(inside, run(np.exp(stretch * unit + _MAX_LOG_RANGE)), 1)) / stretch * span
+    )

@@ -13,13 +13,18 @@ from specklestat.stats.binning import binned
 from specklestat.stats.em import FAMILIES, fit_mixture
 
 _COMPONENTS, _REFIT = 3, 5
-_BORDER = 0.25  # the slope of a posterior at which nothing crosses
+_BORDER = 0.25  # Nothing diffuses across a posterior with this gradient.
 _MEMORY = 5  # the power of the blood's probability in the relaxation time
-_FLAT, _FLAT_SPEED = 0.9, 4.5  # where ADMSS sees no edge, it diffuses faster
+_FLAT, _FLAT_SPEED = 0.9, 4.5  # ADMSS diffuses faster where there is no edge.
 
 
-def _maps(diffusion: Diffusion, given: Array | None, sigma: float, steps: int) -> Iterator[Array]:
-    """The maps at each step, darkest class first: the caller's, or of the current image."""
+def _iterate_probability_maps(
+    diffusion: Diffusion, given: Array | None, sigma: float, steps: int
+) -> Iterator[Array]:
+    """Yield the probability maps for each step, darkest class first.
+
+    They are the `given` maps, or else the posteriors of a mixture fitted to the current image.
+    """
     present = diffusion.present[1:-1, 1:-1]
     for step in range(steps):
         if given is None:
@@ -34,30 +39,30 @@ def _maps(diffusion: Diffusion, given: Array | None, sigma: float, steps: int) -
 
 
 def posrad(frame: Envelope, steps: int, time: float, maps: Array | None) -> Array:
-    """Probability-driven oriented SRAD: free along the borders of classes, slow across them."""
+    """Apply probability-driven oriented SRAD, which diffuses along the borders between classes."""
     diffusion = Diffusion(frame)
-    for current in _maps(diffusion, maps, 1.0, steps):
+    for current in _iterate_probability_maps(diffusion, maps, 1.0, steps):
         slopes = gradients(current, diffusion.wraps)
         (down, across), direction = structure(slopes, 1.5, diffusion.wraps)
         cosine, sine = direction
-        # Twice the square of the gradient's part along the normal.
+        # This is twice the squared component of the gradient along the normal.
         square = down**2 + across**2 + (down**2 - across**2) * cosine + 2 * down * across * sine
-        ease = np.maximum(1 - np.sqrt(np.maximum(square, 0) / 2) / f32(_BORDER), 0)
-        diffusion.oriented_step(direction, ease, np.ones_like(ease), time)
+        diffusivity = np.maximum(1 - np.sqrt(np.maximum(square, 0) / 2) / f32(_BORDER), 0)
+        diffusion.oriented_step(direction, diffusivity, np.ones_like(diffusivity), time)
     return diffusion.image
 
 
 def admss(frame: Envelope, steps: int, time: float, maps: Array | None) -> Array:
-    """Diffusion with memory (Ramos-Llorden et al., 2015): blood is smoothed, tissue is kept."""
+    """Apply diffusion with memory (Ramos-Llorden et al., 2015), which smooths only blood."""
     diffusion, remembered = Diffusion(frame), None
-    # Maps of the raw image would take the dark specks of tissue for blood, and fill them in.
-    for current in _maps(diffusion, maps, 1.5, steps):
+    # Maps of the unblurred image would classify the dark speckles of tissue as blood.
+    for current in _iterate_probability_maps(diffusion, maps, 1.5, steps):
         slope, direction = structure(gradients(current, diffusion.wraps), 0, diffusion.wraps)
         edge = np.sqrt(slope[0] ** 2 + slope[1] ** 2) * frame.usable
-        ease = 1 - edge / max(edge.max(), f32(1e-12))
+        diffusivity = 1 - edge / max(edge.max(), f32(1e-12))
         blood = current[0] * (current[0] > 1e-4)
-        across_and_along = np.array([ease, np.ones_like(ease)])
-        wanted = blood * np.where(ease > _FLAT, f32(_FLAT_SPEED), across_and_along)
+        across_and_along = np.array([diffusivity, np.ones_like(diffusivity)])
+        wanted = blood * np.where(diffusivity > _FLAT, f32(_FLAT_SPEED), across_and_along)
         delay = (1 - blood) / (blood**_MEMORY + f32(1e-12))
         remembered = wanted if remembered is None else (delay * remembered + wanted) / (1 + delay)
         diffusion.oriented_step(direction, remembered[0], remembered[1], time)

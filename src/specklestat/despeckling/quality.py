@@ -1,28 +1,29 @@
-"""How much speckle a filter removed, and how much anatomy with it."""
+"""Measures of how much speckle a filter removed, and how much anatomy it removed with it."""
 
 import numpy as np
 from scipy import fft
 
 from specklestat.core.arrays import Array
 
-_TILE_SHARE = 1 / 12  # of each side
-_MOST_FLAT = 0.5  # of a tile's samples, equal to their neighbours on both axes
-_MOST_CLIPPED = 0.1  # of a tile's samples, at the darkest or the brightest level
-_FAINTEST = 0.02  # of the range of levels; a tile that varies less shows only compression
-_ANATOMY = 1 / 75  # of each side: the blur that leaves anatomy and little speckle
+_TILE_FRACTION = 1 / 12  # of each side
+_MAX_FLAT = 0.5  # the largest fraction of a tile's samples that equal their neighbours
+_MAX_CLIPPED = 0.1  # the largest fraction of a tile's samples at the darkest or brightest level
+# A tile that varies by less than this fraction of the range shows only compression artefacts.
+_FAINTEST = 0.02
+_ANATOMY = 1 / 75  # the blur that keeps anatomy and removes speckle, as a fraction of each side
 
 
 def measuring_regions(levels: Array) -> Array:
-    """Labels 1 and 2: the darkest and the brightest of the more even half of the speckled tiles.
+    """Label the darkest (1) and brightest (2) of the more homogeneous half of the speckled tiles.
 
-    `levels` are grey levels or decibels before filtering, so every method gets the same tiles.
-    NaN is no echo. Without two such tiles, all labels are 0.
+    `levels` are grey levels or decibels before filtering, so that every method is scored on the
+    same tiles. NaN marks samples without echo. If there are not two such tiles, all labels are 0.
     """
-    height, width = np.maximum((np.array(levels.shape) * _TILE_SHARE).astype(int), 2)
+    height, width = np.maximum((np.array(levels.shape) * _TILE_FRACTION).astype(int), 2)
     down, across = levels.shape[0] // height, levels.shape[1] // width
 
     def tiled(values: Array) -> Array:
-        """As (tile, sample), without the incomplete tiles at the bottom and the right."""
+        """Reshape to (tile, sample), dropping the incomplete tiles at the bottom and the right."""
         whole = values[: down * height, : across * width].reshape(down, height, across, width)
         return whole.swapaxes(1, 2).reshape(down * across, height * width)
 
@@ -35,13 +36,13 @@ def measuring_regions(levels: Array) -> Array:
     variance = tiles.var(axis=1, dtype=float)
     speckled = np.flatnonzero(
         filled
-        & (tiled(flat).mean(axis=1) < _MOST_FLAT)
-        & (((tiles == low) | (tiles == high)).mean(axis=1) < _MOST_CLIPPED)
+        & (tiled(flat).mean(axis=1) < _MAX_FLAT)
+        & (((tiles == low) | (tiles == high)).mean(axis=1) < _MAX_CLIPPED)
         & (variance > (_FAINTEST * (high - low)) ** 2)
     )
     if len(speckled) < 2:
         return labels
-    coarse = tiled(_coarse(levels))[speckled]
+    coarse = tiled(_blur_widely(levels))[speckled]
     unevenness = coarse.var(axis=1, dtype=float) / variance[speckled]
     evenest = np.argsort(unevenness)[: max(2, len(speckled) // 2)]
     by_level = speckled[evenest][np.argsort(coarse[evenest].mean(axis=1, dtype=float))]
@@ -51,10 +52,10 @@ def measuring_regions(levels: Array) -> Array:
     return labels
 
 
-def _coarse(levels: Array) -> Array:
-    """A Gaussian blur of the levels that are present, which holds only where they are.
+def _blur_widely(levels: Array) -> Array:
+    """Apply a Gaussian blur that ignores missing samples. It is valid only at the other samples.
 
-    It is made by a cosine transform, whose time does not grow with the blur's width.
+    It uses a cosine transform, so its time does not depend on the width of the blur.
     """
     present = np.isfinite(levels)
     planes = np.array([np.where(present, levels, 0), present], np.float32)
@@ -66,18 +67,19 @@ def _coarse(levels: Array) -> Array:
 
 
 def anatomy_lost(before: Array, after: Array) -> float:
-    """The standard deviation of the coarse part of what was removed, in the levels' own unit.
+    """Return the standard deviation of the low frequencies that were removed, in the input's unit.
 
-    Any blur raises the other scores. This one rises with it, so read them together.
+    Any blurring improves the other scores but worsens this one, so read them together.
     """
     removed = before - after
-    return float(np.std(_coarse(removed)[np.isfinite(removed)]))
+    return float(np.std(_blur_widely(removed)[np.isfinite(removed)]))
 
 
 def quality(image: Array, regions: Array, *, linear: bool) -> dict[str, float]:
-    """The contrast-to-noise ratio of the first two regions, and their mean number of looks.
+    """Return the first two regions' contrast-to-noise ratio and mean equivalent number of looks.
 
-    Looks are mean**2 / variance: of intensity for an envelope, and of grey level for a picture.
+    The number of looks is mean**2 / variance. It is computed from intensity for an envelope, and
+    from grey levels for B-mode.
     """
     parts = [
         image[(regions == n) & np.isfinite(image)].astype(float)

@@ -9,13 +9,13 @@ from specklestat.core.kernels.compiling import f32
 from specklestat.core.kernels.smoothing import weights_up_to_edge
 from specklestat.engine.frame import Frame
 
-REACH, _SPREAD = 4, 2.5  # slices: to each side, and their Gaussian weight
-_SAME = 0.3  # of the speckle's standard deviation, 1.7 dB: there a neighbour's weight is halved
+REACH, _SPREAD = 4, 2.5  # the slices used on each side, and the standard deviation of their weights
+_SAME = 0.3  # A difference of this many speckle standard deviations (1.7 dB) halves a weight.
 
 
 @dataclass
 class FilteredSlice:
-    """One slice's result, and its `levels`, to which speckle adds: log amplitude, or grey."""
+    """One filtered slice, whose `levels` are its log amplitudes or its grey levels."""
 
     filtered: Array
     levels: Array
@@ -24,7 +24,7 @@ class FilteredSlice:
 
     @classmethod
     def of(cls, given: Array, filtered: Array, *, is_linear: bool) -> "FilteredSlice":
-        """Zeros, which no filter touches, are missing."""
+        """Wrap a filtered slice. Zeros, which no filter changes, are treated as missing."""
         before, after = (np.where(filtered > 0, each, np.nan) for each in (given, filtered))
         if is_linear:
             before, after = (np.log(np.where(each > 0, each, np.nan)) for each in (before, after))
@@ -34,7 +34,7 @@ class FilteredSlice:
 
 
 def across_slices(frame: Frame) -> Array:
-    """A slice's own result averaged with its neighbours'. Identical slices change nothing."""
+    """Average a filtered slice with its neighbours, stopping where the tissue changes."""
     slices = frame.noted_nearby(FilteredSlice)
     own = slices[0]
     filtered = own.filtered

@@ -9,13 +9,17 @@ from specklestat.core.kernels.compiling import f32
 from specklestat.core.kernels.smoothing import TINY, gate, local_mean
 from specklestat.signal.blocks import Blocks
 
-# The width of each smooth fit, and the departure from it in log intensity that counts as detail.
+# The width of each smooth fit, and the deviation from it in log intensity that counts as detail.
 _FITS = ((7, 0.22), (12, 0.13), (22, 0.08))
-_COARSE = 4  # samples a side; the fits are smooth, so they are made on a coarser grid
+_COARSE = 4  # The fits are smooth, so they use blocks of this many samples per side.
 
 
 def without_steps(level: Array, intensity: Array, weight: Array, noise: float) -> Array:
-    """Log intensity, replaced by ever smoother fits where it departs from them by chance."""
+    """Remove the staircase artefacts that edge-preserving filters leave on gentle gradients.
+
+    The log intensity is replaced by successively smoother fits, wherever it deviates from them by
+    no more than noise.
+    """
     rows, columns = (np.r_[0:length:_COARSE, length] for length in level.shape)
     blocks = Blocks(rows, columns, False)
     share = blocks.fraction(weight)

@@ -1,4 +1,8 @@
-"""Speckle-reducing anisotropic diffusion (Yu and Acton, 2002), and its oriented form."""
+"""The anisotropic diffusion filters: SRAD, oriented SRAD, POSRAD and ADMSS.
+
+SRAD (Yu and Acton, 2002) and its oriented form detect edges by the local coefficient of variation.
+POSRAD and ADMSS detect them in the posterior probabilities of a Gamma mixture.
+"""
 
 import numpy as np
 
@@ -11,11 +15,14 @@ from specklestat.despeckling.orientation import filled_blur, gradients, structur
 from specklestat.signal.samples import Envelope
 
 _ALONG_EDGES = 0.1
-_TILES = 12  # a side
+_TILES = 12  # tiles along each side of the frame
 
 
 class SpeckleScale:
-    """variance / mean**2 of plain speckle: the lower quartile over tiles a few cells wide."""
+    """The squared coefficient of variation of pure speckle.
+
+    It is estimated as the lower quartile over tiles that are a few resolution cells wide.
+    """
 
     def __init__(self, frame: Envelope) -> None:
         sides = np.minimum(np.maximum(np.multiply(frame.cell.size, 3), 7), frame.shape).astype(int)
@@ -24,48 +31,53 @@ class SpeckleScale:
             + np.arange(0, side, 1 + side // 12)
             for length, side in zip(frame.shape, sides, strict=True)
         )
-        places = rows[:, None, :, None] * (frame.shape[1] + 2) + columns[:, None, :]
-        places = places.reshape(_TILES**2, -1)
+        indices = rows[:, None, :, None] * (frame.shape[1] + 2) + columns[:, None, :]
+        indices = indices.reshape(_TILES**2, -1)
         usable = np.pad(frame.usable, 1)
-        whole = usable.ravel()[places].all(axis=1)
-        self.places = places[whole] if whole.any() else np.flatnonzero(usable)[None]
+        whole = usable.ravel()[indices].all(axis=1)
+        self.indices = indices[whole] if whole.any() else np.flatnonzero(usable)[None]
 
     def of(self, diffusion: Diffusion) -> float:
-        """Its value in the current image."""
-        return max(_plain_contrast(diffusion.values.ravel(), self.places), 1e-8)
+        """Return its value in the current image."""
+        return max(_measure_speckle_contrast(diffusion.values.ravel(), self.indices), 1e-8)
 
 
 @kernel
-def _plain_contrast(values: Array, places: Array) -> float:
-    contrasts = np.empty(len(places))
-    for tile in range(len(places)):
+def _measure_speckle_contrast(values: Array, indices: Array) -> float:
+    contrasts = np.empty(len(indices))
+    for tile in range(len(indices)):
         total = square = 0.0
-        for at in places[tile]:
+        for at in indices[tile]:
             total, square = total + values[at], square + float(values[at]) ** 2
-        contrasts[tile] = square * places.shape[1] / total**2 - 1
-    for tile in range(len(places)):  # few enough to rank directly, which compiles quickly
+        contrasts[tile] = square * indices.shape[1] / total**2 - 1
+    # There are few enough to rank directly, which compiles quickly.
+    for tile in range(len(indices)):
         under, up_to = (contrasts < contrasts[tile]).sum(), (contrasts <= contrasts[tile]).sum()
-        if under <= len(places) / 4 <= up_to:
+        if under <= len(indices) / 4 <= up_to:
             return contrasts[tile]
     return 0.0
 
 
 def srad(frame: Envelope, steps: int, time: float, q0: float | None = None) -> Array:
-    """The filtered amplitude. `q0` fixes the speckle's scale, which is otherwise measured."""
+    """Return the amplitude filtered by SRAD. The speckle scale is measured unless `q0` is given."""
     diffusion, scale = Diffusion(frame), SpeckleScale(frame)
-    ease = np.zeros_like(diffusion.values)
-    conductances = np.zeros((2, ease.size), np.float32)
+    diffusivity = np.zeros_like(diffusion.values)
+    conductances = np.zeros((2, diffusivity.size), np.float32)
     present, stride = diffusion.present.ravel(), diffusion.values.shape[1]
     for _ in range(steps):
         square = scale.of(diffusion) if q0 is None else q0**2
-        _coefficients(diffusion.values.ravel(), present, stride, f32(square), ease.ravel())
-        _of_far_end(diffusion.wrapped(ease).ravel(), present, stride, conductances)
+        _fill_coefficients(
+            diffusion.values.ravel(), present, stride, f32(square), diffusivity.ravel()
+        )
+        _fill_conductances(diffusion.wrapped(diffusivity).ravel(), present, stride, conductances)
         diffusion.step(conductances, time / 4, most=4)
     return diffusion.image
 
 
 @kernel
-def _coefficients(values: Array, present: Array, stride: int, scale: float, out: Array) -> None:
+def _fill_coefficients(
+    values: Array, present: Array, stride: int, scale: float, out: Array
+) -> None:
     north, south = u64(1), u64(2 * stride + 1)
     west, here, east = u64(stride), u64(stride + 1), u64(stride + 2)
     for j in range(u64(len(values) - 2 * stride - 2)):
@@ -77,19 +89,22 @@ def _coefficients(values: Array, present: Array, stride: int, scale: float, out:
         laplacian, squares = a + b + c + d, a * a + b * b + c * c + d * d
         mean = u + f32(0.25) * laplacian
         q = (f32(0.5) * squares - laplacian * laplacian / f32(16)) / (mean * mean)
-        ease = scale * (f32(1) + scale) / (scale * scale + q)
-        out[here + j] = min(ease, f32(1)) if u > 0 and q >= 0 else f32(0)
+        diffusivity = scale * (f32(1) + scale) / (scale * scale + q)
+        out[here + j] = min(diffusivity, f32(1)) if u > 0 and q >= 0 else f32(0)
 
 
 @kernel
-def _of_far_end(ease: Array, present: Array, stride: int, out: Array) -> None:
+def _fill_conductances(diffusivity: Array, present: Array, stride: int, out: Array) -> None:
     below, beside = u64(stride), u64(1)
-    for j in range(u64(len(ease) - stride)):
-        out[0, j], out[1, j] = ease[below + j] * present[j], ease[beside + j] * present[j]
+    for j in range(u64(len(diffusivity) - stride)):
+        out[0, j], out[1, j] = (
+            diffusivity[below + j] * present[j],
+            diffusivity[beside + j] * present[j],
+        )
 
 
 def oriented_srad(frame: Envelope, steps: int, time: float) -> Array:
-    """OSRAD (Krissian et al., 2007): DPAD's coefficient across edges, a constant along them."""
+    """Apply OSRAD (Krissian et al., 2007), which keeps diffusing along edges."""
     diffusion, scale, present = Diffusion(frame), SpeckleScale(frame), frame.usable.astype(f32)
     window = fixed_window(np.minimum(5, frame.shape), diffusion.wraps)
     for _ in range(steps):

@@ -1,1 +1,1 @@
-"""The data model: dimension names, signal kind, geometry and units."""
+"""The data model of a scan: its dimensions, kind of signal, geometry and units."""

@@ -1,6 +1,7 @@
-"""What is known about how a scan was made, and where each fact came from.
+"""The acquisition parameters of a scan, and the source of each one.
 
-Users see these facts as a scan's ``attrs``. Nothing but this module reads or writes them there.
+Users see these parameters, called facts here, as a scan's ``attrs``. Only this module reads or
+writes them there.
 """
 
 import json
@@ -24,7 +25,7 @@ Fact = float | str | tuple[str, ...] | None
 
 
 class Origin(StrEnum):
-    """Who says so."""
+    """The ways in which a fact can become known."""
 
     GIVEN = "given"
     STATED = "stated in the file"
@@ -34,7 +35,7 @@ class Origin(StrEnum):
 
 @dataclass(frozen=True)
 class Source:
-    """Where a fact came from. The reason is for people to read, and decides nothing."""
+    """The origin of a fact, with an explanation that is only ever shown to the user."""
 
     origin: Origin
     reason: str = ""
@@ -44,7 +45,7 @@ class Source:
 
     @classmethod
     def parse(cls, stored: str) -> Self:
-        """The inverse of `str`. Format 1 also put a comma before the reason."""
+        """Parse the text that `str` gives. Files of format 1 have a comma before the reason."""
         origin, *reason = re.split("[:,] ", stored, maxsplit=1)
         return cls(Origin(origin), *reason)
 
@@ -54,11 +55,11 @@ GIVEN, STATED = Source(Origin.GIVEN), Source(Origin.STATED)
 
 @dataclass(frozen=True, kw_only=True)
 class Acquisition:
-    """The facts of a scan. None means unknown, and `QUANTITIES` has the units."""
+    """The facts of a scan. None means unknown, and `QUANTITIES` gives the units."""
 
     kind: str | None = None  # one of KINDS
     geometry: str | None = None  # one of GEOMETRIES
-    axes: tuple[str, ...] = ()  # as its file stores them
+    axes: tuple[str, ...] = ()  # in the order of the scan's file
     sources: Mapping[str, Source] = field(default_factory=dict)
 
     fs: float | None = None
@@ -77,27 +78,27 @@ class Acquisition:
     white_level: float | None = None
 
     focal_depths: tuple[float, ...] = ()  # of the transmit foci in mm, if the file states them
-    line_count: int | None = None  # before any crop
-    sample_count: int | None = None  # likewise
+    line_count: int | None = None  # before any cropping
+    sample_count: int | None = None  # before any cropping
     line_offset: float | None = None  # of the middle line from the probe's middle, in lines
-    converted: bool = False  # a picture, whose pixels are square if nothing says otherwise
-    pixel_aspect: float | None = None  # their width over their height, if their size is unknown
+    converted: bool = False  # a scan-converted image; its pixels are square by default
+    pixel_aspect: float | None = None  # a pixel's width divided by its height
     simulated: bool = False
 
-    # What has been done to the values.
-    log_contrast: float | None = None  # when the kind was settled; see `label_holds`
-    approximate: bool = False  # a picture's compression was undone
+    # The processing that the values have undergone.
+    log_contrast: float | None = None  # when the kind was determined; see `label_holds`
+    approximate: bool = False  # the log compression of a B-mode image was inverted
     processed: str | None = None  # a step that changed the speckle, such as "despeckled"
     downsampling: int | None = None  # rows that were averaged into one
     band: tuple[float, ...] = ()  # the edges of a band-pass, in Hz
-    tgc: str | None = None  # the IVUS chain's time gain
+    tgc: str | None = None  # the time gain compensation of the IVUS processing chain
 
-    # Its file.
+    # The file that the scan came from.
     file: str | None = None
     format: str | None = None
     variable: str | None = None
-    frames_in_file: int | None = None  # or in the array, before any were picked
-    place: tuple[float, ...] = ()  # a volume's axis vectors and origin, flat
+    frames_in_file: int | None = None  # or in the array, before any were selected
+    place: tuple[float, ...] = ()  # a volume's axis vectors and origin, flattened
     print_spacing: tuple[float, ...] = ()  # mm per pixel by an image's dpi, which is no scale
     source_digests: tuple[int, ...] = ()  # a checksum of each DICOM file's UID, to match masks
     stored_frames: tuple[int, ...] = ()  # each frame's index in the file, if they were sorted
@@ -106,28 +107,28 @@ class Acquisition:
 
     @classmethod
     def of(cls, data: object) -> Self:
-        """The facts of a scan or a result. A plain array has none."""
+        """Parse the facts of a scan or a result. A plain array has none."""
         attrs = getattr(data, "attrs", {})
         return cls(**{name: _parsed(name, attrs[name]) for name in attrs if name in _DEFAULTS})
 
     @property
     def attrs(self) -> dict[str, object]:
-        """The known facts, in types that netCDF stores."""
+        """The known facts, converted to types that netCDF can store."""
         known = {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
         return {name: _stored(name, value) for name, value in known.items()}
 
     def written_to(self, data: Labelled) -> Labelled:
-        """A shallow copy of `data` with these facts in place of its own. Other attributes stay."""
+        """Return a shallow copy of `data` with these facts, keeping its other attributes."""
         copy = data.copy(deep=False)
         copy.attrs = {k: v for k, v in data.attrs.items() if k not in _DEFAULTS} | self.attrs
         return copy
 
     def origin(self, name: str) -> Origin | None:
-        """Who says that a fact is so."""
+        """Return the origin of a fact, or None if it has no recorded source."""
         return self.sources[name].origin if name in self.sources else None
 
     def with_facts(self, facts: Mapping[str, Fact], source: Source) -> Self:
-        """These facts checked and added, in place of any that would otherwise win over them."""
+        """Validate and add facts, and drop any old ones that would override them."""
         new = {name: _checked(name, value) for name, value in facts.items() if value is not None}
         stale = set()
         if "fs" in new or ("sound_speed" in new and self.fs):
@@ -141,7 +142,7 @@ class Acquisition:
         return replace(self, **changes, sources=sources | dict.fromkeys(new, source))
 
     def with_defaults(self) -> Self:
-        """With the geometry and the sound speed that hold when nothing says otherwise."""
+        """Fill in the default geometry and sound speed where they are unknown."""
         known = self
         if self.geometry is None:
             name, source = "linear", Source(Origin.ASSUMED, "nothing says otherwise")
@@ -156,26 +157,26 @@ class Acquisition:
 
     @property
     def spacing(self) -> float | None:
-        """From sample to sample, in mm: as stated, or as the sampling rate implies."""
+        """The distance between samples in mm, as stated or as the sampling rate implies."""
         if self.sample_spacing or not self.fs:
             return self.sample_spacing
         return sample_spacing(self.fs, self.sound_speed)
 
     @property
     def sampling_rate(self) -> float | None:
-        """In Hz: as stated, or as the sample spacing implies."""
+        """The sampling rate in Hz, as stated or as the sample spacing implies."""
         if self.fs or not self.sample_spacing:
             return self.fs
         return (self.sound_speed or SOFT_TISSUE_SOUND_SPEED) / (2e-3 * self.sample_spacing)
 
     @property
     def placing_attrs(self) -> dict[str, object]:
-        """Those that place a sample in the body, and the mark of approximate results."""
+        """The attributes that locate a sample in the body, and the flag for approximate results."""
         return {name: value for name, value in self.attrs.items() if name in _PLACING}
 
     @property
     def map_attrs(self) -> dict[str, object]:
-        """Those of a map of this scan: it can be scan-converted alone, but not analysed."""
+        """The attributes of a map of this scan, which can be scan-converted but not analysed."""
         return self.placing_attrs | {"processed": "a map of estimates"}
 
     def require_linear(self) -> None:
@@ -190,21 +191,21 @@ class Acquisition:
             )
 
     def require_unprocessed(self, *, downsampled: bool = False) -> None:
-        """Refuse a scan whose speckle was changed, unless by `downsampled` rows."""
+        """Refuse a scan whose speckle was altered. `downsampled` allows averaged rows."""
         if self.processed and not (downsampled and self.processed == "downsampled"):
             raise InputError(
-                f"This image is {self.processed}, which changes its speckle statistics. Analyse "
-                "the original scan."
+                f"This image is {self.processed}, which changes its speckle statistics.",
+                "Analyse the original scan.",
             )
 
 
 def sample_spacing(fs: float, sound_speed: float | None) -> float:
-    """In mm, of echoes sampled at `fs` Hz; in soft tissue unless the speed is known."""
+    """Return the sample spacing in mm at `fs` Hz. The default sound speed is soft tissue's."""
     return 500 * (sound_speed or SOFT_TISSUE_SOUND_SPEED) / fs
 
 
 def amended(data: Labelled, **changes: Any) -> Labelled:
-    """A shallow copy of a scan or a result with these fields of its `Acquisition` replaced."""
+    """Return a shallow copy of a scan or result with some fields of its `Acquisition` replaced."""
     return replace(Acquisition.of(data), **changes).written_to(data)
 
 
@@ -247,7 +248,7 @@ def _checked(name: str, value: Any) -> Fact:
         check_option(name, value, KINDS if name == "kind" else GEOMETRIES)
     elif name != "axes" or not isinstance(value, tuple):
         valid = ", ".join(["kind", "geometry", *QUANTITIES])
-        raise InputError(f"A scan has no setting {name!r}. It has: {valid}.")
+        raise InputError(f"A scan has no setting {name!r}. Its settings are: {valid}.")
     return value
 
 

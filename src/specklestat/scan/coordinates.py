@@ -1,4 +1,4 @@
-"""The coordinates of a result: indices, and beside them physical ones where the scale is known."""
+"""Conversions between sample indices and physical coordinates, for results and users' points."""
 
 import numpy as np
 import xarray as xr
@@ -12,7 +12,11 @@ _INDICES = {FRAME: "frame number", DEPTH: "sample number along the beam", LINE: 
 
 
 def coordinates(scan: xr.DataArray, *, stacked: bool) -> dict[str, xr.Variable]:
-    """For a result on this scan's grid. Unless it is `stacked`, it is of one frame."""
+    """Build the coordinates of a result on this scan's grid.
+
+    They are the indices and, where the scale is known, physical positions. Unless the result is
+    `stacked`, it covers one frame.
+    """
     geometry = Geometry.of(scan)
     coords = {
         str(name): each.copy(deep=False)

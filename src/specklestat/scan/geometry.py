@@ -1,4 +1,4 @@
-"""Where each sample lies in the body."""
+"""The position of each sample in the body."""
 
 import math
 from dataclasses import dataclass, field
@@ -32,14 +32,13 @@ class Geometry:
     first_line: float = 0.0  # in columns from the middle line (from line 0 in IVUS)
     radius: float | None = None  # mm from the centre of curvature to depth zero
     wraps: bool = False
-    square: bool = False  # the samples are a picture's pixels, of unknown size
-    from_top: bool = field(
-        default=False, compare=False
-    )  # z starts at a picture's top, not the skin
+    square: bool = False  # the samples are an image's pixels, of unknown size
+    # Whether z starts at the top of an image and not at the skin.
+    from_top: bool = field(default=False, compare=False)
 
     @classmethod
     def of(cls, scan: xr.DataArray | xr.Dataset) -> "Geometry":
-        """The geometry of a scan or a result, cropped or not."""
+        """Return the geometry of a scan or a result, allowing for any crop or stride."""
         known, shape = Acquisition.of(scan), (scan.sizes[DEPTH], scan.sizes[LINE])
         name, lines = known.geometry or "linear", known.line_count or shape[1]
         first_row, row_stride = numbering(scan, DEPTH)
@@ -70,12 +69,12 @@ class Geometry:
 
     @property
     def proportioned(self) -> bool:
-        """Whether the true shape is known. IVUS and pictures need no scale for that."""
+        """Whether the true aspect ratio is known. IVUS and images need no scale for that."""
         return self.calibrated or self.name == "ivus" or self.square
 
     @property
     def lacking(self) -> str:
-        """The options that would calibrate this geometry."""
+        """The options that would calibrate this geometry, as text for a message."""
         if self.square:
             return "`sample_spacing=` and `pitch=`"
         needs = [] if self.spacing else ["`fs=`"]
@@ -87,11 +86,11 @@ class Geometry:
         return " and ".join(needs)
 
     def depths(self, rows: ArrayLike) -> Array:
-        """The depth of rows along their line: in mm, or in rows if the spacing is unknown."""
+        """Return the depth of rows along the beam, in mm, or in rows if the spacing is unknown."""
         return self.start + np.asarray(rows) * (self.spacing or 1.0)
 
     def line_spacings(self) -> Array:
-        """The distance between neighbouring lines at every row. Needs `proportioned`."""
+        """Return the distance between neighbouring lines at each row. Requires `proportioned`."""
         assert self.line_step is not None and self.radius is not None
         if self.name == "linear":
             return np.full(self.shape[0], self.line_step)
@@ -99,11 +98,11 @@ class Geometry:
         return np.maximum(distance, 0.25 * (self.spacing or 1.0)) * self.line_step
 
     def sample_areas(self) -> Array:
-        """The area of one sample at every row, in square mm if `calibrated`."""
+        """Return the area of one sample at each row, in square mm if `calibrated`."""
         return self.line_spacings() * (self.spacing or 1.0)
 
     def positions(self, rows: ArrayLike, columns: ArrayLike) -> tuple[Array, Array]:
-        """The (x, z) of fractional indices. Needs `proportioned`."""
+        """Return the (x, z) position of fractional indices. Requires `proportioned`."""
         assert self.line_step is not None and self.radius is not None
         depth, across = self.depths(rows), (np.asarray(columns) + self.first_line) * self.line_step
         if self.name == "linear":
@@ -115,7 +114,7 @@ class Geometry:
         return distance * np.sin(across), distance * np.cos(across) - self.radius
 
     def indices(self, x: Array, z: Array) -> tuple[Array, Array]:
-        """The fractional (row, column) of positions: the inverse of `positions`."""
+        """Return the fractional (row, column) of positions. This is the inverse of `positions`."""
         assert self.line_step is not None and self.radius is not None
         if self.name == "linear":
             across, depth = np.broadcast_arrays(x, z)
@@ -198,13 +197,16 @@ def _list_physical_steps(known: Acquisition, dim: str) -> list[float]:
 
 
 def row_rate(scan: xr.DataArray) -> float | None:
-    """The sampling rate in Hz of the rows that a scan has, which slicing may have lowered."""
+    """Return the sampling rate of a scan's rows in Hz, allowing for any stride."""
     rate = Acquisition.of(scan).sampling_rate
     return rate and rate / numbering(scan, DEPTH)[1]
 
 
 def frame_thickness(scan: xr.DataArray) -> Array:
-    """How many mm of a sweep each frame of a stack stands for. NaN without a frame spacing."""
+    """Return the thickness in mm that each frame of a sweep represents.
+
+    It is NaN if the frame spacing is unknown or the frames were resampled.
+    """
     known, numbers = Acquisition.of(scan), scan[FRAME].values
     count = known.frames_in_file or len(numbers)
     if len(numbers) > 1 and _are_numbers(numbers, known.frames_in_file):
@@ -217,7 +219,10 @@ def frame_thickness(scan: xr.DataArray) -> Array:
 
 
 def _line_step(name: str, lines: int, known: Acquisition) -> tuple[float | None, float | None]:
-    """The step between lines and the radius; two of pitch, radius and angle give the third."""
+    """Return the step between lines and the probe's radius.
+
+    For a convex probe, any two of the pitch, the radius and the sector angle give the third.
+    """
     pitch, radius = known.pitch, known.probe_radius
     if name == "linear":
         return pitch, 0.0

@@ -1,4 +1,8 @@
-"""Judging from the values alone what kind of signal a frame holds."""
+"""Inference of the kind of signal in a frame (RF, IQ, envelope or B-mode) from its values.
+
+The thresholds lie between the values that real and simulated envelopes gave, and those that the
+same envelopes gave after they were squared, rectified, interpolated or compressed.
+"""
 
 from enum import Enum
 from typing import Any
@@ -13,40 +17,47 @@ from specklestat.scan.signs import (
     finite_reals,
     has_surround,
     log_contrast,
-    medians,
     often_doubles,
     overview,
     resampling_beat,
     some_rows,
 )
 
-# RF correlates at about -0.6 with itself half a period on; envelopes stay above -0.1.
+# The autocorrelation of RF is about -0.6 at half a period; that of an envelope stays above -0.1.
 OSCILLATES = 0.22
-_RIPPLES = 0.05  # rectified RF gave 0.1 and more, and envelopes under 0.01
-_BEATS = 0.12  # interpolation that raised m gave 0.17 and more, and real envelopes up to 0.05
-_INTENSITY_GAP = 1.5  # an m of 0.43; intensities gave 0.39 and less
-_INTENSITY_SKEW = 1.33  # over the contrast: intensities gave 1.4 to 2, and Nakagami of that m 1.2
-_LINEAR_GROWTH = 0.72  # real envelopes gave 0.8 and more, and grey curves up to 0.7
-_LEAST_SKEW = 0.2  # over the contrast; symmetric values were smoothed or compressed
-_PLAINLY_LINEAR_SKEW = 1.15  # over the contrast: Rayleigh has 1.21; with less, growth must agree
+_RIPPLES = 0.05  # Rectified RF gives 0.1 or more, and envelopes less than 0.01.
+_BEATS = 0.12  # Interpolation that raises m gives 0.17 or more, and real envelopes at most 0.05.
+_INTENSITY_GAP = 1.5  # This is an m of 0.43. Intensities give an m of 0.39 or less.
+# Skewness divided by contrast is 1.4 to 2 for intensities, and 1.2 for Nakagami amplitudes of that
+# m.
+_INTENSITY_SKEW = 1.33
+_LINEAR_GROWTH = 0.72  # Real envelopes give 0.8 or more, and compressed images at most 0.7.
+_MIN_SKEW = 0.2  # Skewness divided by contrast. Symmetric values have been smoothed or compressed.
+# Skewness divided by contrast is 1.21 for Rayleigh speckle. Below this, `Tiles.growth` must confirm
+# linearity.
+_PLAINLY_LINEAR_SKEW = 1.15
 _INTENSITY_ROUGHENING = 0.95  # see `Tiles.roughening`
-_SIGNED = 0.01  # the share of negative values from which a frame is no amplitude
-_ZERO_MEAN_CONTRAST = 3  # with a spread of this many means, values swing about zero
-_SYMMETRIC_SKEW = 0.3  # RF has less, and Rayleigh speckle 0.63
+_SIGNED = 0.01  # A frame with a larger fraction of negative values cannot be amplitude.
+_ZERO_MEAN_CONTRAST = 3  # With a standard deviation of this many means, values are centred on zero.
+_SYMMETRIC_SKEW = 0.3  # RF is less skewed than this, and Rayleigh speckle has 0.63.
 _DECIBEL_SKEW = -0.1
-_BALANCED_SIGNS = 0.3, 0.7  # the share of negative values in I or Q
+_BALANCED_SIGNS = 0.3, 0.7  # the fraction of negative values in I or Q
 _BASEBAND_CORRELATION = 0.15  # within a few samples; white noise has none
-_LEAST_CONTRAST = 0.24  # an m of 4.4
-_SAME_CONTRAST = 1.25  # the ratio of `log_contrast` within which values count as unchanged
+_MIN_CONTRAST = 0.24  # an m of 4.4
+_SAME_CONTRAST = 1.25  # Values count as unchanged while `log_contrast` stays within this ratio.
 _FAINT_CONTRAST = 0.3  # of `log_contrast`: an m of about 4
-_LOG_SKEW = -0.4  # no amplitude of speckle is skewed so far to the left
-_ASK = "say what it is with `kind=` (rf, iq, envelope or bmode)."
-_SAY_SO = "If they are a raw linear envelope after all, give `kind=envelope`."
-_JUDGED_SAMPLES, _JUDGED_LINES, _MOST_LAGS = 2048, 12, 64  # of an autocorrelation
+_LOG_SKEW = -0.4  # No speckle amplitude has so negative a skewness.
+_GIVE_KIND = "Say what it is with `kind=` (rf, iq, envelope or bmode)."
+_GIVE_ENVELOPE = "Give `kind=envelope` if they are in fact a raw linear envelope."
+_JUDGED_SAMPLES, _JUDGED_LINES, _MAX_LAGS = 2048, 12, 64  # used for an autocorrelation
 
 
-class Look(Enum):
-    """What the values of a frame look like: its kind if it has one, and why or what to do."""
+class Appearance(Enum):
+    """The appearance of a frame's values.
+
+    Each member has a kind and the reason for it. If the kind cannot be inferred safely, it has
+    None, the cause, and the fixes.
+    """
 
     IQ = "iq", "the values are complex"
     RF = "rf", "the values oscillate along depth"
@@ -56,93 +67,105 @@ class Look(Enum):
     DECIBELS = "bmode", "the values are skewed like decibels"
     BLANK = (
         None,
-        "The frame is blank or too small to tell what it holds. Check the file, or " + _ASK,
+        "The frame is blank or too small to tell what it holds.",
+        "Check the file.",
+        _GIVE_KIND,
     )
     HALF_OF_IQ = (
         None,
         "The values swing about zero but do not oscillate like RF, so they may be only the I or "
-        "the Q of IQ data. Save both, or " + _ASK,
+        "the Q of IQ data.",
+        "Save both.",
+        _GIVE_KIND,
     )
     RECTIFIED = (
         None,
         "The values are positive but ripple along depth, so they look like rectified or squared "
-        "RF, whose m is about half the envelope's. Give the RF with its sign. " + _SAY_SO,
+        "RF, whose m is about half the envelope's.",
+        "Give the RF with its sign.",
+        _GIVE_ENVELOPE,
     )
     INTENSITY = (
         None,
         "The values look like intensity, the square of the envelope, whose m is about a third of "
-        "the envelope's. Save their square root. " + _SAY_SO,
+        "the envelope's.",
+        "Save their square root.",
+        _GIVE_ENVELOPE,
     )
     INTERPOLATED = (
         None,
-        "The values look interpolated or scan-converted, which raises m. Save the envelope on its "
-        "own samples and lines, or for a picture give `kind=bmode`. " + _SAY_SO,
+        "The values look interpolated or scan-converted, which raises m.",
+        "Save the envelope on its own samples and lines.",
+        "Give `kind=bmode` if this is a B-mode image.",
+        _GIVE_ENVELOPE,
     )
     UNCLEAR = (
         None,
         "The values look neither like RF nor like a linear envelope, and may be log-compressed or "
-        "filtered. Check the file, and " + _ASK,
+        "filtered.",
+        _GIVE_KIND,
     )
 
-    def __init__(self, kind: str | None, text: str) -> None:
-        self.kind, self.text = kind, text
+    def __init__(self, kind: str | None, text: str, *fixes: str) -> None:
+        self.kind, self.text, self.fixes = kind, text, fixes
 
 
 def guess_kind(frame: Array) -> tuple[str, str]:
-    """The kind of a (depth, line) frame, and the reason. One that may mislead is refused."""
-    look = look_of(frame)
-    if look.kind is None:
-        raise InputError(look.text)
-    return look.kind, look.text
+    """Return the kind of a (depth, line) frame and the reason. Ambiguous frames are refused."""
+    appearance = look_of(frame)
+    if appearance.kind is None:
+        raise InputError(appearance.text, *appearance.fixes)
+    return appearance.kind, appearance.text
 
 
-def look_of(frame: Array) -> Look:
-    """What a (depth, line) frame looks like."""
+def look_of(frame: Array) -> Appearance:
+    """Classify the values of a (depth, line) frame."""
     if frame.dtype.kind == "c":
-        return Look.IQ
+        return Appearance.IQ
     oscillates = oscillation(frame) > OSCILLATES
     if oscillates and np.nanmin(some_rows(frame)) < 0:
-        return Look.RF
+        return Appearance.RF
     tiles = Tiles.of(frame)
     if not len(tiles.values):
-        return Look.RF if oscillates else Look.BLANK
+        return Appearance.RF if oscillates else Appearance.BLANK
     if np.mean(tiles.values < 0) > _SIGNED:
         if tiles.contrast > _ZERO_MEAN_CONTRAST and abs(tiles.skew) < _SYMMETRIC_SKEW:
-            return Look.HALF_OF_IQ if is_baseband(frame) else Look.BALANCED
-        return Look.DECIBELS if tiles.skew < _DECIBEL_SKEW else Look.UNCLEAR
+            return Appearance.HALF_OF_IQ if is_baseband(frame) else Appearance.BALANCED
+        return Appearance.DECIBELS if tiles.skew < _DECIBEL_SKEW else Appearance.UNCLEAR
     if oscillates and tiles.skew < _SYMMETRIC_SKEW:
-        return Look.RF  # with an offset
+        return Appearance.RF  # with an offset
     if tiles.are_grey_levels:
-        return Look.GREY_LEVELS
-    return _look_of_positive(frame, tiles)
+        return Appearance.GREY_LEVELS
+    return _classify_positive_values(frame, tiles)
 
 
-def _look_of_positive(frame: Array, tiles: Tiles) -> Look:
+def _classify_positive_values(frame: Array, tiles: Tiles) -> Appearance:
     bright = tiles.brighter
     contrast, skew = bright.contrast, bright.skew
     if skew < _DECIBEL_SKEW:
-        return Look.DECIBELS
-    if contrast < _LEAST_CONTRAST or skew < _LEAST_SKEW * contrast:
-        return Look.UNCLEAR
+        return Appearance.DECIBELS
+    if contrast < _MIN_CONTRAST or skew < _MIN_SKEW * contrast:
+        return Appearance.UNCLEAR
     if bright.ripple > _RIPPLES:
-        return Look.RECTIFIED
+        return Appearance.RECTIFIED
     if skew < _PLAINLY_LINEAR_SKEW * contrast and tiles.growth < _LINEAR_GROWTH:
-        return Look.UNCLEAR
+        return Appearance.UNCLEAR
     if (
         bright.gap > _INTENSITY_GAP
         and skew > _INTENSITY_SKEW * contrast
         and bright.roughening > _INTENSITY_ROUGHENING
     ):
-        return Look.INTENSITY
+        return Appearance.INTENSITY
     if has_surround(frame) or max(resampling_beat(frame), resampling_beat(frame.T)) > _BEATS:
-        return Look.INTERPOLATED
-    return Look.ENVELOPE
+        return Appearance.INTERPOLATED
+    return Appearance.ENVELOPE
 
 
 def label_holds(known: Acquisition, dtype: np.dtype[Any], frame: Array | None) -> bool:
-    """Whether a scan is still of its kind, or arithmetic has since turned it into another.
+    """Return whether a scan is still of its recorded kind after any arithmetic on it.
 
-    xarray keeps attributes through arithmetic, so decibels would still say "envelope".
+    xarray keeps attributes through arithmetic, so decibels computed from an envelope would still be
+    labelled "envelope".
     """
     if (known.kind == "iq") != (dtype.kind == "c"):
         return False
@@ -150,28 +173,34 @@ def label_holds(known: Acquisition, dtype: np.dtype[Any], frame: Array | None) -
         return True
     if 1 / _SAME_CONTRAST < log_contrast(frame) / known.log_contrast < _SAME_CONTRAST:
         return True
-    look = look_of(frame)
+    appearance = look_of(frame)
     if known.kind == "bmode":
-        return look is not Look.ENVELOPE
+        return appearance is not Appearance.ENVELOPE
     # A crop or a mask can change the contrast too, and may leave little to judge.
-    return look.kind == known.kind or look in (Look.BLANK, Look.INTERPOLATED)
+    return appearance.kind == known.kind or appearance in (
+        Appearance.BLANK,
+        Appearance.INTERPOLATED,
+    )
 
 
 def require_plain_envelope(frame: Array) -> None:
-    """Refuse an array that is taken as an envelope, if it plainly is not one."""
+    """Refuse an unlabelled array, which is taken as an envelope, if it clearly is not one."""
     if frame.dtype.kind == "c" or often_doubles(frame):
         return
     if 0 < log_contrast(frame) < _FAINT_CONTRAST:
-        look = look_of(frame)
-        if look is Look.RF or (look is Look.DECIBELS and Tiles.of(frame).skew < _LOG_SKEW):
+        appearance = look_of(frame)
+        if appearance is Appearance.RF or (
+            appearance is Appearance.DECIBELS and Tiles.of(frame).skew < _LOG_SKEW
+        ):
             raise InputError(
-                "A plain array is taken as a linear envelope, but this one looks like decibels or "
-                "like RF with an offset. Say what it is with sst.as_scan(values, kind=...)."
+                "A plain array is taken as a linear envelope, but this one looks like decibels "
+                "or like RF with an offset.",
+                "Say what it is with sst.as_scan(values, kind=...).",
             )
 
 
 def is_baseband(frame: Array) -> bool:
-    """Whether real values swing about zero slowly, without a carrier, as I or Q alone does."""
+    """Return whether real values vary about zero without a carrier, as I or Q alone does."""
     sample = overview(frame)
     negative = np.count_nonzero(sample < 0) / (np.count_nonzero(np.abs(sample) > 0) or 1)
     if not _BALANCED_SIGNS[0] < negative < _BALANCED_SIGNS[1] or oscillation(frame) > OSCILLATES:
@@ -180,21 +209,21 @@ def is_baseband(frame: Array) -> bool:
 
 
 def autocorrelation(frame: Array) -> Array:
-    """The correlation along the first axis of the sign about each line's median, by lag.
+    """Return the autocorrelation along depth of the sign about each line's median, by lag.
 
-    Signs ignore gain and offset, and a few lines are enough.
+    The sign is independent of gain and offset. A few lines are enough to estimate it.
     """
     lines = finite_reals(frame[:_JUDGED_SAMPLES, :: max(1, frame.shape[1] // _JUDGED_LINES)].T)
-    signs, length = np.sign(lines - medians(lines)), lines.shape[1]
-    lags = max(2, min(_MOST_LAGS, length // 8))
-    padded = 2 ** (length + lags).bit_length()  # so that no lag wraps round, and the FFT is quick
+    signs, length = np.sign(lines - np.median(lines, axis=1, keepdims=True)), lines.shape[1]
+    lags = max(2, min(_MAX_LAGS, length // 8))
+    padded = 2 ** (length + lags).bit_length()  # Padding keeps any lag from wrapping around.
     power = (np.abs(np.fft.rfft(signs, padded)) ** 2).sum(axis=0)
     lagged = np.fft.irfft(power)[:lags]
     return lagged / max(lagged[0], 1e-9)
 
 
 def oscillation(frame: Array) -> float:
-    """How far the correlation along the first axis dips below zero and its later values."""
+    """Return how far the autocorrelation dips below both zero and its later values."""
     correlation = autocorrelation(frame)
     trough = int(correlation.argmin())
     rebound = correlation[trough:].max() - correlation[trough]

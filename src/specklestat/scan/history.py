@@ -1,4 +1,4 @@
-"""How a result remembers what made it."""
+"""The provenance of a result: the settings and the version that made it."""
 
 import json
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ _ENCODER = json.JSONEncoder(default=lambda value: np.asarray(value).tolist())
 
 
 def provenance(settings: Mapping[str, object]) -> dict[str, str]:
-    """The attributes that record these settings and our version."""
+    """Return the attributes that record these settings and the package's version."""
     return {"settings": _ENCODER.encode(settings), "specklestat_version": __version__}
 
 
@@ -36,5 +36,5 @@ def recorded_analysis(result: xr.Dataset) -> str | None:
 
 
 def recorded_settings(result: xr.Dataset | xr.DataArray) -> dict[str, Any]:
-    """The settings that made a result."""
+    """Return the settings that made a result."""
     return json.loads(result.attrs["settings"])

@@ -1,4 +1,4 @@
-"""Masks and labels on a scan's grid."""
+"""Validation and lookup of masks and region labels on a scan's grid."""
 
 import numpy as np
 import xarray as xr
@@ -12,26 +12,29 @@ WHOLE_FRAME = "all"  # the name of the region, if none was given
 
 
 def checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
-    """A mask for every frame, or one for each. NaN counts as outside."""
+    """Validate one mask for all frames, or one for each frame. NaN counts as outside."""
     if isinstance(mask, xr.DataArray) and set(mask.dims) <= set(DIMS):
         mask = mask.transpose(*DIMS, missing_dims="ignore")
     mask = np.asarray(mask)
     if mask.shape not in (tuple(shape), tuple(shape[-2:])):
         raise InputError(
-            f"The mask is {shape_text(mask.shape)} but the scan is {shape_text(shape)} "
-            "([frames x] samples x lines). Draw the mask on the scan's own grid."
+            f"The mask is {shape_text(mask.shape)} but the scan is {shape_text(shape)} ([frames "
+            "x] samples x lines).",
+            "Draw the mask on the scan's own grid.",
         )
     return np.nan_to_num(mask) if mask.dtype.kind == "f" else mask
 
 
 def checked_labels(labels: ArrayLike, shape: tuple[int, ...], allow_empty: bool = False) -> Array:
-    """A mask whose whole numbers name regions."""
+    """Validate a mask in which each positive whole number labels a region."""
     values = checked_mask(labels, shape)
-    small = values.dtype in (np.uint8, np.uint16)  # left as they are: a recording's are large
+    # These are not converted, because a recording's labels are large.
+    small = values.dtype in (np.uint8, np.uint16)
     if not small and (values.dtype.kind not in "biuf" or np.any((values < 0) | (values % 1 != 0))):
         raise InputError(
-            "Regions are whole numbers from 1, with 0 outside, but the mask has other values. If "
-            "it was resized or smoothed, save it again without interpolation."
+            "Regions are whole numbers from 1, with 0 outside, but the mask has other values. It "
+            "may have been resized or smoothed.",
+            "Save it again without interpolation.",
         )
     if not (allow_empty or values.any()):
         raise InputError("The mask is empty: every value is 0.")
@@ -39,14 +42,14 @@ def checked_labels(labels: ArrayLike, shape: tuple[int, ...], allow_empty: bool 
 
 
 def mask_at(mask: Array, position: int) -> Array:
-    """The part of a checked mask that belongs to one frame."""
+    """Return the part of a validated mask that belongs to one frame."""
     return mask[position] if mask.ndim == 3 else mask
 
 
 def region_masks(
     labels: Array | None, position: int, shape: tuple[int, ...]
 ) -> dict[int | str, Array]:
-    """The samples of each region in one frame. Without labels, the region is the whole frame."""
+    """Return a mask of each region in one frame. Without labels, the region is the whole frame."""
     if labels is None:
         return {WHOLE_FRAME: np.ones(shape, bool)}
     labels = mask_at(labels, position)

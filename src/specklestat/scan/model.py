@@ -1,4 +1,4 @@
-"""A scan: a DataArray with dimensions ([frame,] depth, line) that knows how it was acquired."""
+"""The scan: a DataArray with dimensions ([frame,] depth, line) and acquisition attributes."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,27 +16,28 @@ from specklestat.scan.signs import log_contrast, some_rows
 
 FRAME, DEPTH, LINE = "frame", "depth", "line"
 DIMS = (FRAME, DEPTH, LINE)
-_ROUNDING = 1e-5  # of the real part; an imaginary part under this was left by an FFT
+# An imaginary part below this fraction of the real part is an FFT's rounding error.
+_ROUNDING = 1e-5
 
 
 def as_scan(array: ArrayLike, *, kind: str | None = None, **facts: Fact) -> xr.DataArray:
-    """Describe an array as a scan, or add to what a scan knows.
+    """Describe an array as a scan, or add acquisition parameters to a scan.
 
     Parameters
     ----------
     array : array_like or xarray.DataArray
         Laid out (depth, line) or (frame, depth, line). It is not copied.
     kind : {"rf", "iq", "envelope", "bmode"}, optional
-        An envelope is linear amplitude; "bmode" is anything log-compressed. If left out, it
-        is judged from the values and recorded as a guess. So is that of a scan which
-        arithmetic has changed by more than a gain.
+        An envelope is linear amplitude, and "bmode" is anything log-compressed. By default the kind
+        is inferred from the values and recorded as a guess. It is also inferred again if arithmetic
+        has changed a scan by more than a gain.
     **facts
         `geometry` ("linear", "convex" or "ivus"); `fs`, `center_frequency` and, for IQ,
         `demodulation_frequency` in Hz;
         `sound_speed` in m/s; `sample_spacing`, `pitch`, `probe_radius`, `start_depth`,
         `pulse_length` and `frame_spacing` in mm; `sector_angle` in degrees; `frame_rate`;
-        `dynamic_range` in dB, to let a picture be analysed approximately, and its `white_level`.
-        Text with a unit, such as "40 MHz", is understood.
+        `dynamic_range` in dB, to let a B-mode image be analysed approximately, and its
+        `white_level`. Text with a unit, such as "40 MHz", is understood.
 
     Returns
     -------
@@ -57,7 +58,10 @@ def as_scan(array: ArrayLike, *, kind: str | None = None, **facts: Fact) -> xr.D
 def settled(
     scan: xr.DataArray, known: Acquisition, /, *, kind: str | None = None, **facts: Fact
 ) -> tuple[xr.DataArray, Acquisition]:
-    """What `as_scan` finds, not yet written to the scan. Complex values may have become real."""
+    """Determine a scan's facts as `as_scan` does, without writing them to its attributes.
+
+    The scan is returned too, because complex values without an imaginary part become real.
+    """
     require_consistent({"kind": kind, **facts}, known.line_count or scan.sizes[LINE])
     # Nothing of a Dask-backed scan is computed, unless its kind must be guessed.
     frame = typical_frame(scan) if scan.chunks is None or not (kind or known.kind) else None
@@ -70,7 +74,8 @@ def settled(
         if known.kind == "iq":
             raise InputError(
                 "These values are marked as IQ, but their imaginary part is zero, so they are RF "
-                "or an envelope stored as complex. Say which with `kind=`."
+                "or an envelope stored as complex.",
+                "Say which with `kind=`.",
             )
         scan, frame = scan.real, frame.real
     if frame is not None and known.kind is None:
@@ -81,7 +86,8 @@ def settled(
     if (known.kind == "iq") != (scan.dtype.kind == "c"):
         raise InputError(
             f"IQ data are complex and other kinds are real, but these {scan.dtype} values were "
-            f"given as {known.kind}. Check `kind=`."
+            f"given as {known.kind}.",
+            "Check `kind=`.",
         )
     return scan, known.with_defaults()
 
@@ -92,7 +98,7 @@ def _is_real(frame: Array) -> bool:
 
 
 def labelled(data: ArrayLike) -> xr.DataArray:
-    """The array under our dimension names, numbered so that a crop remembers its place."""
+    """Give an array the standard dimension names, and indices that locate any later crop."""
     if isinstance(data, xr.Variable):
         data = xr.DataArray(data)
     array = _named(data) if isinstance(data, xr.DataArray) else numbered(data)
@@ -102,7 +108,7 @@ def labelled(data: ArrayLike) -> xr.DataArray:
 
 
 def numbered(data: ArrayLike) -> xr.DataArray:
-    """Values laid out ([frame,] depth, line), with each axis counted from 0."""
+    """Wrap values laid out as ([frame,] depth, line), numbering each axis from 0."""
     values = data if isinstance(data, xr.Variable) else plain_array(data)
     check_layout(values)
     dims = DIMS[-values.ndim :]
@@ -113,7 +119,7 @@ def numbered(data: ArrayLike) -> xr.DataArray:
 
 
 def _named(array: xr.DataArray) -> xr.DataArray:
-    """Our dimension names are followed, and any others are taken to be in our order."""
+    """Transpose standard dimension names into order. Other names are taken to be in order."""
     check_layout(array)
     dims = DIMS[-array.ndim :]
     if set(array.dims) != set(dims):
@@ -134,20 +140,20 @@ def _named(array: xr.DataArray) -> xr.DataArray:
 
 
 def counts_of(scan: xr.DataArray) -> dict[str, Any]:
-    """The fields of an `Acquisition` that say how large a scan is before it is cropped."""
+    """Return the fields of an `Acquisition` that record a scan's size before any cropping."""
     counts = {"sample_count": scan.sizes[DEPTH], "line_count": scan.sizes[LINE]}
     return counts | {"frames_in_file": scan.sizes.get(FRAME)}
 
 
 def plain_array(array: ArrayLike) -> Array:
-    """A NumPy array, in which the masked entries of a masked array are missing."""
+    """Convert to a NumPy array. The masked entries of a masked array become NaN."""
     if isinstance(array, np.ma.MaskedArray):
         return np.ma.filled(array.astype(np.result_type(array, np.float32)), np.nan)
     return np.asarray(array)
 
 
 def check_layout(array: Array | xr.DataArray | xr.Variable) -> None:
-    """Refuse what cannot be a frame or a stack of frames."""
+    """Refuse an array that cannot be a frame or a stack of frames."""
     if array.dtype.kind not in "biufc":
         raise InputError(f"A scan holds numbers; got values of type {array.dtype}.")
     if array.ndim not in (2, 3) or array.size == 0:
@@ -158,23 +164,26 @@ def check_layout(array: Array | xr.DataArray | xr.Variable) -> None:
 
 
 def frame_count(scan: xr.DataArray | xr.Dataset) -> int:
-    """The number of frames; a lone frame counts as one."""
+    """Return the number of frames. A two-dimensional scan has one."""
     return scan.sizes.get(FRAME, 1)
 
 
 def frame_at(scan: Labelled, position: int) -> Labelled:
-    """One frame of a stack, or the lone frame itself."""
+    """Return one frame of a stack. A two-dimensional scan is returned unchanged."""
     return scan.isel({FRAME: position}) if FRAME in scan.dims else scan
 
 
 def typical_frame(scan: xr.DataArray) -> Array:
-    """The values of the middle frame or, if that is blank, of the first that is not."""
+    """Return the values of the middle frame or, if it is blank, of the first that is not."""
     middle = frame_at(scan, frame_count(scan) // 2).values
     return middle if scan.ndim == 2 or _varies(middle) else filled_frames(scan, 1)[0]
 
 
 def filled_frames(scan: xr.DataArray, most: int) -> list[Array]:
-    """The values of some frames that are not blank, spread over the scan; else of the first."""
+    """Return up to `most` frames that are not blank, spread evenly over the scan.
+
+    If every frame is blank, the first is returned.
+    """
     count = frame_count(scan)
     spread = dict.fromkeys(np.linspace(0, count - 1, most).astype(int).tolist())
     found = [values for at in spread if _varies(values := frame_at(scan, at).values)]

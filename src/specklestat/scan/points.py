@@ -10,13 +10,14 @@ from specklestat.scan.units import Quantity
 
 Given = TypeVar("Given")
 _POSITION = Quantity("position", "mm", -1000, 1000, "From the middle of the probe's face.")
-_SIDE_POINTS = 33  # along each side of a box, to find the samples that it reaches
+_SIDE_POINTS = 33  # points tested along each side of a box
 
 
 def in_samples(name: str, given: Given, geometry: Geometry) -> Given | str:
-    """Points (x, z) with units, such as "5mm,52mm", as text of (sample, line). Others stay.
+    """Convert points in millimetres, such as "5mm,52mm", to text of the form "sample,line".
 
-    Several are joined by ";". The corners of a "box" become those of the samples that hold it.
+    Several points are separated by ";". Points without a unit are returned unchanged. For the
+    option named "box", the result is the smallest box of samples that contains the given one.
     """
     if given is None:
         return given
@@ -31,17 +32,19 @@ def in_samples(name: str, given: Given, geometry: Geometry) -> Given | str:
         )
     if not geometry.calibrated:
         raise InputError(
-            f"`{name}=` is in millimetres, but the scan's scale is unknown. Give "
-            f"{geometry.lacking}, or give the point as a sample and a line."
+            f"`{name}=` is in millimetres, but the scan's scale is unknown.",
+            f"Give {geometry.lacking}.",
+            "Give the point as a sample and a line.",
         )
     x, z = np.reshape([_POSITION.parse(name, number) for number in numbers], (-1, 2)).T
     points = np.rint(np.column_stack(geometry.indices(x, z)))
     if ((points < 0) | (points >= geometry.shape)).any():
         raise InputError(
-            f"`{name}={text}` lies outside the scan. x runs from the middle of the probe, and z "
-            "from its face, as on the axes of a report's figure."
+            f"`{name}={text}` lies outside the scan. x is measured from the middle of the probe "
+            "and z from its face, as on the axes of a report's figure."
         )
-    if name == "box" and len(points) == 2:  # under a convex probe its sides cross the lines
+    # Under a convex probe, the sides of a box cross the lines.
+    if name == "box" and len(points) == 2:
         mesh = np.meshgrid(*(np.linspace(ends[0], ends[1], _SIDE_POINTS) for ends in (x, z)))
         held = np.reshape(geometry.indices(*mesh), (2, -1))
         points = np.rint([held.min(axis=1), held.max(axis=1)]).clip(

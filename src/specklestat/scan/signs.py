@@ -1,7 +1,6 @@
-"""Signs in a frame's values of what has been done to them.
+"""Statistics of a frame's values that reveal how they have been processed.
 
-All are free of gain. Their thresholds, in `guess`, lie between what real and simulated envelopes
-gave and what the same envelopes gave once squared, rectified, interpolated or compressed.
+None of them depends on gain. They are used to infer a frame's kind of signal.
 """
 
 from dataclasses import dataclass
@@ -10,46 +9,45 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 
-_TILE = (48, 12)  # samples by lines: several cells of usual speckle, and little anatomy
+_TILE = (48, 12)  # samples by lines: several resolution cells, but little anatomy
 _TILES_A_SIDE = 9
-_BRIGHT = 0.6  # the quantile of tiles above which noise and a picture's black matter little
+# Tiles above this quantile of brightness are hardly affected by noise or a black background.
+_BRIGHT = 0.6
 _SMOOTHNESS_ORDER = 6
-_MOST_GREY_LEVELS = 256
-_OFTEN = 0.15  # a fifth of Rayleigh speckle doubles, and under a tenth of its decibels
-_PADDED = 0.25  # the share of a tile at its lowest value from which it holds padding
-_VARIED_BRIGHTNESS = 0.45  # the spread of tiles' log levels from which growth can be fitted
-_OVERVIEW = 64  # rows or columns that are enough to judge a frame by
-_BEAT_COLUMNS, _BEAT_OVER_CHANCE = 24, 10  # the fewest, and the peak over the median beat
-_FAN_SPAN = 0.7  # the least share of rows and of columns that a fan or a disc reaches
-_FAN_TOP, _FAN_FILL = 0.8, 0.9  # the most of its widest row that its top fills, and of its box
+_MAX_GREY_LEVELS = 256
+# A fifth of Rayleigh amplitudes are twice an earlier one, but under a tenth of their decibels are.
+_DOUBLING_FRACTION = 0.15
+_PADDED = 0.25  # A tile is padding if this fraction of it is at its lowest value.
+# `Tiles.growth` needs this standard deviation of the tiles' log brightness.
+_VARIED_BRIGHTNESS = 0.45
+_OVERVIEW = 64  # rows or columns that are enough to represent a frame
+# The minimum number of columns, and the ratio of a significant spectral peak to the median.
+_BEAT_COLUMNS, _SIGNIFICANT_BEAT = 24, 10
+_FAN_SPAN = 0.7  # A sector or a disc spans at least this fraction of the rows and columns.
+# A sector fills at most these fractions of its widest row at the top, and of its bounding box.
+_FAN_TOP, _FAN_FILL = 0.8, 0.9
 
 
 def some_rows(frame: Array, most: int = _OVERVIEW) -> Array:
-    """Rows from all over a frame."""
+    """Return about `most` rows, spread evenly over a frame."""
     return frame[:: 1 + len(frame) // most]
 
 
 def overview(frame: Array) -> Array:
-    """Samples from all over a frame."""
+    """Return a small grid of samples, spread evenly over a frame."""
     return some_rows(some_rows(frame).T).T
 
 
 def finite_reals(values: Array) -> Array:
-    """As floats, in single precision if that holds them. Complex values give their magnitudes."""
+    """Convert to finite floats, of single precision if possible. Complex values give magnitudes."""
     if values.dtype.kind in "fc":
         values = np.nan_to_num(np.abs(values) if values.dtype.kind == "c" else values)
     return values.astype(np.result_type(values, np.float32), order="C")
 
 
-def medians(values: Array) -> Array:
-    """Along the last axis, which is kept. Sorting is vectorised, and quicker than `np.median`."""
-    length = values.shape[-1]
-    return np.sort(values)[..., (length - 1) // 2 : length // 2 + 1].mean(axis=-1, keepdims=True)
-
-
 @dataclass(frozen=True)
 class Tiles:
-    """Small tiles from all over a frame, without those that hold padding."""
+    """Small tiles spread over a frame, excluding any that contain padding."""
 
     values: Array  # (tile, depth, line)
 
@@ -69,19 +67,19 @@ class Tiles:
 
     @property
     def brighter(self) -> "Tiles":
-        """The brighter tiles."""
+        """The tiles above the quantile `_BRIGHT` of brightness."""
         level = _means(self.values)
         return Tiles(self.values[level >= np.quantile(level, _BRIGHT)])
 
     @property
     def contrast(self) -> float:
-        """The standard deviation over the mean: 0.52 in Rayleigh speckle."""
+        """The standard deviation divided by the mean, which is 0.52 in Rayleigh speckle."""
         spread = self.values.std(axis=(1, 2))
         return float(np.median(spread / np.maximum(np.abs(_means(self.values)), 1e-9 * spread)))
 
     @property
     def skew(self) -> float:
-        """0.63 in Rayleigh speckle, and -1.14 in its logarithm."""
+        """The skewness, which is 0.63 in Rayleigh speckle and -1.14 in its logarithm."""
         centred = self.values - self.values.mean(axis=(1, 2), keepdims=True)
         scaled = centred / np.abs(centred).max(axis=(1, 2), keepdims=True)
         return float(np.median(_means(scaled**2 * scaled) / _means(scaled**2) ** 1.5))
@@ -92,16 +90,16 @@ class Tiles:
 
     @property
     def gap(self) -> float:
-        """The log-moment gap of the squares: 0.58 for an m of 1, and 1.9 for its intensity."""
+        """The log-moment gap of the squares: 0.58 for Rayleigh amplitude, 1.9 for intensity."""
         x = self._relative
         return float(np.median(np.log(_means(x**2)) - 2 * _means(np.log(x))))
 
     @property
     def roughening(self) -> float:
-        """How much rougher along depth the squares are than the values.
+        """The roughness along depth of the squared values, relative to that of the values.
 
-        Intensity is band-limited, and an envelope is not: it has a corner at each null. So
-        squaring makes an envelope smoother, whatever its m, and makes an intensity rougher.
+        Intensity is band-limited, whereas an envelope has a corner at each null. Squaring therefore
+        makes an envelope smoother, whatever its m, and makes an intensity rougher.
         """
 
         def roughness(x: Array) -> Array:
@@ -116,36 +114,42 @@ class Tiles:
 
     @property
     def ripple(self) -> float:
-        """The share of the variation along depth that lies in a hump of its spectrum.
+        """The fraction of the variance along depth that lies in a secondary spectral peak.
 
-        An envelope's spectrum only falls. Rectified RF has a hump at twice the carrier.
+        The spectrum of an envelope falls monotonically. That of rectified RF has a peak at twice
+        the carrier frequency.
         """
         roots = np.sqrt(self._relative)
         roots = (roots - roots.mean(axis=1, keepdims=True)) * np.hanning(roots.shape[1])[:, None]
         power = (np.abs(np.fft.rfft(roots, axis=1)) ** 2).mean(axis=2)
         shares = (power / (power.sum(axis=1, keepdims=True) + 1e-30)).mean(axis=0)[2:]
-        chance = 3 * shares / np.sqrt(len(roots) * roots.shape[2])
-        return float(np.maximum(shares - chance - np.minimum.accumulate(shares + chance), 0).sum())
+        sampling_error = 3 * shares / np.sqrt(len(roots) * roots.shape[2])
+        return float(
+            np.maximum(
+                shares - sampling_error - np.minimum.accumulate(shares + sampling_error), 0
+            ).sum()
+        )
 
     @property
     def growth(self) -> float:
-        """The power of the brightness by which the speckle's swing grows.
+        """The exponent with which the speckle's variation grows with brightness.
 
-        It is 1 in linear data and 0 in decibels; also 1 if brightness varies too little to tell.
+        It is 1 in linear data and 0 in decibels. If the brightness varies too little to fit it, it
+        is taken as 1.
         """
         level = np.log(_means(self.values))
         if min(self.values.shape[1:]) < 2 or level.std() < _VARIED_BRIGHTNESS:
             return 1.0
-        swing = sum(_means(np.abs(np.diff(self.values, axis=axis))) for axis in (1, 2))
-        return float(np.polyfit(level, np.log(swing), 1)[0])
+        variation = sum(_means(np.abs(np.diff(self.values, axis=axis))) for axis in (1, 2))
+        return float(np.polyfit(level, np.log(variation), 1)[0])
 
     @property
     def are_grey_levels(self) -> bool:
-        """Whether they take no more values than 8 bits hold, however those were rescaled."""
+        """Whether there are no more distinct values than 8 bits can hold, at any scale."""
         values = self.values
-        if values.max() < _MOST_GREY_LEVELS and np.all(values == np.rint(values)):
+        if values.max() < _MAX_GREY_LEVELS and np.all(values == np.rint(values)):
             return True
-        return len(np.unique(values)) <= min(_MOST_GREY_LEVELS, values.size / 8)
+        return len(np.unique(values)) <= min(_MAX_GREY_LEVELS, values.size / 8)
 
 
 def _means(tiles: Array) -> Array:
@@ -153,9 +157,10 @@ def _means(tiles: Array) -> Array:
 
 
 def resampling_beat(frame: Array) -> float:
-    """How deeply the curvature across columns beats, if it does so beyond chance.
+    """Return the depth of a periodic modulation of the curvature across columns, or 0 if none.
 
-    Interpolated columns are flatter between the original ones than on them.
+    Interpolation causes such a modulation, because interpolated columns are less curved than the
+    original ones.
     """
     rows = np.nan_to_num(some_rows(frame, 2 * _OVERVIEW).astype(float))
     if rows.shape[1] < _BEAT_COLUMNS:
@@ -165,12 +170,12 @@ def resampling_beat(frame: Array) -> float:
     taper = np.hanning(len(curvature))
     relative = (curvature / (curvature.mean() or 1) - 1) * taper
     spectrum = 2 * np.abs(np.fft.rfft(relative, 4 * len(taper))) / taper.sum()
-    beats = spectrum[len(spectrum) // 5 :]  # slower changes are anatomy
-    return float(beats.max()) if beats.max() > _BEAT_OVER_CHANCE * np.median(beats) else 0.0
+    beats = spectrum[len(spectrum) // 5 :]  # Lower frequencies are anatomy.
+    return float(beats.max()) if beats.max() > _SIGNIFICANT_BEAT * np.median(beats) else 0.0
 
 
 def has_surround(frame: Array) -> bool:
-    """Whether the values fill a fan or a disc, with blank corners above, as a picture's do."""
+    """Return whether the values fill a sector or a disc, as in a scan-converted image."""
     small = overview(frame)
     filled = np.isfinite(small) & (small != small[0, 0])
     rows, columns = filled.any(axis=1), filled.any(axis=0)
@@ -182,24 +187,25 @@ def has_surround(frame: Array) -> bool:
     return bool(narrows_upwards and box.mean() < _FAN_FILL)
 
 
-def _cells_apart(frame: Array) -> Array:
+def _sample_sparsely(frame: Array) -> Array:
     rows, columns = frame.shape
     return frame[:: max(1, min(rows // 16, 23)), :: max(1, columns // 24)]
 
 
 def often_doubles(frame: Array) -> bool:
-    """A quick look for a high `log_contrast`: whether samples often double a few cells on."""
-    grid = _cells_apart(frame).astype(float)
+    """Test quickly for a high `log_contrast`, by how often a sample is twice an earlier one."""
+    grid = _sample_sparsely(frame).astype(float)
     doubled = np.count_nonzero((grid[1:] > 2 * grid[:-1]) & (grid[:-1] > 0))
-    return bool(doubled > _OFTEN * grid.size)
+    return bool(doubled > _DOUBLING_FRACTION * grid.size)
 
 
 def log_contrast(frame: Array) -> float:
-    """The mean difference in log magnitude between samples a few cells apart: 0.69 in speckle.
+    """Return the mean absolute difference in log magnitude between distant samples.
 
-    Gain leaves it alone, a power multiplies it, and a logarithm all but removes it.
+    It is 0.69 in Rayleigh speckle. Gain does not change it, a power multiplies it, and log
+    compression brings it close to zero.
     """
-    grid = _cells_apart(frame)
+    grid = _sample_sparsely(frame)
     grid = np.abs(grid) if grid.dtype.kind == "c" else grid
     with np.errstate(all="ignore"):
         steps = np.abs(

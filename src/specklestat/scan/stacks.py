@@ -16,7 +16,7 @@ from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DEPTH, DIMS, frame_count
 
 Layout = Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]  # each field's shape and type
-# Marked in the encoding, since slicing keeps that and arithmetic does not.
+# A lazy stack is marked in its encoding, which survives slicing but not arithmetic.
 _LAZY = {"source": "frame by frame"}
 _FILLED_AT_ONCE = 2**22  # values
 
@@ -46,14 +46,14 @@ class _Frames(BackendArray):
 
 
 def lazy_stack(frame: Callable[[int], Array], count: int) -> xr.Variable:
-    """A stack that calls ``frame(position)`` only for the frames that are used."""
+    """Return a stack that calls ``frame(position)`` only for the frames that are accessed."""
     return xr.Variable(DIMS, indexing.LazilyIndexedArray(_Frames(frame, count)), encoding=_LAZY)
 
 
 def transform_frames(scan: xr.DataArray, transform: Callable[[Array], Array]) -> xr.DataArray:
-    """A scan each frame of which is `transform` of the original's, perhaps with other rows.
+    """Apply `transform` to each frame of a scan. It may change the number of rows.
 
-    A stack that is not in memory stays so.
+    A stack that is not yet in memory is transformed lazily.
     """
     if scan.chunks is not None:
         # A trial gives the shape and type of the result without computing anything of the scan.
@@ -85,7 +85,7 @@ def _made_up_frame(scan: xr.DataArray) -> Array:
 
 
 def wide_enough(result: np.dtype[Any], scan: np.dtype[Any]) -> np.dtype[Any]:
-    """Double precision for a result of a double-precision scan, whose scale may need it."""
+    """Widen a result's type to double precision if the scan has it, as its scale may need it."""
     is_double = scan.itemsize > (8 if scan.kind == "c" else 4)
     return np.dtype(float) if is_double and result.kind == "f" else result
 
@@ -93,9 +93,10 @@ def wide_enough(result: np.dtype[Any], scan: np.dtype[Any]) -> np.dtype[Any]:
 def dask_fields(
     scan: xr.DataArray, analyse: Callable[[Array, int], Mapping[str, ArrayLike]], layout: Layout
 ) -> dict[str, Array]:
-    """The fields of each frame of a Dask-backed scan as Dask arrays, with nothing computed.
+    """Return the results for each frame of a Dask-backed scan as uncomputed Dask arrays.
 
-    `analyse` takes a frame's values and its position. A field that it leaves out is missing.
+    `analyse` takes a frame's values and its position. A field that it does not return is filled
+    with missing values.
     """
     import dask
     import dask.array as da
@@ -118,8 +119,8 @@ def dask_fields(
 
 
 def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """An array of missing values: NaN, or zero where the type has none."""
+    """Return an array of missing values: NaN for floats, and zero for other types."""
     flat, missing = np.empty(math.prod(shape), dtype), np.nan if dtype.kind == "f" else 0
-    # The first touch of a long recording's pages can take a third of its analysis.
+    # Filling is parallel, because it can take a third of the time of a long recording's analysis.
     run_spans(lambda start, stop: flat[start:stop].fill(missing), flat.size, _FILLED_AT_ONCE)
     return flat.reshape(shape)

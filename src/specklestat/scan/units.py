@@ -1,4 +1,4 @@
-"""The quantities that describe an acquisition, and how people write them."""
+"""The physical quantities that describe an acquisition, and the parsing of their units."""
 
 import math
 import re
@@ -21,23 +21,23 @@ _WRITTEN = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*")
 
 
 def in_hertz(frequency: float) -> float:
-    """A frequency without a unit. No ultrasound is as slow as 1 kHz, so a small number is MHz."""
+    """Convert a frequency without a unit to Hz. A number up to 1000 is taken to be in MHz."""
     return frequency * 1e6 if frequency <= 1000 else frequency
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """A physical quantity, with the range outside which it is surely in the wrong unit."""
+    """A physical quantity and its plausible range. A value outside it has the wrong unit."""
 
     label: str
     unit: str
     least: float
     most: float
     help: str
-    least_positive: float = 0.0  # where 0 has a meaning but a value just over it has none
+    least_positive: float = 0.0  # for quantities that may be 0, but not slightly above it
 
     def parse(self, name: str, value: float | str) -> float:
-        """The value in this quantity's unit, from a number or from text such as '40 MHz'."""
+        """Convert a number, or text such as '40 MHz', to this quantity's unit."""
         units = _UNITS[self.unit]
         written = _WRITTEN.fullmatch(str(value).lower())
         if not written or (written[2] and written[2] not in units):
@@ -50,17 +50,17 @@ class Quantity:
             number = in_hertz(number)
         if not self.allows(number):
             raise InputError(
-                f"A {self.label} of {value} is implausible: it was taken as {self.show(number)}. "
-                f"Check `{name}=` and write its unit."
+                f"A {self.label} of {value} is implausible: it was taken as {self.show(number)}.",
+                f"Check `{name}=` and write its unit.",
             )
         return number
 
     def allows(self, value: float) -> bool:
-        """Whether the value is plausible."""
+        """Return whether the value is plausible."""
         return self.least <= value <= self.most and not 0 < value < self.least_positive
 
     def show(self, value: float) -> str:
-        """The value with its unit."""
+        """Format the value with its unit."""
         return f"{value / 1e6:.5g} MHz" if self.unit == "Hz" else f"{value:.5g} {self.unit}"
 
 
@@ -70,11 +70,17 @@ QUANTITIES = {
         "centre frequency", "Hz", 1e5, 1e9, "The probe's frequency, such as 5MHz."
     ),
     "demodulation_frequency": Quantity(
-        "demodulation frequency", "Hz", 1e5, 1e9, "The frequency that IQ holds as zero."
+        "demodulation frequency",
+        "Hz",
+        1e5,
+        1e9,
+        "The frequency that was shifted to zero in IQ data.",
     ),
     "sound_speed": Quantity("sound speed", "m/s", 300, 7000, "Sound speed; 1540 if unknown."),
-    "sample_spacing": Quantity("sample spacing", "mm", 5e-4, 5, "Depth from sample to sample."),
-    "pitch": Quantity("line pitch", "mm", 3e-3, 10, "Distance from line to line."),
+    "sample_spacing": Quantity(
+        "sample spacing", "mm", 5e-4, 5, "Distance between samples in depth."
+    ),
+    "pitch": Quantity("line pitch", "mm", 3e-3, 10, "Distance between lines."),
     "probe_radius": Quantity(
         "probe radius",
         "mm",
@@ -88,12 +94,20 @@ QUANTITIES = {
     ),
     "start_depth": Quantity("start depth", "mm", -100, 500, "Depth of the first sample."),
     "pulse_length": Quantity("pulse length", "mm", 5e-3, 30, "Pulse length; measured if unknown."),
-    "frame_spacing": Quantity("frame spacing", "mm", 1e-3, 50, "Distance from slice to slice."),
+    "frame_spacing": Quantity("frame spacing", "mm", 1e-3, 50, "Distance between slices."),
     "dynamic_range": Quantity(
-        "dynamic range", "dB", 10, 200, "A picture's range, to undo its compression roughly."
+        "dynamic range",
+        "dB",
+        10,
+        200,
+        "The scanner's dynamic range, if it is known. B-mode results are then approximate.",
     ),
     "white_level": Quantity(
-        "white level", "grey levels", 1, 2**32, "White in a picture of over 8 bits, such as 4095."
+        "white level",
+        "grey levels",
+        1,
+        2**32,
+        "The value of white in an image of more than 8 bits, such as 4095.",
     ),
-    "frame_rate": Quantity("frame rate", "frames/s", 1e-3, 1e5, "Frames a second."),
+    "frame_rate": Quantity("frame rate", "frames/s", 1e-3, 1e5, "Frames per second."),
 }

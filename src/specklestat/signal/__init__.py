@@ -1,1 +1,1 @@
-"""From a scan to an envelope: detection, usable samples, resolution and scan conversion."""
+"""Signal processing: envelope detection, sample validity, resolution and scan conversion."""

@@ -1,4 +1,4 @@
-"""A coarse grid of blocks over a frame, for work that need not touch every sample."""
+"""A coarse grid of blocks over a frame, for calculations that do not need every sample."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,13 +13,13 @@ from specklestat.core.kernels.compiling import NAN, f32, fast_exp, is_usable, ke
 from specklestat.core.threads import even_span, run_spans
 from specklestat.signal.samples import Envelope
 
-_ROWS_WORTH_A_THREAD = 32
-_HEIGHTS = 0.6, 2  # the least and the greatest of a block, over that at the median cell
+_MIN_ROWS_PER_THREAD = 32
+_HEIGHT_LIMITS = 0.6, 2  # limits of a block's height, relative to that at the median cell
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """Blocks between the given row and column boundaries."""
+    """A grid of rectangular blocks between the given row and column boundaries."""
 
     row_edges: Array
     column_edges: Array
@@ -27,18 +27,19 @@ class Blocks:
 
     @classmethod
     def covering(cls, frame: Envelope, cells: float, fewest: float) -> "Blocks":
-        """Blocks of about `cells` a side, enlarged alike on both axes to hold `fewest` samples.
+        """Cover a frame with blocks whose sides are about `cells` resolution cells long.
 
-        Their height follows the axial cell with depth.
+        Both sides are enlarged if a block would hold fewer than `fewest` samples. The height
+        follows the axial resolution as it changes with depth.
         """
         sides = np.maximum(np.multiply(frame.cell.size, cells), 1.0)
         sides *= max(1.0, math.sqrt(fewest / sides.prod()))
-        heights = np.clip(frame.cell.axial / frame.cell.size[0], *_HEIGHTS) * sides[0]
+        heights = np.clip(frame.cell.axial / frame.cell.size[0], *_HEIGHT_LIMITS) * sides[0]
         reached = np.r_[0, np.cumsum(1 / np.maximum(heights, 1))]
         marks = np.linspace(0, reached[-1], max(1, round(reached[-1])) + 1)
         rows = np.interp(marks, reached, np.arange(len(reached)))
         lines = frame.shape[1]
-        columns = np.linspace(0, lines, max(1, round(lines / _nearest_in_ratio(sides[1]))) + 1)
+        columns = np.linspace(0, lines, max(1, round(lines / _round_in_ratio(sides[1]))) + 1)
         down, across = (np.unique(np.rint(at).astype(np.int64)) for at in (rows, columns))
         return cls(down, across, frame.geometry.wraps)
 
@@ -46,29 +47,29 @@ class Blocks:
     def uniform(cls, frame: Envelope, sides: Array) -> "Blocks":
         """Cover a frame with blocks of one size, the nearest to these (samples, lines)."""
         down, across = (
-            np.r_[0 : length : _nearest_in_ratio(max(side, 1)), length]
+            np.r_[0 : length : _round_in_ratio(max(side, 1)), length]
             for length, side in zip(frame.shape, sides, strict=True)
         )
         return cls(down, across, frame.geometry.wraps)
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Blocks down and across."""
+        """The number of blocks down and across."""
         return len(self.row_edges) - 1, len(self.column_edges) - 1
 
     @property
     def size(self) -> tuple[float, float]:
-        """The mean (samples, lines) of a block."""
+        """The mean size of a block, as (samples, lines)."""
         return self.row_edges[-1] / self.shape[0], self.column_edges[-1] / self.shape[1]
 
     @lazy
     def owners(self) -> tuple[Array, Array]:
-        """The block row of every row, and the block column of every column."""
+        """The block row that contains each row, and the block column that contains each column."""
         down, across = (np.diff(edges) for edges in (self.row_edges, self.column_edges))
         return np.repeat(np.arange(len(down)), down), np.repeat(np.arange(len(across)), across)
 
     def repeat(self, values: Array) -> Array:
-        """Block values on the frame's grid, constant within each block."""
+        """Expand one value per block to the frame's grid, without interpolation."""
         return values[:, self.owners[1]].take(self.owners[0], axis=0)
 
     @property
@@ -78,73 +79,81 @@ class Blocks:
 
     @property
     def areas(self) -> Array:
-        """The samples in each block."""
+        """The number of samples in each block."""
         return np.outer(np.diff(self.row_edges), np.diff(self.column_edges)).astype(np.float32)
 
     def sums(self, values: Array) -> Array:
-        """Over each block's samples."""
+        """Sum the values over each block."""
         down = np.add.reduceat(values, self.row_edges[:-1], axis=0, dtype=np.float32)
         return np.add.reduceat(down, self.column_edges[:-1], axis=1)
 
     def fraction(self, marked: Array) -> Array:
-        """The share of each block's samples that are marked."""
+        """Return the fraction of each block's samples that are marked."""
         return self.sums(marked) / self.areas
 
     def moments(self, frame: Envelope) -> Array:
-        """For each block: its usable samples, their summed intensity and summed log intensity."""
+        """Return each block's count of usable samples, and their sums of intensity and its log."""
         sums = np.zeros((3, *self.shape), np.float32)
         edges = self.row_edges, self.column_edges
-        task = partial(_moments, frame.amplitude, frame.logs, *edges, sums)
-        _shared_out(task, self.shape[0], frame.shape[1])
+        task = partial(_sum_moments, frame.amplitude, frame.logs, *edges, sums)
+        _run_in_parallel(task, self.shape[0], frame.shape[1])
         return sums
 
     def dark_sums(self, frame: Envelope, levels: Array) -> Array:
         """Sum exp(-intensity / level) over each block's usable samples, given each row's level."""
         sums = np.zeros((1, *self.shape), np.float32)
         rates = (1 / np.maximum(levels, 1e-30)).astype(np.float32)
-        task = partial(_dark_sums, frame.amplitude, rates, self.row_edges, self.column_edges, sums)
-        _shared_out(task, self.shape[0], frame.shape[1])
+        task = partial(
+            _sum_darkness, frame.amplitude, rates, self.row_edges, self.column_edges, sums
+        )
+        _run_in_parallel(task, self.shape[0], frame.shape[1])
         return sums[0]
 
     def differences(self, frame: Envelope, offsets: Sequence[tuple[int, int]]) -> Array:
-        """For each offset and block: the summed absolute differences of logs, and their count."""
+        """Sum absolute differences of log amplitude at each offset by block, and count them."""
         sums = np.empty((len(offsets), 2, *self.shape), np.float32)
         apart = np.minimum(offsets, np.subtract(frame.shape, 1))
         edges = self.row_edges, self.column_edges
-        for (deeper, aside), out in zip(apart, sums, strict=True):
-            task = partial(_differences, frame.logs, deeper, aside, *edges, out)
-            _shared_out(task, self.shape[0], frame.shape[1])
+        for (depth_lag, across_lag), out in zip(apart, sums, strict=True):
+            task = partial(_sum_differences, frame.logs, depth_lag, across_lag, *edges, out)
+            _run_in_parallel(task, self.shape[0], frame.shape[1])
         return sums
 
     def interpolate(self, planes: Array, frame: Envelope | None = None) -> Array:
-        """Planes of block values on the frame's grid, NaN at the missing samples of `frame`."""
+        """Interpolate channels of block values onto the frame's grid.
+
+        If `frame` is given, the result is NaN at its missing samples.
+        """
         shape = self.row_edges[-1], self.column_edges[-1]
         amplitude = np.ones(shape, np.float32) if frame is None else frame.amplitude
         out = aligned_empty((len(planes), *shape))
         planes = np.ascontiguousarray(planes, np.float32)
-        _shared_out(partial(_bilinear, planes, *self._between, amplitude, out), *shape)
+        _run_in_parallel(
+            partial(_interpolate_bilinearly, planes, *self._interpolation_weights, amplitude, out),
+            *shape,
+        )
         return out
 
     @lazy
-    def _between(self) -> tuple[Array, ...]:
-        down = _between_centres(self.row_edges, wraps=False)
-        return *down, *_between_centres(self.column_edges, self.wraps)
+    def _interpolation_weights(self) -> tuple[Array, ...]:
+        down = _find_interpolation_weights(self.row_edges, wraps=False)
+        return *down, *_find_interpolation_weights(self.column_edges, self.wraps)
 
 
-def _nearest_in_ratio(width: float) -> int:
-    """The whole number of lines for a width of 1 or more: 1.45 is nearer to 2 than to 1."""
+def _round_in_ratio(width: float) -> int:
+    """Round a width of 1 or more on a logarithmic scale, on which 1.45 is nearer to 2 than to 1."""
     below = math.floor(width)
     return below + 1 if width / below > (below + 1) / width else below
 
 
-def _shared_out(task: Callable[[Array, int, int], object], rows: int, lines: int) -> None:
+def _run_in_parallel(task: Callable[[Array, int, int], object], rows: int, lines: int) -> None:
     """Run ``task(scratch, start, stop)`` over the rows, with three rows of zeros as scratch."""
-    span = even_span(rows, _ROWS_WORTH_A_THREAD)
+    span = even_span(rows, _MIN_ROWS_PER_THREAD)
     run_spans(lambda *ends: task(np.zeros((3, lines), np.float32), *ends), rows, span)
 
 
-def _between_centres(edges: Array, wraps: bool) -> tuple[Array, Array]:
-    """For each sample, the blocks whose centres lie to either side, and the second one's weight."""
+def _find_interpolation_weights(edges: Array, wraps: bool) -> tuple[Array, Array]:
+    """Return the two blocks whose centres enclose each sample, and the weight of the second."""
     centres, count = (edges[:-1] + edges[1:] - 1) / 2, len(edges) - 1
     numbers = np.arange(count)
     if wraps:
@@ -156,7 +165,7 @@ def _between_centres(edges: Array, wraps: bool) -> tuple[Array, Array]:
 
 
 @kernel
-def _moments(
+def _sum_moments(
     amplitude: Array,
     logs: Array,
     down: Array,
@@ -177,7 +186,7 @@ def _moments(
 
 
 @kernel
-def _dark_sums(
+def _sum_darkness(
     amplitude: Array,
     rates: Array,
     down: Array,
@@ -197,7 +206,7 @@ def _dark_sums(
 
 
 @kernel
-def _bilinear(
+def _interpolate_bilinearly(
     planes: Array,
     rows: Array,
     lower_weight: Array,
@@ -225,10 +234,10 @@ def _bilinear(
 
 
 @kernel
-def _differences(
+def _sum_differences(
     logs: Array,
-    deeper: int,
-    aside: int,
+    depth_lag: int,
+    across_lag: int,
     down: Array,
     across: Array,
     out: Array,
@@ -237,12 +246,12 @@ def _differences(
     stop: int,
 ) -> None:
     rows, columns = logs.shape
-    other, middle = u64(aside), u64(aside // 2)
+    other, middle = u64(across_lag), u64(across_lag // 2)
     for block in range(start, stop):
         for row in range(down[block], down[block + 1]):
-            top = min(max(row - deeper // 2, 0), rows - 1 - deeper)
-            for j in range(u64(columns - aside)):
-                step = abs(logs[top, j] - logs[top + deeper, other + j])
+            top = min(max(row - depth_lag // 2, 0), rows - 1 - depth_lag)
+            for j in range(u64(columns - across_lag)):
+                step = abs(logs[top, j] - logs[top + depth_lag, other + j])
                 totals[0, middle + j] += step if step == step else f32(0)
                 totals[1, middle + j] += f32(1) if step == step else f32(0)
         _gather(totals, across, out, block)
@@ -250,7 +259,7 @@ def _differences(
 
 @pasted
 def _gather(totals: Array, across: Array, out: Array, block: int) -> None:
-    """Move the sums down each line into a row of blocks, and leave zeros."""
+    """Add up the per-line `totals` into one row of blocks, and reset them to zero."""
     for plane in range(len(out)):
         for column in range(len(across) - 1):
             total = f32(0)

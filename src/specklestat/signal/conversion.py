@@ -1,4 +1,4 @@
-"""Scan conversion: from samples and lines to a picture in true proportions."""
+"""Scan conversion, which resamples samples and lines onto an image with true proportions."""
 
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from specklestat.scan.acquisition import Acquisition, amended
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, LINE, labelled
 
-DRAWING_SIZE = 800  # pixels along the longer side of a picture that masks are drawn on
+DRAWING_SIZE = 800  # pixels along the longer side of an image on which masks are drawn
 
 
 class Raster:
@@ -21,7 +21,10 @@ class Raster:
 
     def __init__(self, geometry: Geometry, size: int = 600) -> None:
         if not geometry.proportioned:
-            raise InputError(f"Scan conversion needs the geometry. Give {geometry.lacking}.")
+            raise InputError(
+                "Scan conversion needs the geometry.",
+                f"Give {geometry.lacking}.",
+            )
         self.geometry = geometry
         rows, columns = geometry.shape
         around = np.linspace(-0.5, columns - 0.5, 721)
@@ -35,12 +38,12 @@ class Raster:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Pixels down and across."""
+        """The number of pixels down and across."""
         return len(self.z), len(self.x)
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
-        """(left, right, bottom, top), as matplotlib takes it."""
+        """The limits (left, right, bottom, top), in the order that Matplotlib uses."""
         half = self.pixel / 2
         return self.x[0] - half, self.x[-1] + half, self.z[-1] + half, self.z[0] - half
 
@@ -49,20 +52,20 @@ class Raster:
         return self.geometry.indices(self.x[None, :], self.z[:, None])
 
     def convert(self, frame: Array, *, nearest: bool = False) -> Array:
-        """The frame on this grid, NaN outside the scanned area."""
+        """Resample a frame onto this grid, with NaN outside the scanned area."""
         return resample(frame, *self._indices, wraps=self.geometry.wraps, nearest=nearest)
 
     def labels(self, frame: Array) -> Array:
-        """Whole numbers on this grid, each from its nearest sample, and 0 outside the scan."""
+        """Resample labels onto this grid by nearest neighbour, with 0 outside the scanned area."""
         return np.nan_to_num(self.convert(frame, nearest=True)).astype(frame.dtype)
 
-    def to_samples(self, picture: Array) -> Array:
-        """Labels on this grid taken back to the frame's, each sample from its nearest pixel."""
+    def to_samples(self, image: Array) -> Array:
+        """Resample labels from this grid back onto the frame's grid, by nearest neighbour."""
         rows, columns = np.rint(self.pixels(*np.indices(self.geometry.shape))).astype(int)
-        return picture[..., rows, columns]
+        return image[..., rows, columns]
 
     def pixels(self, samples: Array, lines: Array) -> Array:
-        """The fractional rows and columns of this grid at which samples lie, stacked."""
+        """Return the fractional rows and columns of this grid at which samples lie, stacked."""
         x, z = self.geometry.positions(samples, lines)
         return np.array(
             [
@@ -75,16 +78,18 @@ class Raster:
 def resample(
     frame: Array, rows: Array, columns: Array, *, wraps: bool = False, nearest: bool = False
 ) -> Array:
-    """A frame at fractional indices. Missing samples stay missing and spoil no neighbour."""
+    """Interpolate a frame at fractional indices. Missing samples do not affect their neighbours."""
     rows, columns = (np.rint(at) if nearest else at for at in (rows, columns))
-    picture = np.empty(rows.shape)
+    image = np.empty(rows.shape)
     flat = (contiguous(at, float).ravel() for at in (rows, columns))
-    _bilinear(contiguous(frame, float), *flat, wraps, picture.ravel())
-    return picture
+    _interpolate_bilinearly(contiguous(frame, float), *flat, wraps, image.ravel())
+    return image
 
 
 @kernel
-def _bilinear(frame: Array, rows: Array, columns: Array, wraps: bool, out: Array) -> None:
+def _interpolate_bilinearly(
+    frame: Array, rows: Array, columns: Array, wraps: bool, out: Array
+) -> None:
     height, width = frame.shape
     for i in range(len(out)):
         row, column = rows[i], columns[i]
@@ -106,7 +111,7 @@ def _bilinear(frame: Array, rows: Array, columns: Array, wraps: bool, out: Array
 
 
 def scan_convert(data: ArrayLike, *, size: int = 600, nearest: bool = False) -> xr.DataArray:
-    """A scan or a map as a picture with square pixels, for display.
+    """Convert a scan or a map to an image with square pixels, for display.
 
     Parameters
     ----------
@@ -121,7 +126,7 @@ def scan_convert(data: ArrayLike, *, size: int = 600, nearest: bool = False) -> 
     -------
     xarray.DataArray
         Dimensions ([frame,] z, x), in mm (in samples for IVUS without `fs`). Interpolation
-        changes speckle statistics, so the picture is not accepted for analysis.
+        changes speckle statistics, so the image is not accepted for analysis.
 
     Examples
     --------
@@ -131,9 +136,12 @@ def scan_convert(data: ArrayLike, *, size: int = 600, nearest: bool = False) -> 
     """
     scan = labelled(data)
     if Acquisition.of(scan).kind in ("rf", "iq"):
-        raise InputError("Scan conversion is for envelopes and maps. Take sst.envelope first.")
+        raise InputError(
+            "Scan conversion is for envelopes and maps.",
+            "Take sst.envelope first.",
+        )
     raster = Raster(Geometry.of(scan), size)
-    picture = xr.apply_ufunc(
+    image = xr.apply_ufunc(
         lambda frame: raster.convert(frame, nearest=nearest),
         scan,
         input_core_dims=[[DEPTH, LINE]],
@@ -142,10 +150,8 @@ def scan_convert(data: ArrayLike, *, size: int = 600, nearest: bool = False) -> 
         keep_attrs=False,
     )
     known, unit = Acquisition.of(scan), {"units": "mm" if raster.geometry.calibrated else "samples"}
-    picture = picture.assign_coords(z=("z", raster.z, unit), x=("x", raster.x, unit))
-    picture.attrs = {
-        name: scan.attrs[name] for name in ("long_name", "units") if name in scan.attrs
-    }
+    image = image.assign_coords(z=("z", raster.z, unit), x=("x", raster.x, unit))
+    image.attrs = {name: scan.attrs[name] for name in ("long_name", "units") if name in scan.attrs}
     return amended(
-        picture, kind=known.kind, approximate=known.approximate, processed="scan-converted"
+        image, kind=known.kind, approximate=known.approximate, processed="scan-converted"
     )

@@ -1,7 +1,7 @@
-"""How much of one frame's speckle is still there in another.
+"""The decorrelation of speckle from frame to frame.
 
-A sweep brings new speckle with each slice. A probe that is held still, or slides within its own
-plane, shows the same speckle again, and that is no new evidence.
+In a sweep, each slice has partly new speckle. A probe that is held still, or translated within its
+own plane, records the same speckle again, which adds no information.
 """
 
 from dataclasses import dataclass
@@ -14,29 +14,30 @@ from specklestat.core.kernels.compiling import f32
 from specklestat.core.kernels.smoothing import TINY, local_mean
 from specklestat.signal.samples import Envelope
 
-_BANDS = 3  # of depth: a probe that is tilted moves its far field most
-_PATCH_CELLS = 32  # a side
-_SAMPLES_A_CELL = 2.2  # to which a patch is thinned
-_TREND = 5  # of those samples: the blur that leaves anatomy and gain
-_BRIGHTEST = 2.5  # in log intensity over that; a reflector counts for no more
-_BEYOND_CHANCE = 5.0  # standard deviations, for the best of many shifts
-_UNRELATED = 0.1  # an intensity correlation under which nothing is shared that matters to m
-_STILL = 0.94  # of the correlation at one frame, left at `LONG_LAG`: what is lost is only noise
+_BANDS = 3  # depth bands, because tilting a probe moves its far field most
+_PATCH_CELLS = 32  # the side of a patch, in resolution cells
+_SAMPLES_PER_CELL = 2.2  # A patch is subsampled to this density.
+_TREND = 5  # the blur, in subsampled samples, that estimates anatomy and gain
+_BRIGHTEST = 2.5  # Log intensity above the trend is clipped here, to limit reflectors.
+_SIGNIFICANT = 5.0  # standard deviations by which the best of many shifts must stand out
+_INDEPENDENT = 0.1  # Frames whose intensities correlate less than this are independent for m.
+# If this fraction of the correlation at one frame remains at `LONG_LAG`, the probe is still.
+_STILL = 0.94
 LONG_LAG = 3
 
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """The spectrum of a patch of speckle in each band of depth."""
+    """The spectrum of one patch of speckle in each depth band, for cross-correlating frames."""
 
     spectra: Array
     shape: tuple[int, ...]  # of a patch
-    chance: float  # the standard deviation of the correlation of two unrelated ones
+    null_deviation: float  # the standard deviation of the correlation of independent patches
 
     @classmethod
     def of(cls, frame: Envelope, cell: tuple[float, float]) -> "Fingerprint":
-        """`cell` must be the same for all frames that are compared."""
-        steps = np.maximum(np.array(cell) / _SAMPLES_A_CELL, 1).astype(int)
+        """Take the patches of a frame. `cell` must be the same for all frames that are compared."""
+        steps = np.maximum(np.array(cell) / _SAMPLES_PER_CELL, 1).astype(int)
         sides = np.minimum(_PATCH_CELLS * np.maximum(cell, 1), np.divide(frame.shape, (_BANDS, 1)))
         rows, columns = (np.maximum(sides // steps // 2 * 2, 2) * steps).astype(int)
         tops = (np.arange(_BANDS) + 0.5) * frame.shape[0] // _BANDS - rows // 2
@@ -49,7 +50,7 @@ class Fingerprint:
         )
         present = np.isfinite(logs)
         logs = np.where(present, logs, f32(0))
-        # Intensity over its own surroundings, so that anatomy and gain do not count.
+        # Divide the intensity by its local mean, so that anatomy and gain do not count.
         relative = 2 * (logs - local_mean(logs, present, _TREND))
         relative = np.exp(np.minimum(relative, _BRIGHTEST)) * present
         relative = (relative - local_mean(relative, present, _TREND)) * present
@@ -58,38 +59,38 @@ class Fingerprint:
         return cls(fft.rfft2(relative), relative.shape[1:], cells**-0.5)
 
     def correlation(self, other: "Fingerprint") -> Array:
-        """The intensity correlation in each band, at the shift that matches best."""
+        """Return the intensity correlation in each band, at the shift that matches best."""
         shifted = fft.irfft2(self.spectra * other.spectra.conj(), self.shape)
         best, in_place = shifted.max(axis=(1, 2)), shifted[:, 0, 0]
-        found = np.where(best > _BEYOND_CHANCE * self.chance, best, in_place)
+        found = np.where(best > _SIGNIFICANT * self.null_deviation, best, in_place)
         has_echo = self.spectra.any(axis=(1, 2)) & other.spectra.any(axis=(1, 2))
         return np.clip(np.where(has_echo, found, found.max()), 0, 1)
 
 
 @dataclass(frozen=True)
 class Decorrelation:
-    """Frames' intensity correlation, `kept * exp(-(speed * lag)**2)`, in each band of depth."""
+    """A model of the correlation between frames in each band: `kept * exp(-(speed * lag)**2)`."""
 
-    kept: Array  # under 1 where noise differs between frames of the same speckle
+    kept: Array  # below 1 if frames with the same speckle differ in their noise
     speed: Array
 
     @classmethod
     def of(cls, near: Array, far: Array | None) -> "Decorrelation":
-        """From the correlation at a lag of one frame, and at `LONG_LAG` if one is that far."""
+        """Fit the model to the correlation at a lag of 1 and, if available, at `LONG_LAG`."""
         near = np.maximum(near, 1e-3)
         if far is None:
-            far = np.where(near > 0.5, near, 0)  # it cannot be known, so it is taken to last
-        loss = np.log(near / np.clip(far, 1e-3, near)) / (LONG_LAG**2 - 1)
-        loss = np.where(far > _STILL * near, 0, np.minimum(loss, -np.log(near)))
-        loss = np.where(far < _UNRELATED, -np.log(near), loss)
-        return cls(np.minimum(near * np.exp(loss), 1), np.sqrt(loss))
+            far = np.where(near > 0.5, near, 0)  # Without a distant frame, assume that it persists.
+        decay = np.log(near / np.clip(far, 1e-3, near)) / (LONG_LAG**2 - 1)
+        decay = np.where(far > _STILL * near, 0, np.minimum(decay, -np.log(near)))
+        decay = np.where(far < _INDEPENDENT, -np.log(near), decay)
+        return cls(np.minimum(near * np.exp(decay), 1), np.sqrt(decay))
 
     def at(self, lags: Array) -> Array:
-        """By (lag, band)."""
+        """Return the correlation at these lags, shaped (lag, band)."""
         lags = np.abs(lags)[:, None]
         return np.where(lags == 0, 1, self.kept * np.exp(-((self.speed * lags) ** 2)))
 
 
 def gap_correlation(correlation: Array) -> Array:
-    """How the log-moment gaps of two samples correlate, if their intensities do by so much."""
+    """Convert the correlation of two intensities to that of their log-moment gaps."""
     return (special.spence(1 - correlation) - correlation) / (np.pi**2 / 6 - 1)

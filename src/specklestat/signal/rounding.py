@@ -1,8 +1,9 @@
-"""Samples that were rounded to a few levels.
+"""Detection and correction of coarse quantisation.
 
-m rests on the faintest samples, and rounding turns those into zeros, which mark missing samples.
-So an envelope's lowest levels get their expected value, and where even the typical echo is only a
-step or two, there is no estimate.
+The estimate of m depends strongly on the faintest samples. Quantisation turns those into zeros,
+which would be treated as missing. An envelope's lowest levels are therefore replaced by their
+expected value. Where even the typical echo is only one or two quantisation steps, there is no
+estimate.
 """
 
 from functools import cache
@@ -15,25 +16,25 @@ from specklestat.core.errors import NoDataError
 from specklestat.scan.signs import some_rows
 from specklestat.signal.usable import LEVEL_WINDOW, MOST_SPOILT, padding, window_mean
 
-# The least local mean amplitude, in steps, at which m came out within 8% on simulated speckle.
-_FEWEST_STEPS = {"envelope": 4.0, "iq": 5.0, "rf": 3.0}
-_FEWEST_IF_UNSURE = 20.0  # where it is unknown which way an envelope was rounded
-_FEWEST_WITHOUT_ZEROS = 300  # samples at level 1, beside which no zero means rounding up
-_FINE = 4  # steps. Rounding does nothing to m in a frame with hardly a sample under this.
-_NEAR, _MOSTLY_ZERO = (33, 9), 0.6  # zeros that fill this share of such a window are no echo
+# The lowest local mean amplitude, in steps, at which m was within 8% on simulated speckle.
+_MIN_STEPS = {"envelope": 4.0, "iq": 5.0, "rf": 3.0}
+_MIN_STEPS_IF_UNSURE = 20.0  # for an envelope whose direction of rounding is unknown
+_MIN_ONES_WITHOUT_ZEROS = 300  # This many samples at level 1 with no zeros indicate rounding up.
+_FINE = 4  # Quantisation does not affect m if hardly any sample is below this many steps.
+# Zeros that fill this fraction of such a window are padding.
+_PADDING_WINDOW, _MOSTLY_ZERO = (33, 9), 0.6
 _LOW_LEVELS = 8
-_OFFSETS = (0.0, 0.5, -0.5)  # of a level's middle: rounded to nearest, down and up
+_OFFSETS = (0.0, 0.5, -0.5)  # the offset of a level's centre when rounding to nearest, down and up
 _SHAPES, _POWERS = np.geomspace(0.2, 4, 40), np.geomspace(4, 1e5, 40)
-_CONVINCING = 3.0  # the log-likelihood by which rounding down or up must beat the nearest
+_CONVINCING = 3.0  # the log-likelihood by which rounding down or up must beat rounding to nearest
 _IQ_ZERO = 0.346  # the geometric mean radius within a square of one step
-_TOO_COARSE = (
-    "The samples are rounded to so few levels that m cannot be estimated. Record them with more "
-    "gain or more bits, or save them unrounded."
-)
 
 
 def rounding_step(values: Array) -> Array | None:
-    """The step to which a frame is rounded, at each row since gain may have followed; or None."""
+    """Return the quantisation step at each row, or None if the frame is not quantised.
+
+    The step can differ between rows, because time gain compensation may have been applied later.
+    """
     if values.dtype.kind in "iu" and any(
         np.any(np.diff(np.sort(rows, axis=1), axis=1) == 1) for rows in (some_rows(values), values)
     ):
@@ -42,7 +43,7 @@ def rounding_step(values: Array) -> Array | None:
     least = np.where(steps > 0, steps, np.inf).min(axis=1, initial=np.inf)
     if not np.isfinite(least).any():
         return None
-    # In a row of few samples the least difference may be several steps.
+    # In a short row, the smallest difference may be several steps.
     least = ndimage.minimum_filter1d(least, 5) if np.ptp(least[least < np.inf]) else least
     multiples = steps / least[:, None]
     on_levels = np.abs(multiples - np.rint(multiples)) < 0.01
@@ -52,50 +53,55 @@ def rounding_step(values: Array) -> Array | None:
 
 
 def unrounded(amplitude: Array, step: Array, kind: str) -> Array:
-    """The envelope of rounded data with its lowest levels restored, and NaN where too coarse."""
+    """Restore the lowest levels of a quantised envelope, with NaN where it is too coarse."""
     levels = np.divide(amplitude, step, out=np.empty(amplitude.shape, np.float32))
     probe = thinned(levels, 4096)
     if not np.any((probe > 0) & (probe < _FINE)):
         return amplitude
-    zero, present, fewest = levels == 0, ~padding(levels), _FEWEST_STEPS[kind]
+    zero, present, fewest = levels == 0, ~padding(levels), _MIN_STEPS[kind]
     if zero.any():
-        present &= ~zero | (window_mean(zero, _NEAR) < _MOSTLY_ZERO)
+        present &= ~zero | (window_mean(zero, _PADDING_WINDOW) < _MOSTLY_ZERO)
     if kind == "envelope":
-        restored, is_sure = _restored(levels, present)
-        fewest = fewest if is_sure else _FEWEST_IF_UNSURE
+        restored, is_sure = _restore_low_levels(levels, present)
+        fewest = fewest if is_sure else _MIN_STEPS_IF_UNSURE
         restored = (restored * step).astype(np.result_type(amplitude, np.float32))
     else:
         restored = amplitude.copy()
         np.copyto(restored, _IQ_ZERO * step, where=zero)
     coarse = window_mean(np.where(present, levels - fewest, 0), LEVEL_WINDOW) < 0
     if np.count_nonzero(coarse & present) > MOST_SPOILT * np.count_nonzero(present):
-        raise NoDataError(_TOO_COARSE)
+        raise NoDataError(
+            "The samples are rounded to so few levels that m cannot be estimated.",
+            "Record them with more gain or more bits.",
+            "Save them unrounded.",
+        )
     return np.where(present & ~coarse, restored, np.nan)
 
 
-def _restored(levels: Array, present: Array) -> tuple[Array, bool]:
-    """Each low level at the geometric mean of what it stands for, and whether that is sure.
+def _restore_low_levels(levels: Array, present: Array) -> tuple[Array, bool]:
+    """Replace each low level by the geometric mean of the interval that it represents.
 
-    The counts of those levels say how the density rises from zero, and which way it was rounded.
-    That is sure if two laws of speckle agree on it.
+    The counts of the low levels show how the density rises from zero, and in which direction the
+    values were rounded. The second result says whether two speckle distributions agree on that
+    direction.
     """
     low = present & (levels < _LOW_LEVELS - 0.5)
     numbers = np.rint(levels[low]).astype(int)
     counts = np.bincount(numbers, minlength=_LOW_LEVELS)
     if counts[0] > 2.5 * counts[1] + 5 or np.any(np.abs(levels[low] - numbers) > 0.1):
-        return levels, False  # so many zeros mark missing samples
-    likelihood = (_level_probabilities() @ counts).max(axis=3)
+        return levels, False  # So many zeros must mark missing samples.
+    likelihood = (_tabulate_level_probabilities() @ counts).max(axis=3)
     likelihood[:, 0] += _CONVINCING
-    if not counts[0] and counts[1] >= _FEWEST_WITHOUT_ZEROS:
+    if not counts[0] and counts[1] >= _MIN_ONES_WITHOUT_ZEROS:
         likelihood[:, :2] = -np.inf
-    (way, shape), (other_way, _) = (
+    (rounding, shape), (other_rounding, _) = (
         np.unravel_index(each.argmax(), each.shape) for each in likelihood
     )
-    power, edges = 2 * _SHAPES[shape], _edges(_OFFSETS[way]) + 1e-12
+    power, edges = 2 * _SHAPES[shape], _edges(_OFFSETS[rounding]) + 1e-12
     mean_log = np.diff(edges**power * np.log(edges)) / (np.diff(edges**power) + 1e-300) - 1 / power
-    restored = levels + np.float32(_OFFSETS[way])
+    restored = levels + np.float32(_OFFSETS[rounding])
     restored[low] = np.exp(mean_log)[numbers]
-    return restored, bool(way == other_way)
+    return restored, bool(rounding == other_rounding)
 
 
 def _edges(offset: float) -> Array:
@@ -103,15 +109,16 @@ def _edges(offset: float) -> Array:
 
 
 @cache
-def _level_probabilities() -> Array:
-    """The log share of each low level, by (law, way, shape, omega, level)."""
+def _tabulate_level_probabilities() -> Array:
+    """Tabulate log probabilities by (distribution, rounding, shape, omega, level)."""
     edges = np.array([_edges(offset) for offset in _OFFSETS])[:, None, None]
     shapes = _SHAPES[:, None, None]
     ratios = edges / np.sqrt(_POWERS[:, None])
-    # Nakagami, and a Gamma law, whose density bends sooner like sparse speckle's.
-    laws = (
+    # The Nakagami distribution, and the Gamma distribution, whose tail resembles that of sparse
+    # speckle.
+    distributions = (
         special.gammainc(shapes, shapes * ratios**2),
         special.gammainc(2 * shapes, 2 * shapes * ratios),
     )
-    below = np.array(laws)
+    below = np.array(distributions)
     return np.log(np.diff(below) / below[..., -1:] + 1e-30)

@@ -1,4 +1,4 @@
-"""One envelope frame as the kernels take it: float32, near unit scale, with its geometry."""
+"""One frame's envelope as the kernels need it: float32, near unit scale, with its geometry."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from specklestat.signal.cell import CELLS_PER_PULSE_LENGTH, Cell, log_amplitude,
 from specklestat.signal.clipping import clipped_by_row, restored_envelope
 from specklestat.signal.usable import may_be_padded, padding
 
-# Peaks for which the fourth power of a sample 100 dB down is still a normal float32.
+# With a peak in this range, the fourth power of a sample 100 dB below it is still a normal float32.
 _SAFE_PEAKS = (2.0**-8, 2.0**16)
 
 
@@ -29,7 +29,8 @@ class Envelope:
     known_cell: Cell | None = None
     pulse_length: float | None = None  # mm
     no_echo: Array | None = None  # the samples that were left out for holding no echo
-    noise: Array | None = None  # the noise's intensity at each row, 0 where none shows
+    # the mean noise intensity at each row, or 0 where it was not measured
+    noise: Array | None = None
 
     @classmethod
     def of(
@@ -41,24 +42,24 @@ class Envelope:
         *,
         clean: bool = True,
     ) -> "Envelope":
-        """Check an envelope, and `clean` it of padding and clipping. It is never written to."""
+        """Validate an envelope and, if `clean`, correct its padding and clipping in a copy."""
         geometry = geometry or Geometry((values.shape[0], values.shape[1]))
         known = cell and Cell.uniform(cell, len(values))
-        return cls(*_normalised(values, clean), geometry, known, pulse_length)
+        return cls(*_normalise(values, clean), geometry, known, pulse_length)
 
     @property
     def shape(self) -> tuple[int, int]:
-        """(samples, lines)."""
+        """The frame's size, as (samples, lines)."""
         return self.geometry.shape
 
     @property
     def source(self) -> Array:
-        """The amplitude as the one plane of a source for local sums."""
+        """The amplitude shaped (row, 1, column), as the window sums need it."""
         return self.amplitude[:, None]
 
     @property
     def usable(self) -> Array:
-        """True where there is a sample."""
+        """A mask of the samples that are not missing."""
         return (self.amplitude > 0) & (self.amplitude < np.inf)
 
     @lazy
@@ -69,24 +70,25 @@ class Envelope:
     @lazy
     def cell(self) -> Cell:
         """The resolution cell, measured unless it was stated."""
-        # Not `self.logs`, which would stay in memory: a window map has no further use for them.
+        # `self.logs` is not used, because it would stay in memory and a window map does not need
+        # it.
         return self.known_cell or measure_cell(log_amplitude(self.amplitude), self.noise)
 
     @lazy
     def derived(self) -> dict[type, Any]:
-        """What later steps have made of these samples, by its type, so that they make it once."""
+        """A cache of intermediate results computed from these samples, by their type."""
         return {}
 
     def within(self, keep: Array) -> "Envelope":
-        """The frame with everything outside `keep` missing."""
+        """Return the frame with every sample outside `keep` marked as missing."""
         return replace(self, amplitude=np.where(keep, self.amplitude, np.float32(0)))
 
     def region(self, inside: Array) -> "Envelope":
-        """Part of the frame, with the cell that was measured on the whole."""
+        """Return a region of the frame, keeping the cell that was measured on the whole frame."""
         return replace(self.within(inside), known_cell=self.cell)
 
     def cropped(self, box: Box) -> "Envelope":
-        """A box of the frame, with the cell that was measured on the whole."""
+        """Crop the frame to a box, keeping the cell that was measured on the whole frame."""
         amplitude, rows, whole = contiguous(self.amplitude[box]), box[0], self.geometry
         geometry = replace(
             whole,
@@ -100,60 +102,64 @@ class Envelope:
         return Envelope(amplitude, self.scale, geometry, cell, self.pulse_length, noise=noise)
 
     def rescaled(self, values: Array, power: int) -> Array:
-        """A map of amplitude ** `power` in the scan's units; float64 if float32 is too small."""
+        """Convert a map of amplitude ** `power` to the scan's units, in float64 if necessary."""
         if self.scale == 1:
             return values
         factor = self.scale**power
         return values * (np.float32(factor) if 1e-15 < factor < 1e15 else np.float64(factor))
 
 
-def _normalised(values: Array, clean: bool) -> tuple[Array, float]:
+def _normalise(values: Array, clean: bool) -> tuple[Array, float]:
     if values.dtype.kind == "c":
-        raise InputError("An envelope is real, but these values are complex. Use sst.envelope.")
+        raise InputError(
+            "An envelope is real, but these values are complex.",
+            "Use sst.envelope.",
+        )
     scale = 1.0
     if values.dtype.kind == "f" and values.dtype.itemsize > 4:
-        scale = _scale_for(float(values.max(initial=0.0, where=np.isfinite(values))))
+        scale = _choose_scale(float(values.max(initial=0.0, where=np.isfinite(values))))
         values = values / scale if scale != 1 else values
     amplitude = contiguous(values)
-    least, peak, rows_at_peak = _survey(amplitude)
+    least, peak, rows_at_peak = _find_extremes(amplitude)
     if least < 0:
         raise InputError(
-            "An envelope is never negative, but these values are. For RF, take sst.envelope "
-            "first; values in decibels cannot be used."
+            "An envelope is never negative, but these values are.",
+            "Take sst.envelope first if they are RF.",
+            "Convert them to linear amplitudes if they are decibels.",
         )
     if clean and peak and (rows_at_peak > 2 or clipped_by_row(amplitude)):
         amplitude = restored_envelope(amplitude, peak)
     if clean and may_be_padded(amplitude):
         amplitude = np.where(padding(amplitude), np.float32(np.nan), amplitude)
-        peak = _survey(amplitude)[1]
+        peak = _find_extremes(amplitude)[1]
     if peak == 0:
         raise NoDataError(
             "The frame has no usable samples: all are zero, missing, padding or saturated."
         )
-    if (further := _scale_for(peak)) != 1:
+    if (further := _choose_scale(peak)) != 1:
         amplitude = (amplitude.astype(float) / further).astype(np.float32)
     return amplitude, scale * further
 
 
-def _scale_for(peak: float) -> float:
-    """A power of two, so that dividing by it rounds nothing."""
+def _choose_scale(peak: float) -> float:
+    """Return a power of two that brings the peak into range. Dividing by it is exact."""
     safe = peak == 0 or _SAFE_PEAKS[0] <= peak <= _SAFE_PEAKS[1]
     return 1.0 if safe else 2.0 ** (math.frexp(peak)[1] - 8)
 
 
-def _survey(amplitude: Array) -> tuple[float, float, int]:
-    """A least value, the greatest, and how many rows reach that. Missing samples count as zero.
+def _find_extremes(amplitude: Array) -> tuple[float, float, int]:
+    """Return a lower value, the maximum, and the number of rows that reach the maximum.
 
-    If any value is negative, so is the least.
+    Missing samples count as zero. The lower value is negative if any sample is.
     """
-    *extremes, rows_at_peak = _survey_bits(amplitude.view(np.int32))
+    *extremes, rows_at_peak = _find_extreme_bits(amplitude.view(np.int32))
     least, peak = np.array(extremes, np.int32).view(np.float32).tolist()
     return least, peak, rows_at_peak
 
 
 @kernel
-def _survey_bits(bits: Array) -> tuple[int, int, int]:
-    """Positive floats order as their bits do, and integer extremes vectorise."""
+def _find_extreme_bits(bits: Array) -> tuple[int, int, int]:
+    """Compare the floats' bits as integers, which have the same order and can be vectorised."""
     least, peak, rows_at_peak = i32(INFINITY_BITS), i32(0), 0
     for row in range(len(bits)):
         most = i32(0)

@@ -1,4 +1,4 @@
-"""Which samples are padding, and what the searches for rounding and for clipping share."""
+"""Detection of padding, and helpers that the tests for quantisation and clipping share."""
 
 import numpy as np
 from scipy import ndimage
@@ -7,16 +7,16 @@ from specklestat.core.arrays import Array, thinned
 from specklestat.core.kernels.compiling import INFINITY_BITS, i32, kernel
 from specklestat.scan.signs import some_rows
 
-# Echo never holds one value for this many samples in a row.
+# Echo never keeps one value for this many consecutive samples.
 _PADDING_RUN = 16
-_FEWEST_STEPS = 8
-_TRIED_ROWS = 48
-LEVEL_WINDOW = 129, 25  # samples by lines, over which the speckle's level is judged
-MOST_SPOILT = 0.7  # the share of a frame that is clipped or coarse, beyond which it is refused
+_MIN_STEPS = 8
+_TESTED_ROWS = 48
+LEVEL_WINDOW = 129, 25  # the window of the local mean brightness, as (samples, lines)
+MOST_SPOILT = 0.7  # A frame is refused if a larger fraction is clipped or coarsely quantised.
 
 
 def padding(frame: Array) -> Array:
-    """True where a float32 frame is not finite, or constant along depth."""
+    """Mark the samples of a float32 frame that are not finite, or constant along depth."""
     found = ~np.isfinite(frame)
     _mark_runs(np.ascontiguousarray(frame), found, np.ones(frame.shape[1], np.int32))
     return found
@@ -24,7 +24,7 @@ def padding(frame: Array) -> Array:
 
 @kernel
 def may_be_padded(amplitude: Array) -> bool:
-    """A quick look for padding that is not zero: any run of it spans three rows that are tried."""
+    """Test quickly for non-zero padding. Any run of it includes three of the tested rows."""
     step, found = _PADDING_RUN // 4, False
     for row in range(2 * step, len(amplitude), 2 * step):
         for j in range(amplitude.shape[1]):
@@ -50,19 +50,19 @@ def _mark_runs(frame: Array, found: Array, run: Array) -> None:
 
 
 def tried_rows(frame: Array) -> Array:
-    """Enough rows to show rounding or clipping."""
-    return some_rows(frame, _TRIED_ROWS)
+    """Return enough rows to reveal quantisation or clipping."""
+    return some_rows(frame, _TESTED_ROWS)
 
 
 def repeats_values(frame: Array) -> bool:
-    """A quick look for rounding and clipping: whether some rows hold a value more than once."""
+    """Test quickly for quantisation and clipping, by whether some rows repeat a value."""
     rows = np.abs(tried_rows(frame.real).astype(np.float32, order="C"))
-    return _repeats(rows.view(np.int32))
+    return _has_repeats(rows.view(np.int32))
 
 
 @kernel
-def _repeats(bits: Array) -> bool:
-    """Positive floats order as their bits do, and integers vectorise."""
+def _has_repeats(bits: Array) -> bool:
+    """Compare the floats' bits as integers, which have the same order and can be vectorised."""
     repeats, columns = 0, bits.shape[1]
     for row in range(len(bits)):
         peak = i32(0)
@@ -77,19 +77,19 @@ def _repeats(bits: Array) -> bool:
 
 
 def is_coarse(amplitude: Array) -> bool:
-    """Whether an envelope is rounded to so few whole numbers that its m comes out too high."""
+    """Return whether an envelope is quantised to so few whole numbers that m would be too high."""
     sample = thinned(amplitude, 8192)
     sample = sample[(sample > 0) & (sample < np.inf)]
-    return bool(sample.size and not np.any(sample % 1) and np.median(sample) < _FEWEST_STEPS)
+    return bool(sample.size and not np.any(sample % 1) and np.median(sample) < _MIN_STEPS)
 
 
 def window_mean(values: Array, window: tuple[int, int]) -> Array:
-    """In single precision, mirrored at the borders."""
+    """Return the mean in a sliding window, in single precision, with mirrored borders."""
     return ndimage.uniform_filter(values.astype(np.float32, copy=False), window)
 
 
 def widened(marked: Array, reach: int) -> Array:
-    """Marks spread by `reach` samples both ways along depth."""
+    """Dilate a mask by `reach` samples in both directions along depth."""
     marked, covered = marked.copy(), 0
     while covered < reach:
         step = min(covered + 1, reach - covered)

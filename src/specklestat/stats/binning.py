@@ -1,4 +1,4 @@
-"""A sample reduced to the few hundred numbers that EM needs of it."""
+"""Reduction of amplitudes to a few hundred logarithmic bins, on which EM runs quickly."""
 
 import math
 from dataclasses import dataclass
@@ -12,17 +12,17 @@ from specklestat.signal.clipping import clipped
 
 _MANTISSA_BITS = 52
 _BINS_PER_DEVIATION = 40
-_MOST_BINS = 2**18
-# Rounding matters below this many steps, and there each level is split into nodes.
+_MAX_BINS = 2**18
+# Quantisation matters below this many steps. There, each level is split into quadrature nodes.
 _COARSE_LEVELS, _NODES = 48, 8
 
 
 @dataclass(frozen=True)
 class Binned:
-    """Groups of samples, each known to lie on one of its nodes.
+    """Groups of samples, each represented by one or more quadrature nodes.
 
-    An ordinary bin has one node. A rounded or clipped value has several, across the interval
-    that it stands for, and EM shares the group out among them.
+    An ordinary bin has one node. A quantised or clipped value is interval-censored. It has several
+    nodes across its interval, and EM divides the group's samples among them.
     """
 
     counts: Array  # by group
@@ -30,29 +30,32 @@ class Binned:
     moments: Array  # by node: the mean of x, of x**2 and of log x, with x in units of `unit`
     log_widths: Array  # by node; 0 for an ordinary bin
     unit: float
-    smallest: float  # a value that stands for zero
+    smallest: float  # the value that replaces zero
     samples: int
 
 
 def binned(values: Array, weights: Array | None = None) -> Binned:
-    """Bin amplitudes. NaN is missing, and so is zero unless it is a rounded value."""
+    """Bin amplitudes. NaN is missing, and so is zero unless it is a quantised value."""
     values = contiguous(values.ravel(), float)
     weights = np.ones(1) if weights is None else contiguous(weights.ravel(), float)
-    least, most, at_most, usable = _extremes(values, weights)
+    least, most, at_most, usable = _find_extremes(values, weights)
     if least < 0:
-        raise InputError("Amplitudes are never negative. Take the envelope of RF first.")
+        raise InputError(
+            "Amplitudes are never negative.",
+            "Take the envelope of RF first.",
+        )
     if not usable:
         raise NoDataError("There are no usable samples: all are zero, missing or without weight.")
-    repeated = _repeated(values, weights)
+    repeated = _repeat_by_weight(values, weights)
     probe = repeated[:: 1 + len(repeated) // 4096]
     probe = probe[(probe > 0) & (probe < np.inf)]
     probe = probe if len(probe) > 64 else repeated[(repeated > 0) & (repeated < np.inf)]
-    unit, step = float(np.median(probe)), _rounding_step(probe)
+    unit, step = float(np.median(probe)), _find_quantisation_step(probe)
     censored = (at_most > 1 or repeated is not values) and bool(clipped(repeated, (most,)))
-    groups = _intervals(values, weights, step, most if censored else None)
+    groups = _list_censored_intervals(values, weights, step, most if censored else None)
     low, high = (_COARSE_LEVELS - 0.5) * step, most if censored else np.inf
-    bins = _bins(values, weights, np.log2(probe).std(), max(least, low), most, high, unit)
-    nodes = [_nodes(start / unit, stop / unit) for _, start, stop in groups]
+    bins = _fill_bins(values, weights, np.log2(probe).std(), max(least, low), most, high, unit)
+    nodes = [_place_nodes(start / unit, stop / unit) for _, start, stop in groups]
     sizes = [1] * bins.shape[1] + [each.shape[1] for each in nodes]
     table = np.hstack([np.vstack([bins[1:], np.zeros(bins.shape[1])]), *nodes])
     counts = np.r_[bins[0], [count for count, *_ in groups]]
@@ -62,16 +65,16 @@ def binned(values: Array, weights: Array | None = None) -> Binned:
     )
 
 
-def _repeated(values: Array, weights: Array) -> Array:
-    """The samples that whole weights stand for, so that a histogram shows rounding and clipping."""
+def _repeat_by_weight(values: Array, weights: Array) -> Array:
+    """Repeat samples by their whole-number weights, so that quantisation and clipping show."""
     if len(weights) == 1 or weights.max() <= 1 or np.any(weights % 1):
         return values
     thinning = max(1, weights.sum() / max(len(values), 2**20))
     return np.repeat(values, np.ceil(weights / thinning).astype(int))
 
 
-def _rounding_step(probe: Array) -> float:
-    """The step of a coarse lattice on which the values lie, or 0."""
+def _find_quantisation_step(probe: Array) -> float:
+    """Return the step of coarsely quantised values, or 0 if they are not."""
     levels = np.unique(probe)
     if not 1 < len(levels) < len(probe) / 3:
         return 0.0
@@ -80,21 +83,23 @@ def _rounding_step(probe: Array) -> float:
     return step if on_lattice and levels[0] < _COARSE_LEVELS * step else 0.0
 
 
-def _intervals(
+def _list_censored_intervals(
     values: Array, weights: Array, step: float, limit: float | None
 ) -> list[tuple[float, float, float]]:
-    """(weight, from, to) for each coarsely rounded level, and for the clipped samples."""
+    """List (weight, start, stop) for each coarsely quantised level and for the clipped samples."""
     weights = np.broadcast_to(weights, values.shape)
     found: list[tuple[float, float, float]] = []
     if step:
         coarse = (values >= 0) & (values < (_COARSE_LEVELS - 0.5) * step) & (values != limit)
         counts = np.bincount(np.rint(values[coarse] / step).astype(int), weights[coarse], 2)
         if counts[0] > 2 * counts[1]:
-            counts[0] = 0  # too many to be rounded echo, so padding
+            counts[0] = 0  # There are too many zeros for quantised echo, so they are padding.
             if counts[1] > 0.01 * weights[values > 0].sum():
                 raise InputError(
                     "The values are so coarsely rounded that faint echo is 0, like the padding "
-                    "among them. Leave the padding out, or set it to NaN."
+                    "among them.",
+                    "Leave the padding out.",
+                    "Set the padding to NaN.",
                 )
         found = [
             (counts[n], max(n - 0.5, 0) * step, (n + 0.5) * step) for n in np.flatnonzero(counts)
@@ -104,8 +109,8 @@ def _intervals(
     return found
 
 
-def _nodes(start: float, stop: float) -> Array:
-    """x, x**2, log x and log width across an interval, closer together towards zero."""
+def _place_nodes(start: float, stop: float) -> Array:
+    """Return x, x**2, log x and log width of nodes across an interval, denser towards zero."""
     if start == 0:
         edges = np.r_[0, np.geomspace(stop / 4096, stop, 6 * _NODES)]
     elif stop == np.inf:
@@ -116,7 +121,7 @@ def _nodes(start: float, stop: float) -> Array:
     return np.array([x, x**2, np.log(x), np.log(np.diff(edges))])
 
 
-def _bins(
+def _fill_bins(
     values: Array,
     weights: Array,
     octaves: float,
@@ -125,15 +130,15 @@ def _bins(
     limit: float,
     unit: float,
 ) -> Array:
-    """The weight, and the means of x, x**2 and log x, of each occupied bin from `low` to `high`.
+    """Return the weight and the means of x, x**2 and log x in each occupied bin.
 
-    The leading bits of a float number bins of nearly equal ratio, so no logarithm is taken of
-    any sample; within a bin, a series gives it.
+    The leading bits of a float index bins of nearly equal ratio, so no sample's logarithm is
+    needed. Within a bin, the mean logarithm comes from a Taylor series.
     """
     if low > high:
         return np.zeros((4, 0))
     span = max(math.log2(high) - math.log2(low), 1)
-    bits = min(math.log2(_BINS_PER_DEVIATION / max(octaves, 1e-3)), math.log2(_MOST_BINS / span))
+    bits = min(math.log2(_BINS_PER_DEVIATION / max(octaves, 1e-3)), math.log2(_MAX_BINS / span))
     shift = _MANTISSA_BITS - max(math.ceil(bits), 4)
     first, last = np.array([low, high]).view(np.int64) >> shift
     sums = np.zeros((last - first + 1, 3))
@@ -150,8 +155,8 @@ def _bins(
 
 
 @kernel
-def _extremes(values: Array, weights: Array) -> tuple[float, float, int, int]:
-    """Of the finite non-zero values with weight: least, greatest, repeats of that, and count."""
+def _find_extremes(values: Array, weights: Array) -> tuple[float, float, int, int]:
+    """Return the minimum, maximum, repeats of the maximum, and count of the usable values."""
     least, most, at_most, count = np.inf, 0.0, 0, 0
     for i in range(len(values)):
         value = values[i]

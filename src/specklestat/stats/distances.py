@@ -1,4 +1,4 @@
-"""How far a sample lies from a fitted law."""
+"""Distances between a sample and a fitted distribution."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +11,17 @@ _KS_POINTS = 20_000
 
 
 def ks_distance(amplitudes: ArrayLike, law: Law) -> float:
-    """The greatest gap between the sample's CDF and `law.cdf`, on both sides of each step.
+    """Return the Kolmogorov-Smirnov distance between a sample and a distribution.
 
-    It comes with no p-value: the usual one is invalid for fitted laws and correlated samples.
+    This is the largest difference between their CDFs. No p-value is given, because the usual one is
+    invalid for fitted distributions and correlated samples.
 
     Parameters
     ----------
     amplitudes : array_like
         Linear amplitudes, not intensities, of any shape. Zeros and NaN are left out.
     law : Distribution
-        Or anything else with a `cdf`.
+        The distribution, or any other object with a `cdf` method.
 
     Returns
     -------
@@ -39,23 +40,24 @@ def ks_distance(amplitudes: ArrayLike, law: Law) -> float:
     True
     """
     x = np.sort(usable_amplitudes(amplitudes))
-    # Between these ranks the gap cannot change by more than 1 / 20,000.
+    # Between these ranks, the difference cannot change by more than 1 / 20,000.
     ranks = np.unique(np.linspace(0, len(x) - 1, _KS_POINTS).astype(int))
     fitted = law.cdf(x[ranks])
     return float(np.maximum((ranks + 1) / len(x) - fitted, fitted - ranks / len(x)).max())
 
 
 def kl_divergence(amplitudes: ArrayLike, law: Law, *, bins: int = BINS) -> float:
-    """The divergence, in nats, of the sample's histogram from the law's probability in each bin.
+    """Return the Kullback-Leibler divergence of a sample's histogram from a distribution.
 
-    Bins span the sample's range. Even the true law scores about (bins - 1) / (2 samples).
+    The bins span the sample's range. Even the true distribution gives about (bins - 1) / (2 n) for
+    n samples.
 
     Parameters
     ----------
     amplitudes : array_like
         Linear amplitudes, not intensities, of any shape. Zeros and NaN are left out.
     law : Distribution
-        Or anything else with a `cdf`.
+        The distribution, or any other object with a `cdf` method.
     bins : int
 
     Returns

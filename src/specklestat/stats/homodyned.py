@@ -1,7 +1,7 @@
-"""The homodyned-K law, and its XU estimator (Destrempes, Poree and Cloutier, 2013).
+"""The homodyned-K distribution and its XU estimator (Destrempes, Poree and Cloutier, 2013).
 
 R = |eps + sigma sqrt(w) (n1 + i n2)| with w ~ Gamma(alpha). With gamma = eps**2 / (2 sigma**2),
-kappa = gamma / alpha is coherent over diffuse power. U = <log I> - log <I> and
+kappa = gamma / alpha is the ratio of coherent to diffuse power. U = <log I> - log <I> and
 X = <I log I> / <I> - <log I> determine both.
 """
 
@@ -17,14 +17,17 @@ from specklestat.core.kernels.compiling import f32, fast_exp, fast_log, inline, 
 from specklestat.stats.shape import gap_of_shape
 
 MAX_ALPHA = 80.0
-AT_BOUND = 0.999 * MAX_ALPHA  # the estimator's table rounds it
+AT_BOUND = 0.999 * MAX_ALPHA  # The estimator's table rounds the bound.
 _MIN_ALPHA = 0.04
-_LOG_X = (-4.0, 2.6, 661)  # so that X = 1, where the boundary turns a corner, is a node
+_LOG_X = (-4.0, 2.6, 661)  # X = 1, where the boundary has a corner, must be a node.
 _STEPS = 129  # across the table's other axis
 
 
 def mixing_rule(alpha: Any) -> tuple[Array, Array]:
-    """Nodes of w and, for each alpha, their probabilities. The first takes all that lies below."""
+    """Return quadrature nodes of w and their probabilities for each alpha.
+
+    The first node also takes the probability of all smaller values.
+    """
     log_w, step = np.linspace(math.log(1e-9), math.log(400), 480, retstep=True)
     alpha = np.asarray(alpha, float)[..., None]
     weights = step * np.exp(alpha * log_w - np.exp(log_w) - special.gammaln(alpha))
@@ -33,7 +36,7 @@ def mixing_rule(alpha: Any) -> tuple[Array, Array]:
 
 
 def model_statistics(gamma: Any, alpha: Any) -> tuple[Array, Array]:
-    """U and X for every pair of a positive gamma and an alpha, as (gamma, alpha)."""
+    """Return U and X for every pair of a positive gamma and an alpha, shaped (gamma, alpha)."""
     gamma, alpha = np.atleast_1d(gamma)[:, None], np.atleast_1d(alpha)
     w, weights = mixing_rule(alpha)
     integral = special.exp1(gamma / w)
@@ -44,11 +47,15 @@ def model_statistics(gamma: Any, alpha: Any) -> tuple[Array, Array]:
 
 @cache
 def inverse_table() -> tuple[Array, Array]:
-    """For each X: the least U; and log alpha and log(1 + kappa) against sqrt(1 - U / that)."""
+    """Tabulate the inverse of `model_statistics`.
+
+    For each X, the first result is the smallest possible U. The second holds log alpha and log(1 +
+    kappa) as functions of sqrt(1 - U / smallest U).
+    """
     gammas, alphas = np.geomspace(1e-5, 2e4, 1200), np.geomspace(MAX_ALPHA, _MIN_ALPHA, 160)
     u, x = model_statistics(gammas, alphas)
     wanted = np.linspace(*_LOG_X)
-    # X falls as gamma grows, from the K law's 1 + 1 / alpha.
+    # X falls as gamma grows, starting from the K distribution's 1 + 1 / alpha.
     falling = -np.log(np.minimum.accumulate(x, axis=0))
     u_at, gamma_at = (
         np.array(
@@ -71,7 +78,7 @@ def inverse_table() -> tuple[Array, Array]:
 
 @inline
 def look_up(u: float, x: float, least: Array, table: Array) -> tuple[float, float, bool]:
-    """alpha, kappa, and whether U lies beyond any homodyned-K law's, so alpha is at its bound."""
+    """Return alpha, kappa, and whether alpha is at its bound because no distribution has this U."""
     at = table_place(fast_log(max(x, f32(1e-6))), *_LOG_X)
     row = np.uint32(at)
     down = at - f32(row)
@@ -97,5 +104,5 @@ def _solve(u: float, x: float, least: Array, table: Array) -> tuple[float, float
 
 
 def solve(u: float, x: float) -> tuple[float, float, bool]:
-    """alpha, kappa and whether the estimate saturated, from the two statistics."""
+    """Return alpha, kappa and whether the estimate is saturated, from the statistics U and X."""
     return _solve(float(u), float(x), *inverse_table())

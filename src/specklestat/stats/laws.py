@@ -1,4 +1,4 @@
-"""The single laws of speckle amplitude, behind one interface."""
+"""The distributions of speckle amplitude, with one common interface."""
 
 import math
 from collections.abc import Callable
@@ -18,11 +18,11 @@ from specklestat.stats import homodyned
 from specklestat.stats.shape import shape_of_gap
 
 _GRID = 1500  # points at which the homodyned-K density is tabulated
-_LOG_BINS = 600  # to which a sample is condensed for a fit
+_LOG_BINS = 600  # A sample is condensed into this many bins for a fit.
 
 
 class Law(Protocol):
-    """What single laws and mixtures have in common."""
+    """The interface that single distributions and mixtures share."""
 
     @property
     def parameters(self) -> dict[str, float]: ...
@@ -33,7 +33,10 @@ class Law(Protocol):
 
 
 class _HomodynedK:
-    """A mixture of Rice laws over their Gamma-distributed variance, which does not oscillate."""
+    """The homodyned-K distribution, as a mixture of Rice distributions with Gamma variance.
+
+    Unlike the usual Bessel integral, this form does not oscillate.
+    """
 
     def __init__(self, alpha: float, kappa: float, omega: float) -> None:
         self.alpha, self.rms = alpha, math.sqrt(omega)
@@ -47,7 +50,7 @@ class _HomodynedK:
 
     @cached_property
     def _table(self) -> tuple[Array, Array, Array]:
-        """Amplitudes that crowd round 0 and the coherent one, their log density and their CDF."""
+        """Amplitudes, densest near 0 and the coherent amplitude, with their log density and CDF."""
         away = np.geomspace(1e-7, 60, _GRID // 2)
         r = np.unique(
             np.r_[away, self.coherent + away, self.coherent - away, np.linspace(0, 4, _GRID // 3)]
@@ -82,21 +85,21 @@ def _fit_gamma(x: Array) -> dict[str, float]:
 def _fit_rice(x: Array) -> dict[str, float]:
     if np.mean(x**4) >= 2:
         return {"kappa": 0.0}
-    points, weights = _condensed(x)
+    points, weights = _condense(x)
 
-    def surplus(eps: float) -> float:
+    def score(eps: float) -> float:
         ratio = points * eps * 2 / (1 - eps**2)
         return weights @ (points * special.i1e(ratio) / special.i0e(ratio)) / eps - 1
 
     low, high = 0.02, 0.99999
-    if surplus(low) <= 0:
+    if score(low) <= 0:
         return {"kappa": 0.0}
-    eps = high if surplus(high) >= 0 else optimize.brentq(surplus, low, high)
+    eps = high if score(high) >= 0 else optimize.brentq(score, low, high)
     return {"kappa": eps**2 / (1 - eps**2)}
 
 
 def _fit_k(x: Array) -> dict[str, float]:
-    points, weights = _condensed(x)
+    points, weights = _condense(x)
 
     def loss(logs: Array) -> float:
         alpha, rate = math.exp(logs[0]), math.exp(logs[0] - logs[1])
@@ -108,23 +111,23 @@ def _fit_k(x: Array) -> dict[str, float]:
         density = alpha * np.log(points) + (alpha + 1) / 2 * math.log(rate) + bessel
         return special.gammaln(alpha) - weights @ density
 
-    start = np.clip(1 / max(_xu(x)[1] - 1, 1e-9), 0.05, homodyned.MAX_ALPHA)
+    start = np.clip(1 / max(_compute_xu(x)[1] - 1, 1e-9), 0.05, homodyned.MAX_ALPHA)
     bounds = [(math.log(0.02), math.log(homodyned.MAX_ALPHA)), (-5, 5)]
     alpha, omega = np.exp(optimize.minimize(loss, [math.log(start), 0], bounds=bounds, tol=1e-12).x)
     return {"alpha": alpha, "omega": omega}
 
 
 def _fit_homodyned_k(x: Array) -> dict[str, float]:
-    return dict(zip(("alpha", "kappa"), homodyned.solve(*_xu(x)), strict=False))
+    return dict(zip(("alpha", "kappa"), homodyned.solve(*_compute_xu(x)), strict=False))
 
 
-def _xu(x: Array) -> tuple[float, float]:
+def _compute_xu(x: Array) -> tuple[float, float]:
     logs = 2 * np.log(x)
     return logs.mean(), (x**2 * logs).mean() - logs.mean()
 
 
-def _condensed(x: Array) -> tuple[Array, Array]:
-    """The root-mean-square amplitude in each logarithmic bin, and its share."""
+def _condense(x: Array) -> tuple[Array, Array]:
+    """Return the root-mean-square amplitude and the fraction of samples in logarithmic bins."""
     logs = np.log(x)
     bins = ((logs - logs.min()) * _LOG_BINS / np.ptp(logs)).astype(int)
     counts = np.bincount(bins)
@@ -136,79 +139,82 @@ def _rice(kappa: float, omega: float) -> Any:
     return stats.rice(math.sqrt(2 * kappa), scale=math.sqrt(omega / (2 + 2 * kappa)))
 
 
-class _Form(NamedTuple):
+class _Parametrisation(NamedTuple):
     parameters: tuple[str, ...]  # the last is the scale
     fit: Callable[[Array], dict[str, float]]  # to amplitudes of unit mean square
     frozen: Callable[..., Any]  # from the parameters to an object like SciPy's
 
 
-_LAWS = {
-    "rayleigh": _Form(
+_FAMILIES = {
+    "rayleigh": _Parametrisation(
         ("omega",),
         lambda x: {},
         lambda omega: stats.rayleigh(scale=math.sqrt(omega / 2)),
     ),
-    "rice": _Form(("kappa", "omega"), _fit_rice, _rice),
-    "k": _Form(("alpha", "omega"), _fit_k, lambda alpha, omega: _HomodynedK(alpha, 0, omega)),
-    "homodyned-k": _Form(("alpha", "kappa", "omega"), _fit_homodyned_k, _HomodynedK),
-    "nakagami": _Form(
+    "rice": _Parametrisation(("kappa", "omega"), _fit_rice, _rice),
+    "k": _Parametrisation(
+        ("alpha", "omega"), _fit_k, lambda alpha, omega: _HomodynedK(alpha, 0, omega)
+    ),
+    "homodyned-k": _Parametrisation(("alpha", "kappa", "omega"), _fit_homodyned_k, _HomodynedK),
+    "nakagami": _Parametrisation(
         ("m", "omega"),
         lambda x: {"m": _fit_gamma(x**2)["shape"]},
         lambda m, omega: stats.nakagami(m, scale=math.sqrt(omega)),
     ),
-    "gamma": _Form(
+    "gamma": _Parametrisation(
         ("shape", "scale"), _fit_gamma, lambda shape, scale: stats.gamma(shape, scale=scale)
     ),
 }
-LAWS = tuple(_LAWS)
+LAWS = tuple(_FAMILIES)
 
 
 @dataclass(frozen=True)
 class Distribution:
-    """A law of linear amplitude. Make one with `distribution` or `fit_distribution`."""
+    """A distribution of linear amplitude, as made by `distribution` or `fit_distribution`."""
 
     name: str
     parameters: dict[str, float]
 
     @cached_property
     def _frozen(self) -> Any:
-        return _LAWS[self.name].frozen(**self.parameters)
+        return _FAMILIES[self.name].frozen(**self.parameters)
 
     @property
     def parameter_count(self) -> int:
-        """The free parameters."""
+        """The number of free parameters."""
         return len(self.parameters)
 
     def pdf(self, x: ArrayLike) -> Array:
-        """The density."""
+        """Return the probability density."""
         return np.exp(self.log_density(x))
 
     def log_density(self, x: ArrayLike) -> Array:
-        """The logarithm of the density."""
+        """Return the logarithm of the probability density."""
         return self._frozen.logpdf(x)
 
     def cdf(self, x: ArrayLike) -> Array:
-        """The probability of an amplitude up to x."""
+        """Return the probability of an amplitude up to x."""
         return self._frozen.cdf(x)
 
     def quantile(self, q: ArrayLike) -> Array:
-        """The inverse of `cdf`."""
+        """Return the quantiles, which are the inverse of `cdf`."""
         return self._frozen.ppf(q)
 
     def sample(self, size: int | tuple[int, ...], *, rng: Seed = None) -> Array:
-        """Independent random amplitudes."""
+        """Draw independent random amplitudes."""
         return self._frozen.rvs(size=size, random_state=np.random.default_rng(rng))
 
 
 def distribution(name: str, **parameters: float) -> Distribution:
-    """A law of speckle amplitude.
+    """Create a distribution of speckle amplitude.
 
     Parameters
     ----------
     name : {"rayleigh", "rice", "k", "homodyned-k", "nakagami", "gamma"}
     **parameters
-        `omega` is the mean intensity (1 by default), `kappa` coherent over diffuse power, `alpha`
-        the clustering (up to 80) and `m` the Nakagami shape. Gamma has `shape` and `scale`.
+        `omega` is the mean intensity (1 by default), `kappa` the ratio of coherent to diffuse
+        power, `alpha` the clustering (up to 80) and `m` the Nakagami shape. Gamma has `shape` and
+        `scale`.
 
     Returns
     -------
@@ -234,7 +240,7 @@ def distribution(name: str, **parameters: float) -> Distribution:
     0.6321
     """
     check_option("model", name, LAWS)
-    wanted = _LAWS[name].parameters
+    wanted = _FAMILIES[name].parameters
     parameters = {wanted[-1]: 1.0} | parameters
     positive = all(
         0 < value < np.inf or (key, value) == ("kappa", 0) for key, value in parameters.items()
@@ -242,13 +248,14 @@ def distribution(name: str, **parameters: float) -> Distribution:
     beyond_bound = parameters.get("alpha", 0) > 1.001 * homodyned.MAX_ALPHA
     if set(parameters) != set(wanted) or not positive or beyond_bound:
         raise InputError(
-            f"The {name} law takes positive {', '.join(wanted)} (alpha up to 80); got {parameters}."
+            f"The {name} distribution takes positive {', '.join(wanted)} (alpha up to 80); got "
+            f"{parameters}."
         )
     return Distribution(name, {key: float(parameters[key]) for key in wanted})
 
 
 def fit_distribution(amplitudes: ArrayLike, name: str) -> Distribution:
-    """Fit a law to amplitudes of any shape, by maximum likelihood (homodyned-K by XU).
+    """Fit a distribution to amplitudes by maximum likelihood, or by XU for homodyned K.
 
     Parameters
     ----------
@@ -276,20 +283,23 @@ def fit_distribution(amplitudes: ArrayLike, name: str) -> Distribution:
     x = usable_amplitudes(amplitudes)
     if is_coarse(x):
         raise InputError(
-            "The amplitudes are rounded to a few whole numbers, which would bias this fit. A "
-            "mixture of one component, such as NakagamiMixture(1), allows for that."
+            "The amplitudes are rounded to a few whole numbers, which would bias this fit.",
+            "Use a mixture of one component, such as NakagamiMixture(1), which allows for that.",
         )
     rms = x.max() * math.sqrt(np.mean((x / x.max()) ** 2))
-    fit = _LAWS[name].fit(x / rms)
+    fit = _FAMILIES[name].fit(x / rms)
     key, power = ("scale", 1) if name == "gamma" else ("omega", 2)
     return distribution(name, **fit | {key: fit.get(key, 1) * rms**power})
 
 
 def usable_amplitudes(amplitudes: ArrayLike) -> Array:
-    """The positive, finite values of an envelope, flat."""
+    """Return the positive, finite values of an envelope, flattened."""
     x = as_amplitudes(amplitudes).ravel()
     if x.dtype.kind == "c" or np.any(x < 0):
-        raise InputError("Amplitudes are real and never negative. Take the envelope first.")
+        raise InputError(
+            "Amplitudes are real and never negative.",
+            "Take the envelope first.",
+        )
     x = x[(x > 0) & (x < np.inf)].astype(float)
     if len(x) < 10 or x.min() == x.max():
         raise NoDataError(f"A fit needs at least 10 usable samples that differ; got {len(x)}.")

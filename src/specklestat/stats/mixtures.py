@@ -1,4 +1,4 @@
-"""The mixtures as scikit-learn estimators."""
+"""Gamma, Nakagami and Rayleigh mixtures as scikit-learn estimators."""
 
 import math
 import warnings
@@ -31,11 +31,11 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit linear amplitudes, shaped (n,) or (n, 1).
 
-        NaN is left out. Coarsely rounded and clipped values count as the intervals that they
-        stand for; zeros are left out unless they are such rounded values.
+        NaN is left out. Coarsely quantised and clipped values are treated as censored to their
+        intervals. Zeros are left out unless they are such quantised values.
         """
-        x = _samples(X)
-        data = binned(x, _weights(sample_weight, x))
+        x = _validate_samples(X)
+        data = binned(x, _validate_weights(sample_weight, x))
         family, limits = FAMILIES[self._family], (self.tol, max(self.max_iter, 1))
         if self.n_components == "bic":
             fit = best_mixture(data, family, max(data.counts.sum(), data.samples), *limits)
@@ -45,8 +45,9 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
             raise InputError(f"`n_components=` is 1 or more, or 'bic'; got {self.n_components!r}.")
         if fit.collapsed and _is_repeated(x, fit.levels[fit.shapes.argmax()]):
             raise InputError(
-                f"A component collapsed onto values near {fit.levels[fit.shapes.argmax()]:.4g}. "
-                "Use fewer components, or leave out any repeated value, such as a fill value."
+                f"A component collapsed onto values near {fit.levels[fit.shapes.argmax()]:.4g}.",
+                "Use fewer components.",
+                "Leave out any repeated value, such as a fill value.",
             )
         if not fit.converged:
             message = f"EM did not converge in {self.max_iter} steps. Raise max_iter or tol."
@@ -61,42 +62,44 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
         return fit.scales
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Each component's posterior, as (n, components). A missing sample's row is NaN."""
+        """Return each component's posterior as (n, components), with NaN for missing samples."""
         return special.softmax(self._log_terms(X), axis=1)
 
     def predict(self, X: ArrayLike) -> Array:
-        """The likeliest component of each sample, or -1 if the sample is missing."""
+        """Return the most probable component of each sample, or -1 if the sample is missing."""
         terms = self._log_terms(X)
         return np.where(np.isnan(terms[:, 0]), -1, terms.argmax(axis=1))
 
     def fit_predict(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Array:
-        """`fit`, then `predict`."""
+        """Fit the mixture, and return the most probable component of each sample."""
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def score_samples(self, X: ArrayLike) -> Array:
-        """The log density of each amplitude, NaN for zeros and missing samples."""
-        return np.where(_samples(X) > 0, special.logsumexp(self._log_terms(X), axis=1), np.nan)
+        """Return the log density of each amplitude, with NaN for zeros and missing samples."""
+        return np.where(
+            _validate_samples(X) > 0, special.logsumexp(self._log_terms(X), axis=1), np.nan
+        )
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
-        """The mean log density of the amplitude, which is comparable between families."""
+        """Return the mean log density of the amplitudes, which is comparable between families."""
         scores = self.score_samples(X)
-        weights, kept = _weights(sample_weight, scores), np.isfinite(scores)
+        weights, kept = _validate_weights(sample_weight, scores), np.isfinite(scores)
         return float(np.average(scores[kept], weights=None if weights is None else weights[kept]))
 
     def bic(self, X: ArrayLike) -> float:
-        """The Bayesian information criterion, for independent samples; lower is better."""
+        """Return the Bayesian information criterion for independent samples. Lower is better."""
         scores = self.score_samples(X)
         count = np.isfinite(scores).sum()
         return float(self.mixture_.parameter_count * math.log(count) - 2 * np.nansum(scores))
 
     def aic(self, X: ArrayLike) -> float:
-        """Akaike's information criterion; lower is better."""
+        """Return Akaike's information criterion. Lower is better."""
         return float(-2 * np.nansum(self.score_samples(X)) + 2 * self.mixture_.parameter_count)
 
     def sample(self, n_samples: int = 1, *, rng: Seed = None) -> tuple[Array, Array]:
-        """Random amplitudes as (n, 1), and the component of each."""
+        """Draw random amplitudes shaped (n, 1), and return them with the component of each."""
         check_is_fitted(self)
         rng, fit = np.random.default_rng(rng), self.mixture_
         which = rng.choice(len(fit.weights), n_samples, p=fit.weights / fit.weights.sum())
@@ -105,9 +108,12 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
 
     def _log_terms(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        x = _samples(X).astype(float)
+        x = _validate_samples(X).astype(float)
         if np.any(x < 0):
-            raise InputError("Amplitudes are never negative. Take the envelope of RF first.")
+            raise InputError(
+                "Amplitudes are never negative.",
+                "Take the envelope of RF first.",
+            )
         return self.mixture_.log_terms(np.where(x < np.inf, x, np.nan))
 
     def __sklearn_tags__(self) -> Any:
@@ -118,20 +124,23 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
 
 
 class GammaMixture(_AmplitudeMixture):
-    """A mixture of Gamma laws of the amplitude (Vegas-Sanchez-Ferrero et al.).
+    """A mixture of Gamma distributions of the amplitude (Vegas-Sanchez-Ferrero et al.).
 
     Parameters
     ----------
     n_components : int or "bic"
-        "bic" takes the number, up to 8, with the least Bayesian information criterion.
+        "bic" selects the number, up to 8, with the lowest Bayesian information criterion.
     tol : float
-        EM stops when the mean log-likelihood gains less than this in a step.
+        EM stops when the mean log-likelihood gains less than this in a step. The default is very
+        small, because the parameters of overlapping components converge long after the likelihood.
     max_iter : int
+        The largest number of EM steps.
 
     Attributes
     ----------
     weights_, shapes_, scales_ : numpy.ndarray
-        Darkest component first. Its mean amplitude is shape times scale.
+        They are ordered from the darkest component to the brightest. A component's mean amplitude
+        is its shape times its scale.
     converged_ : bool
 
     References
@@ -154,7 +163,9 @@ class GammaMixture(_AmplitudeMixture):
 
 
 class NakagamiMixture(_AmplitudeMixture):
-    """A mixture of Nakagami laws, used as `GammaMixture` is. `shapes_` is m, `scales_` omega.
+    """A mixture of Nakagami distributions of the amplitude.
+
+    It is used like `GammaMixture`. `shapes_` holds m, and `scales_` holds omega.
 
     References
     ----------
@@ -175,7 +186,9 @@ class NakagamiMixture(_AmplitudeMixture):
 
 
 class RayleighMixture(_AmplitudeMixture):
-    """A mixture of Rayleigh laws, used as `GammaMixture` is. `scales_` is sigma, `shapes_` 1.
+    """A mixture of Rayleigh distributions of the amplitude.
+
+    It is used like `GammaMixture`. `scales_` holds sigma, and `shapes_` is 1.
 
     References
     ----------
@@ -196,22 +209,23 @@ class RayleighMixture(_AmplitudeMixture):
 
 
 def _is_repeated(x: Array, level: float) -> bool:
-    """Whether values near a level repeat. If none does, a component there is only narrow."""
+    """Return whether values near a level repeat. If not, a component there is merely narrow."""
     near = x[np.isclose(x, level, rtol=0.1, atol=0)]
     return len(np.unique(near)) < len(near)
 
 
-def _samples(X: ArrayLike) -> Array:
+def _validate_samples(X: ArrayLike) -> Array:
     x = as_amplitudes(X)
     if x.dtype.kind not in "iuf" or x.ndim == 0 or x.shape[1:] not in ((), (1,)):
         raise InputError(
             f"Samples are real amplitudes shaped (n,) or (n, 1); got {shape_text(x.shape)} "
-            f"{x.dtype}. Flatten a frame with ravel()."
+            f"{x.dtype}.",
+            "Flatten a frame with ravel().",
         )
     return x.ravel()
 
 
-def _weights(sample_weight: ArrayLike | None, x: Array) -> Array | None:
+def _validate_weights(sample_weight: ArrayLike | None, x: Array) -> Array | None:
     if sample_weight is None:
         return None
     weights = np.asarray(sample_weight, float).ravel()

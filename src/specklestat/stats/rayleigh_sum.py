@@ -1,4 +1,4 @@
-"""A weighted sum of independent Rayleigh amplitudes, as interpolation makes."""
+"""The weighted sum of independent Rayleigh amplitudes, which models interpolated speckle."""
 
 import math
 from dataclasses import dataclass
@@ -14,14 +14,14 @@ from specklestat.core.errors import InputError
 
 @dataclass(frozen=True)
 class RayleighSum:
-    """The law of sum(weights * X), where each X is Rayleigh with scale `sigma`.
+    """The distribution of sum(weights * X), where each X is Rayleigh with scale `sigma`.
 
     Parameters
     ----------
     weights : array_like
-        None is negative.
+        The weights, which must not be negative.
     sigma : float
-        In the units of amplitude.
+        The Rayleigh scale, in units of amplitude.
 
     References
     ----------
@@ -57,16 +57,16 @@ class RayleighSum:
 
     @property
     def gamma(self) -> Any:
-        """The Gamma law of the same mean and variance, from SciPy."""
+        """The SciPy Gamma distribution with the same mean and variance."""
         return stats.gamma(self.mean**2 / self.variance, scale=self.variance / self.mean)
 
     @property
     def normal(self) -> Any:
-        """The normal law of the same mean and variance, from SciPy."""
+        """The SciPy normal distribution with the same mean and variance."""
         return stats.norm(self.mean, math.sqrt(self.variance))
 
     def characteristic(self, t: ArrayLike, approximation: str | None = None) -> Array:
-        """E exp(itY): exact, or of the "gamma" or the "normal" approximation."""
+        """Return the characteristic function, or its "gamma" or "normal" approximation."""
         t = np.asarray(t, float)
         if approximation == "gamma":
             return (1 - 1j * t * self.variance / self.mean) ** (-(self.mean**2) / self.variance)
@@ -78,15 +78,16 @@ class RayleighSum:
         )
 
     def pdf(self, y: ArrayLike) -> Array:
-        """The density, by inverting the characteristic function with the midpoint rule."""
+        """Return the density, by inverting the characteristic function with the midpoint rule."""
         y, spread = np.asarray(y, float), math.sqrt(self.variance)
-        reach = self.mean + 12 * spread  # the rule repeats the density at twice this distance
+        # The midpoint rule aliases the density at twice this distance.
+        reach = self.mean + 12 * spread
         t = np.arange(0.5, 300 * reach / spread / math.pi) * math.pi / reach
         values = self.characteristic(t)
         density = [(values * np.exp(-1j * t * point)).real.sum() / reach for point in y.ravel()]
         return np.where((y > 0) & (y < reach), np.maximum(density, 0).reshape(y.shape), 0)
 
     def error(self, approximation: str) -> float:
-        """The greatest distance from the exact characteristic function to an approximation's."""
+        """Return the largest error of an approximation to the characteristic function."""
         t = np.linspace(0, 12 / math.sqrt(self.variance), 1200)
         return float(np.abs(self.characteristic(t) - self.characteristic(t, approximation)).max())

@@ -1,6 +1,6 @@
-"""The shape of a Gamma law from its log-moment gap, log(mean x) - mean(log x).
+"""The shape of a Gamma distribution from its log-moment gap, log(mean x) - mean(log x).
 
-Nakagami m is the Gamma shape of intensity, so this one solver serves both.
+The Nakagami m is the Gamma shape of the intensity, so one solver serves both distributions.
 """
 
 import math
@@ -13,27 +13,27 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.core.kernels.compiling import f32, inline, kernel
 
-BINS = 30  # of a histogram, unless others are asked for
-LEAST_PROBABILITY = 1e-12  # of a bin; a difference of CDFs under this is rounding error
-MAX_SHAPE = 1000.0  # a flat patch has no finite shape
+BINS = 30  # the default number of histogram bins
+LEAST_PROBABILITY = 1e-12  # A smaller difference between two CDF values is rounding error.
+MAX_SHAPE = 1000.0  # The shape of a constant patch is infinite, so it is capped.
 MIN_GAP = 0.5 / MAX_SHAPE
-_LOG_STEP = 0.1  # of the gap, over which a slope is taken
+_LOG_STEP = 0.1  # the step in log gap for numerical derivatives
 
 
 def checked_bins(bins: int) -> int:
-    """A number of histogram bins."""
+    """Validate a number of histogram bins."""
     if not 2 <= bins <= 1000:
         raise InputError(f"`bins=` lies between 2 and 1000; got {bins}.")
     return int(bins)
 
 
 def gap_of_shape(shape: Array | float) -> Array:
-    """The log-moment gap of a Gamma law."""
+    """Return the log-moment gap of a Gamma distribution with this shape."""
     return np.log(shape) - special.digamma(shape)
 
 
 def shape_of_gap(gap: ArrayLike) -> Array:
-    """The maximum-likelihood shape, to double precision."""
+    """Return the maximum-likelihood shape for this gap, to double precision."""
     gaps = np.array(gap, float, order="C")
     _solve_in_place(gaps.reshape(-1))
     return gaps[()]
@@ -47,12 +47,13 @@ def _solve_in_place(gaps: Array) -> None:
 
 @inline
 def exact_shape(gap: float) -> float:
-    """`shape_of_gap` for kernels, by Newton's method on the inverse of the shape."""
+    """Compute `shape_of_gap` inside a kernel, by Newton's method on the inverse of the shape."""
     if gap <= MIN_GAP:
         return MAX_SHAPE
     shape = (3 - gap + math.sqrt((gap - 3) * (gap - 3) + 24 * gap)) / (12 * gap)
     for _ in range(3):
-        # The digamma function and its slope, by their series at shape + 8 and by recurrence.
+        # The digamma function and its derivative, from their series at shape + 8 and their
+        # recurrence.
         far = shape + 8
         r = 1 / (far * far)
         own = 0.5 / far + r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r * (1 / 240 - r / 132))))
@@ -66,13 +67,13 @@ def exact_shape(gap: float) -> float:
 
 
 def gap_variance(shape: Array | float) -> Array:
-    """One independent sample's variance in the gap; also minus the gap's slope in the shape."""
+    """Return the gap's variance for one independent sample, which is also -d gap / d shape."""
     return special.zeta(2, shape) - 1 / shape
 
 
 @inline
 def quick_shape(gap: float) -> float:
-    """`shape_of_gap` to 2e-4, for kernels: the rational fits of Greenwood and Durand (1960)."""
+    """Approximate `shape_of_gap` to 2e-4 by the rational fits of Greenwood and Durand (1960)."""
     s = max(gap, f32(MIN_GAP))
     low = f32(0.5000876) + s * (f32(0.1648852) - s * f32(0.0544274))
     high = f32(8.898919) + s * (f32(9.05995) + s * f32(0.9775373))
@@ -83,12 +84,12 @@ def quick_shape(gap: float) -> float:
 
 @inline
 def unbiased_shape(shape: float, inverse_count: float) -> float:
-    """An ML shape less its small-sample bias (Anderson and Ray, 1975)."""
+    """Remove the small-sample bias of a maximum-likelihood shape (Anderson and Ray, 1975)."""
     return shape * (f32(1) - f32(3) * inverse_count) + f32(2 / 3) * inverse_count
 
 
 def quick_shapes(gaps: Array) -> Array:
-    """`quick_shape` of every entry, in single precision."""
+    """Apply `quick_shape` to every entry, in single precision."""
     shapes = np.array(gaps, np.float32, order="C")
     _quick_in_place(shapes.reshape(-1))
     return shapes
@@ -101,17 +102,21 @@ def _quick_in_place(gaps: Array) -> None:
 
 
 def shape_slopes(gaps: Array) -> Array:
-    """How fast the shape falls with the log of the gap, for a float32 grid."""
+    """Return -d shape / d log gap for a float32 grid."""
     gaps = np.maximum(gaps, f32(2 * MIN_GAP))
     before, after = (quick_shapes(gaps * f32(math.exp(side * _LOG_STEP / 2))) for side in (-1, 1))
     return (before - after) * f32(1 / _LOG_STEP)
 
 
 def log_gap_variances(gaps: Array) -> Array:
-    """One independent sample's variance in the log of the gap, for a float32 grid."""
+    """Return the variance of the log gap for one independent sample, for a float32 grid."""
     return 1 / (np.maximum(gaps, f32(2 * MIN_GAP)) * shape_slopes(gaps))
 
 
 def shape_likelihood(shapes: Array) -> Array:
-    """A sample's log-likelihood is this less m times its gap, but for a constant (by Stirling)."""
+    """Return the part of a sample's log-likelihood that depends on m alone.
+
+    Up to a constant, the log-likelihood is this minus m times the sample's gap. The formula uses
+    Stirling's approximation.
+    """
     return f32(0.5) * np.log(shapes) - 1 / (12 * shapes + 1)

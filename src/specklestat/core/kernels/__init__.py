@@ -1,1 +1,1 @@
-"""Compiled primitives: window sums and smoothers."""
+"""Compiled primitives for window sums, smoothing and morphology."""

@@ -1,8 +1,8 @@
-"""How kernels are compiled, and elementary functions that vectorise inside them.
+"""Compilation of Numba kernels, and elementary functions that vectorise inside them.
 
-Two habits keep a loop vectorised: offset an index by slicing or with ``u64``, since a signed
-offset brings a check for negative values, and write constants as ``f32(...)``, since a bare
-float is 64-bit.
+Two rules keep a loop vectorised. Offset an index by slicing or with ``u64``, because a signed
+offset adds a check for negative indices. Write constants as ``f32(...)``, because a plain float has
+64 bits.
 """
 
 from collections.abc import Callable
@@ -26,13 +26,13 @@ NAN = f32(np.nan)
 INF = f32(np.inf)
 INFINITY_BITS = 0x7F800000  # of a float32
 
-# Every fast-math licence but the two that assume there is no NaN or infinity.
+# All of the fast-math flags except the two that assume there is no NaN or infinity.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
 _KERNEL_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
 
 
 def contiguous(values: Array, dtype: DTypeLike = np.float32) -> Array:
-    """The one array type that kernels are compiled for; to Numba a read-only array is another."""
+    """Return a writable C-ordered array, so that a kernel is compiled for only one array type."""
     return np.array(values, dtype, order="C", copy=not values.flags.writeable or None)
 
 
@@ -52,9 +52,9 @@ def when_compiling(notify: Callable[[], object]) -> None:
 
 
 class kernel:
-    """A function that is compiled on first use, and releases the GIL.
+    """A function that is compiled on first use and releases the GIL.
 
-    Its code is cached on disk where that is possible. A spoilt cache is written anew.
+    Its machine code is cached on disk where possible. A corrupt cache is rebuilt.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -62,38 +62,38 @@ class kernel:
         self.function = function
 
     def __call__(self, *args: object, **options: object) -> Any:
-        compiled = self.compiled  # another thread may replace it meanwhile
+        compiled = self.compiled  # Another thread may replace it in the meantime.
         try:
             return compiled(*args, **options)
-        except Exception as error:  # unpickling a spoilt file raises any type of error
+        except Exception as error:  # Unpickling a corrupt cache can raise any type of error.
             if _is_compiled_for(compiled, args) and not isinstance(error, OSError):
-                raise  # the kernel's own
+                raise  # The error came from the kernel itself.
         try:
             fresh = self._cached()
-            fresh.recompile()  # this empties its cache
+            fresh.recompile()  # This clears its cache.
             self.compiled = fresh
             return fresh(*args, **options)
-        except OSError:  # the cache cannot be written, as on a full disk
+        except OSError:  # The cache cannot be written, for example on a full disk.
             self.compiled = self.uncached
             return self.compiled(*args, **options)
 
     def __reduce__(self) -> str:
-        return self.function.__qualname__  # it is pickled by name, as a function is
+        return self.function.__qualname__  # A kernel is pickled by name, like a function.
 
     @lazy
     def compiled(self) -> Any:
-        """What calls from Python run."""
+        """The compiled function that calls from Python use."""
         return self._cached()
 
     @lazy
     def uncached(self) -> Any:
-        """What other kernels call. Their own cache holds its code."""
+        """The compiled function that other kernels call. Their own caches include its code."""
         return numba.njit(**_KERNEL_OPTIONS)(self.function)
 
     def _cached(self) -> Any:
         try:
             return numba.njit(cache=True, **_KERNEL_OPTIONS)(self.function)
-        except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
             return self.uncached
 
 
@@ -107,31 +107,31 @@ def _is_compiled_for(compiled: Any, args: tuple[object, ...]) -> bool:
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A helper that is compiled into the kernels that call it."""
+    """Compile a helper so that LLVM inlines it into the kernels that call it."""
     return numba.njit(error_model="numpy", fastmath=_FAST_MATH, forceinline=True)(function)
 
 
 def pasted(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A helper with loops, which is pasted into its caller and so not compiled on its own too."""
+    """Have Numba inline a helper with loops before compiling, so that it is compiled only once."""
     return numba.njit(inline="always")(function)
 
 
 @inline
 def is_usable(amplitude: float) -> bool:
-    """Zero, NaN and infinity all mark a missing sample. Positive floats order as their bits do."""
+    """Return whether a sample is positive and finite. Comparing its bits tests both at once."""
     return u32(f32(amplitude).view(np.uint32) - u32(1)) < u32(INFINITY_BITS - 1)
 
 
 @inline
 def table_place(value: float, first: float, last: float, entries: int) -> float:
-    """Where a value lies along an even axis of a table, with an entry on either side."""
+    """Return a value's fractional index on a table's evenly spaced axis, clipped to the table."""
     place = (value - f32(first)) * f32((entries - 1) / (last - first))
     return min(place, f32(entries - 1.001)) if place > 0 else f32(0)
 
 
 @inline
 def fast_log(x: float) -> float:
-    """The natural logarithm of a positive float32, to about 1e-7."""
+    """Return the natural logarithm of a positive float32, accurate to about 1e-7."""
     bits = f32(x).view(np.int32)
     exponent = i32(i32(bits - 0x3F3504F3) >> 23)
     mantissa = i32(bits - (exponent << 23)).view(np.float32)  # in [sqrt(1/2), sqrt(2))
@@ -143,7 +143,7 @@ def fast_log(x: float) -> float:
 
 @inline
 def fast_exp(x: float) -> float:
-    """The exponential of a float32, held within exp(-80) to exp(80), to about 4e-6."""
+    """Return the exponential of a float32 clipped to [-80, 80], accurate to about 4e-6."""
     power = min(max(f32(x), f32(-80)), f32(80)) * f32(1.4426950408889634)
     whole = np.floor(power + f32(0.5))
     rest = (power - whole) * f32(0.6931471805599453)
@@ -154,7 +154,7 @@ def fast_exp(x: float) -> float:
 
 @inline
 def precise_exp(x: float) -> float:
-    """The exponential of a float64, held within exp(-700) to exp(700), to about 1e-16 (1 + |x|)."""
+    """Return the exponential of a float64 clipped to [-700, 700], to about 1e-16 (1 + |x|)."""
     power = min(max(x, -700.0), 700.0) * 1.4426950408889634
     whole = np.floor(power + 0.5)
     rest, series = (power - whole) * 0.6931471805599453, 1.0

@@ -1,4 +1,7 @@
-"""The connected parts of masks. Morphology is done in a mask's box, as most are small."""
+"""Connected components and morphology of masks.
+
+Most masks are small, so morphology is applied only within their bounding box.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +11,7 @@ from specklestat.core.arrays import Array, Box
 
 
 def box_round(inside: Array, margin: int = 0) -> Box:
-    """The bounding box of a mask with a margin; all of the grid if the mask is empty."""
+    """Return a mask's bounding box with a margin, or the whole grid if the mask is empty."""
     rows, columns = (np.flatnonzero(inside.any(axis=axis)) for axis in (1, 0))
     if not rows.size:
         return np.s_[:, :]
@@ -19,39 +22,39 @@ def box_round(inside: Array, margin: int = 0) -> Box:
 
 
 def largest_part(marked: Array, within: Array | None = None) -> Array:
-    """The connected part that has the most samples, or the most `within` a mask, if any has one."""
+    """Return the largest connected component, counting only the samples `within` if given."""
     parts = ndimage.label(marked)[0]
     sizes = np.bincount(parts[marked if within is None else marked & within], minlength=1)
     return marked & (parts == sizes.argmax())
 
 
 def large_parts(marked: Array, least: float) -> Array:
-    """The connected parts of at least so many samples."""
+    """Keep the connected components that have at least `least` samples."""
     parts = ndimage.label(marked)[0]
     return marked & (np.bincount(parts.ravel()) >= least)[parts]
 
 
 def main_parts(marked: Array, share: float) -> Array:
-    """The connected parts of at least this share of the largest."""
+    """Keep the connected components whose size is at least this fraction of the largest."""
     return large_parts(marked, share * np.count_nonzero(largest_part(marked)))
 
 
 def filled(inside: Array) -> Array:
-    """A mask without its holes."""
+    """Fill the holes of a mask."""
     box, whole = box_round(inside), inside.copy()
     whole[box] = ndimage.binary_fill_holes(inside[box])
     return whole
 
 
 def dilated(inside: Array, steps: int) -> Array:
-    """A mask with all that lies within so many steps along rows and columns."""
+    """Dilate a mask by this many steps along rows and columns, which is the city-block distance."""
     box, wider = box_round(inside, steps), inside.copy()
     wider[box] = ndimage.binary_dilation(inside[box], iterations=steps)
     return wider
 
 
 def grown(inside: Array, reach: ArrayLike) -> Array:
-    """A mask with all that lies within so many rows and so many columns."""
+    """Dilate a mask by a rectangle that extends `reach` (rows, columns) to each side."""
     sides = np.asarray(reach, int)
     box, wider = box_round(inside, sides.max()), inside.copy()
     wider[box] = ndimage.maximum_filter(inside[box], 2 * sides + 1)

@@ -1,4 +1,4 @@
-"""Edge-preserving smoothers for small grids: total variation, and averaging under a guide."""
+"""Smoothing of small grids: Gaussian blurs, total variation and guided averaging."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -12,37 +12,40 @@ from specklestat.core.kernels.compiling import contiguous, f32, inline, kernel, 
 from specklestat.core.threads import even_span, run_spans
 
 TINY = f32(1e-30)
-_POTTS_ROUNDS = 5
-_POTTS_COUPLING = 4  # the log-likelihood that neighbours who all agree are worth
-_STEPS_A_SWEEP, _STRETCH = 9, 1024  # so many stretches of so many places stay in the cache
-_BLUR_STRETCH, _VECTOR_LOOP = 1500, 64  # places that are blurred together, and in one turn
-_WORTH_A_THREAD = 24_000
+_POTTS_ITERATIONS = 5
+_POTTS_COUPLING = 4  # the log-likelihood that unanimous neighbours contribute
+# This many chunks of this many samples fit in the processor's cache.
+_STEPS_PER_SWEEP, _CHUNK = 9, 1024
+# samples blurred in one batch, and in one vectorised iteration
+_BLUR_CHUNK, _VECTOR_LOOP = 1500, 64
+_MIN_SAMPLES_PER_THREAD = 24_000
 _BINOMIAL = np.array([1, 4, 6, 4, 1], f32) / 16
 
 
 class Margin(NamedTuple):
-    """Columns from the far side on both sides of a grid, if it wraps round as IVUS does."""
+    """Columns copied from the opposite side of a grid whose lines wrap around, as in IVUS."""
 
     columns: int
     wraps: bool
 
     def added(self, values: Array) -> Array:
-        """The grid with the margin."""
+        """Return the grid with the margin added on both sides."""
         if not self.wraps:
             return values
         around = np.arange(-self.columns, values.shape[-1] + self.columns)
         return values.take(around, axis=-1, mode="wrap")
 
     def removed(self, values: Array) -> Array:
-        """The grid without it."""
+        """Return the grid without the margin."""
         return values[..., self.columns : -self.columns or None] if self.wraps else values
 
 
 def total_variation(values: Array, weights: Array, cost: Array, steps: int) -> Array:
-    """Minimise sum(weights (u - values)**2) / 2 + sum(cost |grad u|) (Chambolle and Pock, 2011).
+    """Denoise by total variation, with the algorithm of Chambolle and Pock (2011).
 
-    Every level set of the result is the best outline at that level, given a cost for each unit
-    of perimeter, which is why edges survive far below the noise of one sample.
+    The result u minimises sum(weights (u - values)**2) / 2 + sum(cost |grad u|). Each of its level
+    sets is the optimal segmentation at that level, given a cost per unit of perimeter. Edges
+    therefore survive even if they are much weaker than the noise of one sample.
     """
     result = values.astype(f32).flatten()
     ahead = np.concatenate([result, np.zeros(values.shape[1], f32)])
@@ -51,8 +54,8 @@ def total_variation(values: Array, weights: Array, cost: Array, steps: int) -> A
     below[-1], right[:, -1] = 0, 0
     given = (contiguous(each).ravel() for each in (values, weights, cost, below, right))
     state = *given, down, across, ahead, result
-    for first in range(0, steps, _STEPS_A_SWEEP):
-        _primal_dual(*state, _step_sizes(steps)[first : first + _STEPS_A_SWEEP + 1])
+    for first in range(0, steps, _STEPS_PER_SWEEP):
+        _take_primal_dual_steps(*state, _step_sizes(steps)[first : first + _STEPS_PER_SWEEP + 1])
     return result.reshape(values.shape)
 
 
@@ -65,7 +68,7 @@ def _step_sizes(steps: int) -> Array:
 
 
 @kernel
-def _primal_dual(
+def _take_primal_dual_steps(
     data: Array,
     weight: Array,
     bound: Array,
@@ -77,23 +80,23 @@ def _primal_dual(
     result: Array,
     sizes: Array,
 ) -> None:
-    """Take several steps in one sweep down the grid, each a stretch behind the one before."""
+    """Take several steps in one sweep down the grid, each one chunk behind the previous step."""
     stride, one, steps = u64(len(ahead) - len(data)), u64(1), len(sizes) - 1
-    stretch = max(len(ahead) - len(data), _STRETCH)
-    for front in range(0, len(data) + steps * stretch, stretch):
-        for number in range(min(steps, front // stretch + 1)):
-            start = front - number * stretch
+    chunk = max(len(ahead) - len(data), _CHUNK)
+    for front in range(0, len(data) + steps * chunk, chunk):
+        for number in range(min(steps, front // chunk + 1)):
+            start = front - number * chunk
             if start >= len(data):
                 continue
-            places = range(u64(start), u64(min(start + stretch, len(data))))
+            indices = range(u64(start), u64(min(start + chunk, len(data))))
             step, inertia = sizes[number], sizes[number + 1] / sizes[number]
             dual_step = f32(1 / 8) / step
-            for j in places:
+            for j in indices:
                 a = down[j + stride] + dual_step * below[j] * (ahead[j + stride] - ahead[j])
                 b = across[j + one] + dual_step * right[j] * (ahead[j + one] - ahead[j])
                 shrink = bound[j] / max(bound[j], np.sqrt(a * a + b * b))
                 down[j + stride], across[j + one] = a * shrink, b * shrink
-            for j in places:
+            for j in indices:
                 flow = down[j + stride] - down[j] + across[j + one] - across[j]
                 pulled = result[j] + step * (flow + weight[j] * data[j])
                 new = pulled / (f32(1) + step * weight[j])
@@ -102,7 +105,7 @@ def _primal_dual(
 
 
 def gate(ratio: Array) -> Array:
-    """A smooth switch: near 0 for a ratio well under 1, and near 1 well over it."""
+    """Return a smooth step, which is near 0 for a ratio well below 1 and near 1 well above it."""
     fourth = np.square(np.square(np.minimum(ratio, f32(1e3))))
     return fourth / (1 + fourth)
 
@@ -110,9 +113,10 @@ def gate(ratio: Array) -> Array:
 def weights_up_to_edge(
     apart: Mapping[int, Array], spread: float, shape: tuple[int, ...]
 ) -> dict[int, Array]:
-    """Gaussian weights of neighbouring slices, by their lag, given how far each is `apart`.
+    """Return Gaussian weights of neighbouring slices by their lag, stopping at edges.
 
-    A weight is halved where that is 1 and lost where it is NaN, for that slice and all beyond it.
+    `apart` is each slice's dissimilarity from the central one. Where it is 1 the weight is halved,
+    and where it is NaN the weight is 0, for that slice and all the slices beyond it.
     """
     weights = {0: np.ones(shape, f32)}
     for side in (-1, 1):
@@ -124,22 +128,22 @@ def weights_up_to_edge(
 
 
 def potts_sides(votes: Array, sides: Array, neighbours: Callable[[Array], Array]) -> Array:
-    """Each place's side of an edge, from -1 to 1, in the mean field of a Potts model.
+    """Assign each sample to a side of an edge, from -1 to 1, by a Potts model's mean field.
 
-    `votes` are log-likelihood ratios, and `neighbours` averages the sides round each place.
+    `votes` are log-likelihood ratios, and `neighbours` averages the assignments around each sample.
     """
-    for _ in range(_POTTS_ROUNDS):
+    for _ in range(_POTTS_ITERATIONS):
         sides = np.tanh((votes + _POTTS_COUPLING * neighbours(sides)) / 2)
     return sides
 
 
 def blur(planes: Array, sigma: float | tuple[float, float]) -> Array:
-    """A Gaussian blur of the last two axes, with zeros beyond the borders."""
+    """Apply a Gaussian blur to the last two axes, with zeros beyond the borders."""
     stack = contiguous(planes).reshape(-1, *planes.shape[-2:])
     tall, wide = map(_gaussian, sigma if isinstance(sigma, tuple) else (sigma, sigma))
-    # Rows are laid end to end with zeros between, so that narrow grids get long loops too.
+    # Rows are concatenated with zeros between them, so that narrow grids also get long loops.
     stride = stack.shape[2] + wide.reach
-    count = rounded_up(max(1, _BLUR_STRETCH // stride) * stride, _VECTOR_LOOP)
+    count = rounded_up(max(1, _BLUR_CHUNK // stride) * stride, _VECTOR_LOOP)
     laid = np.zeros((stack.shape[1] + len(tall.taps)) * stride + count, f32)
     down, across = np.zeros(count + len(wide.taps), f32), np.empty(count, f32)
     out = np.empty_like(stack)
@@ -148,12 +152,12 @@ def blur(planes: Array, sigma: float | tuple[float, float]) -> Array:
 
 
 def local_mean(values: Array, weights: Array, sigma: float) -> Array:
-    """The weighted Gaussian mean of each plane. It is zero where nothing has weight."""
+    """Return the weighted Gaussian mean of each channel, or 0 where there is no weight."""
     return blur(values * weights, sigma) / (blur(weights, sigma) + TINY)
 
 
 def smooth(planes: Array, sigma: float) -> Array:
-    """A Gaussian blur that does not fade at the borders."""
+    """Apply a Gaussian blur that is normalised at the borders."""
     return blur(planes, sigma) / _coverage(planes.shape[-2:], sigma)
 
 
@@ -163,7 +167,7 @@ def _coverage(shape: tuple[int, ...], sigma: float) -> Array:
 
 
 class _Gaussian(NamedTuple):
-    taps: Array  # with zeros after them, up to a multiple of three
+    taps: Array  # padded with zeros to a multiple of three
     reach: int
 
 
@@ -205,7 +209,7 @@ def _blur(
 
 @pasted
 def _convolve(source: Array, step: int, taps: Array, out: Array) -> None:
-    """Three taps a pass. Offsets only ever rise, or the compiler gives up on vectorising."""
+    """Convolve three taps per pass. Offsets must only increase, or the loop is not vectorised."""
     count, stride = u64(len(out)), u64(step)
     for j in range(count):
         out[j] = 0
@@ -217,7 +221,7 @@ def _convolve(source: Array, step: int, taps: Array, out: Array) -> None:
 
 
 def halved(planes: Array) -> Array:
-    """The sums over squares of 2 x 2."""
+    """Halve the resolution by summing over squares of 2 x 2."""
     rows, columns = planes.shape[-2:]
     even = np.zeros((*planes.shape[:-2], rows + rows % 2, columns + columns % 2), f32)
     even[..., :rows, :columns] = planes
@@ -226,12 +230,12 @@ def halved(planes: Array) -> Array:
 
 
 def doubled(planes: Array, shape: tuple[int, ...]) -> Array:
-    """Values of those squares on the grid of this shape, smoothly."""
+    """Interpolate a grid that `halved` made back onto the original grid of this shape."""
     return smooth(planes.repeat(2, axis=-2).repeat(2, axis=-1)[..., : shape[0], : shape[1]], 0.8)
 
 
 def slope(values: Array, sigma: float) -> Array:
-    """The size of the gradient after a Gaussian blur."""
+    """Return the gradient magnitude after a Gaussian blur."""
     blurred = smooth(values, sigma)
     if blurred.shape[1] < 3:
         return np.zeros_like(blurred)
@@ -242,39 +246,42 @@ def slope(values: Array, sigma: float) -> Array:
 
 
 def step_height(values: Array, sigma: float) -> Array:
-    """The height of the step that would give the gradient found at each place."""
+    """Return the height of the step edge that would give the gradient at each sample."""
     return slope(values, sigma) * f32(2.6 * sigma)
 
 
 def guided_sums(values: Array, weights: Array, guides: Array, levels: int) -> Iterator[Array]:
-    """Weighted sums of the values and of the weights, over ever wider neighbourhoods.
+    """Yield weighted sums of the values and of the weights, over successively wider kernels.
 
-    Each level applies a 5 x 5 binomial kernel with its taps twice as far apart as the last's, so
-    level k (from 1) has the variance `level_variance(k)`. A tap counts for less as the two
-    `guides` differ from the centre's, and for nothing from a distance of 1.
+    This is an edge-avoiding a-trous filter. Each level applies a 5 x 5 binomial kernel whose taps
+    are twice as far apart as the previous level's, so level k (from 1) has the variance
+    `level_variance(k)`. A tap's weight falls as the two `guides` differ from their values at the
+    centre, and is 0 from a Euclidean distance of 1.
 
-    Later levels overwrite those that were yielded.
+    Later levels overwrite the arrays that were yielded.
     """
     rows, columns = values.shape
-    margin = 2**levels  # of zeros on both sides, which give every tap one full-length loop
+    margin = 2**levels  # Zeros on both sides let every tap use one full-length loop.
     inner = np.s_[..., margin : margin + columns]
     sums, wider, padded_guides = np.zeros((3, 2, rows, columns + 2 * margin), f32)
     np.multiply(values, weights, out=sums[0][inner])
     sums[1][inner], padded_guides[inner] = weights, guides
-    span = even_span(rows, _WORTH_A_THREAD // columns)
+    span = even_span(rows, _MIN_SAMPLES_PER_THREAD // columns)
     for level in range(levels):
-        run_spans(partial(_guided_level, sums, padded_guides, 2**level, margin, wider), rows, span)
+        run_spans(
+            partial(_apply_guided_level, sums, padded_guides, 2**level, margin, wider), rows, span
+        )
         sums, wider = wider, sums
         yield sums[inner]
 
 
 def level_variance(level: int) -> float:
-    """The variance along each axis of the kernel that `guided_sums` reaches at a level."""
+    """Return the variance along each axis of the kernel of `guided_sums` at this level."""
     return (4**level - 1) / 3
 
 
 @kernel
-def _guided_level(
+def _apply_guided_level(
     sums: Array, guides: Array, step: int, margin: int, out: Array, start: int, stop: int
 ) -> None:
     _, rows, width = sums.shape
@@ -301,6 +308,6 @@ def _guided_level(
 
 @inline
 def _flat_top(square: float) -> float:
-    """Flat near zero, so that small steps in a guide leave no trace in the result."""
+    """Return a weight that is flat near zero, so that small steps in a guide have no effect."""
     rest = max(f32(1) - square * square, f32(0))
     return rest * rest

@@ -1,10 +1,10 @@
-"""Sums over a sliding window, without ever subtracting.
+"""Sums over a sliding window, computed without subtraction.
 
-A running sum that subtracts what leaves the window keeps the rounding error of bright tissue
-in the shadow below it, and never recovers from a NaN. Here, along depth, each window is the
-tail of one block of rows plus the head of the next; across lines it is built from runs of 1,
-3, 9, ... neighbours. Rows stream through a small workspace, so a kernel can turn sums into
-estimates while they are still in the cache::
+A running sum that subtracts what leaves the window carries the rounding error of bright tissue into
+the shadow below it, and never recovers from a NaN. Here, along depth, each window is the sum of a
+suffix of one block of rows and a prefix of the next. Across lines, it is built from runs of 1, 3,
+9, ... neighbours. Rows stream through a small workspace, so a kernel can turn sums into estimates
+while they are still in the cache::
 
     for row in range(start, stop):
         sums = advance(work, row, start)  # by channel and column
@@ -21,13 +21,13 @@ from specklestat.core.kernels.terms import PLANES, channel_count, fill_terms
 from specklestat.core.threads import run_each, shrinking_spans
 
 _VECTOR = 16
-_SAMPLES_WORTH_A_THREAD = 30_000
-# The workspace is one block of rows, and then these, counted from its end. There are three runs,
-# each followed by a spare row to overrun into.
+_MIN_SAMPLES_PER_THREAD = 30_000
+# The workspace holds one block of rows, followed by these rows, indexed from its end. There are
+# three rows of runs, each followed by a spare row that a loop may overrun into.
 _ZEROS, _HEAD, _SUMS, _RUNS = -9, -8, -7, -6
 
 PlainWindow = tuple[int, Array, bool]  # a `Window`, as kernels take it
-# What one thread's sweep needs: its workspace by rows and flat, the source, the terms, the window.
+# One thread's state: its workspace (by rows and flattened), the source, the terms and the window.
 Work = tuple[Array, Array, Array, int, PlainWindow]
 
 
@@ -40,12 +40,12 @@ class Window(NamedTuple):
 
 
 def fixed_window(size: Sequence[float] | Array, wraps: bool = False) -> Window:
-    """A window of the same (samples, lines) at every row."""
+    """Return a window with the same (samples, lines) at every row."""
     return Window(int(size[0]), np.array([size[1]], np.int64), wraps)
 
 
 def middle_size(window: Window) -> tuple[int, int]:
-    """(samples, lines) at the middle depth."""
+    """Return the window's (samples, lines) at the middle depth."""
     return window.samples, int(window.lines[len(window.lines) // 2])
 
 
@@ -54,24 +54,24 @@ def sweep(
 ) -> None:
     """Run ``driver(work, start, stop, *rest)`` over all rows, in parallel.
 
-    `source` is float32, laid out (rows, planes, columns).
+    `source` is float32, laid out (rows, channels, columns).
     """
     width = rounded_up(source.shape[2] + max(window.lines.tolist()) // 2 * 2, _VECTOR)
     shape = window.samples - _ZEROS, channel_count(terms, source.shape[1]), width
-    plain = tuple(window)  # Numba types a plain tuple ten times as fast as a named one
+    plain = tuple(window)  # Numba infers the type of a plain tuple ten times as fast.
 
     def run(span: tuple[int, int]) -> None:
         workspace = aligned_empty(shape)
         workspace.fill(0)
         driver((workspace, workspace.reshape(-1), source, terms, plain), *span, *rest)
 
-    # Each span first sums a window's height of rows again, so it must be well over that.
-    shortest = max(_SAMPLES_WORTH_A_THREAD // source[0].size, 2 * window.samples)
+    # Each span starts by summing one window's height of rows, so it must be much longer than that.
+    shortest = max(_MIN_SAMPLES_PER_THREAD // source[0].size, 2 * window.samples)
     run_each(run, shrinking_spans(len(source), shortest))
 
 
 def local_sums(source: Array, window: Window, terms: int = PLANES) -> Array:
-    """The window sums of the terms of a (rows, planes, columns) array, in the same layout."""
+    """Return the window sums of the terms of a (rows, channels, columns) array, in that layout."""
     rows, planes, columns = source.shape
     sums = np.empty((rows, channel_count(terms, planes), columns), np.float32)
     sweep(_keep_sums, contiguous(source), terms, window, sums)
@@ -89,18 +89,19 @@ def _keep_sums(work: Work, start: int, stop: int, out: Array) -> None:
 
 @inline
 def at_row(values: Array, row: int) -> int:
-    """The entry for a row, of an array that has one for each row or one for all."""
+    """Return the entry for a row, from an array that has one for each row or one for all."""
     return values[min(row, len(values) - 1)]
 
 
 @pasted
 def advance(work: Work, row: int, start: int) -> Array:
-    """The (channel, column) sums at a row. Rows are taken in order, from `start` on."""
+    """Return the (channel, column) sums at a row. Rows must be requested in order from `start`."""
     rows, flat, source, terms, (samples, widths, wraps) = work
     margin, lines = (rows.shape[2] - source.shape[2]) // 2, at_row(widths, row)
     length, last = rows.shape[1] * rows.shape[2], row + (samples - 1) // 2
     for entering in range(row - samples // 2 if row == start else last, last + 1):
-        slot = entering % samples  # by the frame's rows, so rounding does not depend on threads
+        # Slots follow the frame's rows, so threads do not affect rounding.
+        slot = entering % samples
         fill_terms(source, entering, terms, rows, slot, margin)
         _sum_down(flat, length, samples, slot)
     if wraps:
@@ -111,7 +112,7 @@ def advance(work: Work, row: int, start: int) -> Array:
 
 @pasted
 def _sum_down(flat: Array, row_length: int, samples: int, slot: int) -> None:
-    """Leave, in the first run, the sums down the window that ends with the row in `slot`."""
+    """Store in the first run the sums down the window that ends with the row in `slot`."""
     length, entering = u64(row_length), u64(slot * row_length)
     head, runs = u64(len(flat) + _HEAD * row_length), u64(len(flat) + _RUNS * row_length)
     for j in range(length):
@@ -147,12 +148,12 @@ def _sum_across(work: Array, length: int, first: int, lines: int) -> None:
     while done < lines:
         digit = (lines - done) // run
         digit = digit % 3 if digit > 3 else digit
-        if digit:  # add so many runs to the sums
+        if digit:  # Add this many runs to the sums.
             a, target = source + first + done, out
             b = a + run if digit > 1 else zeros
             c = a + 2 * run if digit > 2 else zeros
             keep, done = done > 0, done + digit * run
-        else:  # make runs three times as long
+        else:  # Make the runs three times as long.
             a, b, c, keep = source, source + run, source + 2 * run, False
             source = target = runs + length * (4 if source == runs + 2 * length else 2)
             run *= 3

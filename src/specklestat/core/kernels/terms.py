@@ -3,8 +3,9 @@
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compiling import f32, fast_log, is_usable, pasted, u64
 
-PLANES = 0  # the source's planes as they are
-# From an amplitude R and its intensity I. The first channel counts the usable samples.
+PLANES = 0  # The terms are the source's channels themselves.
+# The other terms come from the amplitude R and the intensity I. Their first channel counts the
+# usable samples.
 LOG_MOMENTS = 1  # I, log I
 MOMENTS = 2  # I, I**2
 POWERS = 3  # R, R**2, R**3, R**4
@@ -12,7 +13,7 @@ XU_MOMENTS = 4  # I, log I, I log I
 
 
 def channel_count(terms: int, planes: int) -> int:
-    """How many sums this set of terms gives."""
+    """Return the number of sums that this set of terms produces."""
     return planes if terms == PLANES else 5 if terms == POWERS else 4 if terms == XU_MOMENTS else 3
 
 
@@ -34,6 +35,7 @@ def fill_terms(source: Array, row: int, terms: int, work: Array, slot: int, marg
         work[slot, 0, at + j] = f32(1) if kept else f32(0)
         work[slot, 1, at + j] = first if kept else f32(0)
         work[slot, 2, at + j] = second if kept else f32(0)
-    for channel in range(3, work.shape[1]):  # each further term is the last times the first
+    # Each further term is the previous one times the first.
+    for channel in range(3, work.shape[1]):
         for j in range(columns):
             work[slot, channel, at + j] = work[slot, channel - 1, at + j] * work[slot, 1, at + j]
