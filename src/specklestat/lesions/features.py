@@ -64,11 +64,13 @@ class LesionFeatures:
         }
         return cls(texture_spacing, own_maps, _prepare_tissue_maps(frames))
 
-    def measure(self, frame: Frame, labels: Array, scores: Array | None = None) -> list[Row]:
-        """Return one row for each lesion of a frame."""
+    def measure(
+        self, frame: Frame, labels: Array, scores: Array | None = None, only: int | None = None
+    ) -> list[Row]:
+        """Return one row for each lesion of a frame, or `only` for the lesion with that label."""
         measurement = _FrameMeasurement(self, EchoImage(frame), FrameSpeckle(frame), labels > 0)
         rows = []
-        for label in np.unique(labels[labels > 0]):
+        for label in np.unique(labels[labels > 0 if only is None else labels == only]):
             inside = labels == label
             row: Row = {"frame": frame.number, "candidate": int(label)}
             if scores is not None and (scored := scores[inside & (scores > 0)]).size:

@@ -1,12 +1,52 @@
-"""The sentences of a methods paragraph that describe how lesions were found."""
+"""The sentences of a methods paragraph that describe how lesions were found and measured."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from specklestat.lesions.organs import load_shipped_organs
 from specklestat.report.methods import Recorded
 
+if TYPE_CHECKING:
+    from specklestat.lesions.placement import Placement
+
 _SIMULATED = "neural networks trained on simulations and on public annotated images"
+# Each of these sentences is used if a study has the feature that is its key.
+_FEATURES = {
+    "solidity": "The size and shape of each lesion (axes, orientation, solidity, circularity, "
+    "lobulations, corners and roughness) were measured on its outline, in true proportions.",
+    "echogenicity": "The image was resampled to 64 pixels per equivalent diameter of the lesion. "
+    "Margin sharpness, spiculation and layering were derived from its gradients. Echogenicity, rim "
+    "echo, halo and posterior echo were differences from the neighbouring tissue, divided by the "
+    "standard deviation of the levels in and around the lesion.",
+    "posterior_db": "For raw echo, the levels were those of the envelope in decibels.",
+    "core_m": "Nakagami m, the homodyned-K parameters and entropy were estimated in each lesion "
+    "without a margin of one resolution cell, in the inner and outer halves of that area (core and "
+    "rim), and in a ring 1 to 7 cells outside it. Heterogeneity was the interquartile range of "
+    "each map.",
+    "m_fractal_dimension": "The fractal dimension (from mean absolute differences over 1 to 8 "
+    "cells) and the gliding-box lacunarity (4 by 4 cells) were taken from the moment map of m in "
+    "windows of three pulse lengths.",
+    "core_mean_frequency_scanner": "The mean frequency and the H-scan value of each zone were not "
+    "calibrated against a phantom.",
+    "hepatorenal_index": "The hepatorenal index was the mean grey level of the liver region over "
+    "that of the kidney region in the same image.",
+}
+_TEXTURE = (
+    "First-order and co-occurrence texture followed the Image Biomarker Standardisation Initiative "
+    "[@zwanenburg2020], {grid}, with 32 bins and one matrix merged over four directions at a "
+    "distance of one pixel."
+)
+_ANNOTATIONS = "Calipers and colour Doppler were detected automatically and left out."
+_AGREEMENT = (
+    "Outlines were paired one to one with the reference lesions, and compared by the Dice "
+    "coefficient, the 95th percentile Hausdorff distance, and Bland-Altman analysis of size "
+    "[@bland1986]. A reference lesion was missed if outlines covered less than half of it, and an "
+    "outline was a false positive if less than half of it lay in reference lesions."
+)
 
 
-def of_lesions(settings: Recorded, *, has_liver: bool = False) -> str:
+def describe_search(settings: Recorded, *, has_liver: bool = False) -> str:
     """Describe how lesions were searched for, or how a user's own was outlined."""
     organs, name = load_shipped_organs(), str(settings.get("organ") or "")
     is_prompted = settings.get("seed") or settings.get("box")
@@ -39,3 +79,31 @@ def of_lesions(settings: Recorded, *, has_liver: bool = False) -> str:
     if has_liver:
         return f"The {name} was segmented, and searched for candidate masses{within}, by {how}."
     return f"No {name} was found by {networks}, so no mass was looked for."
+
+
+def describe_placement(placement: "Placement") -> list[str]:
+    """Describe how the outlines of one scan of a study were obtained."""
+    if placement.settings is None:
+        return [] if placement.other_regions else ["Lesions were outlined by supplied masks."]
+    return [describe_search(placement.settings, has_liver=True)]
+
+
+def describe_features(
+    results: pd.DataFrame, lesions: pd.DataFrame | None, texture_spacing: float
+) -> list[str]:
+    """Describe those features that a study has, and any comparison with reference outlines."""
+
+    def has(name: str) -> bool:
+        return name in results and bool(results[name].notna().any())
+
+    sentences = [sentence for name, sentence in _FEATURES.items() if has(name)]
+    if has("level_mean"):
+        has_scale = results.loc[results["level_mean"].notna(), "area_mm2"].notna()
+        grids = [f"after resampling to {texture_spacing:g} mm pixels"] if has_scale.any() else []
+        grids += [] if has_scale.all() else ["on an image's own pixels if its scale was unknown"]
+        sentences.append(_TEXTURE.format(grid=", or ".join(grids)))
+        if (results["kind"] == "bmode").any():
+            sentences.append(_ANNOTATIONS)
+    if lesions is not None and "dice" in lesions:
+        sentences.append(_AGREEMENT)
+    return sentences

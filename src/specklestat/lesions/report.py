@@ -15,7 +15,7 @@ from specklestat.lesions import figures
 from specklestat.lesions.agreement import score_frame
 from specklestat.lesions.detection import LesionDetection, describe_missing_organ
 from specklestat.lesions.features import LesionFeatures
-from specklestat.lesions.methods import of_lesions
+from specklestat.lesions.methods import describe_search
 from specklestat.lesions.table import SET_ASIDE_COLUMNS, build_table, list_set_aside
 from specklestat.maps.methods import of_map_result
 from specklestat.report.recording import MAPS, Recording
@@ -96,7 +96,7 @@ def locate_recording(
         recording.describe_samples(report)
     result = recording.result
     has_liver = "liver" in result and bool(result["liver"].any())
-    located = of_lesions(recorded_settings(result), has_liver=has_liver)
+    located = describe_search(recorded_settings(result), has_liver=has_liver)
     recording.finish(report, *of_map_result(result), located)
     table.attrs["without_liver"] = without_liver
     table.attrs["places"] = figures.describe_prompts(hints, frames.geometry)

@@ -1,36 +1,37 @@
-"""The step of a study that finds lesions."""
+"""The steps of a study that measure lesions, and that write each scan's report of candidates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from specklestat.core.settings import setting
+from specklestat.core.settings import Given, names_in, setting
 from specklestat.engine.roi import Roi, list_named_regions
 from specklestat.io.manifest import Entry
+from specklestat.lesions import measures
 from specklestat.lesions.bmode import picture_frames
 from specklestat.lesions.detection import ORGAN_CHOICES
-from specklestat.lesions.methods import of_lesions
+from specklestat.lesions.features import TEXTURE_SPACING, LesionFeatures, check_texture_spacing
+from specklestat.lesions.methods import describe_features, describe_search
 from specklestat.lesions.organs import choose_organ
-from specklestat.scan.acquisition import is_picture
+from specklestat.lesions.placement import ORGAN, PROMPT_COLUMNS, place_lesions, read_truth
+from specklestat.lesions.study_report import describe_lesions
+from specklestat.lesions.study_rows import LESION, LesionRows
+from specklestat.report.document import Report
+from specklestat.scan.acquisition import Acquisition, is_picture
 from specklestat.scan.history import recorded_settings
-from specklestat.toolkit.study_step import (
-    Measure,
-    StepResult,
-    StudyScan,
-    StudyStep,
-    list_untested,
-)
+from specklestat.toolkit.study_step import Measure, StepResult, StudyResults, StudyScan, StudyStep
 
-_NO_STATISTICS = "A B-mode picture has no speckle statistics. Its masses are in candidates.csv."
+_NOT_PLACED = "This B-mode image has no mask, seed or box, so there was nothing to measure."
+_NO_STATISTICS = "A B-mode image has no speckle statistics. Its masses are in candidates.csv."
 
 
 @dataclass(kw_only=True)
-class LesionStep(StudyStep):
-    """Candidate lesions, as ``specklestat locate`` finds them."""
+class _OrganStep(StudyStep):
+    """What the two steps share: the networks that find lesions."""
 
-    TABLES = ("candidates",)
+    HEADING = "Lesions"
     READS_BMODE = True
     organ: str | None = setting(
-        None, "Locate this organ's lesions, or use a trained model.", f"{ORGAN_CHOICES}|DIR"
+        None, "Find this organ's lesions, or use a trained model.", f"{ORGAN_CHOICES}|DIR"
     )
 
     def __post_init__(self) -> None:
@@ -42,8 +43,85 @@ class LesionStep(StudyStep):
         organ = self.organ_model
         return organ and repr((organ.networks, organ.postprocessing))
 
+
+@dataclass(kw_only=True)
+class LesionStep(_OrganStep):
+    """The features of each lesion, and the agreement of its outline with a reference."""
+
+    TABLES = ("lesions", "candidates")
+    COLUMNS = PROMPT_COLUMNS
+    FILE_COLUMNS = ("truth",)
+    PLACES_REGIONS = True
+    texture_spacing: float | None = setting(
+        None, f"The pixel size for texture; {TEXTURE_SPACING} by default.", "MM", float
+    )
+    region_names: Sequence[str] = setting(
+        (), "Names for the labels 1, 2... of masks, such as liver,kidney.", "NAMES"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.region_names = [name.lower() for name in names_in(self.region_names)]
+        self.spacing = TEXTURE_SPACING if self.texture_spacing is None else self.texture_spacing
+        check_texture_spacing(self.spacing)
+        # A mask on raw echo holds tissue, unless something in the study says that it is a lesion.
+        self.is_lesion_study = self.requested or self.organ is not None
+        self.has_lesions = False
+
     def is_active(self, entries: Sequence[Entry]) -> bool:
-        return self.requested or self.organ is not None
+        return self.is_lesion_study or _has_any(entries, "roi", "truth", *PROMPT_COLUMNS)
+
+    def prepare(self, entries: Sequence[Entry], hints: Given, preparation: Given) -> None:
+        self.is_lesion_study |= _has_any(entries, "truth", *PROMPT_COLUMNS)
+
+    @property
+    def fingerprint(self) -> object:
+        return super().fingerprint, self.is_lesion_study
+
+    def analyse(self, scan: StudyScan) -> StepResult:
+        known = Acquisition.of(scan.scan)
+        if not (self.is_lesion_study or is_picture(known)):
+            return StepResult()
+        frames = picture_frames(scan.scan, **scan.preparation)
+        truth = read_truth(scan)
+        placement = place_lesions(scan, frames, self.organ, self.region_names)
+        if placement is None:
+            return StepResult(rows=[{"reason": _NOT_PLACED}] if is_picture(known) else [])
+        rows = LesionRows(frames, LesionFeatures.of(frames, self.spacing), placement, truth)
+        if not is_picture(known) and placement.placed_by != ORGAN:
+            scan.replace_regions(rows.name_regions())
+        return rows.measure()
+
+    def list_measures(self) -> list[Measure]:
+        # Regions of tissue have an area and a volume too, but a study does not test those.
+        sizes = measures.SIZE if self.has_lesions or self.is_lesion_study else measures.AXES
+        features = measures.SHAPE + measures.ECHO + measures.TEXTURE + measures.SPECKLE
+        return [*sizes, *features, measures.HEPATORENAL_INDEX, *measures.UNTESTED]
+
+    def complete(self, study: StudyResults) -> None:
+        """Put all lesions into one region, so that they are compared whatever their numbers."""
+        if "lesions" not in study.tables:
+            return
+        results, self.has_lesions = study.results, True
+        names = results["region"].map(str)
+        is_lesion = names.str.startswith(f"{LESION} ").to_numpy()
+        results["lesion"] = names.str.removeprefix(f"{LESION} ").where(is_lesion)
+        results.insert(list(results).index("region") + 1, "lesion", results.pop("lesion"))
+        results.loc[is_lesion, "region"] = LESION
+
+    def describe_methods(self, study: StudyResults) -> list[str]:
+        return describe_features(study.results, study.tables.get("lesions"), self.spacing)
+
+    def describe(self, report: Report, study: StudyResults) -> None:
+        if "lesions" in study.tables:
+            describe_lesions(report, study)
+
+
+@dataclass(kw_only=True)
+class CandidateStep(_OrganStep):
+    """Each scan's candidates, maps and report, as ``specklestat locate`` writes them."""
+
+    TABLES = ("candidates",)
 
     def analyse(self, scan: StudyScan) -> StepResult:
         from specklestat.lesions.report import FILES, locate_recording
@@ -55,12 +133,11 @@ class LesionStep(StudyStep):
         with scan.recording("locate", FILES, frames, roi) as recording:
             table = locate_recording(recording, {"organ": organ}, roi.labels)
         result = StepResult(tables={"candidates": table})
-        result.methods = [of_lesions(recorded_settings(recording.result), has_liver=True)]
-        if self.organ == "liver":
-            result.every_row = {"frames_without_liver": table.attrs["without_liver"]}
-        if is_picture(frames.recipe.acquisition):
+        result.methods = [describe_search(recorded_settings(recording.result), has_liver=True)]
+        if is_picture(frames.recipe.acquisition) and self.organ is None:
             result.rows = [{"reason": _NO_STATISTICS}]
         return result
 
-    def list_measures(self) -> list[Measure]:
-        return list_untested("frames_without_liver")
+
+def _has_any(entries: Sequence[Entry], *columns: str) -> bool:
+    return any(entry.get(name) for entry in entries for name in columns)

@@ -18,7 +18,10 @@ SUBJECT = Subject(
             "specklestat.lesions.commands:train", "Learn to outline your own organ.", "none"
         ),
     },
-    study_steps={"locate": "specklestat.lesions.study_step:LesionStep"},
+    study_steps={
+        "locate": "specklestat.lesions.study_step:CandidateStep",
+        "lesions": "specklestat.lesions.study_step:LesionStep",
+    },
     regions={
         name: NamedRegion(
             "specklestat.lesions.parenchyma:find_liver_region",

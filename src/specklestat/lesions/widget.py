@@ -12,11 +12,10 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QInputDialog
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.engine.frames import Frames
-from specklestat.lesions.bmode import picture_frames
 from specklestat.lesions.candidates import Reason
 from specklestat.lesions.detection import LesionDetection
 from specklestat.lesions.examination import Examination
+from specklestat.lesions.feature_widget import FeatureSection, split_frames
 from specklestat.lesions.organs import MODEL_FILE, load_shipped_organs
 from specklestat.lesions.prompts import OPTIONS
 from specklestat.lesions.subject import CANDIDATES, LIVER, SET_ASIDE
@@ -51,17 +50,13 @@ class _PromptedLesion:
     is_followed: bool = False  # Clicks in any frame now correct this lesion.
 
 
-def _split_frames(opened: OpenScan) -> Frames:
-    return picture_frames(opened.scan)
-
-
 def _examine(opened: OpenScan, position: int) -> Examination:
-    return Examination(opened.cached(_split_frames)[position])
+    return Examination(opened.cached(split_frames)[position])
 
 
 def find_candidates(opened: OpenScan, progress: ShowProgress, **options: Any) -> dict[str, Array]:
     """Run `locate` on every frame. Return `labels`, `set_aside` and any `organ` for display."""
-    frames = opened.cached(_split_frames)
+    frames = opened.cached(split_frames)
     analysis = LesionDetection(frames=frames, **options)
     variables = {"labels": "labels", "set_aside": "set_aside"}
     if analysis.organ_mask:
@@ -78,7 +73,7 @@ def find_candidates(opened: OpenScan, progress: ShowProgress, **options: Any) ->
 def outline_clicks(opened: OpenScan, position: int, clicks: Clicks) -> Array:
     """Outline the lesion of one frame from points on the viewer's grid."""
     options: dict[str, Any] = {name: opened.grid.samples_at(each) for name, each in clicks.items()}
-    prompts = LesionDetection(frames=opened.cached(_split_frames), **options).prompts[None]
+    prompts = LesionDetection(frames=opened.cached(split_frames), **options).prompts[None]
     lesion = opened.cached(_examine, position).segment_prompts(prompts).inside
     return opened.grid.shown(lesion.astype(np.uint8)) > 0
 
@@ -103,6 +98,8 @@ def _can_pool(opened: OpenScan | None) -> bool:
 class LesionSection(Section):
     """Searches every frame, or outlines the lesion that the user clicks on."""
 
+    hides_region = True  # Its table of features takes that place.
+
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__("Lesions", viewer)
         self.lesion: _PromptedLesion | None = None
@@ -120,12 +117,21 @@ class LesionSection(Section):
         self.volume = QCheckBox(VOLUME_CAPTION)
         self.add(self.clicking)
         self.add(self.volume)
+        self.features = FeatureSection(viewer)
+        self.form.addRow(self.features)
         viewer.mouse_drag_callbacks.append(self._follow_mouse)
+
+    def become_page(self) -> None:
+        """Give the spare room to the table of features, and not to the status line."""
+        policy = self.status.sizePolicy()
+        super().become_page()
+        self.status.setSizePolicy(policy)
 
     def refresh(self) -> None:
         """Hide this section for IVUS, and offer a volume only for a stack of raw echo."""
         self.form.setRowVisible(self.volume, _can_pool(self.opened))
         self.setVisible(not (self.opened and self.opened.is_ivus))
+        self.features.refresh()
 
     def locate(self, organ: str | None = None, model: Path | None = None) -> None:
         """Search every frame, and show the result as new layers."""

@@ -12,7 +12,7 @@ from specklestat.ivus.methods import of_classifier
 from specklestat.ivus.plaque_report import classifier_figure
 from specklestat.lesions.agreement import compare_lesions
 from specklestat.lesions.detection import locate
-from specklestat.lesions.methods import of_lesions
+from specklestat.lesions.methods import describe_search
 from specklestat.lesions.table import lesion_table
 from specklestat.maps import report as mapping
 from specklestat.maps.methods import METHOD_NAMES, of_comparison
@@ -51,7 +51,7 @@ def run_demo(folder: Path, seed: int = 0) -> None:
         report.text(f"The outline has a Dice score of {dice:.2f} against the simulated tumour.")
         return [
             of_comparison(recorded_settings(results[name]) for name in _COMPARED),
-            of_lesions(recorded_settings(located)),
+            describe_search(recorded_settings(located)),
             *_ivus_part(report, folder, seed),
         ]
 

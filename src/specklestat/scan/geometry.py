@@ -44,7 +44,14 @@ class Geometry:
         first_row, row_stride = numbering(scan, DEPTH)
         first_line, line_stride = numbering(scan, LINE)
         spacing, (step, radius) = known.spacing, _line_step(name, lines, known)
-        square = name == "linear" and known.converted and not (spacing or step)
+        is_image = name == "linear" and known.converted
+        if is_image and not known.fs:  # The size of a pixel along one axis gives the other.
+            aspect = known.pixel_aspect or 1.0
+            spacing, step = (
+                spacing or (step and step / aspect),
+                step or (spacing and spacing * aspect),
+            )
+        square = is_image and not (spacing or step)
         step = (known.pixel_aspect or 1.0) if square else step
         first = first_line + (known.line_offset or 0)
         start = (known.start_depth or 0.0) + first_row * spacing if spacing else None
@@ -59,7 +66,7 @@ class Geometry:
             radius=radius,
             wraps=name == "ivus" and shape[1] * line_stride == lines,
             square=square,
-            from_top=name == "linear" and known.converted and known.start_depth is None,
+            from_top=is_image and known.start_depth is None,
         )
 
     @property

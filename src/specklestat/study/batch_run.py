@@ -109,6 +109,7 @@ def batch(
         records = reject_minority_guesses(_collect_records(jobs, workers, scheduler, progress))
         declared = add_undeclared(declared, records)
         found = _gather(entries, records, design, declared, folder, study)
+        declared |= declare_measures(study.steps.values())  # A step now knows what it found.
         written = {
             name: prepend_manifest(entries, table)
             for name, table in ({"results": found.results} | found.tables).items()

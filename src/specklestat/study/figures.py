@@ -114,24 +114,6 @@ def draw_regression(
     return drawn.reset_index()
 
 
-def draw_bland_altman(axes: Axes, pair: pd.DataFrame, fit: pd.Series) -> pd.DataFrame:
-    """Draw the second column minus the first against their mean, with a row of agreement.csv."""
-    pair = pair.dropna()
-    drawn = pd.DataFrame(
-        {"mean": pair.mean(axis=1), "difference": pair.iloc[:, 1] - pair.iloc[:, 0]}
-    )
-    axes.plot(drawn["mean"], drawn["difference"], "o", markersize=4, alpha=0.7)
-    for name, style in (("bias", "-"), ("lower_limit", "--"), ("upper_limit", "--")):
-        drawn[name] = fit[name]
-        if pd.notna(fit[name]):
-            axes.axhline(fit[name], color="C3", linestyle=style, linewidth=1)
-            axes.axhspan(fit[f"{name}_low"], fit[f"{name}_high"], color="C3", alpha=0.08, lw=0)
-    axes.axhline(0, color="grey", linestyle=":")
-    axes.set_ylabel("difference")
-    axes.set_title(f"n = {len(drawn)}", fontsize=10)
-    return drawn.reset_index()
-
-
 def draw_repeats(axes: Axes, subjects: pd.Series, values: pd.Series) -> pd.DataFrame:
     """Draw each scan's deviation from its subject's mean, against that mean."""
     drawn = pd.DataFrame({"subject": subjects, "value": values}).dropna()

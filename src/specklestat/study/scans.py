@@ -108,17 +108,18 @@ class Job:
         record = ScanRecord(key, facts=facts, unknowns=unknowns(scan))
         record.acquisition = methods.data_text(known)
         bmode_steps = {name: step for name, step in steps.items() if step.READS_BMODE}
-        if known.kind == "bmode" and not known.dynamic_range and bmode_steps:
-            steps = bmode_steps
-        else:
+        only_bmode = known.kind == "bmode" and not known.dynamic_range and bool(bmode_steps)
+        steps = bmode_steps if only_bmode else steps
+        order = sorted(steps, key=lambda name: not steps[name].PLACES_REGIONS)
+        with styled(settings.figures):  # A worker has none of the command's context.
+            results = {name: steps[name].analyse(given) for name in order}
+        if not only_bmode:
             record.steps = methods.of_detection(known, given.frames.facts)
-            record.steps.append(_describe_region(given))
+            record.steps += [] if given.is_placed else [_describe_region(given)]
             preparation = {"cell": settings.cell_size, "exclude": settings.exclude}
             record.steps += methods.of_preparation(preparation)
-        with styled(settings.figures):  # A worker has none of the command's context.
-            results = {name: step.analyse(given) for name, step in steps.items()}
         record.folder = folder if given.folder.is_dir() else None
-        _enter_results(record, results)
+        _enter_results(record, {name: results[name] for name in steps})
         return record
 
 

@@ -263,7 +263,7 @@ class _Sections:
             if fits.empty:
                 return pd.DataFrame()
             pair = stratum.tabulate_ratings(measure.name)[stratum.operator_pairs[title]]
-            return figures.draw_bland_altman(axes, pair, fits.iloc[0])
+            return charts.draw_bland_altman(axes, pair, fits.iloc[0])
 
         self.report.heading("Agreement between operators")
         self.report.text(

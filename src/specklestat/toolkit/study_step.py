@@ -16,6 +16,7 @@ from specklestat.engine.folder import output_folder
 from specklestat.engine.frames import Frames
 from specklestat.engine.roi import Roi
 from specklestat.io.manifest import Entry
+from specklestat.io.masks import Regions
 from specklestat.report.document import Report
 from specklestat.report.recording import Recording
 
@@ -59,6 +60,7 @@ class StudyScan:
     preparation: Given  # The options of `Preparation`.
     region: Path | str | None  # The row's mask; or as text, a box or the name of a region.
     folder: Path  # For this scan's own reports. It exists only once a step writes there.
+    is_placed: bool = False  # A step has replaced its regions, and says in its methods how.
 
     @cached_property
     def frames(self) -> Frames:
@@ -69,6 +71,10 @@ class StudyScan:
     def roi(self) -> Roi:
         """The regions to measure."""
         return Roi.read(self.region, self.scan, **self.preparation)
+
+    def replace_regions(self, regions: Regions) -> None:
+        """Make the later steps measure these regions. See `StudyStep.PLACES_REGIONS`."""
+        self.roi, self.is_placed = Roi(regions), True
 
     @contextmanager
     def recording(
@@ -125,6 +131,7 @@ class StudyStep(Settings):
     FILE_COLUMNS: ClassVar[Sequence[str]] = ()  # Likewise, but their cells may name files.
     # It can use B-mode. If any active step can, then the other steps skip a B-mode scan.
     READS_BMODE: ClassVar[bool] = False
+    PLACES_REGIONS: ClassVar[bool] = False  # It may call `replace_regions`, so it runs first.
     requested: bool = False  # The user named it in `analyses=`.
 
     def is_active(self, entries: Sequence[Entry]) -> bool:

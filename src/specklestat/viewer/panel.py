@@ -85,7 +85,7 @@ class Panel(QWidget):
     @property
     def busy(self) -> bool:
         """Whether anything shown is still to be updated."""
-        return self.timer.isActive() or any(section.task.busy for section in self.sections)
+        return self.timer.isActive() or any(each.task.busy for each in self.findChildren(Section))
 
     def showEvent(self, event: QShowEvent) -> None:
         """Guard the window, which is known only once the panel is docked."""

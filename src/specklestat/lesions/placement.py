@@ -1,0 +1,129 @@
+"""Where the lesions of one row of a manifest lie: by a seed, a box, a detection or a mask."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from specklestat.core.arrays import Array
+from specklestat.core.errors import InputError
+from specklestat.core.settings import Given
+from specklestat.engine.frames import Frames
+from specklestat.engine.roi import list_named_regions
+from specklestat.io.masks import Regions, read_regions
+from specklestat.lesions.detection import LesionDetection
+from specklestat.scan.labels import mask_at
+from specklestat.toolkit.study_step import StudyScan
+
+PROMPT_COLUMNS = ("seed", "box", "outside")
+MASK, ORGAN = "mask", "organ"  # Values of the column placed_by, beside "seed" and "box".
+_LESION_NAME = re.compile(r"(lesion|tumou?r|mass|nodule|benign|malignant)(?![a-z])")
+_SMALLEST_PART = 25  # samples; a smaller part of a mask is a slip of the brush
+
+
+@dataclass
+class Placement:
+    """The outlines of one scan, and how they were obtained."""
+
+    placed_by: str
+    regions: Regions
+    settings: Given | None = None  # Those of the networks, as a result records them.
+    scores: dict[tuple[int, int], float] = field(default_factory=dict)  # By frame and label.
+    reasons: dict[int, str] = field(default_factory=dict)  # Why a frame could not be searched.
+    frames_without_organ: int | None = None
+
+    def select_lesions(self, labels: Array) -> Array:
+        """Return `labels` without the regions that have the name of something else."""
+        others = list(self.other_regions)
+        return np.where(np.isin(labels, others), 0, labels) if others else labels
+
+    @property
+    def other_regions(self) -> dict[int, str]:
+        """The named regions that are not lesions, such as a liver and a kidney."""
+        return {n: name for n, name in self.regions.names.items() if not _LESION_NAME.match(name)}
+
+
+def place_lesions(
+    scan: StudyScan, frames: Frames, organ: str | None, names: Sequence[str]
+) -> Placement | None:
+    """Outline a row's lesions, or return None if the row places none.
+
+    A seed or a box comes first. Next comes `organ`, for which a mask is the region to search.
+    """
+    prompts = {name: cell for name in PROMPT_COLUMNS if (cell := scan.entry.get(name))}
+    if prompts:
+        detection = LesionDetection.given(frames=frames, organ=organ, **prompts)
+        return _detect("seed" if "seed" in prompts else "box", frames, detection)
+    if organ is not None:
+        # The liver's parenchyma leaves masses out, so it cannot serve as the region to search.
+        search = None if scan.region in list_named_regions() else scan.roi.labels
+        return _detect(ORGAN, frames, LesionDetection(frames=frames, organ=organ, search=search))
+    if (regions := scan.roi.regions) is None:
+        return None
+    if not isinstance(scan.region, Path):  # A box, or a region that was found, holds tissue.
+        return Placement(MASK, Regions(regions.labels, {1: scan.roi.name or "box"}))
+    return Placement(MASK, _split_lesions(_name_labels(regions, names)))
+
+
+def read_truth(scan: StudyScan) -> Array | None:
+    """Return a row's reference lesions, each with a number of its own, or None if it has none."""
+    if (path := scan.entry.path("truth")) is None:
+        return None
+    truth = Placement(MASK, read_regions(path, scan.scan, allow_empty=True))
+    lesions = truth.select_lesions(truth.regions.labels)
+    # If no name is that of a lesion, then the user's own words for lesions are meant.
+    return _split_lesions(Regions(lesions if lesions.any() else truth.regions.labels)).labels
+
+
+def _detect(placed_by: str, frames: Frames, detection: LesionDetection) -> Placement:
+    labels = np.zeros(frames.shape, np.uint16)
+    placement = Placement(placed_by, Regions(labels), dict(detection.recorded))
+    without_organ = 0
+    for outcome in frames.outcomes(detection):
+        frame, fields = outcome.frame, outcome.found
+        if fields is None:
+            placement.reasons[frame.number] = outcome.reason
+            continue
+        mask_at(labels, frame.position)[:] = found = fields["labels"]
+        for label in np.unique(found[found > 0]).tolist():
+            placement.scores[frame.number, label] = float(fields["score"][found == label].max())
+        if detection.organ_mask:
+            without_organ += not fields[detection.organ_mask].any()
+    if detection.organ_mask and placed_by == ORGAN:
+        placement.frames_without_organ = without_organ
+    return placement
+
+
+def _name_labels(regions: Regions, names: Sequence[str]) -> Regions:
+    """Give the user's `names` to the labels 1, 2 and so on, unless the mask has its own."""
+    if regions.names or not names:
+        return regions
+    if (highest := int(regions.labels.max())) > len(names):
+        raise InputError(
+            f"The mask has the label {highest}, but `region_names=` has only {len(names)} names.",
+            "Give a name for each label, starting from 1.",
+        )
+    return Regions(regions.labels, dict(enumerate(names, 1)))
+
+
+def _split_lesions(regions: Regions) -> Regions:
+    """Number the connected parts of a mask that has only one label, from the largest down."""
+    inside = regions.labels > 0
+    if regions.names or len(np.unique(regions.labels[inside])) != 1:
+        return regions
+    parts, count = ndimage.label(inside, np.ones((3,) * inside.ndim))
+    # In a stack, parts that never share a frame are one lesion that moved or was not drawn between.
+    frames_of_parts = [box[0] for box in ndimage.find_objects(parts)]
+    is_sequence = inside.ndim == 3 and inside.any(axis=(1, 2)).sum() == sum(
+        each.stop - each.start for each in frames_of_parts
+    )
+    if count == 1 or is_sequence:
+        return regions
+    sizes = np.bincount(parts.ravel())[1:]
+    numbers = np.zeros(count + 1, np.uint16)
+    numbers[1 + np.argsort(-sizes, kind="stable")] = np.arange(1, count + 1)
+    numbers[1:][sizes < _SMALLEST_PART] = 1
+    return Regions(numbers[parts])

@@ -1,0 +1,129 @@
+"""Lesions as the rows of a study."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scenes
+from PIL import Image
+from scipy import ndimage
+
+import specklestat as sst
+from specklestat.lesions.agreement import match_lesions
+from specklestat.scan.geometry import Geometry
+
+ROWS, COLUMNS = np.indices((200, 240))
+
+
+def blob(row=90, column=110, radius=35, lobes=0.0):
+    points = (COLUMNS - column) + 1j * (ROWS - row)
+    return abs(points) < radius * (1 + lobes * np.cos(5 * np.angle(points)))
+
+
+def save(path, values):
+    Image.fromarray(np.clip(values, 0, 255).astype(np.uint8)).save(path)
+
+
+def save_case(name, mask, added=None, seed=0):
+    speckle = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=mask.shape), 1.2)
+    added = -70.0 * (mask > 0) if added is None else added
+    save(f"{name}.png", 120 + ndimage.gaussian_filter(added + 0.0, 1) + 50 * speckle)
+    save(f"{name}-mask.png", 255 * mask if mask.dtype == bool else mask)
+    return {"file": f"{name}.png", "roi": f"{name}-mask.png", "pitch (mm)": 0.1}
+
+
+def run_study(rows, output="out", **options):
+    pd.DataFrame(rows).to_csv("study.csv", index=False)
+    return sst.batch("study.csv", output, workers=1, **options)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_masks_on_bmode_reach_the_statistics(in_a_folder):
+    rows = [
+        save_case(n, blob(radius=30 + n, lobes=0.02 * n + 0.15 * (n % 2)), seed=n)
+        | {"subject": f"s{n}", "group": "malignant" if n % 2 else "benign"}
+        for n in range(6)
+    ]
+    results = run_study(rows)
+    assert set(results.region) == {"lesion"} and set(results.status) == {"ok"}
+    lesions, groups = pd.read_csv("out/lesions.csv"), pd.read_csv("out/groups.csv")
+    assert lesions.diameter_mm[0] == pytest.approx(6, abs=0.15)  # One pixel size serves both axes.
+    features = set(lesions.select_dtypes("number")) - {"pitch (mm)", "frame", "lesion", "reason"}
+    assert features - set(groups.measure) == {"sample", "line", "samples", "x_mm", "z_mm"}
+    assert groups.set_index("measure").auc["solidity"] == 1
+    report = (in_a_folder / "out/report.html").read_text()
+    assert report.count("data:image/jpeg") == 6 and "Biomarker Standardisation" in report
+    again = run_study(rows)
+    assert again.attrs["recalled"] == 6
+    pd.testing.assert_frame_equal(pd.read_csv("out/lesions.csv"), lesions)
+
+
+def test_each_bad_row_has_its_reason_and_the_study_goes_on():
+    good = save_case("good", blob())
+    save("small.png", 255 * blob()[:150, :100])
+    save("empty.png", np.zeros(ROWS.shape))
+    cells = [{}, {"roi": "small.png"}, {"roi": "empty.png"}, {"roi": ""}, {"seed": "900,10"}]
+    cells += [{"truth": "absent.png"}]
+    results = run_study([good | each for each in cells], None)
+    assert results.status.tolist() == ["ok", "error", "error", "no estimate", "error", "error"]
+    words = ["150 x 100", "empty", "no mask, seed or box", "200 x 240; got 900,10", "absent.png"]
+    for word, reason in zip(words, results.reason[1:], strict=True):
+        assert word in reason and "Unexpected" not in reason
+
+
+def test_the_parts_of_a_mask_are_lesions_and_a_missed_one_counts(in_a_folder):
+    large, small, faint = blob(60, 70), blob(140, 180, 20), blob(150, 60, 15)
+    save("truth.png", 255 * (blob(60, 74) | faint))
+    case = save_case("a", large | small) | {"truth": "truth.png", "group": "benign"}
+    results = run_study([case])
+    assert results.lesion.tolist() == ["1", "2"] and results.area_mm2.is_monotonic_decreasing
+    lesions = pd.read_csv("out/lesions.csv")
+    assert lesions.dice[0] == pytest.approx(scenes.dice(large, blob(60, 74)))
+    assert lesions.hausdorff_95_mm[0] == pytest.approx(0.4, abs=0.05)
+    assert lesions.false_positive[:2].tolist() == [False, True]
+    assert (lesions.dice[2], lesions.missed[2]) == (0, True) and pd.isna(lesions.lesion[2])
+    assert lesions.truth_diameter_mm[2] == pytest.approx(3, abs=0.15)
+    report = (in_a_folder / "out/report.html").read_text()
+    assert "left out of the statistics" in report
+    assert report.index("a.png: missed") < report.index("a.png: Dice 0.9")
+
+
+def test_seeds_and_boxes_are_outlined_and_scored(in_a_folder):
+    case = save_case("a", blob() | blob(160, 200, 15))
+    case["truth"] = case.pop("roi")
+    prompts = [{"seed": "90,110"}, {"box": "53,73,127,147"}, {"seed": "85,100;95,120"}]
+    run_study([case | each for each in prompts])
+    lesions = pd.read_csv("out/lesions.csv")
+    assert lesions.placed_by.tolist() == ["seed", "box", "seed"] and lesions.dice.min() > 0.85
+    assert (in_a_folder / "out/figures/lesion-size-agreement.csv").exists()
+    assert "doi:10.5281/zenodo.7272660" in (in_a_folder / "out/methods.txt").read_text()
+
+
+def test_a_liver_and_a_kidney_give_the_hepatorenal_index():
+    liver, kidney = blob(100, 60, 40), blob(100, 180, 40)
+    case = save_case("a", liver + 2 * kidney, 30 * blob(100, 60, 50) - 20 * blob(100, 180, 50))
+    results = run_study([case], None, region_names="liver,kidney").set_index("region")
+    assert results.hepatorenal_index["liver"] == pytest.approx(1.5, abs=0.03)
+    assert "solidity" not in results and set(results.status) == {"ok"}
+
+
+def test_a_mask_on_raw_echo_is_a_lesion_only_on_request():
+    mask = scenes.rounded_square(half=0.25)
+    np.save("echo.npy", scenes.speckle(np.where(mask, 0.6, 1)))
+    np.save("mask.npy", mask)
+    rows = [{"file": "echo.npy", "roi": "mask.npy", "kind": "envelope"}]
+    tissue, lesion = run_study(rows, None), run_study(rows, None, analyses="lesions")
+    assert tissue.region.item() == 1 and "core_m" not in tissue
+    assert lesion.region.item() == "lesion" and lesion.usable_fraction.item() > 0.9
+    assert (lesion.core_m.item(), lesion.around_m.item()) == pytest.approx((0.6, 1), abs=0.1)
+
+
+def test_one_outline_over_two_reference_lesions_is_paired_with_the_closer():
+    outline, truth = blob(radius=60), blob(90, 85, 30) + 2 * blob(90, 145, 15)
+    paired, unpaired = match_lesions(outline, truth, Geometry(ROWS.shape))
+    assert (paired["truth_lesion"], paired["missed"], paired["false_positive"]) == (1, False, True)
+    assert (unpaired["truth_lesion"], unpaired["missed"], unpaired["dice"]) == (2, False, 0)
