@@ -45,7 +45,7 @@ def in_a_folder(tmp_path, monkeypatch):
 def test_masks_on_bmode_reach_the_statistics(in_a_folder):
     rows = [
         save_case(n, blob(radius=30 + n, lobes=0.02 * n + 0.15 * (n % 2)), seed=n)
-        | {"subject": f"s{n}", "group": "malignant" if n % 2 else "benign"}
+        | {"subject": f"s{n}", "group": "malignant" if n % 2 else "benign", "shape": "oval"}
         for n in range(6)
     ]
     results = run_study(rows)

@@ -62,6 +62,8 @@ class Entry:
         for key in self.by_key:
             name, unit = _name_and_unit(key)
             if name in READ_OPTIONS and (value := self.get(key)) is not None:
+                if name == "shape" and not re.search(r"\d", value):
+                    continue  # A word such as "oval" describes a lesion, and not an array.
                 unit = unit if value[-1].isdigit() else ""
                 given[name] = _plain(value) + unit if name in QUANTITIES else value
         return given
