@@ -111,7 +111,7 @@ def test_three_frames_are_no_colours(tmp_path):
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_picture_is_read_as_viewers_show_it(tmp_path, orientation):
+def test_an_image_is_read_as_viewers_show_it(tmp_path, orientation):
     stored = Image.fromarray(CINE[0])
     stored.getexif()[274] = orientation
     shown = np.array(ImageOps.exif_transpose(stored))

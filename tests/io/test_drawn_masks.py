@@ -156,7 +156,7 @@ class TestPictures:
         Image.fromarray(colours[TWO]).save(tmp_path / "mask.png")
         check(tmp_path / "mask.png", np.array([0, 8, 1])[TWO])
 
-    def test_many_labels_but_no_picture(self, tmp_path):
+    def test_many_labels_but_no_image(self, tmp_path):
         tiles = 1 + np.arange(1400)[:, None] // 20 * 10 + np.arange(80) // 8
         Image.fromarray(tiles.astype("u2")).save(tmp_path / "mask.png")
         check(tmp_path / "mask.png", tiles)

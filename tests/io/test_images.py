@@ -53,7 +53,7 @@ def test_colour_flow_is_no_echo(tmp_path, name):
 
 @pytest.mark.parametrize("gain", [0.4, 1])
 @pytest.mark.parametrize("tint", [(1, 0.8, 0.5), (0.85, 0.9, 1), (1, 0.97, 0.93)])
-def test_a_tinted_picture_keeps_its_echo(tmp_path, tint, gain):
+def test_a_tinted_image_keeps_its_echo(tmp_path, tint, gain):
     colours = np.rint(gain * GREY[0, ..., None] * tint).astype("u1")
     (picture := Image.fromarray(colours)).save(tmp_path / "tinted.png")
     np.testing.assert_allclose(

@@ -13,7 +13,7 @@ SCAN = sst.as_scan(np.ones(SHAPE), kind="envelope", sample_spacing=0.1, pitch=0.
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "RGB", "RGBA", "P"])
-def test_a_black_and_white_picture_is_one_region(tmp_path, mode):
+def test_a_black_and_white_image_is_one_region(tmp_path, mode):
     Image.fromarray(INSIDE).convert(mode).save(tmp_path / "mask.png")
     np.testing.assert_array_equal(sst.read_mask(tmp_path / "mask.png", SCAN), INSIDE)
 
@@ -52,7 +52,7 @@ class TestVolumes:
             assert getattr(written, fact)() == pytest.approx(getattr(image, fact)())
         np.testing.assert_array_equal(sst.read_mask(tmp_path / name, scan), labels)
 
-    def test_a_mask_on_the_converted_picture_maps_back(self, tmp_path, name):
+    def test_a_mask_on_the_converted_image_maps_back(self, tmp_path, name):
         convex = sst.as_scan(SCAN, probe_radius=20, sector_angle=70)
         sst.write_volume(convex.copy(data=INSIDE), tmp_path / name)
         assert scenes.dice(sst.read_mask(tmp_path / name, convex), INSIDE) > 0.99

@@ -169,7 +169,7 @@ def test_a_clarius_box_has_its_place_its_gain_and_its_mask(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["capture.tar", "mask.npy"]
 
 
-def test_a_picture_is_analysed_only_approximately(run, tmp_path):
+def test_an_image_is_analysed_only_approximately(run, tmp_path):
     writers.dicom(tmp_path / "scan.dcm")
     refusal = run("map", tmp_path / "scan.dcm", "-o", tmp_path / "out", status=1)
     assert "Export RF" in refusal and "--dynamic-range" not in refusal
@@ -182,7 +182,7 @@ def test_a_picture_is_analysed_only_approximately(run, tmp_path):
         assert not re.search(b"Secret|20310405", path.read_bytes())
 
 
-def test_a_mask_drawn_on_the_exported_picture_comes_back(run, tmp_path):
+def test_a_mask_drawn_on_the_exported_image_comes_back(run, tmp_path):
     from PIL import Image
 
     writers.ultrasonix(tmp_path / "convex.rf")
@@ -235,7 +235,7 @@ def test_real_files_are_refused_for_the_right_reason(data, name):
 
 
 @pytest.mark.parametrize("row", [0, 30, -1])
-def test_a_spoilt_cell_of_a_text_matrix_costs_no_row(tmp_path, row):
+def test_a_corrupt_cell_of_a_text_matrix_costs_no_row(tmp_path, row):
     cells = scenes.speckle(shape=(60, 24)).astype(str)
     cells[row, 0] = "#DIV/0!"
     (tmp_path / "scan.csv").write_text("\n".join(map(",".join, cells)))
@@ -245,7 +245,7 @@ def test_a_spoilt_cell_of_a_text_matrix_costs_no_row(tmp_path, row):
 
 @pytest.mark.parametrize("count", [1, 3, 4, 5])
 @pytest.mark.parametrize("dtype", ["i2", "f4", "f8"])
-def test_a_short_tiff_stack_is_no_colour_picture(tmp_path, count, dtype):
+def test_a_short_tiff_stack_is_no_colour_image(tmp_path, count, dtype):
     import tifffile
 
     stack = np.array([scenes.counts(seed=seed) for seed in range(count)], dtype)

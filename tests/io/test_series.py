@@ -14,7 +14,7 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_pictures_are_stacked_in_the_order_of_their_numbers(folder):
+def test_images_are_stacked_in_the_order_of_their_numbers(folder):
     scan = sst.read(folder)
     assert (scan.shape, scan.kind) == ((12, 20, 30), "bmode")
     np.testing.assert_array_equal(scan[:, 0, 0], 10 * np.arange(12))
@@ -24,7 +24,7 @@ def test_pictures_are_stacked_in_the_order_of_their_numbers(folder):
     ("name", "size", "message"),
     [("frame 3 mask.png", (30, 20), "not one numbered series"), ("frame 12.png", (9, 9), "12.png")],
 )
-def test_a_stray_picture_is_named(folder, name, size, message):
+def test_a_stray_image_is_named(folder, name, size, message):
     Image.new("L", size).save(folder / name)
     with pytest.raises(sst.InputError, match=message):
         sst.read(folder)

@@ -6,7 +6,7 @@ import scenes
 
 import specklestat as sst
 from specklestat.io.manifest import read_manifest
-from specklestat.io.tables import text_of, write_table
+from specklestat.io.tables import read_text, write_table
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ from specklestat.io.tables import text_of, write_table
 )
 def test_short_tables_keep_their_letters(tmp_path, text, encoding):
     (tmp_path / "table.csv").write_bytes(text.encode(encoding))
-    assert text_of(tmp_path / "table.csv") == text
+    assert read_text(tmp_path / "table.csv") == text
 
 
 @pytest.mark.parametrize(

@@ -1,31 +1,35 @@
-"""Colour pictures as the grey B-mode that they show."""
+"""Converting colour images to grey B-mode."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.io.candidates import Candidate, Stored, Values, per_frame
+from specklestat.io.candidates import Candidate, Stored, Values, map_frames
 from specklestat.scan.model import DIMS
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as JPEG and DICOM use
-# Likewise: what Cb and Cr add to red, green and blue.
+# These are the weights of ITU-R BT.601, which JPEG and DICOM use.
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+# These are the contributions of Cb and Cr to red, green and blue in the same standard.
 _FROM_CHROMA = np.array([[0, 1.402], [-0.344, -0.714], [1.772, 0]], np.float32)
 _MID_TONES = 40, 200
-_NEUTRAL, _COLOURED = 6, 32  # levels between a pixel's strongest and weakest colour
+# These are differences between a pixel's strongest and weakest channel.
+_NEUTRAL, _COLOURED = 6, 32
 _NO_CHROMA = 128
 _16_BITS_OVER_8 = 65535 / 255
-_TINTED = 0.995  # the least correlation between the channels of a tinted picture
+_TINTED = 0.995  # The channels of a tinted image correlate at least this well.
 
 
-def echo_of(colours: Array, *, luminance_first: bool = False) -> Array:
-    """8-bit colour as grey. Doppler and marks hide the echo under them, so they become black.
+def convert_to_grey(colours: Array, *, luminance_first: bool = False) -> Array:
+    """Convert 8-bit colour to grey. Doppler flow and markers hide the echo, and become black.
 
-    In a picture that is tinted throughout, colour is the echo itself, and stays.
-    `luminance_first` is what the file says, which converters often leave wrong.
+    In an image that is tinted throughout, the colour is the echo itself, and is kept.
+    `luminance_first` tells whether the file claims to hold YCbCr, which is often wrong after a
+    conversion.
     """
     colours = colours[..., :3]
-    planes = np.moveaxis(colours, -1, 0).copy()  # extremes are far faster across whole planes
+    # Minima and maxima are much faster across whole channels.
+    planes = np.moveaxis(colours, -1, 0).copy()
     if _holds_luminance_and_chroma(colours, luminance_first):
         grey = planes[0] if planes.dtype == np.uint8 else np.rint(planes[0]).astype(np.uint8)
         planes = np.tensordot(_FROM_CHROMA, planes[1:] - np.float32(_NO_CHROMA), 1)
@@ -40,21 +44,21 @@ def echo_of(colours: Array, *, luminance_first: bool = False) -> Array:
 
 def _measure_tint(grey: Array, chroma: Array) -> float:
     """Return the median chroma of the mid-tones. Many scanners tint their grey slightly blue."""
-    textured = grey != np.roll(grey, 1, axis=1)  # a flat banner has no say
+    textured = grey != np.roll(grey, 1, axis=1)  # This leaves out flat banners.
     middle = textured & (grey >= _MID_TONES[0]) & (grey <= _MID_TONES[1])
     return float(np.median(chroma[middle])) if middle.any() else np.inf
 
 
-def _textured(colours: Array) -> Array:
-    """Some of the pixels that differ from their neighbour, as (channel, pixel)."""
+def _sample_textured_pixels(colours: Array) -> Array:
+    """Return a sample of the pixels that differ from their neighbour, as (channel, pixel)."""
     rows = np.moveaxis(colours[:: 1 + len(colours) // 24], -1, 0).astype(np.float32, order="C")
     differ = np.any(rows[..., 1:] != rows[..., :-1], axis=0)
     return np.array([plane[:, 1:][differ] for plane in rows])
 
 
 def _holds_luminance_and_chroma(colours: Array, labelled_so: bool) -> bool:
-    """Grey is three equal values in RGB, but one value and twice 128 in YCbCr."""
-    pixels = _textured(colours)
+    """Detect YCbCr. A grey pixel has three equal values in RGB, but two values of 128 in YCbCr."""
+    pixels = _sample_textured_pixels(colours)
     equal = np.count_nonzero(np.ptp(pixels, axis=0) <= _NEUTRAL)
     centred = np.count_nonzero(np.abs(pixels[1:] - _NO_CHROMA).max(axis=0) <= _NEUTRAL)
     if 3 * max(equal, centred) <= pixels.shape[1]:
@@ -63,11 +67,11 @@ def _holds_luminance_and_chroma(colours: Array, labelled_so: bool) -> bool:
 
 
 def are_channels(planes: Array) -> bool:
-    """Whether the last axis holds the colours of one picture, and not three or four frames."""
+    """Tell whether the last axis holds the colour channels of one image, and not several frames."""
     if planes.shape[-1] == 4 and len(np.unique(planes[::8, ::8, 3])) > 2:
-        return False  # it is no opacity
-    colours = in_8_bits(planes)[..., :3]
-    pixels = _textured(colours)
+        return False  # The fourth channel cannot be opacity.
+    colours = scale_to_8_bits(planes)[..., :3]
+    pixels = _sample_textured_pixels(colours)
     if not pixels.size:
         return False
     if np.mean(np.ptp(pixels, axis=0) <= 1) > 0.5 or _holds_luminance_and_chroma(colours, False):
@@ -75,8 +79,8 @@ def are_channels(planes: Array) -> bool:
     return bool(pixels.std(axis=1).all() and np.corrcoef(pixels).min() > _TINTED)
 
 
-def in_8_bits(colours: Array) -> Array:
-    """On the scale of 8 bits. Floating-point colour runs to 1 or to 255."""
+def scale_to_8_bits(colours: Array) -> Array:
+    """Scale colours to the range 0 to 255. Floating-point colours may run to 1 or to 255."""
     if colours.dtype == np.uint8:
         return colours
     if colours.dtype.kind == "f" and colours.max() <= 1:
@@ -84,17 +88,17 @@ def in_8_bits(colours: Array) -> Array:
     return colours / _16_BITS_OVER_8 if colours.max() > 255 else colours
 
 
-def in_grey(candidate: Candidate, axis: int) -> Candidate:
-    """A picture or a cine whose colours lie along this axis, as grey B-mode."""
+def convert_candidate_to_grey(candidate: Candidate, axis: int) -> Candidate:
+    """Convert an image or a cine loop with colour channels along this axis to grey B-mode."""
     values: Values = candidate.values
     kept = [at for at in range(len(values.shape)) if at != axis]
     if isinstance(values, Stored) and len(kept) == 3 and axis == 3:
-        values = per_frame(values, lambda frame: echo_of(in_8_bits(frame)))
+        values = map_frames(values, lambda frame: convert_to_grey(scale_to_8_bits(frame)))
     else:
-        colours = np.moveaxis(in_8_bits(values[...]), axis, -1)
-        if axis == 2 and len(kept) == 3:  # MATLAB keeps a cine's frames after its colours
+        colours = np.moveaxis(scale_to_8_bits(values[...]), axis, -1)
+        if axis == 2 and len(kept) == 3:  # MATLAB stores the frame axis after the colour axis.
             colours, kept = np.moveaxis(colours, 2, 0), [3, 0, 1]
-        grey = [echo_of(frame) for frame in colours.reshape(-1, *colours.shape[-3:])]
+        grey = [convert_to_grey(frame) for frame in colours.reshape(-1, *colours.shape[-3:])]
         values = np.reshape(grey, colours.shape[:-1])
     placement = candidate.placement
     return replace(

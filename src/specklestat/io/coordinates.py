@@ -1,4 +1,4 @@
-"""A scan's geometry from the positions of its samples, where a file lists them."""
+"""The geometry and timing of a scan, derived from the coordinates that its file lists."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,34 +8,34 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.scan.acquisition import Acquisition
 
-_UNEVEN = 0.02  # of a grid's extent: what rounding and a rough apex may leave
-_PARALLEL = 1e-3  # radians between the first line and the last
+_UNEVEN = 0.02  # Rounding may move a position by this fraction of the grid's extent.
+_PARALLEL = 1e-3  # Lines are parallel if the first and the last differ by fewer radians than this.
 
-_SAME = 1e-3  # headers round their numbers to about six digits
-_SAME_CORNER = 0.25  # of a sample
+_SAME = 1e-3  # Headers round their numbers to about six digits.
+_SAME_CORNER = 0.25  # This tolerance is a fraction of a sample.
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """An array's place in ITK's left-posterior-superior space, in mm."""
+    """An array's position and orientation in ITK's left-posterior-superior space, in mm."""
 
-    steps: Array  # a vector for each axis of the array, the slowest first
-    origin: Array  # the centre of the first sample
+    steps: Array  # It has one vector for each axis of the array, the slowest first.
+    origin: Array  # It is the centre of the first sample.
 
     @classmethod
     def of_header(cls, steps: Array, origin: Array) -> Self:
-        """From vectors of any length, the fastest axis first. NaN marks an axis outside space."""
+        """Build from a header's vectors, the fastest axis first. NaN marks a non-spatial axis."""
         rows = np.pad(np.vstack([steps[::-1], origin]).astype(float), [(0, 0), (0, 2)])[:, :3]
         return cls(rows[:-1], rows[-1])
 
     @classmethod
     def upright(cls, spacings: list[float]) -> Self:
-        """Three axes along those of space, from its origin."""
+        """Build an axis-aligned placement that starts at the origin."""
         return cls.of_header(np.diag(spacings[::-1]), np.zeros(3))
 
     @classmethod
     def parse(cls, place: tuple[float, ...]) -> Self | None:
-        """The inverse of `flat`."""
+        """Restore a placement from its `flat` form."""
         if len(place) != 12:
             return None
         rows = np.reshape(place, (4, 3))
@@ -43,7 +43,7 @@ class Placement:
 
     @property
     def flat(self) -> tuple[float, ...]:
-        """As `Acquisition.place` holds it."""
+        """The twelve numbers that `Acquisition.place` stores."""
         return tuple(np.r_[self.steps[::-1].ravel(), self.origin].tolist())
 
     @property
@@ -53,15 +53,16 @@ class Placement:
 
     @property
     def is_placeholder(self) -> bool:
-        """Whether this is what ITK or NIfTI writers put where they know nothing."""
+        """Whether this is the identity that ITK and NIfTI writers use for an unknown placement."""
         unit = np.eye(3)[::-1]
         return not self.origin.any() and any(
             np.allclose(self.steps * signs, unit) for signs in ((1, 1, 1), (-1, -1, 1))
         )
 
     def of_axes(self, axes: list[int | None]) -> Self | None:
-        """The place of three of the axes. A first that is None, or outside space, lies square to
-        the other two. There is none if the three span no volume.
+        """Return the placement of three of the axes, or None if they span no volume.
+
+        If the first axis is None or non-spatial, it is taken as perpendicular to the other two.
         """
         steps = np.array([np.full(3, np.nan) if at is None else self.steps[at] for at in axes])
         if not (np.isfinite(steps[0]).all() and steps[0].any()):
@@ -73,19 +74,19 @@ class Placement:
         return type(self)(steps, self.origin)
 
     def along(self, axis: int, first: float, stride: float) -> Self:
-        """The place of every `stride`-th sample of an axis, from `first` on."""
+        """Return the placement of every `stride`-th sample of an axis, from `first` on."""
         steps = self.steps.copy()
         steps[axis] *= stride
         moved = np.nan_to_num(first * self.steps[axis])
         return type(self)(steps, self.origin + moved)
 
     def indices_in(self, other: "Placement") -> tuple[Array, Array]:
-        """The matrix and the offset that turn our indices into another array's."""
+        """Return the matrix and offset that convert this array's indices into another array's."""
         inverse = np.linalg.inv(other.steps)
         return (self.steps @ inverse).T, (self.origin - other.origin) @ inverse
 
     def fills(self, shape: tuple[int, ...], other: "Placement", theirs: tuple[int, ...]) -> bool:
-        """Whether two arrays have the very same samples, however their axes are turned."""
+        """Tell whether two arrays cover the same voxels, however their axes are oriented."""
         matrix, offset = self.indices_in(other)
         ends = np.array([offset, offset + matrix @ (np.array(shape) - 1)])
         box = [np.zeros(3), np.array(theirs) - 1]
@@ -96,19 +97,19 @@ class Placement:
         )
 
 
-def linear_grid(depths: Array, across: Array) -> Acquisition:
-    """From the depth of each sample and the position of each line, in mm."""
+def describe_linear_grid(depths: Array, across: Array) -> Acquisition:
+    """Describe a linear scan from the depth of each sample and the position of each line, in mm."""
     return Acquisition(
         geometry="linear",
         start_depth=float(depths[0]),
-        sample_spacing=even_step(depths),
-        pitch=even_step(across),
+        sample_spacing=measure_even_step(depths),
+        pitch=measure_even_step(across),
     )
 
 
-def sector_grid(distances: Array, angles: Array, radius: float | None) -> Acquisition:
-    """From each sample's distance to the apex in mm, and each line's angle in radians."""
-    step, spacing = even_step(angles), even_step(distances)
+def describe_sector_grid(distances: Array, angles: Array, radius: float | None) -> Acquisition:
+    """Describe a sector from the distances to its apex in mm and the line angles in radians."""
+    step, spacing = measure_even_step(angles), measure_even_step(distances)
     if not step or radius is None:
         return Acquisition(geometry="convex", sample_spacing=spacing)
     return Acquisition(
@@ -121,8 +122,8 @@ def sector_grid(distances: Array, angles: Array, radius: float | None) -> Acquis
     )
 
 
-def any_grid(x: Array, z: Array, radius: float | None = None) -> Acquisition:
-    """From the position in mm of every sample, as (depth, line).
+def describe_grid(x: Array, z: Array, radius: float | None = None) -> Acquisition:
+    """Describe a scan from the position in mm of every sample, given as (depth, line).
 
     Without a `radius`, the face of a convex probe is taken to be at z = 0.
     """
@@ -131,20 +132,20 @@ def any_grid(x: Array, z: Array, radius: float | None = None) -> Acquisition:
     angles = np.unwrap(np.arctan2(x[-1] - x[0], z[-1] - z[0]))
     along = np.hypot(x[:, 0] - x[0, 0], z[:, 0] - z[0, 0])
     if np.ptp(angles) < _PARALLEL:
-        return linear_grid(z[0, 0] + along, x[0] * np.cos(angles) - z[0] * np.sin(angles))
-    # The first samples of a fan lie at one distance from its apex, each at its line's angle.
+        return describe_linear_grid(z[0, 0] + along, x[0] * np.cos(angles) - z[0] * np.sin(angles))
+    # The first samples of a sector are equally far from its apex, each at its line's angle.
     starts, directions = x[0] + 1j * z[0], np.sin(angles) + 1j * np.cos(angles)
     first = float(np.abs(starts[-1] - starts[0]) / np.abs(directions[-1] - directions[0]))
     apexes = starts - first * directions
     if np.abs(apexes - apexes.mean()).max() > _UNEVEN * along[-1]:
-        return sector_grid(along, angles, None)
+        return describe_sector_grid(along, angles, None)
     if radius is None:
         radius = max(0.0, round(-float(apexes.imag.mean()), 2))
-    return sector_grid(first + along, angles, radius)
+    return describe_sector_grid(first + along, angles, radius)
 
 
-def even_step(positions: Array) -> float | None:
-    """The distance between neighbours, or None if it varies."""
+def measure_even_step(positions: Array) -> float | None:
+    """Return the distance between neighbours, or None if it varies."""
     if len(positions) < 2:
         return None
     straight, step = np.linspace(positions[0], positions[-1], len(positions), retstep=True)
@@ -152,7 +153,7 @@ def even_step(positions: Array) -> float | None:
     return abs(float(step)) if is_even else None
 
 
-def frame_rate_from_times(times: Array) -> float | None:
+def measure_frame_rate(times: Array) -> float | None:
     """Return the mean frame rate, unless it would misplace a frame by half an interval."""
     if len(times) < 2:
         return None

@@ -1,4 +1,4 @@
-"""The table of formats: which reader a file gets, and which other files belong to it."""
+"""The table of formats, which chooses a file's reader and finds the files that belong with it."""
 
 import glob
 import importlib
@@ -15,7 +15,7 @@ from specklestat.io.formats import headerless, series
 
 
 class _Format(NamedTuple):
-    reader: str  # a function under io.formats
+    reader: str  # It names a function in io.formats.
     endings: tuple[str, ...]
     first_bytes: tuple[bytes, ...] = ()
 
@@ -42,36 +42,39 @@ _FORMATS = {
     "text": _Format("headerless.read", (".csv", ".tsv", ".txt")),
 }
 ENDINGS = tuple(ending for each in _FORMATS.values() for ending in each.endings)
-# Files that belong to a scan but cannot be read, and why.
+# These files belong to scans but cannot be read. Each entry has the cause and the fix.
 _REFUSALS = {
-    (".yml", ".yaml", ".tgc"): "it is a sidecar, without samples. Give the .raw or .tar beside it.",
-    (".xml", ".bmode"): "Vevo files are not read yet. Export the IQ or RF to .mat.",
-    (".rfd",): "Siemens .rfd is not read yet. Export the RF to .mat.",
+    (".yml", ".yaml", ".tgc"): (
+        "it is a sidecar, without samples.",
+        "Give the .raw or .tar beside it.",
+    ),
+    (".xml", ".bmode"): ("Vevo files are not read yet.", "Export the IQ or RF to .mat."),
+    (".rfd",): ("Siemens .rfd is not read yet.", "Export the RF to .mat."),
 }
 
 
-def candidates_in(
+def read_candidates(
     path: Path, shape: headerless.Shape | None = None, dtype: DTypeLike | None = None
 ) -> tuple[str, list[Candidate]]:
-    """The name of a file's format, and the arrays in it."""
+    """Return the name of a file's format, and the arrays in it."""
     if path.is_dir():
-        return "folder of pictures", series.read_folder(path, lambda file: candidates_in(file)[1])
+        return "folder of pictures", series.read_folder(path, lambda file: read_candidates(file)[1])
     if not path.is_file():
         raise InputError(f"there is no file at {path}.")
     with path.open("rb") as file:
         start = file.read(512)
     if not start:
-        raise InputError("it is empty. Copy or export it again.")
+        raise InputError("it is empty.", "Copy or export it again.")
     if shape is not None or dtype is not None:
         return "headerless", headerless.read_with_shape(path, shape, dtype)
-    name = "DICOM" if series.is_dicom(path) else _format_of(path.name.lower(), start)
+    name = "DICOM" if series.is_dicom(path) else _identify_format(path.name.lower(), start)
     module, function = _FORMATS[name].reader.split(".")
     reader = getattr(importlib.import_module(f"specklestat.io.formats.{module}"), function)
     return name, reader(path)
 
 
-def _format_of(file_name: str, start: bytes) -> str:
-    """By a file's first bytes, or else by its ending."""
+def _identify_format(file_name: str, start: bytes) -> str:
+    """Identify a format by the file's first bytes, or else by its ending."""
     for name, each in _FORMATS.items():
         if start.startswith(each.first_bytes):
             return name
@@ -80,21 +83,21 @@ def _format_of(file_name: str, start: bytes) -> str:
             return name
     for endings, why in _REFUSALS.items():
         if file_name.endswith(endings):
-            raise InputError(why)
+            raise InputError(*why)
     raise InputError(
-        f"its format is unknown. These are read: {' '.join(ENDINGS)}. For a file without a "
-        "header, give `shape=` and `dtype=`."
+        f"its format is unknown. The supported endings are {' '.join(ENDINGS)}.",
+        "For a file without a header, give `shape=` and `dtype=`.",
     )
 
 
 def files_of(path: Path) -> list[Path]:
-    """A scan's file, and the others that its contents depend on."""
-    from specklestat.io.formats.clarius import sidecars_of
+    """List a scan's file and the other files that its contents depend on."""
+    from specklestat.io.formats.clarius import list_sidecars
 
     if path.is_dir():
-        return series.pictures_in(path)
+        return series.list_images(path)
     if path.suffix.lower() in (".raw", ".lzo"):
-        return [path, *sidecars_of(path), *path.parent.glob(f"{glob.escape(path.stem)}*.mhd")]
+        return [path, *list_sidecars(path), *path.parent.glob(f"{glob.escape(path.stem)}*.mhd")]
     if path.suffix.lower() in (".mhd", ".nhdr"):
         named = re.findall(
             rb"(?im)^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", path.read_bytes()

@@ -1,4 +1,4 @@
-"""A manifest: one row for each scan, with its masks, its hints and the user's own columns."""
+"""Manifests, which have one row for each scan with its masks, read options and other columns."""
 
 import glob
 import os
@@ -29,59 +29,59 @@ _BLANK = ("", "na", "n/a", "nan", "none", "null", "-")
 
 @dataclass(frozen=True)
 class Entry:
-    """One row. Cells are kept as text, exactly as they were written."""
+    """One row of a manifest. Its cells are kept as text, exactly as they were written."""
 
     cells: dict[str, str]
     folder: Path
 
     @property
     def by_key(self) -> dict[str, str]:
-        """The cells under their headings as those are matched."""
+        """The cells by their normalised headings."""
         return {key_of(heading): cell for heading, cell in self.cells.items()}
 
     def get(self, key: str) -> str | None:
-        """The cell of one of our own columns, whatever its letter case, unless it is blank."""
+        """Return the cell under a normalised heading, or None if it is blank."""
         value = self.by_key.get(key, "").strip()
         return None if value.lower() in _BLANK else value
 
     def path(self, key: str) -> Path | None:
-        """A cell as a path, relative to the manifest. Windows' backslashes are understood."""
+        """Return a cell as a path relative to the manifest. Windows' backslashes are understood."""
         value = self.get(key)
         return None if value is None else self.folder / expanded(value.replace("\\", "/"))
 
     def required_path(self, key: str) -> Path:
-        """A path that must be there."""
+        """Return a cell as a path, and refuse a blank one."""
         if (path := self.path(key)) is None:
             raise InputError(f"A row of the manifest has nothing under {key}.")
         return path
 
     @property
     def hints(self) -> dict[str, Any]:
-        """What the row says about its scan, as `read` takes it."""
+        """The row's options for `read`."""
         given = {}
         for key in self.by_key:
-            name, unit = _name_and_unit(key)
+            name, unit = _split_unit(key)
             if name in READ_OPTIONS and (value := self.get(key)) is not None:
                 if name == "shape" and not re.search(r"\d", value):
                     continue  # A word such as "oval" describes a lesion, and not an array.
                 unit = unit if value[-1].isdigit() else ""
-                given[name] = _plain(value) + unit if name in QUANTITIES else value
+                given[name] = _normalise_number(value) + unit if name in QUANTITIES else value
         return given
 
     def others(self, *used: str) -> list[str]:
-        """The columns that are neither hints nor among these."""
+        """List the columns that are neither options for `read` nor among these."""
         known = {*used, *READ_OPTIONS}
-        return [name for name in self.cells if _name_and_unit(key_of(name))[0] not in known]
+        return [name for name in self.cells if _split_unit(key_of(name))[0] not in known]
 
 
-def _name_and_unit(key: str) -> tuple[str, str]:
-    """A quantity's heading may carry its unit, as in "fs (MHz)" or "pitch_mm"."""
+def _split_unit(key: str) -> tuple[str, str]:
+    """Split a heading such as "fs (MHz)" or "pitch_mm" into a quantity and its unit."""
     written = _WITH_UNIT.fullmatch(key)
     return (written[1], written[2] or written[3]) if written else (key, "")
 
 
-def _plain(value: str) -> str:
-    """Without a decimal comma or thousands separators. 1,540 may be either, and is questioned."""
+def _normalise_number(value: str) -> str:
+    """Normalise a number. An ambiguous one, such as 1,540, is left for the quantity's own check."""
     try:
         return with_plain_numbers(value)
     except InputError:
@@ -97,13 +97,13 @@ def read_manifest(
     """
     columns = columns or {}
     if isinstance(source, str | os.PathLike):
-        entries = _from_path(expanded(source), columns)
+        entries = _read_path(expanded(source), columns)
     elif isinstance(source, Sequence):
         entries = [Entry({"file": str(path)}, Path.cwd()) for path in source]
     else:
-        entries = _from_data_frame(source, columns)
+        entries = _read_data_frame(source, columns)
     if not entries:
-        raise InputError(f"{source} lists no scans. Give a manifest, a folder or a pattern.")
+        raise InputError(f"{source} lists no scans.", "Give a manifest, a folder or a pattern.")
     return entries
 
 
@@ -117,18 +117,18 @@ def _rename(header: list[str], columns: Mapping[str, str]) -> list[str]:
     return [renamed.get(key_of(name), name) for name in header]
 
 
-def _from_data_frame(table: "pd.DataFrame", columns: Mapping[str, str]) -> list[Entry]:
+def _read_data_frame(table: "pd.DataFrame", columns: Mapping[str, str]) -> list[Entry]:
     table = table.set_axis(_rename(list(map(str, table.columns)), columns), axis=1)
     if "file" not in keys(table.columns):
         raise InputError(
             "The manifest has no column file.", "Give its column of scans that name.", _NAME_COLUMN
         )
-    # pandas holds whole numbers with gaps among them as floats, which would read 5.0.
+    # pandas stores whole numbers as floats if some are missing, which would turn 5 into "5.0".
     rows = table.convert_dtypes().astype(object).where(table.notna(), "").to_dict("records")
     return [Entry({str(k): str(v) for k, v in row.items()}, Path.cwd()) for row in rows]
 
 
-def _from_path(path: Path, columns: Mapping[str, str]) -> list[Entry]:
+def _read_path(path: Path, columns: Mapping[str, str]) -> list[Entry]:
     if path.is_file() and path.suffix.lower() in TABLE_ENDINGS:
         with reading_errors(path):
             heading = {key_of(ours): theirs for ours, theirs in columns.items()}.get("file", "file")
@@ -136,22 +136,22 @@ def _from_path(path: Path, columns: Mapping[str, str]) -> list[Entry]:
             if table is None:
                 raise InputError(
                     f"no row of it names the column {heading}.",
-                    "Add that as its header.",
+                    "Add a header with that column.",
                     _NAME_COLUMN,
                 )
             folder, header = path.absolute().parent, _rename(table.header, columns)
             entries = [Entry(dict(zip(header, row, strict=True)), folder) for row in table.rows]
             if entries and _holds_units(entries[0]):
                 raise InputError(
-                    'its second row holds units. Put them in the headings: "fs (MHz)".'
+                    "its second row holds units.", 'Put them in the headings, as in "fs (MHz)".'
                 )
         return entries
     if path.is_dir():
         endings = tuple(ending for ending in ENDINGS if ending not in TABLE_ENDINGS)
         files = [each for each in path.iterdir() if each.is_file() and _is_scan(each, endings)]
-        return [Entry({"file": each.name}, path.absolute()) for each in _scans_among(files)]
+        return [Entry({"file": each.name}, path.absolute()) for each in _select_scans(files)]
     matches = [str(path)] if path.is_file() else glob.glob(os.fspath(path), recursive=True)  # noqa: PTH207
-    return [Entry({"file": str(each)}, Path.cwd()) for each in _scans_among(map(Path, matches))]
+    return [Entry({"file": str(each)}, Path.cwd()) for each in _select_scans(map(Path, matches))]
 
 
 def _is_scan(path: Path, endings: tuple[str, ...]) -> bool:
@@ -164,8 +164,8 @@ def _holds_units(entry: Entry) -> bool:
     return entry.get("file") is None and any(not re.search(r"\d", value) for value in quantities)
 
 
-def _scans_among(paths: Iterable[Path]) -> list[Path]:
-    """Without hidden files, and without the data that a header among them stands for."""
+def _select_scans(paths: Iterable[Path]) -> list[Path]:
+    """Leave out hidden files, and the .raw data files of any headers in the list."""
     files = sorted(path for path in paths if path.is_file() and not path.name.startswith("."))
 
     def stem(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""From a path to a scan."""
+"""Reading a scan from a file, and selecting its frames."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -14,16 +14,16 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.core.paths import expanded
 from specklestat.core.settings import Option
-from specklestat.io.axis_order import Axes, Layout, layout_of
+from specklestat.io.axis_order import Axes, Layout, find_layout
 from specklestat.io.candidates import (
     EAGER_BYTES,
     Candidate,
     Stored,
     Values,
-    byte_count,
+    count_bytes,
     require_room,
 )
-from specklestat.io.dispatch import candidates_in
+from specklestat.io.dispatch import read_candidates
 from specklestat.io.formats.headerless import Shape
 from specklestat.io.read_errors import reading_errors
 from specklestat.io.scan_selection import choose_scan
@@ -35,8 +35,8 @@ from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count
 from specklestat.scan.stacks import lazy_stack
 from specklestat.scan.units import QUANTITIES
 
-_MOST_CLASSES = 16  # a longer stack is no set of probability maps
-_CHECKED = ("geometry", *QUANTITIES)  # facts that need a source, and may be placeholders
+_MOST_CLASSES = 16  # A longer stack cannot be a set of probability maps.
+_CHECKED = ("geometry", *QUANTITIES)  # These settings need a source, and may be placeholders.
 READ_OPTIONS = {
     "variable": Option("The array to read, if the file holds several.", "NAME"),
     "kind": Option("rf, iq, envelope or bmode.", "KIND"),
@@ -53,21 +53,25 @@ FrameChoice: TypeAlias = int | slice | str | Sequence[int]
 
 @dataclass(frozen=True)
 class WholeScan:
-    """Every frame of a file."""
+    """A scan with every frame of its file."""
 
     scan: xr.DataArray
-    sweep: range | None  # the frames in which the probe moved, if it rested in others
+    sweep: range | None  # The probe moved in these frames, and rested in the others.
 
     def picked(self, frames: FrameChoice | None, option: str = "frames") -> xr.DataArray:
-        """These frames, which the user gave as `option`. By default the sweep, or else all."""
+        """Select the frames that the user gave as `option`.
+
+        The default is the sweep, or else all.
+        """
         frames = self.sweep if frames is None else frames
         if frames is None:
             return self.scan
-        index = _index(frames, frame_count(self.scan), option)
+        index = _index_frames(frames, frame_count(self.scan), option)
         chosen = self.scan.isel({FRAME: index}, missing_dims="ignore")
         has_rests = self.sweep and not np.isin(chosen[FRAME], self.sweep).all()
         if has_rests and Acquisition.of(chosen).origin("frame_spacing") != Origin.GIVEN:
-            chosen = amended(chosen, frame_spacing=None)  # the file's holds only for the sweep
+            # The file's spacing holds only for the sweep.
+            chosen = amended(chosen, frame_spacing=None)
         return amended(chosen, frames_in_file=frame_count(self.scan))
 
 
@@ -126,21 +130,21 @@ def read_whole(
     dtype: DTypeLike | None = None,
     **facts: Fact,
 ) -> WholeScan:
-    """As `read`, before any frames are picked."""
+    """Read a scan as `read` does, but keep all its frames."""
     path = expanded(path)
     with reading_errors(path):
-        format_name, found = candidates_in(path, shape, dtype)
+        format_name, found = read_candidates(path, shape, dtype)
         kind = str(facts["kind"]).lower() if facts.get("kind") else None
         candidate = choose_scan(found, variable, axes, kind)
-        scan, known = _scan(path, candidate, layout_of(candidate, axes, kind), facts)
+        scan, known = _build_scan(path, candidate, find_layout(candidate, axes, kind), facts)
     known = replace(known, file=path.name, format=format_name, variable=candidate.name)
     return WholeScan(known.written_to(scan), candidate.sweep)
 
 
-def _scan(
+def _build_scan(
     path: Path, candidate: Candidate, layout: Layout, given: Mapping[str, Fact]
 ) -> tuple[xr.DataArray, Acquisition]:
-    scan = model.numbered(_values(path, candidate.values, layout))
+    scan = model.numbered(_read_values(path, candidate.values, layout))
     if candidate.gain is not None:
         scan.coords["gain_db"] = scan.dims[:-1], candidate.gain.reshape(scan.shape[:-1])
     for name, values in candidate.timing.items():
@@ -150,10 +154,10 @@ def _scan(
     unchecked: dict[str, Any] = dict.fromkeys(_CHECKED) | model.counts_of(scan)
     known = replace(candidate.stated, **unchecked, place=layout.place_of(candidate))
     known = known.with_facts({"axes": layout.named}, layout.source)
-    known = known.with_facts({"kind": candidate.kind, **_stated(candidate, layout)}, STATED)
-    known = _overridden(known, given)
+    known = known.with_facts({"kind": candidate.kind, **_collect_stated(candidate, layout)}, STATED)
+    known = _apply_overrides(known, given)
     if known.kind is None and _are_probabilities(scan):
-        raise InputError("its planes add up to 1, so they are probability maps and not a scan.")
+        raise InputError("its frames add up to 1, so they are probability maps and not a scan.")
     scan, known = model.settled(scan, known)
     if known.origin("geometry") == Origin.ASSUMED and _may_be_ivus(scan, known):
         source = Source(
@@ -175,25 +179,25 @@ def _may_be_ivus(scan: xr.DataArray, known: Acquisition) -> bool:
     return looks_like_ivus(model.filled_frames(scan, 1)[0], is_rf=known.kind == "rf")
 
 
-def _values(path: Path, values: Values, layout: Layout) -> Array | xr.Variable:
-    count, size = layout.frame_count(values), byte_count(values.shape, values.dtype)
+def _read_values(path: Path, values: Values, layout: Layout) -> Array | xr.Variable:
+    count, size = layout.frame_count(values), count_bytes(values.shape, values.dtype)
     if isinstance(values, Stored) and count > 1 and size > EAGER_BYTES:
 
         def frame(position: int) -> Array:
             with reading_errors(path):
-                return _native(layout.frame(values, position))
+                return _convert_byte_order(layout.frame(values, position))
 
         return lazy_stack(frame, count)
     require_room(size)
-    return _native(layout.whole(values))
+    return _convert_byte_order(layout.whole(values))
 
 
-def _native(values: Array) -> Array:
+def _convert_byte_order(values: Array) -> Array:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
-def _overridden(stated: Acquisition, given: Mapping[str, Fact]) -> Acquisition:
-    """With the user's facts. One that contradicts the file's remembers what the file said."""
+def _apply_overrides(stated: Acquisition, given: Mapping[str, Fact]) -> Acquisition:
+    """Apply the user's settings. One that contradicts the file records what the file said."""
     known = stated.with_facts(given, GIVEN)
     sources = dict(known.sources)
     for name in given.keys() & QUANTITIES.keys():
@@ -203,12 +207,12 @@ def _overridden(stated: Acquisition, given: Mapping[str, Fact]) -> Acquisition:
     return replace(known, sources=sources)
 
 
-def _stated(candidate: Candidate, layout: Layout) -> dict[str, Fact]:
-    """The file's facts, without zeros and other placeholders."""
+def _collect_stated(candidate: Candidate, layout: Layout) -> dict[str, Fact]:
+    """Return the settings that the file states, without zeros and other placeholders."""
     facts = {name: getattr(candidate.stated, name) for name in _CHECKED}
     steps = dict(zip(layout.axes, candidate.spacings or (), strict=False))
     for dim, fact in ((DEPTH, "sample_spacing"), (LINE, "pitch"), (FRAME, "frame_spacing")):
-        if steps.get(dim, 1) != 1:  # writers put 1 where they know nothing
+        if steps.get(dim, 1) != 1:  # A spacing of 1 is a placeholder.
             facts[fact] = steps.get(dim)
     return {
         name: value
@@ -217,20 +221,20 @@ def _stated(candidate: Candidate, layout: Layout) -> dict[str, Fact]:
     }
 
 
-def _index(frames: FrameChoice, count: int, option: str) -> int | slice | Sequence[int]:
+def _index_frames(frames: FrameChoice, count: int, option: str) -> int | slice | Sequence[int]:
     try:
-        index = _parsed(frames) if isinstance(frames, str) else frames
+        index = _parse_frames(frames) if isinstance(frames, str) else frames
         if np.size(np.arange(count)[index]):
             return index
     except (ValueError, TypeError, IndexError):
         pass
     raise InputError(
-        f"`{option}={frames}` picks none of the frames 0 to {count - 1}. Write one number, or a "
-        f"range such as 0:{count}."
+        f"`{option}={frames}` picks none of the frames 0 to {count - 1}.",
+        f"Write one number, or a range such as 0:{count}.",
     )
 
 
-def _parsed(text: str) -> int | slice:
+def _parse_frames(text: str) -> int | slice:
     if ":" not in text:
-        return int(text.removesuffix(".0"))  # as pandas writes a column with gaps
+        return int(text.removesuffix(".0"))  # pandas writes 5.0 in a column with blanks.
     return slice(*(int(bound) if bound.strip() else None for bound in text.split(":")))

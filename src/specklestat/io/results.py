@@ -26,13 +26,16 @@ from specklestat.scan.model import DEPTH, FRAME, LINE
 
 # Format 1 lacks the CF attributes, the coordinates in mm and `reason`. Format 2 lacks `analysis`.
 FORMAT_VERSION = 3
-_HDF5_OVERHEAD = 2**19  # bytes for headers and indices; our results have under 100 kB of them
-_TEXT_BYTES = 1024  # for each text, such as a frame's reason
+# This many bytes are reserved for headers and indices, which take under 100 kB in our results.
+_HDF5_OVERHEAD = 2**19
+_TEXT_BYTES = 1024  # This much is reserved for each string, such as a frame's reason.
 _ZEROS = bytes(2**20)
-_NAME_ENDING = 32  # characters of a name that its scratch file keeps, since writers go by endings
+# A scratch file keeps this many final characters of the name, as writers choose a format by them.
+_NAME_ENDING = 32
 
-_LARGEST_VARIABLE = 2**31  # bytes; MATLAB reads no more from a file of version 5
-_LONGEST_NAME = 63  # MATLAB's namelengthmax
+# MATLAB reads no more bytes than this into one variable from a file of version 5.
+_LARGEST_VARIABLE = 2**31
+_LONGEST_NAME = 63  # This is MATLAB's namelengthmax.
 
 
 def save(result: xr.Dataset | xr.DataArray, path: PathLike, *, overwrite: bool = False) -> None:
@@ -88,8 +91,11 @@ def load(path: PathLike) -> xr.Dataset:
     """
     path = expanded(path)
     with reading_errors(path):
-        if _is_matlab(path) and not h5py.is_hdf5(path):  # 0.1.0 wrote netCDF under any name
-            raise InputError("it is for MATLAB. Open it with scipy.io.loadmat, or save as .nc.")
+        # Release 0.1.0 wrote netCDF under any name.
+        if _is_matlab(path) and not h5py.is_hdf5(path):
+            raise InputError(
+                "it is a MATLAB file.", "Open it with scipy.io.loadmat.", "Save the result as .nc."
+            )
         with h5py.File(path) as file:
             require_room(sum(getattr(each, "nbytes", 0) for each in file.values()))
         result = xr.load_dataset(path, engine="h5netcdf")
@@ -107,10 +113,10 @@ def require_version(found: object, newest: int, what: str) -> None:
 
 @contextmanager
 def whole_file(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` once it is fully written."""
+    """Yield a scratch path, which replaces `path` once it is fully written."""
     path = expanded(path)
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or give `overwrite=True`.")
+        raise InputError(f"{path} exists.", "Choose another name.", "Give `overwrite=True`.")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name[-_NAME_ENDING:]}")
     try:
@@ -127,7 +133,7 @@ def write_result(result: xr.Dataset, path: Path, **options: object) -> None:
     stamped = result.assign_attrs(format_version=FORMAT_VERSION)
     described: list[xr.Dataset | xr.Variable] = [stamped, *stamped.variables.values()]
     for each in described:
-        each.attrs = {name: _storable(value) for name, value in each.attrs.items()}
+        each.attrs = {name: _make_storable(value) for name, value in each.attrs.items()}
     empty = io.BytesIO()
     h5netcdf.File(empty, "w").close()
     path.write_bytes(empty.getvalue())
@@ -138,8 +144,8 @@ def write_result(result: xr.Dataset, path: Path, **options: object) -> None:
 def reserve_room(path: Path, arrays: Iterable[Array | xr.Variable]) -> None:
     """Pad a netCDF file with room for arrays that are about to be added.
 
-    HDF5 crashes the process when a write fails, so a full disk must be met here first. It then
-    writes over the padding, and cuts off the rest.
+    HDF5 crashes the process when a write fails, so a full disk must be detected here first. HDF5
+    then writes over the padding, and truncates the rest.
     """
     size = _HDF5_OVERHEAD + sum(
         each.size * (_TEXT_BYTES if each.dtype.kind in "OU" else each.dtype.itemsize)
@@ -150,19 +156,20 @@ def reserve_room(path: Path, arrays: Iterable[Array | xr.Variable]) -> None:
             file.write(_ZEROS[: size - start])
 
 
-def _storable(value: object) -> object:
-    """A file's name may hold bytes that are not UTF-8, which netCDF refuses."""
+def _make_storable(value: object) -> object:
+    """Replace the bytes of a file name that are not UTF-8, which netCDF refuses."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def write_matlab(result: xr.Dataset, path: Path) -> None:
-    """Each variable and coordinate by its name, laid out (depth, line, frame), and `attributes`."""
+    """Write the variables and coordinates as (depth, line, frame), and a struct of attributes."""
     if large := [name for name, each in result.items() if each.nbytes >= _LARGEST_VARIABLE]:
         raise InputError(
-            f"A .mat file holds 2 GB in one variable, and {large[0]} is larger. Save fewer "
-            "frames, or save as .nc, which MATLAB reads with ncread."
+            f"A .mat file holds 2 GB in one variable, and {large[0]} is larger.",
+            "Save fewer frames.",
+            "Save it as .nc, which MATLAB reads with ncread.",
         )
-    arrays = {name: _as_matlab_has_it(each) for name, each in result.variables.items()}
+    arrays = {name: _convert_for_matlab(each) for name, each in result.variables.items()}
     if {DEPTH, LINE} <= set(result.dims) and (geometry := Geometry.of(result)).calibrated:
         arrays["grid_x_mm"], arrays["grid_z_mm"] = geometry.positions(*np.indices(geometry.shape))
     units = {name: each.attrs["units"] for name, each in result.items() if "units" in each.attrs}
@@ -170,13 +177,15 @@ def write_matlab(result: xr.Dataset, path: Path) -> None:
         name: np.asarray(value, float) if np.asarray(value).dtype.kind in "iu" else value
         for name, value in result.attrs.items()
     }
-    described = {"attributes": _renamed(attributes), "units": _renamed(units)}
+    described = {"attributes": _rename_for_matlab(attributes), "units": _rename_for_matlab(units)}
     with path.open("wb") as file:
-        savemat(file, _renamed(described, arrays), long_field_names=True, oned_as="column")
+        savemat(
+            file, _rename_for_matlab(described, arrays), long_field_names=True, oned_as="column"
+        )
 
 
-def _as_matlab_has_it(variable: xr.Variable) -> Array:
-    """Frames come last, and texts are a cell array, whose entries are not padded."""
+def _convert_for_matlab(variable: xr.Variable) -> Array:
+    """Put the frame axis last, and turn strings into a cell array so that they are not padded."""
     values = variable.transpose(DEPTH, LINE, ..., FRAME, missing_dims="ignore").values
     # MATLAB rounds all arithmetic on integers, so indices and counts are doubles there.
     if values.dtype.kind in "iu" and not {DEPTH, LINE} <= set(variable.dims):
@@ -184,13 +193,13 @@ def _as_matlab_has_it(variable: xr.Variable) -> Array:
     return values.astype(object) if values.dtype.kind == "U" else values
 
 
-def _renamed(*tables: Mapping[Any, object]) -> dict[str, object]:
-    """Their entries, under distinct names that MATLAB allows."""
+def _rename_for_matlab(*tables: Mapping[Any, object]) -> dict[str, object]:
+    """Merge the tables under distinct names that MATLAB allows."""
     entries: dict[str, object] = {}
     for name, value in (entry for table in tables for entry in table.items()):
         allowed = re.sub(r"\W", "_", str(name), flags=re.ASCII)
         allowed = (allowed if allowed[:1].isalpha() else f"x{allowed}")[:_LONGEST_NAME]
         if allowed in entries:
-            raise InputError(f"MATLAB would call two things {allowed}. Rename {name!r}.")
+            raise InputError(f"MATLAB would call two things {allowed}.", f"Rename {name!r}.")
         entries[allowed] = value
     return entries

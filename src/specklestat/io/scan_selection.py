@@ -1,4 +1,4 @@
-"""Which of a file's arrays is the scan."""
+"""Selecting the array that is the scan, among those that a file holds."""
 
 from dataclasses import replace
 
@@ -6,22 +6,22 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.io.axis_order import Axes, layout_of
+from specklestat.io.axis_order import Axes, find_layout
 from specklestat.io.candidates import (
     MAX_FRAMES,
     SMALLEST_SIDE,
     Candidate,
     Values,
-    complex_of,
-    taken,
+    join_complex,
+    take_index,
 )
-from specklestat.io.colours import are_channels, in_grey
+from specklestat.io.colours import are_channels, convert_candidate_to_grey
 from specklestat.scan.guess import guess_kind, is_baseband
 
 _MOST_LISTED = 12
 
 
-def matching_candidates(found: list[Candidate], variable: str) -> list[Candidate]:
+def match_candidates(found: list[Candidate], variable: str) -> list[Candidate]:
     """Return the array of this name, or else those whose names end with it."""
     wanted = variable.strip("/")
     return [c for c in found if c.name == wanted] or [
@@ -29,16 +29,19 @@ def matching_candidates(found: list[Candidate], variable: str) -> list[Candidate
     ]
 
 
-def named_candidate(found: list[Candidate], variable: str) -> Candidate:
+def find_candidate(found: list[Candidate], variable: str) -> Candidate:
     """Return the array of this name. The last part of a name is enough if it is unique."""
-    matches = matching_candidates(found, variable)
+    matches = match_candidates(found, variable)
     if len(matches) != 1:
-        raise InputError(f"`variable={variable}` names no one array. It holds {listing(found)}.")
+        raise InputError(
+            f"`variable={variable}` does not name exactly one array. "
+            f"It holds {format_candidates(found)}."
+        )
     return matches[0]
 
 
-def listing(found: list[Candidate]) -> str:
-    """Arrays by name, shape and type."""
+def format_candidates(found: list[Candidate]) -> str:
+    """List arrays by name, shape and type, for a message."""
     rows = [f"{c.name} ({shape_text(c.values.shape)} {c.values.dtype})" for c in found]
     if len(rows) > _MOST_LISTED:
         rows[_MOST_LISTED:] = [f"and {len(rows) - _MOST_LISTED} more"]
@@ -48,25 +51,30 @@ def listing(found: list[Candidate]) -> str:
 def choose_scan(
     found: list[Candidate], variable: str | None, axes: Axes | None, kind: str | None
 ) -> Candidate:
-    """The named array, or the only one that can be the scan."""
+    """Return the named array, or the only one that can be the scan."""
     if variable is not None:
-        images = [named_candidate(found, variable)]
+        images = [find_candidate(found, variable)]
     else:
         images = [c for c in found if not c.hidden and (c.refusal or _is_image(c.values))]
     if not images:
-        raise InputError(f"it holds {listing(found)}, so no scan. Save one as samples x lines.")
+        raise InputError(
+            f"it holds {format_candidates(found)}, so no scan.", "Save one as samples x lines."
+        )
     images = [_limit_frames(each) for each in images]
     if not axes:
-        images = [c if c.refusal or c.axes else _paired(_grey(c, kind), kind) for c in images]
+        images = [
+            c if c.refusal or c.axes else _join_iq(_merge_channels(c, kind), kind) for c in images
+        ]
     if len(images) > 1:
-        images = _likeliest(images, axes)
+        images = _keep_likeliest(images, axes)
     if len(images) > 1:
         raise InputError(
-            f"it holds several arrays that could be the scan: {listing(images)}. Choose one with "
-            "`variable=`."
+            f"it holds several arrays that could be the scan: {format_candidates(images)}.",
+            "Choose one with `variable=`.",
         )
     if images[0].refusal:
-        raise InputError(f"it {images[0].refusal}")
+        cause, *fixes = images[0].refusal
+        raise InputError(f"it {cause}", *fixes)
     return images[0]
 
 
@@ -77,18 +85,19 @@ def _limit_frames(candidate: Candidate) -> Candidate:
         return candidate
     refusal = (
         f"declares an array of {shape_text(candidate.values.shape)}, but the limit is "
-        f"{MAX_FRAMES:,} frames. Save it in parts."
+        f"{MAX_FRAMES:,} frames.",
+        "Save it in parts.",
     )
     return replace(candidate, refusal=candidate.refusal or refusal)
 
 
-def _likeliest(images: list[Candidate], axes: Axes | None) -> list[Candidate]:
+def _keep_likeliest(images: list[Candidate], axes: Axes | None) -> list[Candidate]:
     usable = [c for c in images if not c.refusal]
     if speckled := [c for c in usable if _holds_speckle(c, axes)]:
         return [c for c in speckled if c.preferred] or speckled
-    if pictures := [c for c in usable if c.kind]:
-        return pictures
-    # Beside channel data, a small table that is no speckle must not pass for the scan.
+    if bmodes := [c for c in usable if c.kind]:
+        return bmodes
+    # Beside channel data, a small table without speckle must not be mistaken for the scan.
     return [c for c in images if c.refusal][:1] or images
 
 
@@ -100,49 +109,49 @@ def _holds_speckle(candidate: Candidate, axes: Axes | None) -> bool:
     if candidate.kind or candidate.preferred:
         return candidate.kind != "bmode"
     try:
-        frame = layout_of(candidate, axes).middle(candidate.values)
-    except InputError:  # a stack whose axes must be asked for is still in the running
+        frame = find_layout(candidate, axes).middle(candidate.values)
+    except InputError:  # A stack whose axes are ambiguous may still be the scan.
         return sum(length > 1 for length in candidate.values.shape) == 3
-    return _guessed_kind(frame) not in (None, "bmode")
+    return _try_guess_kind(frame) not in (None, "bmode")
 
 
-def _guessed_kind(frame: Array) -> str | None:
+def _try_guess_kind(frame: Array) -> str | None:
     try:
         return guess_kind(frame)[0]
     except InputError:
         return None
 
 
-def _grey(candidate: Candidate, kind: str | None) -> Candidate:
-    """An axis of 3 or 4 as the colours of B-mode, if its planes show one picture."""
+def _merge_channels(candidate: Candidate, kind: str | None) -> Candidate:
+    """Convert an axis of length 3 or 4 to grey B-mode, if it holds the channels of one image."""
     shape = candidate.values.shape
-    may_be_picture = (kind or candidate.kind) in (None, "bmode")
-    if len(shape) not in (3, 4) or candidate.values.dtype.kind == "c" or not may_be_picture:
+    may_be_bmode = (kind or candidate.kind) in (None, "bmode")
+    if len(shape) not in (3, 4) or candidate.values.dtype.kind == "c" or not may_be_bmode:
         return candidate
-    # Third as in MATLAB's cines, last as NumPy has them, or before the rows as in PyTorch.
+    # Channels come third in MATLAB, last in NumPy, and before the rows in PyTorch.
     for axis in (2, 0) if len(shape) == 3 else (2, 3, 1):
         if shape[axis] in (3, 4) and _holds_colours(candidate, axis, kind):
-            return in_grey(candidate, axis)
+            return convert_candidate_to_grey(candidate, axis)
     return candidate
 
 
 def _holds_colours(candidate: Candidate, axis: int, kind: str | None) -> bool:
-    picture, shape = candidate.values, candidate.values.shape
+    image, shape = candidate.values, candidate.values.shape
     if len(shape) == 4:
         frames = 3 if axis == 2 else 0
-        middle = taken(picture, frames, shape[frames] // 2)[...]
+        middle = take_index(image, frames, shape[frames] // 2)[...]
         planes = np.moveaxis(middle, 0 if axis == 1 else -1, -1)
     else:
-        planes = np.moveaxis(picture[...], axis, -1)
+        planes = np.moveaxis(image[...], axis, -1)
     if min(planes.shape[:2]) < SMALLEST_SIDE or not np.all(planes >= 0) or not are_channels(planes):
         return False
     if axis == 0 and (candidate.in_slices or np.all(planes == planes[..., :1])):
-        return False  # three frames of a frozen picture
-    return planes.dtype == np.uint8 or (kind or _guessed_kind(planes[..., 0])) == "bmode"
+        return False  # These are three frames of a frozen image.
+    return planes.dtype == np.uint8 or (kind or _try_guess_kind(planes[..., 0])) == "bmode"
 
 
-def _paired(candidate: Candidate, kind: str | None) -> Candidate:
-    """A first or last axis of 2 as I and Q, if that was said or its planes are baseband."""
+def _join_iq(candidate: Candidate, kind: str | None) -> Candidate:
+    """Join a first or last axis of length 2 as I and Q, if the signal is given or seen as IQ."""
     shape = candidate.values.shape
     ends = [end for end in (len(shape) - 1, 0) if shape[end] == 2]
     if candidate.kind or candidate.values.dtype.kind not in "if" or len(shape) < 3 or not ends:
@@ -150,6 +159,6 @@ def _paired(candidate: Candidate, kind: str | None) -> Candidate:
     real, imaginary = (candidate.part(ends[0], index) for index in (0, 1))
     if sum(length > 1 for length in real.values.shape) not in (2, 3):
         return candidate
-    if kind == "iq" or (kind is None and is_baseband(layout_of(real).middle(real.values))):
-        return replace(real, values=complex_of(real.values, imaginary.values))
+    if kind == "iq" or (kind is None and is_baseband(find_layout(real).middle(real.values))):
+        return replace(real, values=join_complex(real.values, imaginary.values))
     return candidate

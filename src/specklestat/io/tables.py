@@ -1,4 +1,4 @@
-"""Tables as people and spreadsheets save them, and as we write them."""
+"""Reading tables as people and spreadsheets save them, and writing CSV."""
 
 import csv
 import io
@@ -27,20 +27,21 @@ TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _DELIMITERS = "\t;,|"
 _LETTERS = re.compile(r"[^\W\d]{2}")
-_PERCENTAGE = re.compile(r"[0#,.]+(\\? )?%")  # a format; one with a quoted % does not scale
+_PERCENTAGE = re.compile(r"[0#,.]+(\\? )?%")  # A format with a quoted % does not scale its number.
 _FORMULA = re.compile(r"\s*[=+\-@\t\r]")
-_REASONS = ("reason", "spectral_reason")  # columns of our own messages
+_REASONS = ("reason", "spectral_reason")  # These columns hold our own messages.
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
-def text_of(path: Path) -> str:
-    """A text file in UTF-8, UTF-16 or Windows' western encoding."""
-    # The first encoding that fits wins. Only one letter is judged, since tables are not prose.
+def read_text(path: Path) -> str:
+    """Read a text file in UTF-8, UTF-16 or Windows-1252."""
+    # The first encoding that fits is used. Only one character is scored, since tables are not
+    # prose.
     match = charset_normalizer.from_path(
         path, steps=1, chunk_size=1, threshold=10, cp_isolation=_ENCODINGS
     ).best()
     if match is None:
-        raise InputError("it is not text in a known encoding. Save it as CSV UTF-8.")
+        raise InputError("it is not text in a known encoding.", "Save it as CSV UTF-8.")
     return str(match)
 
 
@@ -53,16 +54,16 @@ class Table:
 
     @property
     def keys(self) -> list[str]:
-        """The headings as they are matched."""
+        """The normalised headings."""
         return keys(self.header)
 
     def column(self, key: str) -> list[str]:
-        """The cells under one heading."""
+        """Return the cells under one heading."""
         at = self.keys.index(key)
         return [row[at].strip() for row in self.rows]
 
     def numbers(self, wanted: list[str], largest: float) -> Array:
-        """Some columns as numbers, a row for each row. None of them can exceed `largest`."""
+        """Parse some columns as numbers, with one row per table row. None can exceed `largest`."""
         cells = [(key, cell) for key in wanted for cell in self.column(key)]
         plain = with_plain_numbers("\t".join(cell.replace("\t", "?") for _, cell in cells), largest)
         numbers = []
@@ -70,16 +71,22 @@ class Table:
             try:
                 numbers.append(float(text))
             except ValueError:
-                raise InputError(f"its column {key} holds {cell!r}, which is no number.") from None
+                raise InputError(
+                    f"its column {key} holds {cell!r}, which is not a number."
+                ) from None
         return np.reshape(numbers, (len(wanted), -1)).T
 
 
 def table_in(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
-    """The table under the first header, without titles above, blank rows or blank columns.
+    """Read the table under the first header, without titles, blank rows or blank columns.
 
-    `is_header` is given a row's `keys`. If it accepts none, there is no table.
+    `is_header` receives the normalised cells of a row. If it accepts no row, the result is None.
     """
-    rows = _sheet(path) if path.suffix.lower() == ".xlsx" else _parsed(text_of(path), is_header)
+    rows = (
+        _read_sheet(path)
+        if path.suffix.lower() == ".xlsx"
+        else _parse_text(read_text(path), is_header)
+    )
     start = next((at for at, row in enumerate(rows) if is_header(keys(row))), None)
     if start is None:
         return None
@@ -88,12 +95,14 @@ def table_in(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None
     width = max(map(len, [header, *rows]))
     header, *rows = (row + [""] * (width - len(row)) for row in [header, *rows])
     kept = [column for column, name in enumerate(header) if name.strip()]
-    unnamed = [column for column in range(1, width) if column not in kept]  # 0 may number the rows
+    # The first column may number the rows.
+    unnamed = [column for column in range(1, width) if column not in kept]
     for row in rows:
         if stray := [row[column] for column in unnamed if row[column].strip()]:
             raise InputError(
-                f"the value {stray[0]!r}, in the row that starts {row[0]!r}, is under no heading. "
-                "Name its column, or quote any cell that holds the delimiter."
+                f"the value {stray[0]!r}, in the row that starts {row[0]!r}, is under no heading.",
+                "Name its column.",
+                "Quote any cell that holds the delimiter.",
             )
     header = [header[column].strip() for column in kept]
     if len(set(keys(header))) < len(header):
@@ -102,16 +111,16 @@ def table_in(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None
 
 
 def key_of(name: str) -> str:
-    """A column's name as it is matched: without case, and with underscores between words."""
+    """Return a column's name in lower case, with underscores between its words."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().lower())
 
 
 def keys(names: Iterable[str]) -> list[str]:
-    """The `key_of` each."""
+    """Normalise several headings."""
     return list(map(key_of, names))
 
 
-def _parsed(text: str, is_header: Callable[[list[str]], bool]) -> Rows:
+def _parse_text(text: str, is_header: Callable[[list[str]], bool]) -> Rows:
     """Split text at the delimiter that turns one of its lines into a header.
 
     If several do, the one that gives most columns wins. `csv.Sniffer` fails on a table with one
@@ -120,19 +129,19 @@ def _parsed(text: str, is_header: Callable[[list[str]], bool]) -> Rows:
     lines = io.StringIO(text, newline=None).readlines()
     for start, line in enumerate(lines):
         if _LETTERS.search(line):
-            readings = {mark: next(_csv_reader([line], mark)) for mark in _DELIMITERS}
+            readings = {mark: next(_open_csv([line], mark)) for mark in _DELIMITERS}
             if fitting := [mark for mark, cells in readings.items() if is_header(keys(cells))]:
                 return _split_rows(lines, start, max(fitting, key=lambda m: len(readings[m])))
     return []
 
 
-def _csv_reader(lines: list[str], delimiter: str, *, strict: bool = False) -> "Reader":
+def _open_csv(lines: list[str], delimiter: str, *, strict: bool = False) -> "Reader":
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _split_rows(lines: list[str], start: int, delimiter: str) -> Rows:
     """Parse the lines from the header on, and refuse a stray quote that would swallow rows."""
-    reader, first = _csv_reader(lines[start:], delimiter), start
+    reader, first = _open_csv(lines[start:], delimiter), start
     rows: Rows = []
     try:
         for row in reader:
@@ -153,14 +162,14 @@ def _split_rows(lines: list[str], start: int, delimiter: str) -> Rows:
 def _require_closed_quotes(record: list[str], delimiter: str, width: int) -> None:
     """A quoted cell may span several lines, unless each of those lines is a whole row."""
     if "".join(record).count('"') % 2 or len(record) > 1:
-        next(_csv_reader(record, delimiter, strict=True))
+        next(_open_csv(record, delimiter, strict=True))
     if len(record) > 1 and all(
         line.count(delimiter) >= width - 1 for line in record if line.strip()
     ):
         raise csv.Error
 
 
-def _sheet(path: Path) -> Rows:
+def _read_sheet(path: Path) -> Rows:
     import openpyxl
 
     book = openpyxl.load_workbook(path, read_only=True, data_only=True)
@@ -168,21 +177,21 @@ def _sheet(path: Path) -> Rows:
         sheet = book.worksheets[0]
         # The declared size includes cells that are only formatted, which may lie very far out.
         sheet.reset_dimensions()
-        rows = ([_shown(cell) for cell in _without_empty_end(row)] for row in sheet.iter_rows())
+        rows = ([_format_cell(cell) for cell in _trim_row(row)] for row in sheet.iter_rows())
         return list(filter(None, rows))
     finally:
         book.close()
 
 
-def _without_empty_end(row: "Sequence[Cell]") -> "Sequence[Cell]":
+def _trim_row(row: "Sequence[Cell]") -> "Sequence[Cell]":
     end = len(row)
     while end and row[end - 1].value is None:
         end -= 1
     return row[:end]
 
 
-def _shown(cell: "Cell") -> str:
-    """A cell's text. As on screen, 007 keeps its leading zeros, and 7% is not 0.07."""
+def _format_cell(cell: "Cell") -> str:
+    """Return a cell's text as shown on screen, so that 007 keeps its zeros and 7% is not 0.07."""
     if isinstance(cell.value, int | float) and _PERCENTAGE.fullmatch(cell.number_format):
         return f"{100 * cell.value:.12g}%"
     if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
@@ -191,21 +200,21 @@ def _shown(cell: "Cell") -> str:
 
 
 def with_flags(table: "pd.DataFrame") -> "pd.DataFrame":
-    """A table whose reasons name options as the command line takes them."""
+    """Return a table whose reasons name options as the command line takes them."""
     reasons = [name for name in _REASONS if name in table]
     return table.assign(**{name: table[name].map(as_flags, na_action="ignore") for name in reasons})
 
 
 def write_table(table: "pd.DataFrame", path: Path) -> None:
     """Write comma-separated UTF-8. Text that a spreadsheet would run gets a leading apostrophe."""
-    safe = with_flags(table).rename(columns=_inert)
+    safe = with_flags(table).rename(columns=_escape_formula)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = safe[column].map(_inert)
+        safe[column] = safe[column].map(_escape_formula)
     text = safe.to_csv(index=False, float_format="%.6g")
-    # Excel reads UTF-8 only after a byte order mark, but some other programs stumble over one.
+    # Excel reads UTF-8 only after a byte order mark, which some other programs mishandle.
     path.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "replace", newline="")
 
 
-def _inert(value: object) -> object:
+def _escape_formula(value: object) -> object:
     runs = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value.strip())
     return f"'{value}" if runs and value not in ("-", "+") else value

@@ -1,1 +1,1 @@
-"""One small reader for each format. Each has ``read(path) -> list[Candidate]``."""
+"""One reader for each format. A reader takes a path and returns a list of `Candidate` arrays."""

@@ -1,4 +1,4 @@
-"""What a Clarius .yml says. Older ones are not valid YAML, so they are read by pattern."""
+"""The .yml sidecars of Clarius. Older ones are not valid YAML, so regular expressions read them."""
 
 import math
 import re
@@ -22,23 +22,23 @@ class Sidecar:
     text: str
 
     def number(self, key: str) -> float | None:
-        """The number after a key."""
+        """Return the number after a key."""
         found = re.search(rf"(?:^|[{{,\s]){key}:\s*{_NUMBER}", self.text)
         return float(found[1]) if found else None
 
     def hertz(self, key: str) -> float | None:
-        """A frequency."""
+        """Return the frequency after a key, in Hz."""
         found = re.search(rf"^{key}:\s*{_NUMBER}\s*([kM]?)Hz", self.text, re.MULTILINE)
         return float(found[1]) * _HERTZ[found[2]] if found else None
 
     @property
     def size(self) -> tuple[float | None, ...]:
-        """Lines, samples in a line, and bytes in a sample."""
+        """The number of lines, of samples per line and of bytes per sample."""
         return tuple(map(self.number, ("number of lines", "samples per line", "sample size")))
 
     @property
     def delay(self) -> float:
-        """Samples from the probe's face to the first that was kept."""
+        """The number of samples from the probe's face to the first stored sample."""
         return self.number("delay samples") or 0
 
     @cached_property
@@ -60,10 +60,10 @@ class Sidecar:
 
     @property
     def stated(self) -> Acquisition:
-        """The acquisition."""
+        """The acquisition settings that the sidecar states."""
         fs, speed = self.hertz("sampling rate"), self.number("vsound")
         return replace(
-            self._geometry(),
+            self._read_geometry(),
             fs=fs,
             sound_speed=speed,
             frame_rate=self.hertz("frame rate"),
@@ -80,27 +80,27 @@ class Sidecar:
         depths = zones if len(zones) > 1 else [self.number("focal depth") or next(iter(zones), 0)]
         return tuple(float(depth) for depth in depths if depth)
 
-    def _geometry(self) -> Acquisition:
-        """By the angles of the lines or, if they have none, by their elements."""
+    def _read_geometry(self) -> Acquisition:
+        """Derive the geometry from the lines' angles or, if they have none, from their elements."""
         radius = self.number("radius") or None
         if len(self.lines) < 2:
             return Acquisition(probe_radius=radius)
         elements, angle = np.ptp(self.lines, axis=0).tolist()
         width = elements * (self.number("pitch") or 0) / 1e3
         if angle:
-            if radius is None:  # the lines meet in the probe's middle, or behind it
+            if radius is None:  # The lines meet at the probe's centre, or behind it.
                 radius = width / (2 * math.tan(math.radians(angle) / 2))
             return Acquisition(geometry="convex", probe_radius=radius, sector_angle=angle)
         pitch = width / (len(self.lines) - 1) or None
         if radius:
             return Acquisition(geometry="convex", probe_radius=radius, pitch=pitch)
-        if pitch and not self.lines[:, 1].any():  # steered lines form no rectangle
+        if pitch and not self.lines[:, 1].any():  # Steered lines do not form a rectangle.
             return Acquisition(geometry="linear", pitch=pitch)
         return Acquisition()
 
     @property
     def line_offset(self) -> float:
-        """Lines from the probe's middle to the middle of these, which may be a small box."""
+        """The distance in lines from the probe's centre to the centre of the captured region."""
         count, span = self.number("elements"), np.ptp(self.lines[:, 0]) if len(self.lines) else 0
         if not (count and span):
             return 0.0
@@ -109,7 +109,11 @@ class Sidecar:
         )
 
     def place_in(self, view: "Sidecar") -> list[float] | None:
-        """A view's rows and columns, then our first row and row step in it; likewise columns."""
+        """Locate this stream in the full B-mode view.
+
+        The result holds the view's rows and columns, our first row and row step in the view, and
+        our first column and column step.
+        """
         ours, theirs = self.hertz("sampling rate"), view.hertz("sampling rate")
         if not ours or not theirs or min(len(self.lines), len(view.lines)) < 2:
             return None
@@ -125,7 +129,7 @@ class Sidecar:
         return [view.size[1] or 0, len(elements), first_row, row_step, left, column_step]
 
     def gains(self, depths: Array, times: Array, curves: str) -> Array | None:
-        """The gain in dB by (frame, depth): each frame's own in `curves`, or the nominal one."""
+        """Return the gain in dB as (frame, depth), from each frame's curve or the nominal one."""
         nominal = re.search(r"^tgc:.*?(?=^\w|\Z)", self.text, re.MULTILINE | re.DOTALL)
         parts = re.split(r"timestamp\w*:\s*(\d+)", curves)[1:]
         by_time = {

@@ -22,12 +22,12 @@ from specklestat.io.candidates import (
     Candidate,
     Stored,
     Values,
-    frame_by_frame,
     require_bytes,
     require_room,
-    taken,
+    stack_frames,
+    take_index,
 )
-from specklestat.io.colours import echo_of, in_8_bits
+from specklestat.io.colours import convert_to_grey, scale_to_8_bits
 from specklestat.io.formats import dicom_header, jpeg_ls, video
 from specklestat.io.formats.images import GREATEST_RATIO
 from specklestat.scan.model import DIMS
@@ -71,7 +71,7 @@ def read(path: Path) -> list[Candidate]:
         if frames.dtype == np.uint16 and data.BitsStored < 16:
             stated = replace(stated, white_level=2**data.BitsStored - 1)
         count = frames.shape[0]
-        sweep = dicom_header.pullback_frames(data, count)
+        sweep = dicom_header.read_pullback_frames(data, count)
         volumes = dicom_header.split_volumes(data, count)
         in_order = volumes[0].frames == list(range(count))
         timing = dicom_header.read_uneven_timing(data, count) if in_order else {}
@@ -90,7 +90,7 @@ def _select_frames(image: Candidate, order: dicom_header.FrameOrder) -> Candidat
     if indices == list(range(frames.shape[0])):
         return replace(image, stated=stated)
     shape = (len(indices), *frames.shape[1:])
-    values = frame_by_frame(lambda at: taken(frames, 0, indices[at])[...], shape, frames.dtype)
+    values = stack_frames(lambda at: take_index(frames, 0, indices[at])[...], shape, frames.dtype)
     return replace(image, values=values, stated=replace(stated, stored_frames=tuple(indices)))
 
 
@@ -168,17 +168,19 @@ def _stream_frames(data: Dataset, path: Path, decoder: Decoder) -> Stored:
         return _convert_to_grey(values, layout, data)
 
     last = read_frame(options["number_of_frames"] - 1)  # This fails now if the file is truncated.
-    return frame_by_frame(read_frame, (options["number_of_frames"], *last.shape), last.dtype)
+    return stack_frames(read_frame, (options["number_of_frames"], *last.shape), last.dtype)
 
 
 def _convert_to_grey(frame: Array, layout: dict[str, str | int], data: Dataset) -> Array:
     """`layout` is the decoder's description of the frame, which can differ from the header's."""
     white, colour_space = 2**data.BitsStored - 1, str(layout["photometric_interpretation"])
     if colour_space == "PALETTE COLOR":
-        return echo_of(in_8_bits(apply_color_lut(frame, data)))
+        return convert_to_grey(scale_to_8_bits(apply_color_lut(frame, data)))
     if colour_space == "MONOCHROME1":
         return (white - frame).astype(frame.dtype)
     if frame.ndim == 2:
         return frame
     levels = frame if white == 255 else frame * np.float32(255 / white)
-    return echo_of(levels, luminance_first=colour_space.startswith(("YBR_FULL", "YBR_PARTIAL")))
+    return convert_to_grey(
+        levels, luminance_first=colour_space.startswith(("YBR_FULL", "YBR_PARTIAL"))
+    )

@@ -15,7 +15,7 @@ from pydicom import Dataset
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.coordinates import even_step, frame_rate_from_times
+from specklestat.io.coordinates import measure_even_step, measure_frame_rate
 from specklestat.scan.acquisition import Acquisition
 
 _TISSUE_PLANE, _CENTIMETRES = 1, 3  # codes in an ultrasound region
@@ -47,7 +47,7 @@ def read_number(data: Dataset, keyword: str) -> float:
     return float(read_numbers(data, keyword)[:1].sum())
 
 
-def functional_group(data: Dataset, keyword: str, frame: int = 0) -> Dataset:
+def find_functional_group(data: Dataset, keyword: str, frame: int = 0) -> Dataset:
     """Return a frame's own functional group, or else the shared one, or else an empty one."""
     own = data.get("PerFrameFunctionalGroupsSequence") or ()
     shared = data.get("SharedFunctionalGroupsSequence") or ()
@@ -68,18 +68,18 @@ def read_acquisition(data: Dataset, video_rate: float | None = None) -> Acquisit
     The rate of an embedded video stream serves if the header has no timing.
     """
     has_timing = any(read_numbers(data, key).any() for key in ("FrameTime", "FrameTimeVector"))
-    rate = _frame_rate(data) if has_timing else video_rate
+    rate = _read_frame_rate(data) if has_timing else video_rate
     return replace(
-        _calibration(data),
+        _read_calibration(data),
         frame_rate=rate,
-        frame_spacing=_pullback_step(data, rate),
+        frame_spacing=_read_pullback_step(data, rate),
         source_digests=(digest_uid(data.SOPInstanceUID),) if data.get("SOPInstanceUID") else (),
     )
 
 
-def _calibration(data: Dataset) -> Acquisition:
+def _read_calibration(data: Dataset) -> Acquisition:
     image = Acquisition(geometry="linear", converted=True)
-    if size := pixel_size(data):
+    if size := read_pixel_size(data):
         return replace(image, sample_spacing=size[0], pitch=size[1])
     proportions = read_numbers(data, "PixelAspectRatio")  # height, width
     if len(proportions) == 2 and proportions.min() > 0 and np.ptp(proportions):
@@ -87,7 +87,7 @@ def _calibration(data: Dataset) -> Acquisition:
     return image
 
 
-def pixel_size(data: Dataset) -> tuple[float, ...]:
+def read_pixel_size(data: Dataset) -> tuple[float, ...]:
     """Return a pixel's height and width in mm, or nothing if the image has no single scale."""
     regions = [
         region
@@ -95,21 +95,24 @@ def pixel_size(data: Dataset) -> tuple[float, ...]:
         if region.get("RegionSpatialFormat") in (_TISSUE_PLANE, None)
     ]
     if regions:
-        sizes = [size for region in regions if (size := _region_scale(region, data))]
+        sizes = [size for region in regions if (size := _read_region_scale(region, data))]
         return sizes[0] if sizes and all(is_same_scale(sizes[0], each) for each in sizes) else ()
     frames = range(len(data.get("PerFrameFunctionalGroupsSequence") or ()) or 1)
-    sizes = [_pixel_spacing(functional_group(data, "PixelMeasuresSequence", at)) for at in frames]
+    sizes = [
+        _read_pixel_spacing(find_functional_group(data, "PixelMeasuresSequence", at))
+        for at in frames
+    ]
     if not all(is_same_scale(sizes[0], each) for each in sizes):
         raise InputError("its frames differ in scale.", "Export each scale as a file of its own.")
-    return sizes[0] or _pixel_spacing(data)
+    return sizes[0] or _read_pixel_spacing(data)
 
 
 def is_same_scale(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
-    """Compare two results of `pixel_size`."""
+    """Compare two results of `read_pixel_size`."""
     return len(first) == len(second) and np.allclose(first, second, rtol=_SAME_SCALE)
 
 
-def _region_scale(region: Dataset, data: Dataset) -> tuple[float, ...]:
+def _read_region_scale(region: Dataset, data: Dataset) -> tuple[float, ...]:
     """A region that overhangs the image is ignored, because the image was resized after it."""
     units = {region.get(f"PhysicalUnits{axis}Direction") for axis in "YX"}
     size = tuple(10 * abs(read_number(region, f"PhysicalDelta{axis}")) for axis in "YX")
@@ -118,7 +121,7 @@ def _region_scale(region: Dataset, data: Dataset) -> tuple[float, ...]:
     return size if units == {_CENTIMETRES} and all(size) and fits else ()
 
 
-def _pixel_spacing(data: Dataset) -> tuple[float, ...]:
+def _read_pixel_spacing(data: Dataset) -> tuple[float, ...]:
     spacing = tuple(read_numbers(data, "PixelSpacing").tolist())
     return spacing if len(spacing) == 2 and min(spacing) > 0 and spacing != (1, 1) else ()
 
@@ -128,14 +131,14 @@ def _frame_times(data: Dataset) -> Array:
     return np.r_[0, np.cumsum(read_numbers(data, "FrameTimeVector")[1:])] / 1e3
 
 
-def _frame_rate(data: Dataset) -> float | None:
+def _read_frame_rate(data: Dataset) -> float | None:
     if (times := _frame_times(data)).any():
-        return frame_rate_from_times(times)
+        return measure_frame_rate(times)
     interval = read_number(data, "FrameTime")
     return 1e3 / interval if interval > 0 else None
 
 
-def _pullback_step(data: Dataset, frame_rate: float | None) -> float | None:
+def _read_pullback_step(data: Dataset, frame_rate: float | None) -> float | None:
     """Only a motor moves the catheter evenly, either at a fixed speed or by a step at each beat."""
     if data.get("IVUSAcquisition") == "GATED_PULLBACK":
         return read_number(data, "IVUSGatedRate") or None
@@ -175,12 +178,12 @@ def read_uneven_timing(data: Dataset, count: int) -> dict[str, Array]:
         return {}
     if not (speed := _motor_speed(data)):
         return {"time_s": times}
-    moving = pullback_frames(data, count) or range(count)
+    moving = read_pullback_frames(data, count) or range(count)
     travel = np.clip(times, times[moving[0]], times[moving[-1]])
     return {"time_s": times, "position_mm": speed * travel}
 
 
-def pullback_frames(data: Dataset, count: int) -> range | None:
+def read_pullback_frames(data: Dataset, count: int) -> range | None:
     """Return the frames in which the catheter moved, if it was at rest in the others."""
     first = max(int(read_number(data, "IVUSPullbackStartFrameNumber")), 1)  # counted from 1
     last = min(int(read_number(data, "IVUSPullbackStopFrameNumber") or count), count)
@@ -196,10 +199,10 @@ def split_volumes(data: Dataset, count: int) -> list[FrameOrder]:
     by_time: dict[float, list[int]] = defaultdict(list)
     described = len(data.get("PerFrameFunctionalGroupsSequence") or ()) == count
     for frame in range(count if described else 0):
-        data_type = functional_group(data, "ImageDataTypeSequence", frame).get("DataType")
+        data_type = find_functional_group(data, "ImageDataTypeSequence", frame).get("DataType")
         if data_type in (None, "", "TISSUE_INTENSITY"):
-            content = functional_group(data, "FrameContentSequence", frame)
-            timing = functional_group(data, "TemporalPositionSequence", frame)
+            content = find_functional_group(data, "FrameContentSequence", frame)
+            timing = find_functional_group(data, "TemporalPositionSequence", frame)
             index = read_number(content, "TemporalPositionIndex")
             by_time[index or read_number(timing, "TemporalPositionTimeOffset")].append(frame)
     groups = [by_time[time] for time in sorted(by_time)] or [list(range(count))]
@@ -210,12 +213,12 @@ def split_volumes(data: Dataset, count: int) -> list[FrameOrder]:
 
 def _sort_slices(data: Dataset, frames: list[int]) -> FrameOrder:
     if "PerFrameFunctionalGroupsSequence" in data:
-        planes = [functional_group(data, "PlanePositionVolumeSequence", at) for at in frames]
+        planes = [find_functional_group(data, "PlanePositionVolumeSequence", at) for at in frames]
         if order := _order_in_space([read_numbers(each, "ImagePositionVolume") for each in planes]):
             return FrameOrder([frames[at] for at in order.frames], order.spacing)
     if not data.get("SharedFunctionalGroupsSequence"):
         return FrameOrder(frames)
-    holders = functional_group(data, "PixelMeasuresSequence"), data
+    holders = find_functional_group(data, "PixelMeasuresSequence"), data
     spacings = [abs(read_number(each, "SpacingBetweenSlices")) for each in holders]
     return FrameOrder(frames, spacings[0] or spacings[1] or None)
 
@@ -229,7 +232,7 @@ def _order_in_space(positions: list[Array]) -> FrameOrder | None:
     along *= np.sign(along[-1] - along[0])
     if len(np.unique(along.round(4))) < len(along):
         return None
-    step = even_step(np.sort(along))
+    step = measure_even_step(np.sort(along))
     is_even = step is not None and np.allclose(np.diff(np.sort(along)), step, rtol=0.25)
     return FrameOrder(np.argsort(along).tolist(), round(step, 6) if step and is_even else None)
 
@@ -238,7 +241,7 @@ def order_series(headers: Sequence[Dataset]) -> FrameOrder | None:
     """Sort the files of a series by position, by instance number or by time, if any differs."""
     keys = [
         [read_numbers(each, "InstanceNumber").tolist() for each in headers],
-        *([_time_stamp(each, keyword) for each in headers] for keyword in _TIMES),
+        *([_read_time_stamp(each, keyword) for each in headers] for keyword in _TIMES),
     ]
     order = None
     for key in keys:
@@ -250,7 +253,7 @@ def order_series(headers: Sequence[Dataset]) -> FrameOrder | None:
     return FrameOrder([files[at] for at in slices.frames], slices.spacing) if slices else order
 
 
-def _time_stamp(data: Dataset, keyword: str) -> list[str]:
+def _read_time_stamp(data: Dataset, keyword: str) -> list[str]:
     """DICOM writes dates and times so that they sort as text."""
     date = data.get(keyword.removesuffix("Time").removesuffix("Date") + "Date") or ""
     return [str(date), str(data.get(keyword))] if data.get(keyword) else []

@@ -1,4 +1,4 @@
-"""The arrays of any HDF5 file, left in the file until they are needed."""
+"""Lazy access to the datasets of any HDF5 file."""
 
 import math
 from functools import partial
@@ -12,13 +12,13 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
 from specklestat.io.candidates import EAGER_BYTES, Key, Stored, require_bytes, require_room
 
-_LEAST_WRITTEN = 0.01  # the fraction of a large dataset that its file must really hold
+_LEAST_WRITTEN = 0.01  # A file must really hold at least this fraction of a large dataset.
 
 
-def stored(path: Path, dataset: h5py.Dataset, where: str | h5py.Reference) -> Stored:
-    """A dataset as a stored array. A compound of two parts is complex.
+def wrap_dataset(path: Path, dataset: h5py.Dataset, where: str | h5py.Reference) -> Stored:
+    """Wrap a dataset as a stored array. A compound type with two parts becomes complex.
 
-    `where` finds it again. Asking a dataset for its own name can search the whole file.
+    `where` finds the dataset again later, because asking for its name can search the whole file.
     """
     parts = dataset.dtype.names
     paired = parts is not None and {name[0].lower() for name in parts} == {"r", "i"}
@@ -70,5 +70,5 @@ def _require_filters(dataset: h5py.Dataset) -> None:
             import hdf5plugin  # noqa: F401  (this adds Blosc, Zstandard and others to HDF5)
         if not h5py.h5z.filter_avail(code):
             raise InputError(
-                f"its compression, HDF5 filter {code}, is not supported. Save it with gzip."
+                f"its compression, HDF5 filter {code}, is not supported.", "Save it with gzip."
             )

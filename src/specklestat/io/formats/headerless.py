@@ -1,4 +1,4 @@
-"""Matrices of numbers as text."""
+"""Files without a header: matrices of numbers as text, and binary files of a given shape."""
 
 import csv
 import math
@@ -12,47 +12,47 @@ from numpy.typing import DTypeLike
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.io.candidates import SMALLEST_SIDE, Candidate, byte_count, raw_array
+from specklestat.io.candidates import SMALLEST_SIDE, Candidate, count_bytes, read_raw_array
 from specklestat.io.numerals import with_plain_numbers
-from specklestat.io.tables import text_of
+from specklestat.io.tables import read_text
 
 ENDINGS = (".csv", ".tsv", ".txt")
 _WORD = re.compile(r"\b(?!nan?\b|inf?\b)[^\W\d]|[#:/]", re.IGNORECASE)
-_JUDGED_CHARACTERS = 400  # of a line, to tell numbers from a title
-_CELLS_TO_A_SPOILT_ONE = 8
-_ROUNDED = 0.6  # steps by which an axis may be off, once it is written with few decimals
+_JUDGED_CHARACTERS = 400  # This much of a line is used to tell numbers from a title.
+_CELLS_PER_CORRUPT_CELL = 8
+_ROUNDED = 0.6  # Rounding may move the values of an axis by this fraction of a step.
 
-Shape: TypeAlias = str | Sequence[int]  # as text, such as "256x2048"
-_FEWEST_JUDGED, _MOST_JUDGED = 1000, 2**16  # values by which their type is checked
+Shape: TypeAlias = str | Sequence[int]  # A shape may also be text, such as "256x2048".
+_FEWEST_JUDGED, _MOST_JUDGED = 1000, 2**16  # The data type is checked on this many values.
 
 
 def read(path: Path) -> list[Candidate]:
-    """A matrix with any usual delimiter and decimal mark, under any title or header rows."""
-    values = matrix(text_of(path))
+    """Read a matrix with any usual delimiter and decimal mark, and skip any title rows."""
+    values = parse_matrix(read_text(path))
     if min(values.shape) == 1:
-        raise InputError(f"it is one list of {values.size:,} numbers. Give `shape=`.")
+        raise InputError(f"it is a single list of {values.size:,} numbers.", "Give `shape=`.")
     return [Candidate("matrix", values)]
 
 
-def matrix(text: str) -> Array:
-    """The numbers, without an axis along their top or their left."""
+def parse_matrix(text: str) -> Array:
+    """Parse a matrix, and drop a first row or column that is only an axis."""
     lines = [line for line in text.splitlines() if line.strip(' \t,;|"')]
     numeric = [_is_data(line[:_JUDGED_CHARACTERS]) for line in lines]
     if not any(numeric):
         raise InputError("it holds no rows of numbers.")
     lines = lines[numeric.index(True) : len(lines) - numeric[::-1].index(True)]
-    rows = with_plain_numbers("\n".join(_with_tabs(lines))).split("\n")
+    rows = with_plain_numbers("\n".join(_delimit_with_tabs(lines))).split("\n")
     if _counts_up(rows[0].split("\t")):
-        rows = rows[1:]  # column numbers
+        rows = rows[1:]  # The first row holds column numbers.
     try:
         values = np.loadtxt(rows, delimiter="\t", comments=None, ndmin=2)
     except ValueError as error:
-        raise InputError(f"it is no matrix of numbers: {str(error).partition(';')[0]}") from None
+        raise InputError(f"it is not a matrix of numbers: {str(error).partition(';')[0]}") from None
     return values[:, 1:] if values.shape[1] > 1 and _counts_up(values[:, 0]) else values
 
 
-def _with_tabs(lines: list[str]) -> list[str]:
-    """With one tab between cells, whatever parted them, and without quotes."""
+def _delimit_with_tabs(lines: list[str]) -> list[str]:
+    """Replace the delimiter with a single tab, and remove any quotes."""
     sample = re.sub(r'"[^"]*"', "0", lines[len(lines) // 2])
     delimiter = next((mark for mark in "\t;|" if mark in sample), None)
     if delimiter is None and "," in sample and not re.search(r"\d +[-+\u2212\d]", sample):
@@ -64,16 +64,19 @@ def _with_tabs(lines: list[str]) -> list[str]:
 
 
 def _is_data(line: str) -> bool:
-    """A row with one spoilt cell is still data, and must not be dropped as a title."""
+    """Tell data from a title.
+
+    A row with one corrupt cell is still data, and must not be dropped.
+    """
     cells = re.split(r"[\s,;|]+", line.strip())
     words = sum(bool(_WORD.search(cell)) for cell in cells)
     return not words or (
-        len(cells) > _CELLS_TO_A_SPOILT_ONE * words and not _counts_up(cells[words:])
+        len(cells) > _CELLS_PER_CORRUPT_CELL * words and not _counts_up(cells[words:])
     )
 
 
 def _counts_up(cells: Sequence[str] | Array) -> bool:
-    """Whether these are an axis, such as line numbers, depths or times, and no samples."""
+    """Tell whether these cells rise evenly, as the values of an axis do."""
     try:
         numbers = np.array(cells, float)
     except ValueError:
@@ -85,7 +88,10 @@ def _counts_up(cells: Sequence[str] | Array) -> bool:
 
 
 def read_with_shape(path: Path, shape: Shape | None, dtype: DTypeLike | None) -> list[Candidate]:
-    """Values in C order: the last axis of `shape` runs fastest. Further frames may follow."""
+    """Read values in C order, where the last axis of `shape` runs fastest.
+
+    More frames may follow.
+    """
     try:
         lengths = re.split(r"[x,\u00d7]", shape.lower()) if isinstance(shape, str) else shape
         sizes, kind = tuple(int(length) for length in lengths or ()), np.dtype(dtype or "f8")
@@ -94,23 +100,24 @@ def read_with_shape(path: Path, shape: Shape | None, dtype: DTypeLike | None) ->
     is_text = path.suffix.lower() in ENDINGS
     if len(sizes) < 2 or min(sizes) < 1 or kind.kind not in "iufc" or not (dtype or is_text):
         raise InputError(
-            "give both `shape=`, such as 256x2048, and `dtype=`, such as int16 or '>f4'."
+            "a file without a header needs a valid shape and data type.",
+            "Give both `shape=`, such as 256x2048, and `dtype=`, such as int16 or '>f4'.",
         )
-    numbers = matrix(text_of(path)) if is_text else None
+    numbers = parse_matrix(read_text(path)) if is_text else None
     held = path.stat().st_size if numbers is None else numbers.size
-    frames, rest = divmod(held, byte_count(sizes, kind) if numbers is None else math.prod(sizes))
+    frames, rest = divmod(held, count_bytes(sizes, kind) if numbers is None else math.prod(sizes))
     if rest or (frames > 1 and len(sizes) > 2):
         unit = "bytes" if numbers is None else "numbers"
         raise InputError(
-            f"its {held:,} {unit} are no whole number of {shape_text(sizes)} {kind}. Check "
-            "`shape=` and `dtype=`."
+            f"its {held:,} {unit} are not a whole number of frames of {shape_text(sizes)} {kind}.",
+            "Check `shape=` and `dtype=`.",
         )
     sizes = (frames, *sizes) if frames > 1 else sizes
     if numbers is not None:
         return [Candidate("array", numbers.reshape(sizes))]
     middle = held // 2 // kind.itemsize * kind.itemsize
     _require_type(np.fromfile(path, kind, _MOST_JUDGED, offset=middle))
-    return [Candidate("array", raw_array(path, kind, sizes))]
+    return [Candidate("array", read_raw_array(path, kind, sizes))]
 
 
 def _require_type(values: Array) -> None:
@@ -122,17 +129,21 @@ def _require_type(values: Array) -> None:
     is_whole = values.dtype.kind in "iu"
     if _are_swapped(low, high, is_whole):
         raise InputError(
-            "its bytes seem to be in the other order. Give that with the type: `dtype='>i2'` is "
-            "big-endian int16, and `dtype='<i2'` little-endian."
+            "its bytes seem to be in the other order.",
+            "Give the order with the type: `dtype='>i2'` is big-endian int16, and `dtype='<i2'` "
+            "is little-endian.",
         )
     if is_whole and _wraps_round(np.roll(high, 128) if values.dtype.kind == "i" else high):
-        raise InputError("its values wrap round, so the sign of `dtype=` seems to be wrong.")
+        raise InputError(
+            "its values wrap round, so the sign of their type seems to be wrong.",
+            "Switch `dtype=` between signed and unsigned.",
+        )
 
 
 def _are_swapped(low: Array, high: Array, is_whole: bool) -> bool:
-    """By how often the lowest and the highest byte take each value.
+    """Detect a wrong byte order from the histograms of the lowest and the highest byte.
 
-    The lowest varies more than the highest, unless it is only padding, which is never odd.
+    The lowest byte varies more than the highest, unless it is only padding, which is never odd.
     """
     high_is_padding = is_whole and not high[1::2].any() and high.max() < 0.9
     low_varies_less = np.sum(low**2) > 1.5 * np.sum(high**2)
@@ -140,7 +151,7 @@ def _are_swapped(low: Array, high: Array, is_whole: bool) -> bool:
     return bool((high_is_padding or low_varies_less) and low_is_often_odd)
 
 
-def _wraps_round(shares: Array) -> bool:
-    """With the wrong sign, the swings about zero land at both ends of the type's range."""
-    lowest, lower, higher, highest = shares.reshape(4, -1).sum(axis=1)
+def _wraps_round(fractions: Array) -> bool:
+    """Detect a wrong sign, which puts the values around zero at both ends of the type's range."""
+    lowest, lower, higher, highest = fractions.reshape(4, -1).sum(axis=1)
     return bool(min(lowest, highest) > 2 * (lower + higher) + 0.1)

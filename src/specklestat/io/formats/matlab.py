@@ -1,4 +1,4 @@
-"""MATLAB .mat files: version 4, versions 5 to 7, and version 7.3 (HDF5)."""
+"""MATLAB .mat files of every version, and the workspaces of Verasonics and OASBUD."""
 
 import io
 import math
@@ -12,28 +12,32 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.candidates import EAGER_BYTES, Candidate, Values, require_room, transposed
-from specklestat.io.coordinates import linear_grid, sector_grid
-from specklestat.io.formats.variables import focal_depths, last_word, list_candidates
+from specklestat.io.candidates import EAGER_BYTES, Candidate, Values, require_room, reverse_axes
+from specklestat.io.coordinates import describe_linear_grid, describe_sector_grid
+from specklestat.io.formats.variables import focal_depths, list_candidates, normalise_name
 from specklestat.scan.acquisition import SOFT_TISSUE_SOUND_SPEED, Acquisition
 from specklestat.scan.model import DEPTH, FRAME, LINE
 
 _HEADER_BYTES = 128
-_DEEPEST = 8  # references in a damaged file can form a loop
+_DEEPEST = 8  # The depth is limited, because references in a corrupt file can form a loop.
 
 _OASBUD = re.compile(r"data(\[\d+\])?\.rf[12]")
 _OASBUD_FS, _OASBUD_WIDTH = 40e6, 38.0
 
 
 def read(path: Path) -> list[Candidate]:
-    """Every array, with members named as in ``data[3].rf1``, counting from zero."""
+    """Return every array. Members are named as in ``data[3].rf1``, counting from zero."""
     with path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
-    variables = dict(_v73(path) if header.startswith(b"MATLAB 7.3") else _classic(path, header))
-    return [recognised(each, variables) for each in list_candidates(variables, frames_last=True)]
+    variables = dict(
+        _read_v73(path) if header.startswith(b"MATLAB 7.3") else _read_classic(path, header)
+    )
+    return [
+        describe_workspace(each, variables) for each in list_candidates(variables, frames_last=True)
+    ]
 
 
-def _classic(path: Path, header: bytes) -> Iterator[tuple[str, Values]]:
+def _read_classic(path: Path, header: bytes) -> Iterator[tuple[str, Values]]:
     from scipy.io import loadmat
 
     if header.startswith(b"#"):
@@ -45,30 +49,30 @@ def _classic(path: Path, header: bytes) -> Iterator[tuple[str, Values]]:
         loaded = loadmat(source)
     for name, value in loaded.items():
         if not name.startswith("__"):
-            yield from _flattened(name, value)
+            yield from _flatten(name, value)
 
 
-def _flattened(name: str, value: object) -> Iterator[tuple[str, Values]]:
+def _flatten(name: str, value: object) -> Iterator[tuple[str, Values]]:
     if not isinstance(value, np.ndarray | np.void):
         return
     if isinstance(value, np.void):
         for member in value.dtype.names or ():
-            yield from _flattened(f"{name}.{member}", value[member])
+            yield from _flatten(f"{name}.{member}", value[member])
     elif value.dtype.hasobject:
         for index, entry in enumerate(np.asarray(value).ravel(order="F")):
-            yield from _flattened(_indexed(name, index, value.size), entry)
+            yield from _flatten(_add_index(name, index, value.size), entry)
     else:
         yield name, value
 
 
-def _indexed(name: str, index: int, count: int) -> str:
+def _add_index(name: str, index: int, count: int) -> str:
     return f"{name}[{index}]" if count > 1 else name
 
 
-def _v73(path: Path) -> Iterator[tuple[str, Values]]:
+def _read_v73(path: Path) -> Iterator[tuple[str, Values]]:
     import h5py
 
-    from specklestat.io.formats.hdf5 import stored
+    from specklestat.io.formats.hdf5 import wrap_dataset
 
     def walk(
         name: str, node: h5py.Group | h5py.Dataset, depth: int, field: str = ""
@@ -86,12 +90,13 @@ def _v73(path: Path) -> Iterator[tuple[str, Values]]:
         elif h5py.check_ref_dtype(node.dtype):
             count = node.size
             for index, reference in enumerate(np.ravel(node[...])):
-                entry = _indexed(name, index, count) + field
+                entry = _add_index(name, index, count) + field
                 yield from walk(entry, file[reference], depth + 1)
         elif node.attrs.get("MATLAB_class") != b"char" and "MATLAB_empty" not in node.attrs:
-            # A large stack is found again by name, which can be sent to other processes.
+            # A large stack is found again by its name, which unlike a reference can be sent to
+            # other processes.
             where = node.name if node.nbytes > EAGER_BYTES else node.ref
-            yield name, transposed(stored(path, node, where))
+            yield name, reverse_axes(wrap_dataset(path, node, where))
 
     with h5py.File(path) as file:
         for name, node in file.items():
@@ -99,15 +104,15 @@ def _v73(path: Path) -> Iterator[tuple[str, Values]]:
                 yield from walk(name, node, 0)
 
 
-def recognised(candidate: Candidate, variables: Mapping[str, Values]) -> Candidate:
-    """The candidate with what its workspace's conventions say of it."""
+def describe_workspace(candidate: Candidate, variables: Mapping[str, Values]) -> Candidate:
+    """Add what the conventions of a Verasonics or OASBUD workspace say about a candidate."""
     name, shape = candidate.name, candidate.values.shape
     if _OASBUD.fullmatch(name) and name.replace(".rf", ".roi") in variables:
         stated = Acquisition(fs=_OASBUD_FS, pitch=_OASBUD_WIDTH / shape[1], geometry="linear")
         return replace(candidate, kind="rf", axes=(DEPTH, LINE), stated=stated)
-    if last_word(name) in ("imgdata", "imgdatap"):
+    if normalise_name(name) in ("imgdata", "imgdatap"):
         return replace(candidate, kind="bmode")
-    is_buffer = last_word(name) in ("iqdata", "idata+qdata")
+    is_buffer = normalise_name(name) in ("iqdata", "idata+qdata")
     if is_buffer and any(key.startswith("PData") for key in variables):
         return _Verasonics(variables).buffer(candidate)
     return candidate
@@ -118,20 +123,20 @@ class _Verasonics:
         self.variables = variables
 
     def numbers(self, name: str) -> Array:
-        """A variable's values, flat. There are none if it is missing."""
+        """Return a variable's values as a vector, which is empty if the variable is missing."""
         values = self.variables.get(name, np.empty(0))
         return np.ravel(values[...]).astype(float)
 
     def buffer(self, candidate: Candidate) -> Candidate:
-        """A buffer is (z, x, y, page, frame), unless the user has squeezed it."""
+        """Describe an IQ buffer, whose axes are (z, x, y, page, frame) unless it was squeezed."""
         shape = candidate.values.shape
         index = re.search(r"\[\d+\]", candidate.name)
         own = index[0] if index else ""
-        grid = self._grid_name(shape, own)
+        grid = self._find_grid(shape, own)
         further = [length for length in shape[2:] if length > 1]
         if len(shape) == 5:
             is_series = shape[2] * shape[3] == 1
-        elif len(shape) == 3:  # MATLAB also drops the last axes of one volume
+        elif len(shape) == 3:  # MATLAB also drops the last axes of a single volume.
             pages = self.numbers(f"Resource.InterBuffer{own}.pagesPerFrame")
             is_series = not further or not (self._is_volume(grid) or further[0] in pages)
         else:
@@ -139,15 +144,16 @@ class _Verasonics:
         if not is_series:
             refusal = (
                 "holds several planes or pages for each frame, as a volume, a Doppler ensemble or "
-                "uncompounded angles do. Save one image series."
+                "uncompounded angles do.",
+                "Save one image series.",
             )
             return replace(candidate, refusal=refusal)
         axes = (DEPTH, LINE, FRAME) if further else (DEPTH, LINE)
-        stated = self._stated(grid, shape[0], shape[1])
+        stated = self._read_grid(grid, shape[0], shape[1])
         return replace(candidate, kind="iq", axes=axes, stated=stated, preferred=True)
 
-    def _grid_name(self, shape: tuple[int, ...], own: str) -> str:
-        """Of several grids, the one of the buffer's size, or else of its number."""
+    def _find_grid(self, shape: tuple[int, ...], own: str) -> str:
+        """Choose the pixel grid that has the buffer's size, or else its number."""
         names = [key.removesuffix(".Size") for key in self.variables if key.endswith("].Size")]
         fitting = [
             name
@@ -163,8 +169,11 @@ class _Verasonics:
         size = self.numbers(f"{grid}.Size")
         return bool(size[2] > 1 if len(size) == 3 else np.all(self.numbers(f"{grid}.PDelta") != 0))
 
-    def _stated(self, grid: str, rows: int, columns: int) -> Acquisition:
-        """Steps are in wavelengths: along x, y and z, or for a polar grid in angle, r and z."""
+    def _read_grid(self, grid: str, rows: int, columns: int) -> Acquisition:
+        """Read a grid.
+
+        Its steps are in wavelengths, along x, y and z or along angle, radius and z.
+        """
         step, frequency = self.numbers(f"{grid}.PDelta"), self.numbers("Trans.frequency")
         if len(step) != 3 or not frequency.any():
             return Acquisition()
@@ -174,9 +183,9 @@ class _Verasonics:
         top = wavelength * origin[2] if len(origin) > 2 else 0.0
         down, across = np.arange(rows) * wavelength, np.arange(columns) - (columns - 1) / 2
         if step[2]:
-            stated = linear_grid(top + down * step[2], across * step[0] * wavelength)
-        elif step[0] * columns < math.pi:  # the origin is the apex, behind the probe's face
-            stated = sector_grid(down * step[1], across * step[0], max(-top, 0.0))
+            stated = describe_linear_grid(top + down * step[2], across * step[0] * wavelength)
+        elif step[0] * columns < math.pi:  # The origin is the apex, behind the probe's face.
+            stated = describe_sector_grid(down * step[1], across * step[0], max(-top, 0.0))
         else:
             stated = Acquisition()
         transmits = {key: each for key, each in self.variables.items() if key.startswith("TX")}

@@ -1,4 +1,4 @@
-"""MetaImage .mha and .mhd files, PLUS sequences among them."""
+"""MetaImage .mha and .mhd files, including PLUS sequences."""
 
 import re
 import zlib
@@ -11,13 +11,13 @@ from specklestat.core.errors import InputError
 from specklestat.io.candidates import (
     Candidate,
     Values,
-    byte_count,
-    framed,
-    raw_array,
+    count_bytes,
+    read_raw_array,
     require_bytes,
+    view_frames,
 )
 from specklestat.io.coordinates import Placement
-from specklestat.io.formats.volumes import volume
+from specklestat.io.formats.volumes import describe_volume
 
 _TYPES = {
     **{"CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4"},
@@ -27,27 +27,27 @@ _TYPES = {
 
 
 def read(path: Path) -> list[Candidate]:
-    """The one image of the file."""
-    fields, offset = _header(path)
-    values = _values(path, fields, offset)
+    """Read the file's image."""
+    fields, offset = _read_header(path)
+    values = _read_values(path, fields, offset)
     rank = len(fields["DimSize"].split())
-    # Each has several names in MetaIO, and a default.
-    steps = _numbers(fields, ("ElementSpacing", "ElementSize"), np.ones(rank))
-    origin = _numbers(fields, ("Offset", "Position", "Origin"), np.zeros(rank))
-    directions = _numbers(fields, ("TransformMatrix", "Rotation", "Orientation"), np.eye(rank))
+    # MetaIO accepts several names for each of these fields, and has a default.
+    steps = _read_numbers(fields, ("ElementSpacing", "ElementSize"), np.ones(rank))
+    origin = _read_numbers(fields, ("Offset", "Position", "Origin"), np.zeros(rank))
+    directions = _read_numbers(fields, ("TransformMatrix", "Rotation", "Orientation"), np.eye(rank))
     placement = Placement.of_header(directions * steps[:, None], origin)
     channels = rank if len(values.shape) > rank else None
-    return volume(values, steps[::-1].tolist(), placement, fields, channels)
+    return describe_volume(values, steps[::-1].tolist(), placement, fields, channels)
 
 
-def _numbers(fields: dict[str, str], names: tuple[str, ...], default: Array) -> Array:
+def _read_numbers(fields: dict[str, str], names: tuple[str, ...], default: Array) -> Array:
     words = next((fields[name].split() for name in names if name in fields), [])
     if len(words) < default.size:
         return default
     return np.array(words[: default.size], float).reshape(default.shape)
 
 
-def _header(path: Path) -> tuple[dict[str, str], int]:
+def _read_header(path: Path) -> tuple[dict[str, str], int]:
     fields = {}
     with path.open("rb") as file:
         while line := file.readline(2**16):
@@ -58,34 +58,38 @@ def _header(path: Path) -> tuple[dict[str, str], int]:
     raise InputError("its MetaImage header never ends. The file is truncated or damaged.")
 
 
-def _values(path: Path, fields: dict[str, str], offset: int) -> Values:
+def _read_values(path: Path, fields: dict[str, str], offset: int) -> Values:
     shape = tuple(int(length) for length in fields["DimSize"].split())[::-1]
     channels = int(fields.get("ElementNumberOfChannels", 1))
     if channels != 1:
         shape += (channels,)
-    big = _says(fields, "BinaryDataByteOrderMSB") or _says(fields, "ElementByteOrderMSB")
+    big = _is_true(fields, "BinaryDataByteOrderMSB") or _is_true(fields, "ElementByteOrderMSB")
     dtype = np.dtype((">" if big else "<") + _TYPES[fields["ElementType"].removeprefix("MET_")])
-    size = byte_count(shape, dtype)
+    size = count_bytes(shape, dtype)
     if fields.get("BinaryData", "true").lower() != "true":
-        raise InputError("its samples are stored as text. Save it as binary MetaImage.")
+        raise InputError("its samples are stored as text.", "Save it as binary MetaImage.")
     data_file = fields["ElementDataFile"]
     if data_file.upper().split()[:1] == ["LIST"] or re.search(r"%\d*d", data_file):
-        raise InputError("its slices are separate files, which is not supported. Save it as .mha.")
+        raise InputError(
+            "its slices are separate files, which is not supported.", "Save it as .mha."
+        )
     if data_file.upper() != "LOCAL":
         path, offset = path.parent / data_file, int(fields.get("HeaderSize", 0))
         if not path.is_file():
-            raise InputError(f"its data file {path.name} is missing. Keep the two together.")
+            raise InputError(
+                f"its data file {path.name} is missing.", "Keep the two files together."
+            )
         offset = max(path.stat().st_size - size, 0) if offset < 0 else offset
-    if not _says(fields, "CompressedData"):
-        return raw_array(path, dtype, shape, offset)
+    if not _is_true(fields, "CompressedData"):
+        return read_raw_array(path, dtype, shape, offset)
     require_bytes(size, path.stat().st_size - offset, deflated=True)
     stream = zlib.decompressobj(zlib.MAX_WBITS + 32)
     data = bytearray(stream.decompress(memoryview(path.read_bytes())[offset:], size + 1))
     require_bytes(size, len(data))
     if not stream.eof:
         raise InputError("its compressed data do not end where they should. The file is damaged.")
-    return framed(np.frombuffer(data, np.uint8, size), dtype, shape)
+    return view_frames(np.frombuffer(data, np.uint8, size), dtype, shape)
 
 
-def _says(fields: dict[str, str], key: str) -> bool:
+def _is_true(fields: dict[str, str], key: str) -> bool:
     return fields.get(key, "").lower() in ("true", "1")

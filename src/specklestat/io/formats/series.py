@@ -11,7 +11,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.io.candidates import Candidate, frame_by_frame
+from specklestat.io.candidates import Candidate, stack_frames
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DIMS
 
@@ -37,7 +37,7 @@ def is_dicom(path: Path) -> bool:
     return start[_DICOM_MAGIC] == b"DICM" or lacks_preamble
 
 
-def pictures_in(folder: Path) -> list[Path]:
+def list_images(folder: Path) -> list[Path]:
     """List the images and DICOM files by the numbers in their names, so that 2 precedes 10."""
     found = [
         path
@@ -50,7 +50,7 @@ def pictures_in(folder: Path) -> list[Path]:
 
 def order_files(folder: Path) -> tuple[list[Path], Acquisition]:
     """Return the files of a series in order, and what their headers say of the whole series."""
-    paths = pictures_in(folder)
+    paths = list_images(folder)
     if any(path.suffix.lower() in _IMAGE_ENDINGS for path in paths):
         _require_numbered_names(paths)
         return paths, Acquisition()
@@ -74,7 +74,7 @@ def read_folder(folder: Path, read_file: Callable[[Path], list[Candidate]]) -> l
             )
         return np.reshape(values[...], shape)
 
-    stack = frame_by_frame(read_frame, (len(paths), *shape), dtype)
+    stack = stack_frames(read_frame, (len(paths), *shape), dtype)
     spacing = series.frame_spacing or first.stated.frame_spacing
     stated = replace(first.stated, frame_spacing=spacing, source_digests=series.source_digests)
     return [replace(first, values=stack, axes=DIMS, stated=stated)]
@@ -97,7 +97,7 @@ def _order_dicom_series(paths: list[Path]) -> tuple[list[Path], Acquisition]:
     images = {path: data for path, data in datasets if _is_frame(data)}
     paths, headers = list(images), list(images.values())
     _require_one_series(paths, headers)
-    sizes = [dicom_header.pixel_size(each) for each in headers]
+    sizes = [dicom_header.read_pixel_size(each) for each in headers]
     for path, size in zip(paths, sizes, strict=True):
         if not dicom_header.is_same_scale(size, sizes[0]):
             raise InputError(

@@ -11,9 +11,9 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.candidates import CONVERTED, MAX_FRAMES, Candidate, frame_by_frame
-from specklestat.io.colours import echo_of
-from specklestat.io.coordinates import frame_rate_from_times
+from specklestat.io.candidates import CONVERTED, MAX_FRAMES, Candidate, stack_frames
+from specklestat.io.colours import convert_to_grey
+from specklestat.io.coordinates import measure_frame_rate
 from specklestat.scan.model import DIMS
 
 _CACHED_FRAMES = 32  # Threads ask for frames slightly out of order, and seeking back is slow.
@@ -31,10 +31,10 @@ def read_video(source: Path | bytes) -> Candidate:
     """Return the frames of a video with their rate. Each is decoded when it is first used."""
     decoder = _Decoder(source)
     shape = decoder.read_frame(0).shape
-    frames = frame_by_frame(decoder.read_frame, (len(decoder.times), *shape), np.dtype(np.uint8))
+    frames = stack_frames(decoder.read_frame, (len(decoder.times), *shape), np.dtype(np.uint8))
     rate = decoder.declared_rate
     if np.all(np.diff(decoder.times) > _SAME_TIME):  # AVI files may lack usable time stamps.
-        rate = frame_rate_from_times(decoder.times / 1e3)
+        rate = measure_frame_rate(decoder.times / 1e3)
     stated = replace(CONVERTED, frame_rate=rate and round(rate, 4), pixel_aspect=decoder.aspect)
     return Candidate("picture", frames, "bmode", DIMS, stated)
 
@@ -79,7 +79,7 @@ class _Decoder:
             if position not in self._cache:
                 self._decode_up_to(position)
             colours = self._cache[position]
-        return echo_of(colours[..., ::-1])  # OpenCV puts blue first.
+        return convert_to_grey(colours[..., ::-1])  # OpenCV puts blue first.
 
     def _get(self, name: str) -> float:
         return self._capture.get(getattr(self._cv2, f"CAP_PROP_{name}"))

@@ -16,15 +16,15 @@ from specklestat.io.candidates import (
     Segment,
     Stored,
     Values,
-    byte_count,
+    count_bytes,
     require_bytes,
-    transposed,
+    reverse_axes,
 )
-from specklestat.io.colours import in_grey
+from specklestat.io.colours import convert_candidate_to_grey
 from specklestat.io.coordinates import Placement
 from specklestat.io.formats import plus
 
-NIFTI_TO_LPS = (-1, -1, 1)  # NIfTI's axes point right and anterior
+NIFTI_TO_LPS = (-1, -1, 1)  # NIfTI's axes point right and anterior.
 _TO_LPS = {
     **dict.fromkeys(("ras", "right-anterior-superior"), NIFTI_TO_LPS),
     **dict.fromkeys(("las", "left-anterior-superior"), (1, -1, 1)),
@@ -34,16 +34,16 @@ _ASCII = bytes(range(128)).replace(b"%", b"")
 _COLOUR_KINDS = ("rgb-color", "rgba-color", "3-color", "4-color", "vector", "3-vector", "4-vector")
 
 
-def volume(
+def describe_volume(
     values: Values,
     spacings: Sequence[float],
     placement: Placement | None,
     fields: Mapping[str, object],
     channels: int | None = None,
 ) -> list[Candidate]:
-    """An image whose slowest axis comes first, as ITK hands it to NumPy.
+    """Describe an image whose slowest axis comes first, as ITK passes it to NumPy.
 
-    `channels` is the axis that holds the several values of each pixel, if there is one.
+    `channels` is the axis of the colour channels, if there is one.
     """
     rank = len(values.shape)
     if placement is not None:
@@ -52,25 +52,25 @@ def volume(
     padded = (*spacings, *[np.nan] * rank)[:rank]
     image = Candidate("image", values, spacings=padded, placement=placement, in_slices=True)
     if channels is not None and values.shape[channels] in (3, 4):
-        image = in_grey(image, channels)
+        image = convert_candidate_to_grey(image, channels)
     lower = {key.lower().replace(" ", ""): str(value).strip() for key, value in fields.items()}
     if "ultrasoundimageorientation" not in lower:
         return [image]
     layout = lower.get("ultrasoundimagetype", "BRIGHTNESS")
     image = replace(image, stated=replace(image.stated, frame_rate=plus.frame_rate(lower, image)))
-    return plus.sequence(image, layout, lower["ultrasoundimageorientation"])
+    return plus.split_sequence(image, layout, lower["ultrasoundimageorientation"])
 
 
 def read_nrrd(path: Path) -> list[Candidate]:
-    """The one image of a .nrrd or .nhdr file."""
+    """Read the image or the segmentation in a .nrrd or .nhdr file."""
     import nrrd
 
     with path.open("rb") as file:
-        # pynrrd drops the letters beyond ASCII, which a segment's name may consist of.
+        # pynrrd drops characters beyond ASCII, which a segment's name may consist of.
         header = nrrd.read_header(quote(line, safe=_ASCII) for line in file)
         header.update((k, unquote(v)) for k, v in header.items() if isinstance(v, str))
         data = path.parent / header.get("data file", header.get("datafile", path.name))
-        least = byte_count(tuple(header["sizes"]), "u1")
+        least = count_bytes(tuple(header["sizes"]), "u1")
         require_bytes(least, data.stat().st_size, deflated=header["encoding"] != "raw")
         values = nrrd.read_data(header, file, str(path), index_order="C")
     scale = _MM_PER_UNIT.get((header.get("space units") or header.get("units") or [""])[-1], 1.0)
@@ -86,14 +86,14 @@ def read_nrrd(path: Path) -> list[Candidate]:
         spacings = np.linalg.norm(steps, axis=1)[::-1]
     if any(key.startswith("Segment0_") for key in header):
         layers = values if values.ndim == 4 else values[..., None]
-        [image] = volume(layers.max(axis=-1), spacings.tolist(), placement, {})
-        return [replace(image, segments=_slicer_segments(layers, header))]
+        [image] = describe_volume(layers.max(axis=-1), spacings.tolist(), placement, {})
+        return [replace(image, segments=_list_slicer_segments(layers, header))]
     kinds = [kind.lower() for kind in header.get("kinds", ())][::-1]
     channels = next((at for at, kind in enumerate(kinds) if kind in _COLOUR_KINDS), None)
-    return volume(values, spacings.tolist(), placement, header, channels)
+    return describe_volume(values, spacings.tolist(), placement, header, channels)
 
 
-def _slicer_segments(layers: Array, header: Mapping[str, str]) -> tuple[Segment, ...]:
+def _list_slicer_segments(layers: Array, header: Mapping[str, str]) -> tuple[Segment, ...]:
     """List the segments of a .seg.nrrd file. Overlapping segments lie in separate layers."""
     segments = []
     for index in count():
@@ -111,30 +111,34 @@ def _slicer_segments(layers: Array, header: Mapping[str, str]) -> tuple[Segment,
 
 
 def read_nifti(path: Path) -> list[Candidate]:
-    """The one image of a .nii or .nii.gz file."""
+    """Read the image in a .nii or .nii.gz file."""
     import nibabel
 
     image = nibabel.load(path)
     assert isinstance(image, nibabel.Nifti1Image)
     proxy, packed = image.dataobj, path.suffix.lower() == ".gz"
     assert isinstance(proxy, nibabel.arrayproxy.ArrayProxy)
-    size = proxy.offset + byte_count(proxy.shape, proxy.dtype)
+    size = proxy.offset + count_bytes(proxy.shape, proxy.dtype)
     require_bytes(size, path.stat().st_size, deflated=packed)
-    dtype = np.asarray(proxy[(slice(1),) * proxy.ndim]).dtype  # after any scaling
+    dtype = np.asarray(proxy[(slice(1),) * proxy.ndim]).dtype  # This is the type after any scaling.
     stored = Stored(proxy.shape, dtype, lambda key: np.array(proxy[key]))
-    values, channels = transposed(stored[...] if packed else stored), None
+    values, channels = reverse_axes(stored[...] if packed else stored), None
 
     scale = _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
     rows = scale * image.affine[:3].T * NIFTI_TO_LPS
     if not (image.header["qform_code"] or image.header["sform_code"]):
-        rows = np.abs(rows) * [[1], [1], [1], [0]]  # it has no place, and ITK stands it upright
+        # The file has no orientation, and ITK aligns it with the axes.
+        rows = np.abs(rows) * [[1], [1], [1], [0]]
     steps = [*rows[:3], *[np.full(3, np.nan)] * proxy.ndim][: proxy.ndim]
-    # Through text, so that a single-precision 0.1 stays 0.1.
+    # The conversion goes through text, so that a single-precision 0.1 stays 0.1.
     zooms = [scale * float(str(step)) for step in image.header.get_zooms()[:3]]
     spacings = [*zooms, *[np.nan] * (proxy.ndim - 3)][::-1]
-    if dtype.names:  # red, green and blue
+    if dtype.names:  # The fields are red, green and blue.
         values, channels = structured_to_unstructured(values[...]), proxy.ndim
-    elif proxy.ndim == 5 and proxy.shape[3] == 1:  # a vector at each place, at one time
+    # Each voxel holds a vector, and there is one time point.
+    elif proxy.ndim == 5 and proxy.shape[3] == 1:
         values, channels = np.moveaxis(values[...][:, 0], 0, -1), 3
         steps, spacings = steps[:3], spacings[2:]
-    return volume(values, spacings, Placement.of_header(np.array(steps), rows[3]), {}, channels)
+    return describe_volume(
+        values, spacings, Placement.of_header(np.array(steps), rows[3]), {}, channels
+    )

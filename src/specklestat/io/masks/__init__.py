@@ -1,4 +1,4 @@
-"""Masks: from whatever they were drawn in onto a scan's grid, and back out."""
+"""Reading masks from other programs onto a scan's grid, and writing them back."""
 
 from specklestat.io.masks.reader import RoiLike, read_mask, read_regions, regions_of, split_name
 from specklestat.io.masks.regions import Regions

@@ -13,7 +13,7 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.io.candidates import Segment, require_room
 from specklestat.io.formats.dicom import open_dataset
-from specklestat.io.formats.dicom_header import digest_uid, functional_group, read_numbers
+from specklestat.io.formats.dicom_header import digest_uid, find_functional_group, read_numbers
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import frame_count
 
@@ -36,7 +36,7 @@ def read_segments(path: Path, recording: xr.DataArray) -> tuple[Segment, ...]:
     # The planes of each segment, each with the scan's frames that it lies on.
     placements: dict[int | None, list[tuple[int, list[int]]]] = defaultdict(list)
     for at in range(len(planes)):
-        identification = functional_group(data, "SegmentIdentificationSequence", at)
+        identification = find_functional_group(data, "SegmentIdentificationSequence", at)
         number = None if is_label_map else identification.get("ReferencedSegmentNumber", 1)
         placements[number].append((at, _find_frames(data, at, known, count)))
     threshold = (data.get("MaximumFractionalValue") or 1) / 2
@@ -55,21 +55,21 @@ def read_segments(path: Path, recording: xr.DataArray) -> tuple[Segment, ...]:
     )
 
 
-def _source_images(data: Dataset, plane: int) -> list[Dataset]:
-    derivation = functional_group(data, "DerivationImageSequence", plane)
+def _list_source_images(data: Dataset, plane: int) -> list[Dataset]:
+    derivation = find_functional_group(data, "DerivationImageSequence", plane)
     return list(derivation.get("SourceImageSequence") or ())
 
 
-def _referenced_uids(data: Dataset) -> Iterator[str]:
+def _list_referenced_uids(data: Dataset) -> Iterator[str]:
     for series in data.get("ReferencedSeriesSequence") or ():
         for image in series.get("ReferencedInstanceSequence") or ():
             yield image.ReferencedSOPInstanceUID
     for plane in range(int(data.get("NumberOfFrames") or 1)):
-        yield from (image.ReferencedSOPInstanceUID for image in _source_images(data, plane))
+        yield from (image.ReferencedSOPInstanceUID for image in _list_source_images(data, plane))
 
 
 def _require_same_source(data: Dataset, known: Acquisition) -> None:
-    referenced = set(map(digest_uid, _referenced_uids(data)))
+    referenced = set(map(digest_uid, _list_referenced_uids(data)))
     if referenced and known.source_digests and referenced.isdisjoint(known.source_digests):
         raise InputError(
             "it is a segmentation of another DICOM image than this scan.",
@@ -80,12 +80,12 @@ def _require_same_source(data: Dataset, known: Acquisition) -> None:
 
 def _find_frames(data: Dataset, plane: int, known: Acquisition, count: int) -> list[int]:
     """Return the scan's frames that one plane of the segmentation lies on."""
-    images, digests = _source_images(data, plane), known.source_digests
+    images, digests = _list_source_images(data, plane), known.source_digests
     if any(image.get("SpatialLocationsPreserved", "YES") != "YES" for image in images):
         raise InputError("its pixels do not coincide with those of its source.", _AS_LABEL_MAP)
     if not images and count == 1:
         return [0]
-    if not images or (not digests and len(set(_referenced_uids(data))) > 1):
+    if not images or (not digests and len(set(_list_referenced_uids(data))) > 1):
         raise InputError("it does not show which frames of this scan it lies on.", _AS_LABEL_MAP)
     if digests:
         images = [each for each in images if digest_uid(each.ReferencedSOPInstanceUID) in digests]

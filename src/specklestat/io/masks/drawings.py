@@ -1,4 +1,4 @@
-"""Outlines from ImageJ, labelme and napari, as (row, column) from the first pixel's centre."""
+"""Outlines from ImageJ, labelme and napari, as (row, column) from the centre of the first pixel."""
 
 import json
 import re
@@ -12,20 +12,20 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.masks.outlines import Outline, box, ellipse
-from specklestat.io.masks.regions import label_of
-from specklestat.io.tables import Table, text_of
+from specklestat.io.masks.outlines import Outline, make_box, make_ellipse
+from specklestat.io.masks.regions import parse_label
+from specklestat.io.tables import Table, read_text
 
 if TYPE_CHECKING:
     from roifile import ImagejRoi
 
 IMAGEJ_ENDINGS = (".roi", ".zip")
 NAPARI_COLUMNS = {"index", "shape_type", "axis_0", "axis_1"}
-_UNNAMED = re.compile(r"|\d{4,}(-\d+)+|F\d+-.*")  # as ImageJ and roifile name a region unasked
+_UNNAMED = re.compile(r"|\d{4,}(-\d+)+|F\d+-.*")  # ImageJ and roifile give such names by default.
 
 
-def imagej_outlines(path: Path) -> list[Outline]:
-    """The areas in one .roi file, or in a set that the ROI Manager saved."""
+def read_imagej(path: Path) -> list[Outline]:
+    """Read the closed outlines in one .roi file, or in a set that the ROI Manager saved."""
     from roifile import ROI_TYPE, roiread
 
     found = roiread(path)
@@ -33,14 +33,14 @@ def imagej_outlines(path: Path) -> list[Outline]:
     outlines = []
     for roi in found if isinstance(found, list) else [found]:
         if roi.roitype in areas and not roi.text:
-            position = roi.position or max(roi.t_position, roi.z_position)  # from 1
-            label = "" if _UNNAMED.fullmatch(roi.name) else label_of(roi.name)
-            rings = [_from_pixel_corners(ring) for ring in _imagej_rings(roi)]
+            position = roi.position or max(roi.t_position, roi.z_position)  # ImageJ counts from 1.
+            label = "" if _UNNAMED.fullmatch(roi.name) else parse_label(roi.name)
+            rings = [_convert_pixel_corners(ring) for ring in _read_imagej_rings(roi)]
             outlines.append(Outline(label, rings, position - 1 if position else None))
-    return _numbered(outlines)
+    return _number_outlines(outlines)
 
 
-def _imagej_rings(roi: "ImagejRoi") -> list[Array]:
+def _read_imagej_rings(roi: "ImagejRoi") -> list[Array]:
     from roifile import ROI_TYPE
 
     if roi.composite or roi.roitype not in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
@@ -50,13 +50,13 @@ def _imagej_rings(roi: "ImagejRoi") -> list[Array]:
     if roi.subpixelrect:
         corner, size = np.array([roi.xd, roi.yd]), np.array([roi.widthd, roi.heightd])
     if roi.roitype == ROI_TYPE.RECT:
-        return [box(corner, corner + size)]
-    return [ellipse(corner + size / 2, *np.diag(size / 2))]
+        return [make_box(corner, corner + size)]
+    return [make_ellipse(corner + size / 2, *np.diag(size / 2))]
 
 
-def labelme_outlines(path: Path) -> tuple[list[Outline], tuple[int, int]]:
-    """The areas in a labelme file, and the shape of the picture that they were drawn on."""
-    drawing = json.loads(text_of(path))
+def read_labelme(path: Path) -> tuple[list[Outline], tuple[int, int]]:
+    """Read the closed outlines in a labelme file, and the shape of the image under them."""
+    drawing = json.loads(read_text(path))
     if not (isinstance(drawing, dict) and {"shapes", "imageHeight", "imageWidth"} <= set(drawing)):
         raise InputError("it is not labelme's JSON, with shapes, imageHeight and imageWidth.")
     outlines = []
@@ -65,17 +65,17 @@ def labelme_outlines(path: Path) -> tuple[list[Outline], tuple[int, int]]:
         if kind in ("point", "points", "line", "linestrip"):
             continue
         if kind == "circle":
-            points = ellipse(points[0], *np.eye(2) * np.linalg.norm(points[1] - points[0]))
+            points = make_ellipse(points[0], *np.eye(2) * np.linalg.norm(points[1] - points[0]))
         elif kind == "rectangle" and len(points) == 2:
-            points = box(*points)
+            points = make_box(*points)
         elif kind == "mask":
-            raise InputError("its painted masks are not supported. Export its labels as a PNG.")
-        outlines.append(Outline(label_of(str(shape["label"])), [_from_pixel_corners(points)]))
-    return _numbered(outlines), (int(drawing["imageHeight"]), int(drawing["imageWidth"]))
+            raise InputError("its painted masks are not supported.", "Export its labels as a PNG.")
+        outlines.append(Outline(parse_label(str(shape["label"])), [_convert_pixel_corners(points)]))
+    return _number_outlines(outlines), (int(drawing["imageHeight"]), int(drawing["imageWidth"]))
 
 
-def napari_outlines(table: Table) -> list[Outline]:
-    """The areas of a shapes layer that was saved as CSV."""
+def read_napari(table: Table) -> list[Outline]:
+    """Read the closed outlines of a shapes layer that was saved as CSV."""
     axes = [name for name in table.keys if name.startswith("axis_")]
     shapes = defaultdict(list)
     described = zip(table.column("index"), table.column("shape_type"), strict=True)
@@ -84,21 +84,21 @@ def napari_outlines(table: Table) -> list[Outline]:
     outlines = []
     for (_, kind), points in shapes.items():
         corners = np.array(points)[:, -2:]
-        if kind == "ellipse":  # by the corners of its box
+        if kind == "ellipse":  # napari stores the corners of its bounding box.
             sides = corners[1] - corners[0], corners[2] - corners[1]
-            corners = ellipse(corners.mean(axis=0), sides[0] / 2, sides[1] / 2)
+            corners = make_ellipse(corners.mean(axis=0), sides[0] / 2, sides[1] / 2)
         if kind in ("polygon", "rectangle", "ellipse"):
             outlines.append(Outline("", [corners], round(points[0][-3]) if len(axes) > 2 else None))
-    return _numbered(outlines)
+    return _number_outlines(outlines)
 
 
-def _from_pixel_corners(points: Array) -> Array:
-    """From (x, y) with whole numbers at the corners of pixels."""
+def _convert_pixel_corners(points: Array) -> Array:
+    """Convert from (x, y) with whole numbers at the corners of pixels."""
     return np.asarray(points, float)[:, ::-1] - 0.5
 
 
-def _numbered(outlines: Iterable[Outline]) -> list[Outline]:
-    """Outlines without a label are counted from 1 on each frame, after any that have numbers."""
+def _number_outlines(outlines: Iterable[Outline]) -> list[Outline]:
+    """Number the unlabelled outlines on each frame, starting after any numbers that are in use."""
     outlines = list(outlines)
     if not outlines:
         raise InputError("it holds no closed outline. Lines and points enclose nothing.")

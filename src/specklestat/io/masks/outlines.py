@@ -1,4 +1,4 @@
-"""Regions that were drawn as outlines, whichever program drew them."""
+"""Rasterising outlines into labels, whichever program drew them."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.io.masks.regions import Regions, find_label, number_labels, require_visible
 
-_LEAST_INSIDE = 0.5  # of an outline; with less in the frame, its units or its axes are wrong
-_FEW_SAMPLES = 100  # the area under which counting samples says little about an outline's
+_LEAST_INSIDE = 0.5  # If less of an outline lies in the frame, its units or its axes are wrong.
+_FEW_SAMPLES = 100  # Counting samples is too coarse to measure a smaller area.
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,12 @@ class Outline:
     """A closed shape. Where it has several rings, one inside another is a hole."""
 
     label: int | str
-    rings: Sequence[Array]  # corners, each a pair of numbers
-    frame: int | None = None  # None for every frame
+    rings: Sequence[Array]  # Each ring lists its corners as pairs of numbers.
+    frame: int | None = None  # None means every frame.
 
     @property
     def area(self) -> float:
-        """Of its largest ring, less the others."""
+        """The area of the largest ring minus that of the others."""
         areas = [
             abs(float(a @ np.roll(b, 1) - b @ np.roll(a, 1))) / 2
             for a, b in (ring.T for ring in self.rings)
@@ -34,19 +34,19 @@ class Outline:
 
 @dataclass(frozen=True)
 class Canvas:
-    """The samples that outlines are filled on."""
+    """The grid of samples on which outlines are rasterised."""
 
-    places: Array  # (depth, line, 2), in the coordinates of the corners
-    areas: Array | float = 1.0  # of a sample, in the square of those
-    is_crop: bool = False  # so outlines may rightly lie beyond it
+    places: Array  # These are positions as (depth, line, 2), in the coordinates of the corners.
+    areas: Array | float = 1.0  # This is the area of a sample in the same coordinates.
+    is_crop: bool = False  # Outlines may legitimately extend beyond a cropped scan.
 
     @classmethod
     def of_pixels(cls, shape: tuple[int, ...]) -> "Canvas":
-        """With corners as (row, column), and whole numbers at the pixels' centres."""
+        """Build a canvas in (row, column), with whole numbers at the pixels' centres."""
         return cls(np.moveaxis(np.indices(shape), 0, -1))
 
     def inside(self, corners: Array) -> Array:
-        """True for the samples in a polygon."""
+        """Return a mask of the samples inside a polygon."""
         from skimage.measure import points_in_poly
 
         if corners.ndim != 2 or corners.shape[1] != 2 or len(corners) < 3:
@@ -60,7 +60,7 @@ class Canvas:
         return near
 
     def filled(self, outline: Outline) -> Array:
-        """True for the samples in an outline, most of which must lie in the frame."""
+        """Return a mask of the samples inside an outline, most of which must lie in the frame."""
         inside = np.logical_xor.reduce([self.inside(ring) for ring in outline.rings])
         if self.is_crop or inside.all():
             return inside
@@ -70,14 +70,18 @@ class Canvas:
             low, high = self.places.min(axis=(0, 1)), self.places.max(axis=(0, 1))
             raise InputError(
                 f"its outline {outline.label} lies mostly off the frame, which spans {low[0]:.4g} "
-                f"to {high[0]:.4g} by {low[1]:.4g} to {high[1]:.4g}, or holds no sample. Check its "
-                "units, the order of its coordinates, and what it was drawn on."
+                f"to {high[0]:.4g} by {low[1]:.4g} to {high[1]:.4g}, or holds no sample.",
+                "Check its units, the order of its coordinates, and what it was drawn on.",
             )
         return inside
 
 
-def painted(outlines: Sequence[Outline], canvas: Canvas, frames: int, only: str | None) -> Regions:
-    """Where outlines overlap, the smaller has the samples, as a lesion has within its organ.
+def rasterise_outlines(
+    outlines: Sequence[Outline], canvas: Canvas, frames: int, only: str | None
+) -> Regions:
+    """Convert outlines to labels.
+
+    Where they overlap the smaller wins, as a lesion does in its organ.
 
     `only` keeps the outlines of one name or number.
     """
@@ -86,8 +90,9 @@ def painted(outlines: Sequence[Outline], canvas: Canvas, frames: int, only: str 
     for each in outlines:
         if min(map(len, each.rings), default=0) < 3:
             raise InputError(
-                f"its outline {each.label!r} has fewer than three corners. Check its label on "
-                "every row, or remove it."
+                f"its outline {each.label!r} has fewer than three corners.",
+                "Check its label on every row.",
+                "Remove it.",
             )
     number_of = number_labels([each.label for each in outlines])
     if only is not None:
@@ -111,12 +116,12 @@ def painted(outlines: Sequence[Outline], canvas: Canvas, frames: int, only: str 
     return Regions(labels if is_stack else labels[0], names)
 
 
-def ellipse(centre: Array, first_axis: Array, second_axis: Array) -> Array:
-    """The corners of an ellipse with these half axes, a degree apart."""
+def make_ellipse(centre: Array, first_axis: Array, second_axis: Array) -> Array:
+    """Return the corners of an ellipse with these semi-axes, one degree apart."""
     turn = np.linspace(0, 2 * math.pi, 360, endpoint=False)[:, None]
     return centre + np.cos(turn) * first_axis + np.sin(turn) * second_axis
 
 
-def box(corner: Array, opposite: Array) -> Array:
-    """The corners of an upright rectangle."""
+def make_box(corner: Array, opposite: Array) -> Array:
+    """Return the corners of an axis-aligned rectangle."""
     return np.array([corner, (corner[0], opposite[1]), opposite, (opposite[0], corner[1])])

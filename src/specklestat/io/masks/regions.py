@@ -39,7 +39,7 @@ class Regions:
         return table.assign(region=table["region"].map(self.name_of))
 
 
-def label_of(text: str) -> int | str:
+def parse_label(text: str) -> int | str:
     """Parse a label, which is a whole number or else a name. Names are put in lower case."""
     try:
         number = float(text.replace(",", "."))
@@ -71,7 +71,7 @@ def _number_tissues(labels: Sequence[int | str]) -> dict[int | str, int]:
 
 def find_label(wanted: str, numbers: dict[int | str, int]) -> int:
     """Return the number of the label that the user asked for, by its name or by its number."""
-    label = label_of(wanted)
+    label = parse_label(wanted)
     if label in numbers:
         return numbers[label]
     if isinstance(label, int) and label in numbers.values():
@@ -109,7 +109,7 @@ def merge_segments(segments: Sequence[Segment], wanted: str | None, *, is_ivus: 
     Segments keep the numbers that the file gives them, except that IVUS tissues have fixed numbers.
     Segments of the same name form one region.
     """
-    labels = [_label_of_segment(each) for each in segments]
+    labels = [_label_segment(each) for each in segments]
     named = {label for label in labels if isinstance(label, str)}
     numbers: dict[int | str, int] = {label: label for label in labels if isinstance(label, int)}
     numbers |= _number_tissues(labels) if is_ivus else {}
@@ -130,8 +130,8 @@ def merge_segments(segments: Sequence[Segment], wanted: str | None, *, is_ivus: 
     return Regions(merged, {numbers[label]: str(label) for label, _ in kept if label in named})
 
 
-def _label_of_segment(segment: Segment) -> int | str:
+def _label_segment(segment: Segment) -> int | str:
     """A default name such as Segment_2 says nothing about the tissue, and counts as its number."""
-    label = label_of(segment.name) if segment.name.strip() else segment.number
+    label = parse_label(segment.name) if segment.name.strip() else segment.number
     default = _DEFAULT_NAME.fullmatch(str(label))
     return (int(default[1]) if default else label) or segment.number

@@ -1,4 +1,4 @@
-"""Writing labels: for this program to read again, or for 3D Slicer and ITK."""
+"""Writing labels as netCDF for this program, or as volumes for 3D Slicer and ITK."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
 from specklestat.io.coordinates import Placement
 from specklestat.io.formats.volumes import NIFTI_TO_LPS
-from specklestat.io.masks.volumes import export_volume
+from specklestat.io.masks.volumes import choose_export_volume
 from specklestat.io.results import save, whole_file
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.history import provenance
@@ -83,7 +83,7 @@ def write_volume(data: xr.DataArray, path: PathLike, *, overwrite: bool = False)
     if not path.name.lower().endswith((".nrrd", ".nii", ".nii.gz")):
         raise InputError(f"A volume's name ends in .nrrd, .nii or .nii.gz; got {path.name}.")
     stack = scan.values.reshape(-1, *scan.shape[-2:])
-    volume = export_volume(scan)
+    volume = choose_export_volume(scan)
     values = volume.from_scan(stack.astype(np.uint8) if stack.dtype == bool else stack)
     write = _write_nrrd if path.suffix.lower() == ".nrrd" else _write_nifti
     with whole_file(path, overwrite=overwrite) as partial:
