@@ -27,15 +27,11 @@ def average_frames(
     """Return a row for each scan, region and lesion, with its labels and its means over frames.
 
     `measured` is indexed by the row of the manifest, and `keys` identify each row's data. A step
-    that measures lesions tells them apart by a column `lesion`. Their regions are pooled under the
-    name "lesion" if they are only numbered, because the numbers mean nothing across scans.
+    that measures lesions tells them apart by a column `lesion`.
     """
     rows = measured.rename_axis("scan").reset_index()
     rows["found_lesion"] = rows["lesion"].map(_name_lesion) if "lesion" in rows else ""
-    is_numbered = (rows["found_lesion"] != "") & rows["region"].map(_name_lesion).str.fullmatch(
-        r"\d*"
-    )
-    rows["region"] = rows["region"].astype(object).mask(is_numbered, "lesion").fillna("all")
+    rows["region"] = rows["region"].astype(object).fillna("all")
     means = dict.fromkeys(["m", *measures, "usable_fraction", *_RESOLUTIONS], "mean")
     firsts = dict.fromkeys(["file", *_ACQUISITION], "first")
     summaries = {name: how for name, how in (firsts | means).items() if name in rows}
