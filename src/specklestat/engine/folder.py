@@ -8,11 +8,13 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import xxhash
 from filelock import FileLock, Timeout
 
 from specklestat.core.errors import InputError
@@ -24,7 +26,8 @@ REPORT = "report.html"
 FIGURES, METHODS, BIBLIOGRAPHY = "figures", "methods.txt", "methods.bib"
 SCRATCH = ".partial-specklestat"
 LEDGER = ".specklestat.json"
-_LEDGER_VERSION = 2  # Version 1 lacks "study".
+_LEDGER_VERSION = 2  # Version 1 lacks "study", and its digests are SHA-256.
+_SHA256_DIGITS = 64
 _LOCK = ".specklestat.lock"
 _CHOOSE_ANOTHER = "Choose another `output=`."
 
@@ -52,6 +55,7 @@ class Ledger:
         self.folder = folder
         self.digests: dict[str, list[str]] = {}
         self.study: StudyIdentity | None = None  # The study that wrote the report, if one did.
+        self._computed: dict[object, str] = {}
         with suppress(OSError, ValueError, KeyError):  # Without a readable ledger, nothing is ours.
             stored = json.loads((folder / LEDGER).read_bytes())
             self.digests = stored["files"]
@@ -59,8 +63,22 @@ class Ledger:
 
     def wrote(self, name: str) -> bool:
         """Whether this file is there, and is still as specklestat wrote it."""
+        return self._match_digest(name) is not None
+
+    def _match_digest(self, name: str) -> str | None:
+        """Return the recorded digest that a file has. An unchanged file is read only once."""
         path = self.folder / name
-        return name in self.digests and path.is_file() and digest(path) in self.digests[name]
+        if name not in self.digests or not path.is_file():
+            return None
+        status = path.stat()
+        for recorded in self.digests[name]:
+            algorithm = hashlib.sha256 if len(recorded) == _SHA256_DIGITS else xxhash.xxh3_128
+            state = name, algorithm, status.st_size, status.st_mtime_ns
+            if state not in self._computed:
+                self._computed[state] = _hash_file(path, algorithm)
+            if self._computed[state] == recorded:
+                return recorded
+        return None
 
     def require_replaceable(self, names: Sequence[str], *, overwrite: bool) -> None:
         """Refuse to write these files if that would replace any that must stay."""
@@ -90,8 +108,8 @@ class Ledger:
     def record(self, files: dict[str, Path], study: StudyIdentity | None, scratch: Path) -> None:
         """Enter files that are about to move in. Those that they replace stay ours meanwhile."""
         for name, path in files.items():
-            replaced = [digest(self.folder / name)] if self.wrote(name) else []
-            self.digests[name] = [digest(path), *replaced]
+            replaced = self._match_digest(name)
+            self.digests[name] = [digest(path), *([replaced] if replaced else [])]
         if REPORT in files:
             self.study = study
         stored = {
@@ -155,9 +173,13 @@ def output_folder(
 
 
 def digest(path: Path) -> str:
-    """Compute the SHA-256 of a file's contents."""
+    """Compute a digest of a file's contents. xxHash is used because results can be gigabytes."""
+    return _hash_file(path, xxhash.xxh3_128)
+
+
+def _hash_file(path: Path, algorithm: Callable[[], Any]) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 def _is_input(path: Path) -> bool:

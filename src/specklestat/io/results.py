@@ -152,8 +152,11 @@ def reserve_room(path: Path, arrays: Iterable[Array | xr.Variable]) -> None:
         for each in arrays
     )
     with path.open("ab") as file:
-        for start in range(0, size, len(_ZEROS)):
-            file.write(_ZEROS[: size - start])
+        if hasattr(os, "posix_fallocate"):  # Linux reserves the room without writing it.
+            os.posix_fallocate(file.fileno(), file.tell(), size)
+        else:
+            for start in range(0, size, len(_ZEROS)):
+                file.write(_ZEROS[: size - start])
 
 
 def _make_storable(value: object) -> object:

@@ -46,11 +46,11 @@ class Reference:
 
     @property
     def bibtex(self) -> str:
-        """Return the entry in BibTeX."""
+        """Return the entry in BibTeX, with accents in LaTeX notation."""
         from pybtex.database import BibliographyData
         from pybtex.database.output.bibtex import Writer
 
-        return Writer().to_string(BibliographyData({self.entry.key: self.entry}))
+        return Writer(encoding="ascii").to_string(BibliographyData({self.entry.key: self.entry}))
 
     @property
     def _authors(self) -> list[str]:

@@ -57,19 +57,23 @@ class Overview:
     def _grey_scale(self) -> GreyScale:
         return grey_scale(self.frames)
 
-    def _levels(self, echo: Array) -> Array:
-        """Convert an envelope or an image to the range of the scale `ECHO`."""
-        return DYNAMIC_RANGE * (self._grey_scale(echo) - 1)
+    def _to_scales(self, echo: Array, values: Array) -> tuple[Array, Array]:
+        """Convert the echo, and a map that is itself an echo, to the range of the scale `ECHO`."""
+
+        def to_levels(image: Array) -> Array:
+            return np.where(np.isnan(image), np.nan, DYNAMIC_RANGE * (self._grey_scale(image) - 1))
+
+        return to_levels(echo), to_levels(values) if self.is_echo else values
 
     def add(self, frame: Frame, values: Array, zone: Array | None = None) -> None:
         """Keep what the report needs of this frame, with the outline of any zone."""
-        if not self.frames.stacked or (frame.position % self.slider.stride and not self.views):
+        if not self.frames.stacked:
             return
-        echo = frame.amplitude
-        both = np.array([self._levels(echo), self._levels(values) if self.is_echo else values])
-        self.slider.add(frame, both, zone)
         if self.views:
-            self.views.add(frame, both)
+            self.views.add(frame, np.array(self._to_scales(frame.amplitude, values)))
+        if frame.position % self.slider.stride == 0:
+            small = self.slider.shrink(frame.amplitude), self.slider.shrink(values)
+            self.slider.add(frame, *self._to_scales(*small), zone)
 
     def describe(self, report: Report) -> None:
         """Add the slider and the cuts to the report of a stack."""
@@ -88,25 +92,25 @@ class _SliderPages:
         self.raster = Raster(frames.geometry, _SIDE) if frames.geometry.proportioned else None
         self.pages: list[dict[str, Any]] = []
 
-    def add(self, frame: Frame, both: Array, zone: Array | None) -> None:
-        if frame.position % self.stride:
-            return
-        self.scale = _set_limits(self.scale, both[1])
-        levels, values = map(self._shrink, both)
+    def add(self, frame: Frame, levels: Array, values: Array, zone: Array | None) -> None:
+        """Add a page from a frame's B-mode and its map, both of which `shrink` has reduced."""
+        self.scale = _set_limits(self.scale, values)
         panels = [_apply_colours(levels, ECHO), _apply_colours(values, self.scale)]
         if zone is not None:
-            inside = self._shrink(zone.astype(np.float32)) > 0.5
+            inside = self.shrink(zone.astype(np.float32)) > 0.5
             border = inside & ~ndimage.binary_erosion(inside, iterations=2)
             for panel in panels:
-                panel[border] = colors.to_rgb(OUTLINE)
+                panel[border] = np.multiply(colors.to_rgb(OUTLINE), 255)
         rate = self.frames.facts.frame_rate
         caption = f"Frame {frame.number}" + (f", at {frame.number / rate:.2f} s" if rate else "")
-        self.pages.append({"picture": jpeg(255 * np.hstack(panels)), "caption": caption})
+        self.pages.append({"picture": jpeg(np.hstack(panels)), "caption": caption})
 
-    def _shrink(self, values: Array) -> Array:
+    def shrink(self, values: Array) -> Array:
+        """Resample a frame to the size of a page. Outside the scan, the values are NaN."""
         if self.raster:
             return self.raster.convert(values)
-        return values[np.ix_(*(np.linspace(0, n - 1, _SIDE).astype(int) for n in values.shape))]
+        rows, columns = (np.linspace(0, n - 1, _SIDE).astype(int) for n in values.shape)
+        return values[rows][:, columns]
 
     def describe(self, report: Report) -> None:
         """Add the pages to a report, if there are several."""
@@ -194,7 +198,7 @@ def _set_limits(scale: Scale, values: Array) -> Scale:
 
 def _apply_colours(values: Array, scale: Scale) -> Array:
     colours = matplotlib.colormaps[scale.colours].with_extremes(bad=MISSING)
-    return np.asarray(colours(norm_of(scale)(np.ma.masked_invalid(values))))[..., :3]
+    return np.asarray(colours(norm_of(scale)(values), bytes=True))[..., :3]
 
 
 _THUMBNAIL = 112  # The side, in pixels.
