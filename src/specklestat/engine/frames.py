@@ -171,16 +171,20 @@ class Frames:
 
     def _analyse_stack(self, analysis: Analysis) -> xr.Dataset:
         stacks = {
-            name: blank((len(self), *shape), dtype)
+            name: np.empty((len(self), *shape), dtype)
             for name, (shape, dtype) in self._layout(analysis).items()
         }
         texts = []
         for outcome in self.outcomes(analysis):
             texts.append(outcome.reason)
-            for name, field in (outcome.found or {}).items():
-                if np.asarray(field).itemsize > stacks[name].itemsize:  # see `Envelope.rescaled`
-                    stacks[name] = stacks[name].astype(field.dtype)
-                stacks[name][outcome.frame.position] = field
+            found, position = outcome.found or {}, outcome.frame.position
+            for name, stack in stacks.items():
+                field = found[name] if name in found else blank((), stack.dtype)
+                # An intensity can exceed the range of float32, and is then given as float64.
+                if np.asarray(field).itemsize > stack.itemsize:
+                    stacks[name] = np.empty(stack.shape, field.dtype)
+                    stacks[name][:position] = stack[:position]
+                stacks[name][position] = field
         return self.dataset(analysis, stacks, np.array(texts))
 
     def dataset(
