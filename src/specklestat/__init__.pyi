@@ -1,6 +1,6 @@
 from . import ivus as ivus
 from . import simulate as simulate
-from .changes.comparing import compare as compare
+from .changes.comparison import compare as compare
 from .changes.measures import zone_table as zone_table
 from .core.errors import InputError as InputError
 from .core.threads import set_threads as set_threads

@@ -1,1 +1,1 @@
-"""What changed between two looks at one place."""
+"""The change between two scans of one plane, such as the zone of an ablation."""

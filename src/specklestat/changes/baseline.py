@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from specklestat.changes.block_image import BlockImage, GreyScale
+from specklestat.changes.block_image import BlockImage, GreyRange
 from specklestat.changes.detection import Display
 from specklestat.changes.registration import add_deformation, find_translation
 from specklestat.core.arrays import Array
@@ -32,12 +32,12 @@ class Baseline:
     def __init__(self, frames: Sequence[Frame], rows: int) -> None:
         """`rows` is the number of samples in a line of the later scan."""
         self.rows = rows
-        self.grey_scale: GreyScale | None = None
+        self.grey_range: GreyRange | None = None
         envelopes, failure = [], None
         for frame in frames:
             try:
-                if holds_grey_levels(frame.recipe) and self.grey_scale is None:
-                    self.grey_scale = GreyScale.of(frame.values)
+                if holds_grey_levels(frame.recipe) and self.grey_range is None:
+                    self.grey_range = GreyRange.of(frame.values)
                 envelopes.append(self.envelope_of(frame))
             except NoDataError as error:
                 failure = error
@@ -47,14 +47,14 @@ class Baseline:
         # Blocks have one height, so that a translation is the same number of blocks at any depth.
         uniform = replace(envelopes[0], known_cell=Cell.uniform(self.cell, rows))
         self.blocks = Cells.blocks_of(uniform)
-        scale = self.grey_scale
+        scale = self.grey_range
         self.display = scale and Display(scale.limits, scale.measure_depths(self.blocks))
         first, *others = (self.summarise(each) for each in envelopes)
         self.image = BlockImage.average([first, *(_register(each, first) for each in others)])
 
     def envelope_of(self, frame: Frame) -> Envelope:
         """A frame's envelope, cropped or padded to the depth of the later scan."""
-        envelope = self.grey_scale.decompress(frame) if self.grey_scale else frame.envelope
+        envelope = self.grey_range.decompress(frame) if self.grey_range else frame.envelope
         if envelope.shape[0] == self.rows:
             return envelope
         nearest = np.minimum(np.arange(self.rows), envelope.shape[0] - 1)
@@ -69,7 +69,7 @@ class Baseline:
 
     def summarise(self, envelope: Envelope) -> BlockImage:
         """The block image of an envelope, which must have the baseline's resolution cell."""
-        if self.grey_scale:
+        if self.grey_range:
             same_cell = replace(envelope, known_cell=Cell.uniform(self.cell, self.rows))
             return BlockImage.of(same_cell, self.blocks, is_bmode=True)
         ratios = np.maximum(envelope.cell.size, 1) / np.maximum(self.cell, 1)

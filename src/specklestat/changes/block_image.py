@@ -45,7 +45,7 @@ _WEIGHTS = ("gap_weight", "brightness_weight", "seen")
 
 
 @dataclass(frozen=True)
-class GreyScale:
+class GreyRange:
     """The black level, white level and field of view of a B-mode baseline."""
 
     black: float

@@ -6,11 +6,17 @@ from typing import Annotated
 import typer
 
 from specklestat.changes import report
-from specklestat.changes.comparing import Comparing
+from specklestat.changes.comparison import Comparison, read_frames
 from specklestat.core.errors import InputError
-from specklestat.engine.frames import Frames
 from specklestat.io.reader import read_whole
 from specklestat.toolkit.options import OutputOptions, Preparing, Reading, echo_table, option
+
+Search = Annotated[
+    Path | None, option("Report zones only inside this mask, or x=-9..9mm,z=30..60mm.", "MASK")
+]
+Tumour = Annotated[
+    Path | None, option("The tumour on the earlier scan, for the ablation margin.", "MASK")
+]
 
 
 def compare(
@@ -24,15 +30,23 @@ def compare(
     baseline: Annotated[
         str | None, option("The frames of BEFORE to compare with: 0:10 is 0 to 9.", "FRAMES")
     ] = None,
+    search: Search = None,
+    tumour: Tumour = None,
 ) -> None:
     if after is None and baseline is None:
-        raise InputError("Give a later scan, or name the recording's `baseline=` frames.")
+        raise InputError(
+            "There is nothing to compare the scan with.",
+            "Give a later scan.",
+            "Name the recording's `baseline=` frames.",
+        )
     frames = reading.pop("frames", None)
     whole = read_whole(before, **reading)
     earlier = whole.picked(frames) if baseline is None else whole.picked(baseline, "baseline")
     followed = whole if after is None else read_whole(after, **reading)
-    later = Frames.of(followed.picked(frames), **preparing)
-    analysis = Comparing(before=Frames.of(earlier, **preparing), after=later)
+    later = read_frames(followed.picked(frames), **preparing)
+    analysis = Comparison(
+        before=read_frames(earlier, **preparing), after=later, search=search, tumour=tumour
+    )
     with out.recording(later, report.FILES) as recording:
-        table = report.compare_recording(recording, analysis)
-    echo_table(report.summary(table))
+        tables = report.write_comparison(recording, analysis)
+    echo_table(report.format_table(tables.frames, report.HEADLINE))

@@ -16,8 +16,8 @@ from specklestat.changes.registration import (
 )
 from specklestat.changes.shadows import split_shadows
 from specklestat.changes.zones import (
+    BlockDifference,
     ChangedRegion,
-    Difference,
     find_regions,
     measure_dispersion,
 )
@@ -106,7 +106,7 @@ class BlockChange:
             # Only the range of brightness that both scans can display is compared.
             common = limits[0] + np.maximum(gain, 0), limits[1] + np.minimum(gain, 0)
             before, after = before.clip(*common), after.clip(*common)
-        difference = Difference.of(before, after)
+        difference = BlockDifference.of(before, after)
         dispersion = measure_dispersion(difference, unchanged)
         zones, shadows = split_shadows(find_regions(difference, dispersion), before, shared)
         return cls(before, after, displacement, gain, shared, zones, shadows, dispersion.max())

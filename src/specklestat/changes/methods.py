@@ -1,16 +1,33 @@
 """The sentences of a methods paragraph that describe a comparison of two scans."""
 
-from specklestat.report.methods import Recorded
+from specklestat.changes.comparison import Comparison
 
 
-def of_change(settings: Recorded) -> str:
+def describe_comparison(analysis: Comparison) -> list[str]:
     """Describe how two scans were compared."""
-    frames = settings["baseline_frames"]
-    special = {"slice by slice": ", slice by slice", "1 of 1": ""}
-    baseline = special.get(frames, f", using {frames} baseline frames")
-    return (
-        f"The earlier scan was registered to the later by a shift within their plane{baseline}, "
-        "and the change of gain was taken out. The ratio of the Nakagami m [@shankar2000] and the "
-        "change in brightness were mapped, and the zone that differed beyond the speckle's own "
-        "variation was outlined."
-    )
+    sentences = []
+    if analysis.by_slice:
+        sentences.append("The two sweeps were compared slice by slice.")
+    elif (count := analysis.baseline.frame_count) > 1:
+        sentences.append(f"The baseline was the mean of {count} registered frames.")
+    mapped = "The ratio of the Nakagami m [@shankar2000] and the change in mean intensity were"
+    if analysis.is_bmode:
+        mapped = "The change in grey level was"
+    sentences += [
+        "The earlier scan was registered to the later one by cross-correlation and iterative "
+        "Lucas-Kanade optical flow [@lebesnerais2005], and the change of gain was estimated as a "
+        "function of depth and removed.",
+        f"{mapped} mapped, and regions whose change exceeded 6.5 standard errors were segmented "
+        "with a Potts model.",
+        "Darker regions that lay behind a zone or reached the end of the echo were classed as "
+        "acoustic shadows, and were excluded from the zones.",
+    ]
+    if analysis.search is not None:
+        sentences.append("Only zones within a given search region were counted.")
+    if analysis.tumour is not None:
+        sentences.append(
+            "The tumour was outlined on the earlier scan and moved with the registration, and the "
+            "minimal ablation margin was its shortest distance to the boundary of the zone within "
+            "the imaged plane."
+        )
+    return sentences

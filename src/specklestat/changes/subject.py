@@ -3,12 +3,13 @@
 from specklestat.engine.registry import Command, Subject
 
 SUBJECT = Subject(
-    outputs={"compare": "specklestat.changes.comparing:Comparing.OUTPUTS"},
+    outputs={"compare": "specklestat.changes.comparison:Comparison.OUTPUTS"},
     commands={
         "compare": Command(
             "specklestat.changes.commands:compare",
-            "Outline what changed between two scans, or in a recording.",
+            "Find the zones that changed between two scans, or during a recording.",
             "map",
         )
     },
+    study_steps={"compare": "specklestat.changes.study_step:ComparisonStep"},
 )

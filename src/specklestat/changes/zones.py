@@ -37,7 +37,7 @@ _EXAMINED_MARGIN = 1.5  # In units of the blur, around a peak that has been exam
 
 
 @dataclass(frozen=True)
-class Difference:
+class BlockDifference:
     """The relative change of each block's gap, and the change of its brightness."""
 
     values: Array
@@ -77,7 +77,7 @@ class ChangedRegion:
         return self.membership > 0
 
 
-def measure_dispersion(difference: Difference, unchanged: Array) -> Array:
+def measure_dispersion(difference: BlockDifference, unchanged: Array) -> Array:
     """For each scale and channel, the scatter of the difference over that of pure speckle.
 
     Living tissue never returns exactly to where it was, so standard errors are multiplied by this.
@@ -93,7 +93,7 @@ def measure_dispersion(difference: Difference, unchanged: Array) -> Array:
     return np.array(dispersions)
 
 
-def find_regions(difference: Difference, dispersion: Array) -> list[ChangedRegion]:
+def find_regions(difference: BlockDifference, dispersion: Array) -> list[ChangedRegion]:
     """The regions that have changed, starting with the most significant."""
     weights, regions = difference.weights, []
     free = np.ones(weights.shape[1:], bool)
@@ -147,7 +147,7 @@ def _dilate(inside: Array, distance: float) -> Array:
 
 
 def _segment(
-    difference: Difference, inside: Array, free: Array, dispersion: Array
+    difference: BlockDifference, inside: Array, free: Array, dispersion: Array
 ) -> ChangedRegion | None:
     """Alternately measure a candidate's change and move its boundary, and then test it."""
     weights = difference.weights * free

@@ -19,7 +19,8 @@ def simulate(
     phantom: Annotated[
         str,
         typer.Argument(
-            metavar="PHANTOM", help="liver, fatty-liver, reference, artery, texture or walk."
+            metavar="PHANTOM",
+            help="liver, fatty-liver, reference, artery, ablation, texture or walk.",
         ),
     ] = "liver",
     seed: SeedOption = 0,

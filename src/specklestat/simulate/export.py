@@ -18,8 +18,9 @@ from specklestat.scan.history import provenance
 from specklestat.scan.model import as_scan, frame_at
 from specklestat.signal.detection import envelope
 from specklestat.simulate.steatosis import REFERENCE_FRAMES, reference_truth
+from specklestat.simulate.thermal_ablation import ABLATION_FRAMES
 
-PHANTOMS = ("liver", "fatty-liver", "reference", "artery", "texture", "walk")
+PHANTOMS = ("liver", "fatty-liver", "reference", "artery", "ablation", "texture", "walk")
 FILES = ("scan.nc", "truth.nc", "scan.png")
 
 
@@ -29,7 +30,7 @@ class Phantom(Settings):
 
     name: str
     seed: int
-    frames: int | None = setting(None, "Frames of an artery or a reference.", "N", int)
+    frames: int | None = setting(None, "Frames of an artery, a reference or an ablation.", "N", int)
     picture: str = setting(
         "islands", "For texture and walk: a picture, or a built-in name.", "FILE"
     )
@@ -40,7 +41,7 @@ class Phantom(Settings):
     def made(self) -> tuple[xr.DataArray, xr.Dataset]:
         """The scan and its truth."""
         check_option("phantom", self.name, PHANTOMS)
-        if self.frames is not None and self.name not in ("artery", "reference"):
+        if self.frames is not None and self.name not in ("artery", "reference", "ablation"):
             raise InputError(f"The phantom {self.name} has one frame. Leave out `frames=`.")
         if self.name == "liver":
             return simulate.liver(rng=self.seed)
@@ -52,6 +53,9 @@ class Phantom(Settings):
             return scan, reference_truth(scan)
         if self.name == "artery":
             return simulate.artery(self.frames, rng=self.seed)
+        if self.name == "ablation":
+            frames = ABLATION_FRAMES if self.frames is None else self.frames
+            return simulate.ablation(frames, baseline=frames // 4, rng=self.seed)
         if self.picture in simulate.TEXTURES:
             grey = simulate.texture(self.picture, rng=self.seed)
         else:

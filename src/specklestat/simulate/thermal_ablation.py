@@ -12,6 +12,7 @@ from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan
 from specklestat.simulate.abdomen import CARRIER, CELL, FS, PARENCHYMA, WALL_DEPTH, add_anatomy
 from specklestat.simulate.speckle import backscatter, modulated, require_frames
 
+ABLATION_FRAMES = 12
 _SHAPE = (1400, 192)
 _PROBE = {"fs": FS, "center_frequency": CARRIER, "probe_radius": 50, "sector_angle": 50}
 _FRAME_RATE, _BREATH_PERIOD = 1.0, 4.3  # In Hz and in seconds.
@@ -27,7 +28,7 @@ _AMPLITUDE = 800  # Of the parenchyma, in 16-bit counts.
 
 
 def ablation(
-    frames: int = 12,
+    frames: int = ABLATION_FRAMES,
     *,
     baseline: int = 3,
     contrast: float = 8.0,

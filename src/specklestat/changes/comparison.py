@@ -31,11 +31,13 @@ from specklestat.core.kernels.smoothing import smooth
 from specklestat.engine.analysis import OUTLINE, Analysis, Fields, Output, Scale, number
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
+from specklestat.io.masks import RoiLike, regions_of
 from specklestat.scan.acquisition import Acquisition, is_picture
-from specklestat.scan.labels import checked_labels, mask_at
+from specklestat.scan.labels import mask_at
 from specklestat.signal.samples import Envelope
 
-_SMALLEST_PART = 9  # In blocks. Smaller remnants of a zone, such as a search region leaves, go.
+_SMALLEST_PART = 9  # In blocks. A search region may cut smaller parts off a zone.
+SHADOW_COLOUR, TUMOUR_COLOUR = "#00d0ff", "#ff3b30"
 _RATIO_SCALE = Scale("after / before", 0.5, 2, "RdBu_r", True, (0.5, 0.7, 1, 1.4, 2), "both")
 _OF_RAW_ECHO = {
     "m_ratio": Output("Change in m", _RATIO_SCALE),
@@ -48,7 +50,7 @@ _OF_RAW_ECHO = {
 }
 _OF_BMODE = {
     "contrast_grey": Output(
-        "Change in brightness", Scale("grey levels", colours="PuOr_r", extend="both")
+        "Change in brightness", Scale("grey levels", -50, 50, "PuOr_r", extend="both")
     ),
     "zone_contrast_grey": number("median change in grey level in the largest zone"),
     "gain_grey": number("change of gain at mid depth, in grey levels"),
@@ -62,7 +64,9 @@ _OF_ANY_SCAN = {
         note_if_empty="No zone changed significantly.",
     ),
     "zones": Output("label of each zone, from 1 for the largest", dtype=np.uint8),
-    "shadow": Output("acoustic shadow that appeared or disappeared", dtype=bool),
+    "shadow": Output(
+        "acoustic shadow that appeared or disappeared", dtype=bool, outline=SHADOW_COLOUR
+    ),
     "zone_count": number("number of zones"),
     "zone_samples": number("samples in all zones"),
     "zone_area_mm2": number("area of all zones", "mm2"),
@@ -75,7 +79,7 @@ _OF_ANY_SCAN = {
 }
 _OF_SEARCH = {"outside_search": Output("outside the search region", dtype=bool)}
 _OF_TUMOUR = {
-    "tumour": Output("the tumour, moved with the tissue", dtype=bool),
+    "tumour": Output("the tumour, moved with the tissue", dtype=bool, outline=TUMOUR_COLOUR),
     "margin_mm": number("minimal ablation margin, negative if the tumour is not covered", "mm"),
     "tumour_covered": number("share of the tumour that lies in a zone"),
     "tumour_hidden": number("share of the tumour that lies in a shadow or has no echo"),
@@ -86,8 +90,8 @@ def compare(
     before: ArrayLike,
     after: ArrayLike,
     *,
-    search: ArrayLike | None = None,
-    tumour: ArrayLike | None = None,
+    search: RoiLike | None = None,
+    tumour: RoiLike | None = None,
     cell: Pair | None = None,
     exclude: bool = True,
 ) -> xr.Dataset:
@@ -101,10 +105,10 @@ def compare(
         compensation and up to 5% of the depth. If `after` is a stack, each of its frames is
         compared. If `before` is a stack, up to four of its frames are averaged, but two sweeps
         that have a `frame_spacing` and as many slices are compared slice by slice.
-    search : array_like, optional
+    search : array_like, path or box, optional
         A mask on the grid of `after`. Zones are reported only inside it. The whole frame is still
         used for the registration and the gain.
-    tumour : array_like, optional
+    tumour : array_like or path, optional
         The tumour's mask on the first frame of `before`, for the ablation margin.
 
     Returns
@@ -133,24 +137,27 @@ def compare(
     (0.6, 6)
     """
     earlier, later = (read_frames(each, cell=cell, exclude=exclude) for each in (before, after))
-    return later.analysed(Comparing(before=earlier, after=later, search=search, tumour=tumour))
+    return later.analysed(Comparison(before=earlier, after=later, search=search, tumour=tumour))
 
 
 def read_frames(scan: ArrayLike, **preparation: Any) -> Frames:
     """The frames of a scan of any kind, including B-mode."""
+    if isinstance(scan, xr.DataArray):
+        # Some files state their own gain as a coordinate, whose name one of the results needs.
+        scan = scan.drop_vars("gain_db", errors="ignore")
     return Frames.of(scan, pictures=is_picture(Acquisition.of(scan)), **preparation)
 
 
 @dataclass(kw_only=True)
-class Comparing(Analysis):
+class Comparison(Analysis):
     """The analysis that compares each frame of a later scan with a baseline."""
 
     NAME = "compare"
     OUTPUTS: ClassVar = _OF_RAW_ECHO | _OF_BMODE | _OF_ANY_SCAN | _OF_SEARCH | _OF_TUMOUR
     before: Frames
     after: Frames
-    search: ArrayLike | None = None
-    tumour: ArrayLike | None = None
+    search: RoiLike | None = None
+    tumour: RoiLike | None = None
 
     def __post_init__(self) -> None:
         before, after = self.before, self.after
@@ -159,8 +166,8 @@ class Comparing(Analysis):
         is_sweep = before.facts.frame_spacing and after.facts.frame_spacing
         self.by_slice = bool(is_sweep) and len(before) == len(after) > 1
         self._search, self._tumour = (
-            None if mask is None else checked_labels(mask, frames.shape) != 0
-            for mask, frames in ((self.search, after), (self.tumour, before))
+            _read_mask(self.search, after),
+            _read_mask(self.tumour, before),
         )
         if not self.by_slice:
             picks = np.unique(np.linspace(0, len(before) - 1, MOST_FRAMES).round().astype(int))
@@ -168,16 +175,16 @@ class Comparing(Analysis):
 
     @property
     def outputs(self) -> Mapping[str, Output]:
-        outputs = (_OF_BMODE if self.is_bmode else _OF_RAW_ECHO) | _OF_ANY_SCAN
-        outputs |= {} if self.search is None else _OF_SEARCH
-        return outputs | ({} if self.tumour is None else _OF_TUMOUR)
+        return select_outputs(self.is_bmode, self.search is not None, self.tumour is not None)
 
     @property
     def recorded(self) -> dict[str, object]:
         used = "slice by slice"
         if not self.by_slice:
             used = f"{self.baseline.frame_count} of {len(self.before)}"
-        return {"model": "change", "before": self.before.facts.file, "baseline_frames": used}
+        baseline = {"before": self.before.facts.file, "baseline_frames": used}
+        masks = {"search_region": self.search is not None, "tumour_mask": self.tumour is not None}
+        return {"model": "change"} | baseline | masks
 
     def run(self, frame: Frame) -> Fields:
         position = frame.position if self.by_slice else 0
@@ -198,15 +205,26 @@ class Comparing(Analysis):
         return fields | _summarise(fields, frame)
 
 
+def select_outputs(is_bmode: bool, has_search: bool, has_tumour: bool) -> dict[str, Output]:
+    """The variables that a comparison of this kind gives."""
+    outputs = (_OF_BMODE if is_bmode else _OF_RAW_ECHO) | _OF_ANY_SCAN
+    return outputs | (_OF_SEARCH if has_search else {}) | (_OF_TUMOUR if has_tumour else {})
+
+
+def _read_mask(mask: RoiLike | None, frames: Frames) -> Array | None:
+    regions = regions_of(mask, frames.values if frames.scan is None else frames.scan)
+    return None if regions is None else regions.labels != 0
+
+
 def _sample_maps(
     change: BlockChange, baseline: Baseline, frame: Frame, envelope: Envelope
 ) -> Fields:
     """The results of the blocks on the samples of the later frame."""
-    blocks, grey_scale = baseline.blocks, baseline.grey_scale
-    unit, scale = ("grey", grey_scale.levels_per_unit) if grey_scale else ("db", DECIBELS)
+    blocks, grey_range = baseline.blocks, baseline.grey_range
+    unit, scale = ("grey", grey_range.levels_per_unit) if grey_range else ("db", DECIBELS)
     maps = {f"contrast_{unit}": scale * change.map_contrast()}
     shadows = change.membership(change.shadows)
-    if not grey_scale:
+    if not grey_range:
         shadows[find_lost_echo(change.before, frame, blocks)] = 1
         maps["m_ratio"] = change.map_m_ratio()
     # A darker zone stays apart from a brighter one that it touches.
