@@ -20,6 +20,7 @@ from .lesions.detection import locate as locate
 from .lesions.parenchyma import liver_region as liver_region
 from .lesions.table import lesion_table as lesion_table
 from .lesions.training import train as train
+from .live.session import stream as stream
 from .maps.entropy import entropy_map as entropy_map
 from .maps.fit_quality import goodness_of_fit_maps as goodness_of_fit_maps
 from .maps.gamma import gamma_map as gamma_map

@@ -55,6 +55,7 @@ contributions:
         - "*.mpeg"
         - "*.wmv"
         - "*.mkv"
+        - "*.frames"
         - "*.csv"
         - "*.tsv"
         - "*.txt"

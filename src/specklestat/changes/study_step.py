@@ -13,7 +13,7 @@ from specklestat.core.errors import InputError
 from specklestat.core.settings import Given
 from specklestat.engine.roi import Roi
 from specklestat.io.manifest import Entry
-from specklestat.io.reading import read_whole
+from specklestat.io.reader import read_whole
 from specklestat.report.document import Report
 from specklestat.toolkit.study_step import (
     Measure,

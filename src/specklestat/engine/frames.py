@@ -159,6 +159,10 @@ class Frames:
             for name, each in list_outputs(analysis, self.recipe).items()
         }
 
+    def blank_fields(self, analysis: Analysis) -> Fields:
+        """Create the fields of one frame that has no result."""
+        return {name: blank(*layout) for name, layout in self._layout(analysis).items()}
+
     def _analyse_lazily(self, scan: xr.DataArray, analysis: Analysis) -> xr.Dataset:
         layout = {
             name: (shape, wide_enough(dtype, scan.dtype))

@@ -22,6 +22,7 @@ _BUILT_IN = (
     "spectra",
     "lesions",
     "changes",
+    "live",
     "despeckling",
     "ivus",
     "simulate",

@@ -40,6 +40,7 @@ _FORMATS = {
         "video.read", (".mp4", ".m4v", ".mov", ".avi", ".mpg", ".mpeg", ".wmv", ".mkv")
     ),
     "text": _Format("headerless.read", (".csv", ".tsv", ".txt")),
+    "live recording": _Format("live_recording.read", (".frames",), (b"specklestat frames",)),
 }
 ENDINGS = tuple(ending for each in _FORMATS.values() for ending in each.endings)
 # These files belong to scans but cannot be read. Each entry has the cause and the fix.

@@ -141,6 +141,16 @@ def read_whole(
     return WholeScan(known.written_to(scan), candidate.sweep)
 
 
+def describe_array(
+    candidate: Candidate, axes: Axes | None, facts: Mapping[str, Fact]
+) -> tuple[xr.DataArray, Layout]:
+    """Turn an array that came from no file into a scan, by the same rules as `read`."""
+    kind = str(facts["kind"]).lower() if facts.get("kind") else candidate.kind
+    layout = layout_of(candidate, axes, kind)
+    scan, known = _build_scan(Path(candidate.name), candidate, layout, facts)
+    return known.written_to(scan), layout
+
+
 def _build_scan(
     path: Path, candidate: Candidate, layout: Layout, given: Mapping[str, Fact]
 ) -> tuple[xr.DataArray, Acquisition]:
@@ -223,7 +233,7 @@ def _collect_stated(candidate: Candidate, layout: Layout) -> dict[str, Fact]:
 
 def _index_frames(frames: FrameChoice, count: int, option: str) -> int | slice | Sequence[int]:
     try:
-        index = _parse_frames(frames) if isinstance(frames, str) else frames
+        index = parse_frames(frames) if isinstance(frames, str) else frames
         if np.size(np.arange(count)[index]):
             return index
     except (ValueError, TypeError, IndexError):
@@ -234,7 +244,8 @@ def _index_frames(frames: FrameChoice, count: int, option: str) -> int | slice |
     )
 
 
-def _parse_frames(text: str) -> int | slice:
+def parse_frames(text: str) -> int | slice:
+    """Parse the number of a frame, or a range such as 10:20."""
     if ":" not in text:
         return int(text.removesuffix(".0"))  # pandas writes 5.0 in a column with blanks.
     return slice(*(int(bound) if bound.strip() else None for bound in text.split(":")))

@@ -207,14 +207,15 @@ def with_flags(table: "pd.DataFrame") -> "pd.DataFrame":
 
 def write_table(table: "pd.DataFrame", path: Path) -> None:
     """Write comma-separated UTF-8. Text that a spreadsheet would run gets a leading apostrophe."""
-    safe = with_flags(table).rename(columns=_escape_formula)
+    safe = with_flags(table).rename(columns=escape_formula)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = safe[column].map(_escape_formula)
+        safe[column] = safe[column].map(escape_formula)
     text = safe.to_csv(index=False, float_format="%.6g")
     # Excel reads UTF-8 only after a byte order mark, which some other programs mishandle.
     path.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "replace", newline="")
 
 
-def _escape_formula(value: object) -> object:
+def escape_formula(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     runs = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value.strip())
     return f"'{value}" if runs and value not in ("-", "+") else value
