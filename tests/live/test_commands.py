@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import specklestat as sst
+from specklestat.live.monitor import Monitor
+from tests import scenes
+
+FACTS = "--sample-spacing", "0.1mm", "--pitch", "0.3mm", "--frame-rate", "2Hz"
+REPLAY = "--no-view", "--speed", "inf"
+
+
+@pytest.fixture
+def recording(tmp_path):
+    zone = scenes.rounded_square()
+    np.save(tmp_path / "a.npy", [scenes.speckle(1, 8 * zone * (n > 1), seed=n) for n in range(3)])
+    return tmp_path / "a.npy"
+
+
+def test_replay_prints_and_writes_its_time_course(run, recording, tmp_path):
+    out = tmp_path / "out"
+    options = "--baseline", "0:2", "--roi", "z=25..45mm,x=-10..5mm", "--record", "-o", out
+    assert "Analysed 3 frames, and skipped 0" in run("live", recording, *REPLAY, *FACTS, *options)
+    table = pd.read_csv(out / "time_course.csv")
+    assert table.time_s.tolist() == [0, 0.5, 1]
+    area = scenes.rounded_square().sum() * 0.03
+    np.testing.assert_allclose(table.zone_area_mm2, [0, 0, area], rtol=0.1)
+    np.testing.assert_allclose(table.m, 1, atol=0.15)
+    np.testing.assert_array_equal(sst.read(out / "recording.frames"), np.load(recording))
+    assert "optical flow" in (out / "methods.txt").read_text()
+    assert "never replaces" in run("live", recording, *REPLAY, "-o", out, status=1)
+
+
+def test_ctrl_c_keeps_what_was_written(run, recording, tmp_path, monkeypatch):
+    analyse = Monitor._analyse
+
+    def interrupt(self, frame):
+        if frame.number == 2:
+            raise KeyboardInterrupt
+        return analyse(self, frame)
+
+    monkeypatch.setattr(Monitor, "_analyse", interrupt)
+    run("live", recording, *REPLAY, "--record", "-o", tmp_path / "out")
+    assert pd.read_csv(tmp_path / "out/time_course.csv").frame.tolist() == [0, 1]
+    assert len(sst.read(tmp_path / "out/recording.frames")) == 3
+    assert (tmp_path / "out/report.html").exists()
