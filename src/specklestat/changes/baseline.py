@@ -19,7 +19,7 @@ from specklestat.scan.acquisition import is_picture
 from specklestat.signal.cell import Cell
 from specklestat.signal.samples import Envelope
 
-MOST_FRAMES = 4  # More frames of a baseline would add little, since they share their speckle.
+_MOST_FRAMES = 4  # More frames of a baseline would add little, since they share their speckle.
 _DEPTH_TOLERANCE = 0.05  # The share by which the number of samples in a line may differ.
 _CELL_RATIOS = (1.3, 1.6)  # Along and across the beam. Beyond these, two pulses are not the same.
 _SETTING_TOLERANCE = 0.01
@@ -39,7 +39,7 @@ class Baseline:
                 if holds_grey_levels(frame.recipe) and self.grey_range is None:
                     self.grey_range = GreyRange.of(frame.values)
                 envelopes.append(self.envelope_of(frame))
-            except NoDataError as error:
+            except InputError as error:
                 failure = error
         if failure and not envelopes:
             raise NoDataError(f"The baseline cannot be used. {failure.cause}", *failure.fixes)
@@ -82,6 +82,12 @@ class Baseline:
                 "Use the same probe, frequency and focus for both scans.",
             )
         return BlockImage.of(envelope, self.blocks)
+
+
+def pick_frames(numbers: Sequence[int]) -> list[int]:
+    """Choose the few frames that are averaged, spread evenly over these numbers."""
+    positions = np.linspace(0, len(numbers) - 1, _MOST_FRAMES).round().astype(int)
+    return [numbers[position] for position in np.unique(positions)]
 
 
 def _register(image: BlockImage, target: BlockImage) -> BlockImage:

@@ -9,10 +9,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from specklestat.changes.baseline import (
-    MOST_FRAMES,
     Baseline,
     fit_rows,
     holds_grey_levels,
+    pick_frames,
     require_same_settings,
 )
 from specklestat.changes.block_image import DECIBELS, warp
@@ -170,7 +170,7 @@ class Comparison(Analysis):
             _read_mask(self.tumour, before),
         )
         if not self.by_slice:
-            picks = np.unique(np.linspace(0, len(before) - 1, MOST_FRAMES).round().astype(int))
+            picks = pick_frames(range(len(before)))
             self.baseline = Baseline([before[at] for at in picks], self.rows)
 
     @property

@@ -77,7 +77,7 @@ class Intake:
             fault = error.with_traceback(None)
             format = self.format or self._make_placeholder(arrival)
             values = format.frames[0].values
-        seconds = arrival.time
+        seconds = arrival.seconds
         if math.isnan(seconds):
             seconds = number / (self.frame_rate or format.frames.facts.frame_rate or math.nan)
         frame = Frame(values, format.frames.recipe, number=number, fault=fault)

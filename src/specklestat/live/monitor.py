@@ -3,14 +3,14 @@
 import os
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from specklestat.changes.baseline import MOST_FRAMES, holds_grey_levels
+from specklestat.changes.baseline import holds_grey_levels
 from specklestat.changes.comparison import Comparison, select_outputs
 from specklestat.core.arrays import Row
 from specklestat.core.errors import InputError, NoDataError
@@ -73,7 +73,7 @@ class Monitor:
     analysis: Analysis
     roi: RoiLike | None = None
     before: Frames | None = None  # The baseline, once it is known.
-    baseline_frames: range | None = None  # The numbers of the frames that are to become it.
+    baseline_frames: Sequence[int] = ()  # The numbers of the frames that are to become it.
     search: RoiLike | None = None
     tumour: RoiLike | None = None
 
@@ -84,7 +84,7 @@ class Monitor:
         self._before_format: FrameFormat | None = None
         self._roi_format: FrameFormat | None = None
         self._regions: Regions | InputError | None = None
-        self._collected: deque[Frame] = deque(maxlen=MOST_FRAMES)
+        self._collected: list[Frame] = []
         self._drawn: deque[tuple[RoiLike | None, FrameFormat]] = deque(maxlen=1)
         self._wants_baseline = False
         self.comparison: Comparison | InputError | None = None
@@ -92,7 +92,7 @@ class Monitor:
     @property
     def compares(self) -> bool:
         """Whether frames are compared with a baseline, now or later."""
-        return self.before is not None or self.baseline_frames is not None
+        return self.before is not None or bool(self.baseline_frames)
 
     def draw_regions(self, roi: RoiLike | None, format: FrameFormat) -> None:
         """Measure these regions, which were drawn on frames of this format, from now on."""
@@ -101,6 +101,10 @@ class Monitor:
     def take_baseline(self) -> None:
         """Make the next usable frame the baseline."""
         self._wants_baseline = True
+
+    def needs(self, frame: Frame) -> bool:
+        """Whether a frame must not be skipped: it belongs to the baseline, or it has an error."""
+        return frame.fault is not None or frame.number in self.baseline_frames
 
     def follow(self, frames: Iterable[Frame]) -> Iterator[StreamResult]:
         """Yield each frame's result as soon as it is ready."""
@@ -156,17 +160,13 @@ class Monitor:
 
     def _collect_baseline(self, frame: Frame, format: FrameFormat) -> bool:
         """Add a frame to the baseline if it is wanted there, and say whether it was."""
-        numbers = self.baseline_frames or range(0)
-        # All of the frames that were named may have been skipped or unusable.
-        is_overdue = bool(numbers) and not self._collected and frame.number >= numbers.start
-        if not (self._wants_baseline or is_overdue or frame.number in numbers):
-            return False
-        if not _has_echo(frame):
+        is_wanted = self._wants_baseline or frame.number in self.baseline_frames
+        if not (is_wanted and _has_echo(frame)):
             return False
         if self._wants_baseline or format is not self._before_format:
             self._collected.clear()
         if self._wants_baseline:
-            self._wants_baseline, self.baseline_frames = False, None
+            self._wants_baseline, self.baseline_frames = False, ()
         self._collected.append(frame)
         stack = np.array([each.values for each in self._collected])
         self.before, self._before_format = replace(format.frames, values=stack, scan=None), format
@@ -206,7 +206,11 @@ class Monitor:
             except InputError as error:
                 found.errors.append(error.with_traceback(None))
         elif self.compares:
-            found.errors.append(NoDataError("There is no baseline yet."))
+            is_late = frame.number >= self.baseline_frames[-1]
+            cause = (
+                "No frame of the baseline was usable." if is_late else "There is no baseline yet."
+            )
+            found.errors.append(NoDataError(cause))
         return found
 
     def to_dataset(self, result: StreamResult) -> xr.Dataset:
@@ -227,20 +231,17 @@ class Monitor:
             dataset.update({name: other.variables[name] for name in other if name not in dataset})
         if self.roi is not None:
             dataset.update(self._label_regions(found.regions))
-        return dataset.assign_coords(
-            {FRAME: result.frame.number, REASON: result.reason, "note": result.note},
-            time_s=result.delivery.time,
-            skipped=result.skipped,
-            latency_s=result.latency,
-        )
+        place = {FRAME: result.frame.number, "time_s": result.delivery.time}
+        state = {REASON: result.reason, "note": result.note, "skipped": result.skipped}
+        return dataset.assign_coords(place | state | {"latency_s": result.latency})
 
     def _label_regions(self, rows: list[Row]) -> xr.Dataset:
         if not rows and isinstance(regions := self._regions, Regions):
             labels = np.unique(regions.labels[regions.labels > 0])
-            rows = [{REGION: regions.name_of(int(label))} for label in labels]
+            rows = [{REGION: regions.name_of(int(label)), REASON: ""} for label in labels]
         table = pd.DataFrame(rows)
         columns = dict.fromkeys([REGION, *ESTIMATES, REASON, *table])
-        table = table.reindex(columns=list(columns)).fillna({REASON: ""}).set_index(REGION)
+        table = table.reindex(columns=list(columns)).set_index(REGION)
         return table.add_prefix(f"{REGION}_").to_xarray()
 
 

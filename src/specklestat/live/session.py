@@ -10,6 +10,7 @@ from typing import Any
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from specklestat.changes.baseline import pick_frames
 from specklestat.changes.comparison import read_frames
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
@@ -130,7 +131,7 @@ class LiveSession:
             analysis=map_analysis(**options),
             roi=roi,
             before=None if before is None else _read_baseline(before, hints, preparation),
-            baseline_frames=None if baseline is None else _parse_range(baseline),
+            baseline_frames=() if baseline is None else pick_frames(_parse_range(baseline)),
             search=search,
             tumour=tumour,
         )
@@ -144,7 +145,7 @@ class LiveSession:
         if self.recording:
             frames = record_frames(frames, self.recording)
         if self.source.is_paced:
-            frames = skip_to_latest(frames, self.stop)
+            frames = skip_to_latest(frames, self.monitor.needs, self.stop)
         with closing(frames):
             yield from self.monitor.follow(frames)
 

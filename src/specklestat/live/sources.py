@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
@@ -28,6 +28,7 @@ Source: TypeAlias = Iterable[Any] | PathLike
 Item = TypeVar("Item")
 _SPACING_DIGITS = 4  # The spacing is the length of a rotated vector, so its last digits vary.
 _DEPTH_FIELD = "micronsPerPixel"  # Clarius scanners change it with the depth setting.
+_MOST_WAITING = 16
 _POLL_INTERVAL = 0.1  # In seconds. On Windows, Ctrl-C does not interrupt an endless wait.
 
 
@@ -60,7 +61,7 @@ class Arrival:
     """One frame as it came from its source, or the error that came in its place."""
 
     image: Candidate | xr.DataArray | InputError
-    time: float = math.nan  # In seconds from the first frame, if the source knows it.
+    seconds: float = math.nan  # Since the first frame, if the source knows it.
     scanner_time: float = math.nan  # The time stamp of its message.
     depth_setting: str | None = None
     received: float = field(default_factory=time.monotonic)
@@ -162,9 +163,14 @@ def _interpret(message: Any, link: LinkSettings) -> Candidate:
     return replace(stack, values=stack.values[...])
 
 
-def skip_to_latest(items: Generator[Item], stop: Event) -> Iterator[Item]:
-    """Draw items on a thread of their own, and yield the latest whenever the caller is ready."""
-    latest: deque[Item] = deque(maxlen=1)
+def skip_to_latest(
+    items: Generator[Item], is_needed: Callable[[Item], bool], stop: Event
+) -> Iterator[Item]:
+    """Draw items on a thread of their own, and yield the latest whenever the caller is ready.
+
+    An item that `is_needed` waits for its turn, unless many items are waiting already.
+    """
+    waiting: deque[Item] = deque()
     ending: list[BaseException | None] = []
     changed = Condition()
 
@@ -174,7 +180,9 @@ def skip_to_latest(items: Generator[Item], stop: Event) -> Iterator[Item]:
             with closing(items):
                 for item in items:
                     with changed:
-                        latest.append(item)
+                        if waiting and (len(waiting) > _MOST_WAITING or not is_needed(waiting[-1])):
+                            waiting.pop()
+                        waiting.append(item)
                         changed.notify()
         except BaseException as caught:
             error = caught
@@ -185,11 +193,11 @@ def skip_to_latest(items: Generator[Item], stop: Event) -> Iterator[Item]:
     thread = Thread(target=copy_context().run, args=[draw], name="specklestat source", daemon=True)
     thread.start()
     try:
-        while not ending or latest:
+        while not ending or waiting:
             with changed:
-                if not changed.wait_for(lambda: latest or ending, _POLL_INTERVAL) or not latest:
+                if not changed.wait_for(lambda: waiting or ending, _POLL_INTERVAL) or not waiting:
                     continue
-                item = latest.pop()
+                item = waiting.popleft()
             yield item
         if ending[0] is not None:
             raise ending[0]
