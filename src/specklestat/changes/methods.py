@@ -15,7 +15,7 @@ def describe_comparison(analysis: Comparison) -> list[str]:
         mapped = "The change in grey level was"
     sentences += [
         "The earlier scan was registered to the later one by cross-correlation and iterative "
-        "Lucas-Kanade optical flow, and the change of gain was estimated as a "
+        "Lucas-Kanade optical flow [@lebesnerais2005], and the change of gain was estimated as a "
         "function of depth and removed.",
         f"{mapped} mapped, and regions whose change exceeded 6.5 standard errors were segmented "
         "with a Potts model.",

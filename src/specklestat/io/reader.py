@@ -146,7 +146,7 @@ def describe_array(
 ) -> tuple[xr.DataArray, Layout]:
     """Turn an array that came from no file into a scan, by the same rules as `read`."""
     kind = str(facts["kind"]).lower() if facts.get("kind") else candidate.kind
-    layout = layout_of(candidate, axes, kind)
+    layout = find_layout(candidate, axes, kind)
     scan, known = _build_scan(Path(candidate.name), candidate, layout, facts)
     return known.written_to(scan), layout
 

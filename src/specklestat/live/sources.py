@@ -17,7 +17,7 @@ import xarray as xr
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError, NoDataError, shape_text
 from specklestat.core.settings import Given, Settings, setting
-from specklestat.io.candidates import Candidate, complex_of
+from specklestat.io.candidates import Candidate, join_complex
 from specklestat.io.formats import plus
 from specklestat.io.reader import read
 from specklestat.live.openigtlink import SCHEME, Address, receive_images
@@ -148,7 +148,7 @@ def _interpret(message: Any, link: LinkSettings) -> Candidate:
     if values.ndim == 4:
         if values.shape[3] != 2:
             raise InputError("it holds a colour image.", "Serve RF, IQ or an envelope.")
-        values = complex_of(values[..., 0], values[..., 1])[...]
+        values = join_complex(values[..., 0], values[..., 1])[...]
     axes = [axis for axis, length in enumerate(values.shape) if length > 1]
     if len(axes) != 2 or not values.size:
         raise InputError(f"it holds an array of {shape_text(values.shape)}, which is not a frame.")
@@ -159,7 +159,7 @@ def _interpret(message: Any, link: LinkSettings) -> Candidate:
         return image
     image_type = link.image_type.upper()
     orientation = link.orientation or ("FM" if image_type.startswith("RF") else "MF")
-    [stack] = plus.sequence(image, image_type, orientation.upper())
+    [stack] = plus.split_sequence(image, image_type, orientation.upper())
     return replace(stack, values=stack.values[...])
 
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.candidates import Candidate, byte_count, raw_array
-from specklestat.io.coordinates import frame_rate_from_times
+from specklestat.io.candidates import Candidate, count_bytes, read_raw_array
+from specklestat.io.coordinates import measure_frame_rate
 from specklestat.io.results import require_version
 from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.scan.model import DIMS
@@ -72,7 +72,7 @@ def read(path: Path) -> list[Candidate]:
         shape, dtype = tuple(header["shape"]), np.dtype(header["dtype"])
         if len(shape) != 2 or dtype.kind not in "biufc":
             raise InputError("its header describes no images. The file is corrupt.")
-        record, end = _TIME.size + byte_count(shape, dtype), path.stat().st_size
+        record, end = _TIME.size + count_bytes(shape, dtype), path.stat().st_size
         times = []
         for offset in range(start, end - record + 1, record):
             file.seek(offset)
@@ -83,7 +83,7 @@ def read(path: Path) -> list[Candidate]:
     timing = {}
     if np.isfinite(times).all():
         timing["time_s"] = np.subtract(times, times[0])
-        facts["frame_rate"] = frame_rate_from_times(timing["time_s"])
-    values = raw_array(path, dtype, (len(times), *shape), start, _TIME.size)
+        facts["frame_rate"] = measure_frame_rate(timing["time_s"])
+    values = read_raw_array(path, dtype, (len(times), *shape), start, _TIME.size)
     stated = Acquisition(**facts | {"kind": None})
     return [Candidate("frames", values, facts.get("kind"), DIMS, stated, timing=timing)]
