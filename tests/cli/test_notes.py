@@ -6,7 +6,7 @@ from scipy import ndimage, signal
 from scipy.io import savemat
 
 import specklestat as sst
-from specklestat.maps.methods import of_map_result
+from specklestat.maps.methods import describe_map_result
 from specklestat.maps.regions.display import region_summary
 from specklestat.report.facts import cautions
 
@@ -53,6 +53,6 @@ def test_a_phantom_as_uneven_as_tissue_is_noted(run, tmp_path, recwarn):
 
 def test_a_window_in_pulses_is_the_literatures_only_with_a_scale(liver):
     for scan, is_scaled in ((liver, True), (sst.as_scan(liver.values, kind="rf"), False)):
-        said = " ".join(of_map_result(sst.nakagami(scan, window="3 pulses")))
+        said = " ".join(describe_map_result(sst.nakagami(scan, window="3 pulses")))
         assert ("was not a square" not in said) == is_scaled
         assert ("moment m, 3 pulses" in region_summary(sst.region_statistics(scan))) == is_scaled

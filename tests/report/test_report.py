@@ -7,7 +7,7 @@ import scenes
 from PIL import Image
 
 import specklestat as sst
-from specklestat.maps.methods import of_map_result
+from specklestat.maps.methods import describe_map_result
 from specklestat.report import charts
 from specklestat.report.document import Report
 from specklestat.report.plot_data import plotted_numbers
@@ -92,7 +92,7 @@ def test_the_methods_are_those_of_the_run(run, stack, tmp_path):
 )
 def test_each_map_says_how_it_was_made(options, words):
     scan = sst.as_scan(scenes.speckle(shape=(200, 80)), kind="envelope")
-    text, _ = resolve_citations(" ".join(of_map_result(sst.speckle_map(scan, **options))))
+    text, _ = resolve_citations(" ".join(describe_map_result(sst.speckle_map(scan, **options))))
     assert words in text and "[@" not in text
 
 

@@ -1,1 +1,1 @@
-"""Speckle filters."""
+"""Filters that remove speckle from raw echo and from B-mode images."""

@@ -1,4 +1,4 @@
-"""Despeckling by any method."""
+"""Despeckling: the public function, the choice between its methods, and volumes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -28,18 +28,18 @@ from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
 
-class _Diffusion(NamedTuple):
+class _DiffusionFilter(NamedTuple):
     run: Callable[..., Array]
-    steps: int  # by default
+    steps: int  # the default number of steps
     time_step: float
-    is_steered: bool = False  # by probability maps
+    is_steered: bool = False  # whether probability maps steer it
 
 
 _DIFFUSIONS = {
-    "posrad": _Diffusion(posrad, 30, 0.3, is_steered=True),
-    "admss": _Diffusion(admss, 80, 0.15, is_steered=True),
-    "srad": _Diffusion(srad, 100, 0.5),
-    "osrad": _Diffusion(oriented_srad, 40, 0.5),
+    "posrad": _DiffusionFilter(posrad, 30, 0.3, is_steered=True),
+    "admss": _DiffusionFilter(admss, 80, 0.15, is_steered=True),
+    "srad": _DiffusionFilter(srad, 100, 0.5),
+    "osrad": _DiffusionFilter(oriented_srad, 40, 0.5),
 }
 METHODS = ("nonlocal", *_DIFFUSIONS)
 DESPECKLED = "despeckled"
@@ -55,9 +55,10 @@ def despeckle(
     time_step: float | None = None,
     maps: ArrayLike | None = None,
     kind: str | None = None,
+    band: Band | None = None,
     volume: bool = False,
 ) -> xr.DataArray:
-    """Remove speckle from an envelope, RF, IQ or a log B-mode picture.
+    """Remove speckle from an envelope, RF, IQ or a log-compressed B-mode image.
 
     Parameters
     ----------
@@ -66,9 +67,9 @@ def despeckle(
     method : {"nonlocal", "posrad", "admss", "srad", "osrad"}
         "nonlocal", the default, measures the speckle itself and estimates the root-mean-square
         amplitude. The diffusion filters keep the mean, which is 0.89 of that in Rayleigh speckle.
-        In B-mode all keep the mean grey level, and "nonlocal" reaches only a few speckle grains.
+        In B-mode all keep the mean grey level, and "nonlocal" averages over only a few speckles.
     mask : array_like, optional
-        Only samples where it is non-zero are used; the rest come back as NaN.
+        Only samples where it is non-zero are used. The others are NaN in the result.
     strength : float, optional
         For "nonlocal": above 1 smooths more, below 1 less.
     steps, time_step : optional
@@ -76,15 +77,18 @@ def despeckle(
     maps : array_like, optional
         For "posrad" and "admss": probabilities as (class, [frame,] depth, line), blood first.
         By default they come from a Gamma mixture of the image as it evolves.
+    band : (low, high) or str, optional
+        A band-pass filter for RF, as for `nakagami`.
     volume : bool
-        The frames are slices of a volume: average each result with those of its neighbours, up
-        to where the brightness differs.
+        Treat the frames as slices of a volume. Each result is averaged with those of its
+        neighbours, wherever their brightness is similar.
 
     Returns
     -------
     xarray.DataArray
-        In the input's units; RF and IQ come back as an envelope. Zeros and a picture's black
-        surround stay as they are. It is marked as despeckled, and speckle statistics refuse it.
+        The filtered scan in the input's units. RF and IQ are returned as an envelope. Zeros and an
+        image's black background are unchanged. The result is marked as despeckled, so that speckle
+        statistics refuse it.
 
     References
     ----------
@@ -110,9 +114,9 @@ def despeckle(
     >>> round(float(despeckle(speckle).median()), 1)  # the root of omega
     2.0
     """
-    frames = despeckling_frames(scan, mask, kind)
+    frames = despeckling_frames(scan, mask, kind, band)
     options = {"method": method, "strength": strength, "steps": steps, "time_step": time_step}
-    steering = None if maps is None else _checked_maps(maps, frames.shape)
+    steering = None if maps is None else _validate_maps(maps, frames.shape)
     return frames.analysed(Despeckling.given(maps=steering, volume=volume, **options))[DESPECKLED]
 
 
@@ -122,7 +126,7 @@ def despeckling_frames(
     kind: str | None = None,
     band: Band | None = None,
 ) -> Frames:
-    """The frames of anything that can be despeckled, whose results are marked as that."""
+    """Prepare the frames of any scan for despeckling, and mark their results as despeckled."""
     scan = labelled(data)
     if kind is None and Acquisition.of(scan).kind is None:
         linear = "iq" if scan.dtype.kind == "c" else "envelope"
@@ -156,7 +160,7 @@ class Despeckling(Analysis):
             if value is None:
                 continue
             if name not in self.values:
-                raise InputError(f"`{name}=` is no option of `method={self.method}`.")
+                raise InputError(f"`{name}=` is not an option of `method={self.method}`.")
             if not 0 < value < np.inf:
                 raise InputError(f"`{name}=` must be above 0; got {value}.")
             self.values[name] = value
@@ -172,7 +176,9 @@ class Despeckling(Analysis):
     def passes(self) -> Sequence[Pass]:
         def keep(frame: Frame) -> None:
             is_linear = frame.recipe.acquisition.kind != "bmode"
-            found = FilteredSlice.of(frame.amplitude, self._alone(frame), is_linear=is_linear)
+            found = FilteredSlice.of(
+                frame.amplitude, self._filter_frame(frame), is_linear=is_linear
+            )
             frame.notes[FilteredSlice] = found
 
         return [Pass(keep)] if self.volume else ()
@@ -180,10 +186,10 @@ class Despeckling(Analysis):
     def run(self, frame: Frame) -> Fields:
         # A slice that could not be filtered fails again here, with its reason.
         is_pooled = self.volume and FilteredSlice in frame.notes
-        return {DESPECKLED: across_slices(frame) if is_pooled else self._alone(frame)}
+        return {DESPECKLED: across_slices(frame) if is_pooled else self._filter_frame(frame)}
 
-    def _alone(self, frame: Frame) -> Array:
-        given, filtered = frame.amplitude, partial(self._filtered, frame)
+    def _filter_frame(self, frame: Frame) -> Array:
+        given, filtered = frame.amplitude, partial(self._filter_envelope, frame)
         if frame.recipe.acquisition.kind == "bmode":
             run = partial(as_envelope, filtered)
             if self.method == "nonlocal":
@@ -195,8 +201,8 @@ class Despeckling(Analysis):
         result = result.astype(np.result_type(given, np.float32), copy=False)
         return result if frame.mask is None else np.where(frame.mask, result, np.nan)
 
-    def _filtered(self, frame: Frame, amplitude: Array, keep: Array | None = None) -> Array:
-        # Flat and clipped areas are part of the picture here, and no threat to a statistic.
+    def _filter_envelope(self, frame: Frame, amplitude: Array, keep: Array | None = None) -> Array:
+        # Constant and clipped areas are part of the image here, so they are kept.
         envelope = Envelope.of(amplitude, frame.geometry, clean=False)
         envelope = envelope if keep is None else envelope.within(keep)
         if self.method == "nonlocal":
@@ -206,12 +212,12 @@ class Despeckling(Analysis):
             if maps is not None and maps.ndim == 4:
                 maps = maps[:, frame.position]
             steering = [maps] if diffusion.is_steered else []
-            pace = int(self.values["steps"]), self.values["time_step"]
-            result = diffusion.run(envelope, *pace, *steering)
+            schedule = int(self.values["steps"]), self.values["time_step"]
+            result = diffusion.run(envelope, *schedule, *steering)
         return envelope.rescaled(np.where(envelope.usable, result, np.float32(np.nan)), 1)
 
 
-def _checked_maps(maps: ArrayLike, shape: tuple[int, ...]) -> Array:
+def _validate_maps(maps: ArrayLike, shape: tuple[int, ...]) -> Array:
     maps = np.nan_to_num(np.asarray(maps, np.float32))
     if maps.shape[1:] not in (shape, shape[-2:]) or maps.min() < 0 or maps.max() > 1.001:
         raise InputError(

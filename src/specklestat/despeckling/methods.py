@@ -12,13 +12,13 @@ _FILTERS = {
 
 
 def of_despeckling(settings: Recorded) -> str:
-    """How speckle was removed."""
+    """Describe the filter and its settings."""
     values = ", ".join(
         f"{name.replace('_', ' ')} {settings[name]:g}"
         for name in ("strength", "steps", "time_step")
         if name in settings
     )
-    said = f"Speckle was reduced by {_FILTERS[settings['method']]}, with {values}."
+    text = f"Speckle was reduced by {_FILTERS[settings['method']]}, with {values}."
     if settings.get("volume"):
-        return f"{said} Each slice's result was then averaged with those of its neighbours."
-    return said
+        return f"{text} Each slice's result was then averaged with those of its neighbours."
+    return text

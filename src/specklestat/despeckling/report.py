@@ -1,4 +1,4 @@
-"""Despeckling one scan."""
+"""The files and the report of the command `despeckle`."""
 
 from collections import deque
 from collections.abc import Callable
@@ -29,9 +29,9 @@ from specklestat.scan.labels import mask_at
 from specklestat.signal.conversion import DRAWING_SIZE, Raster
 from specklestat.signal.echo import with_echo_only
 
-_NUMBERS, _FIGURE = "despeckled.nc", "despeckled.png"
-_PICTURE, _PICTURES = "result.png", "result.tif"
-FILES = (_NUMBERS, _FIGURE, _PICTURE, _PICTURES, REPORT)
+_RESULT, _FIGURE = "despeckled.nc", "despeckled.png"
+_IMAGE, _IMAGE_STACK = "result.png", "result.tif"
+FILES = (_RESULT, _FIGURE, _IMAGE, _IMAGE_STACK, REPORT)
 
 
 def despeckle_recording(
@@ -42,28 +42,31 @@ def despeckle_recording(
     _write_results(recording, analysis, overview)
     shown, linear = recording.shown, recording.frames.facts.kind != "bmode"
     before, after = shown.amplitude, recording.result[DESPECKLED].values
-    levels = _echo_levels(shown, linear)
+    levels = _measure_echo_levels(shown, linear)
     regions = measuring_regions(levels) if roi is None else mask_at(roi, shown.position)
     scores = {
         name: quality(image, regions, linear=linear)
         for name, image in (("before", before), ("after", after))
     }
-    filtered = _decibels(after) if linear else after
+    filtered = _to_decibels(after) if linear else after
     lost = f"anatomy lost ({'dB' if linear else 'grey levels'})"
     scores["before"][lost], scores["after"][lost] = 0.0, anatomy_lost(levels, filtered)
     table = pd.DataFrame(scores).rename_axis("score").reset_index()
     report = recording.report("Despeckling")
     report.figure(
-        _figure(recording, regions, linear),
+        _draw_figure(recording, regions, linear),
         "What was removed should show speckle alone, and no structure.",
         recording.folder / _FIGURE,
     )
-    tiles = "two even tiles of speckle, chosen before filtering and so the same for every method"
+    tiles = "two homogeneous tiles, which were chosen before filtering"
     if regions.any():
-        report.text(f"Scores are of the outlines: {tiles if roi is None else 'your first two'}.")
+        report.text(f"The scores are of {tiles if roi is None else 'your first two regions'}.")
     else:
-        report.text("No two tiles hold speckle alone. To score regions, give them with `roi=`.")
-    report.text("Any blur raises looks and contrast, so weigh them against the anatomy lost.")
+        report.text("No two tiles contain only speckle. To score regions, give them with `roi=`.")
+    report.text(
+        "Any blurring raises the number of looks and the contrast-to-noise ratio, so weigh them "
+        "against the anatomy lost."
+    )
     report.frame(table)
     overview.describe(report)
     recording.finish(report, of_despeckling(recorded_settings(recording.result)))
@@ -71,57 +74,59 @@ def despeckle_recording(
 
 
 def _write_results(recording: Recording, analysis: Despeckling, overview: Overview) -> None:
-    """Write the numbers, the first usable frame as a picture, and a stack's every frame."""
+    """Write the NetCDF file, an image of the first usable frame, and a TIFF of a whole stack."""
     frames, folder = recording.frames, recording.folder
-    as_picture = _picture_maker(frames)
-    blank = as_picture(np.zeros(frames.geometry.shape))
+    to_image = _make_image_converter(frames)
+    blank = to_image(np.zeros(frames.geometry.shape))
 
     def page(frame: Frame, fields: Fields) -> Array:
         overview.add(frame, fields[DESPECKLED])
-        return as_picture(fields[DESPECKLED])
+        return to_image(fields[DESPECKLED])
 
     pages = (
         blank if outcome.found is None else page(outcome.frame, outcome.found)
-        for outcome in recording.stream(analysis, _NUMBERS)
+        for outcome in recording.stream(analysis, _RESULT)
     )
     if frames.stacked:
         shape = len(frames), *blank.shape
         tifffile.imwrite(
-            folder / _PICTURES, pages, shape=shape, dtype="u1", photometric="minisblack"
+            folder / _IMAGE_STACK, pages, shape=shape, dtype="u1", photometric="minisblack"
         )
-    deque(pages, maxlen=0)  # the stream ends its file only when it is run out
-    Image.fromarray(as_picture(recording.result[DESPECKLED].values)).save(folder / _PICTURE)
+    deque(pages, maxlen=0)  # The stream closes its file only when it is exhausted.
+    Image.fromarray(to_image(recording.result[DESPECKLED].values)).save(folder / _IMAGE)
 
 
-def _picture_maker(frames: Frames) -> Callable[[Array], Array]:
-    """8-bit grey on the scale of the input, and in true proportions if those are known."""
-    geometry, shares_of = frames.geometry, grey_scale(frames)
+def _make_image_converter(frames: Frames) -> Callable[[Array], Array]:
+    """Return a converter to 8-bit grey on the input's scale, in true proportions if known."""
+    geometry, to_fractions = frames.geometry, grey_scale(frames)
     is_8_bit = frames.facts.kind == "bmode" and frames.values.dtype == np.uint8
-    is_picture = frames.facts.converted or not geometry.proportioned
-    raster = None if is_picture else Raster(geometry, DRAWING_SIZE)
+    is_image = frames.facts.converted or not geometry.proportioned
+    raster = None if is_image else Raster(geometry, DRAWING_SIZE)
 
-    def as_picture(values: Array) -> Array:
-        shares = values / 255 if is_8_bit else shares_of(values)
-        return as_bytes(raster.convert(shares) if raster else shares)
+    def to_image(values: Array) -> Array:
+        fractions = values / 255 if is_8_bit else to_fractions(values)
+        return as_bytes(raster.convert(fractions) if raster else fractions)
 
-    return as_picture
+    return to_image
 
 
-def _decibels(amplitude: Array) -> Array:
+def _to_decibels(amplitude: Array) -> Array:
     return 20 * np.log10(np.where(amplitude > 0, amplitude, np.nan))
 
 
-def _echo_levels(frame: Frame, linear: bool) -> Array:
-    """Decibels or grey levels, NaN outside the mask and, where that can be told, the echo."""
+def _measure_echo_levels(frame: Frame, linear: bool) -> Array:
+    """Return decibels or grey levels, with NaN outside the mask and where there is no echo."""
     given = frame.amplitude
-    levels = _decibels(given) if linear else np.where(surround(given.astype(float)), np.nan, given)
+    levels = (
+        _to_decibels(given) if linear else np.where(surround(given.astype(float)), np.nan, given)
+    )
     if linear:
         with suppress(InputError):
             levels = np.where(with_echo_only(frame.envelope).usable, levels, np.nan)
     return levels if frame.mask is None else np.where(frame.mask, levels, np.nan)
 
 
-def _figure(recording: Recording, regions: Array, linear: bool) -> Figure:
+def _draw_figure(recording: Recording, regions: Array, linear: bool) -> Figure:
     before, after = recording.shown.amplitude, recording.result[DESPECKLED].values
     panels, title = Panels(recording.frames.geometry, 3), recording.titled("Before")
     if linear:

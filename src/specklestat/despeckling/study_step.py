@@ -20,7 +20,7 @@ class DespecklingStep(StudyStep):
 
     TABLES = ("despeckling",)
     READS_BMODE = True
-    filter: str = setting(Despeckling.method, "The method of the analysis despeckle.", "NAME")
+    filter: str = setting(Despeckling.method, "The despeckling method to use.", "NAME")
 
     def __post_init__(self) -> None:
         check_option("filter", self.filter, METHODS)

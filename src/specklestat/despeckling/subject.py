@@ -1,4 +1,4 @@
-"""The record of all that despeckling adds to the commands, the viewer and studies."""
+"""The registry entry of despeckling: its command, study step and viewer tab."""
 
 from specklestat.engine.registry import Command, Subject
 

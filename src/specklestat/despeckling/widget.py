@@ -34,7 +34,7 @@ def despeckle_open_scan(
 
 
 class DespeckleSection(MethodSection):
-    """Lays the despeckled picture over the B-mode."""
+    """The tab that shows the despeckled image on top of the B-mode."""
 
     roles = (layers.FILTERED,)
 

@@ -109,8 +109,9 @@ class Frame:
     def envelope(self) -> Envelope:
         """The samples for statistics, without padding, masked samples and echo-free regions."""
         preparation, pulse_length = self.recipe.preparation, self.recipe.acquisition.pulse_length
-        amplitude, noise = self._screen_amplitude()
+        amplitude, noise, corrections = self._screen_amplitude()
         envelope = Envelope.of(amplitude, self.geometry, preparation.cell_size, pulse_length)
+        envelope.corrections = corrections
         if noise is not None:
             envelope.noise = noise / envelope.scale**2
         if self.mask is not None:
@@ -121,18 +122,22 @@ class Frame:
             envelope = envelope.within(self.mask)
         return with_echo_only(envelope) if preparation.exclude else envelope
 
-    def _screen_amplitude(self) -> tuple[Array, Array | None]:
-        """Return the amplitude without corrupt samples, and the noise intensity in each row."""
+    def _screen_amplitude(self) -> tuple[Array, Array | None, tuple[str, ...]]:
+        """Return the corrected amplitude, the noise intensity by row, and what was corrected."""
         kind, screening = self.recipe.acquisition.kind or "envelope", self.recipe.screening
         values, amplitude, step, noise = self.values, self.amplitude, None, None
         if kind == "bmode" or not screening:
-            return amplitude, None
+            return amplitude, None, ()
+        corrections = []
         repeats = repeats_values(values)
         if repeats and Screening.ROUNDING in screening:
             step = rounding_step(values)
         if step is not None:
             amplitude = unrounded(amplitude, step, kind)
+        if amplitude is not self.amplitude:
+            corrections.append("quantisation")
         if repeats and (at_limit := clipped_samples(values, kind)) is not None:
+            corrections.append("clipping")
             values = np.where(at_limit, np.nan, values)  # Clipping would be measured as noise.
             if Screening.CLIPPING in screening:
                 amplitude = without_heavy_clipping(amplitude, at_limit, kind)
@@ -140,7 +145,7 @@ class Frame:
             noise = envelope_noise(values, self.recipe.band)
         if noise is not None and step is not None:
             noise = np.maximum(noise - step[:, 0] ** 2 / 6, 0)  # Rounding is not such noise.
-        return amplitude, noise
+        return amplitude, noise, tuple(corrections)
 
     def region(self, labels: Array | None) -> Envelope:
         """Return the envelope within a mask, which may hold for all frames or for each frame."""

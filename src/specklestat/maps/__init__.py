@@ -1,1 +1,1 @@
-"""Maps of speckle statistics, all on one engine for local sums."""
+"""Maps of speckle statistics, and measurements of regions."""

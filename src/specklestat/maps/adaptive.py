@@ -1,7 +1,8 @@
-"""The adaptive Nakagami map: brightness taken out, then m pooled as widely as edges allow.
+"""The adaptive Nakagami map, which pools m as widely as edges allow, independently of brightness.
 
-docs/adaptive.md derives it. Its constants were set on simulated scans, and scripts/calibrate.py
-shows what each does to the error and to the coverage of the intervals. Lengths are in blocks.
+docs/adaptive.md derives the method. Its constants were set on simulated scans, and
+scripts/calibrate.py shows the effect of each on the error and on the coverage of the intervals.
+Lengths are in blocks of about one resolution cell.
 """
 
 import math
@@ -34,45 +35,48 @@ from specklestat.stats.shape import (
     shape_slopes,
 )
 
-# Differences beyond which two blocks are never pooled: in log gap, and in log intensity.
+# Two blocks are never pooled if their log gaps or log intensities differ by more than this.
 SAME_GAP, SAME_BRIGHTNESS = 0.24, 1.8
 _WIDEST_LEVEL = 5  # a standard deviation of 18 blocks
-_GUIDE_LEVEL, _EXCESS_LEVEL = 4, 3  # from which edges, and overdispersion, are judged
-# A narrower level takes over where it differs from the wider by this many standard errors;
-# short of that, this share of the difference counts as bias.
+_GUIDE_LEVEL, _EXCESS_LEVEL = 4, 3  # the levels at which edges and overdispersion are estimated
+# A narrower level replaces the wider one where they differ by this many standard errors. Where they
+# differ by less, this fraction of the difference counts as bias.
 _TAKEOVER = {4: (3.0, 0.25), 3: (4.5, 0.04)}
-# What each source adds to the variance of log gap, as `scripts/calibrate.py errors` fits it.
+# The weight of each contribution to the variance of the log gap, as fitted by `scripts/calibrate.py
+# errors`.
 ERROR_WEIGHTS = {
-    "sampling": 0.5,  # of a level's variance
-    "edge": 0.65,  # of the variance of log gap within a block's reach, for an edge's place
-    "rim": 0.015,  # of the same within `_RIM`, which the beam and the brightness mix
-    "slope": 75.0,  # of a gentle slope's square, for its place
-    "reflectors": 11.0,  # of their share, squared: in sparse tissue they may be its own scatterers
+    "sampling": 0.5,  # the sampling variance at the level in use
+    "edge": 0.65,  # the variance of the log gap within `_EDGE`, since an edge may be misplaced
+    "rim": 0.015,  # the same within `_RIM`, where the beam mixes two tissues
+    "slope": 75.0,  # the square of a gentle gradient, which may also be misplaced
+    "reflectors": 11.0,  # their squared fraction; in sparse tissue they may be its scatterers
 }
 _REFLECTOR_REACH = 10
 _EDGE, _RIM = 0.75, 2.5
-_GENTLE_SLOPE = 0.03  # in log gap a block; a steeper one is an edge
-_PRIOR_SAMPLES = 8  # of the plain local mean, which steady a neighbourhood with no others
-_SHARP_EDGE = 0.2  # in log gap; smaller steps are left soft
-_OUTLINE_COST = 1.2  # of a block of edge in the sketch, in standard deviations of one sample
-_ON_BRIGHTNESS_EDGE = 0.4  # the share of that cost where the brightness has an edge too
-_BORDER_COST = 0.7  # the power by which it rises at the frame's border, where a region saves rim
-_CHANGE_VARIANCE = 0.6  # of the difference between two levels, as a share of the narrower's
-_KERNEL_VARIANCE = 1.1  # of a pooled mean, over that under a Gaussian kernel of the same width
-_SIDE_TILT, _MOST_TILT = 10, 0.35  # how strongly an edge's two sides favour extremes of log gap
+_GENTLE_SLOPE = 0.03  # in log gap per block; a steeper gradient is an edge
+_PRIOR_SAMPLES = 8  # the weight of the unguided local mean, which stabilises isolated blocks
+_SHARP_EDGE = 0.2  # in log gap; smaller steps are not sharpened
+_EDGE_COST = 1.2  # the cost per block of edge length, in standard deviations of one sample
+_ON_BRIGHTNESS_EDGE = 0.4  # the fraction of that cost where the brightness also has an edge
+# The cost rises by this power near the frame's border, where a region needs less perimeter.
+_BORDER_COST = 0.7
+_CHANGE_VARIANCE = 0.6  # the variance of two levels' difference, relative to the narrower's
+_KERNEL_VARIANCE = 1.1  # the variance of a pooled mean, relative to that of a Gaussian kernel
+# The two sides of an edge are soft extremes of the log gap, with this sharpness and limit.
+_SIDE_SHARPNESS, _MAX_SIDE_DEVIATION = 10, 0.35
 _SIDE_REACH, _VOTE_BLUR, _NEIGHBOUR_BLUR = 1.8, 0.7, 0.9
-_VOTE_LIMIT = 4  # in log-likelihood: no single block may argue more
-_EXCESS_TILE, _EXCESS_REACH = 1.5, 10  # blurs: of the residuals, and of their variance
+_VOTE_LIMIT = 4  # the largest log-likelihood ratio that one block may contribute
+_EXCESS_TILE, _EXCESS_REACH = 1.5, 10  # the blurs of the residuals and of their variance
 
 
 @dataclass(frozen=True)
 class Pooled:
-    """The log of the gap in each block, and its variance."""
+    """The pooled log gap of each block, and its variance."""
 
     log_gap: Array
     variance: Array
     excess: Array  # the overdispersion that the variance includes
-    guide: Array  # the log gap whose edges were kept
+    guide: Array  # the piecewise constant log gap that defined the edges
 
 
 class _Level(NamedTuple):
@@ -81,18 +85,20 @@ class _Level(NamedTuple):
 
 
 def adaptive_m(frame: Envelope) -> Array:
-    """The map of m alone."""
+    """Compute the adaptive map of m alone."""
     speckle = Detrended.of_frame(frame)
-    return speckle.cells.on_samples(_block_maps(speckle, pooled_gap(speckle))[:1], frame)[0]
+    return speckle.cells.on_samples(_compute_block_maps(speckle, pooled_gap(speckle))[:1], frame)[0]
 
 
 def maps_on_frame(frame: Envelope, speckle: Detrended, pooled: Pooled) -> list[Array]:
-    """m, omega (at the frame's unit scale) and the standard error of m."""
-    # One by one, so that a map which is kept does not hold the others in memory.
-    return [speckle.cells.on_samples([each], frame)[0] for each in _block_maps(speckle, pooled)]
+    """Return m, omega at the frame's unit scale, and the standard error of m, for each sample."""
+    # The maps are separate arrays, so that keeping one does not keep the others in memory.
+    return [
+        speckle.cells.on_samples([each], frame)[0] for each in _compute_block_maps(speckle, pooled)
+    ]
 
 
-def _block_maps(speckle: Detrended, pooled: Pooled) -> list[Array]:
+def _compute_block_maps(speckle: Detrended, pooled: Pooled) -> list[Array]:
     log_gap, spread, omega = pooled.log_gap, np.sqrt(pooled.variance), speckle.omega
     if speckle.cells.noise.any():
         fraction, (k_weight, tail_error) = speckle.noise_share, speckle.lower_tail
@@ -105,29 +111,36 @@ def _block_maps(speckle: Detrended, pooled: Pooled) -> list[Array]:
 
 
 def edge_guide(speckle: Detrended) -> Array:
-    """A log gap with sharp edges: sketch them, pool within them, and move them where likeliest."""
-    [level] = _levels(speckle, _sketch(speckle), [_GUIDE_LEVEL]).values()
-    return _sharpened(speckle, level.log_gap)
+    """Estimate a log gap with sharp edges, which guides the pooling.
+
+    The edges are first found roughly by total variation. The gap is pooled within them, and then
+    each edge is moved to its most likely position.
+    """
+    [level] = _pool_levels(speckle, _estimate_rough_edges(speckle), [_GUIDE_LEVEL]).values()
+    return _sharpen_edges(speckle, level.log_gap)
 
 
 def pooled_gap(speckle: Detrended, guide: Array | None = None) -> Pooled:
-    """The gap pooled as widely as the edges of a guide allow, by default the frame's own."""
+    """Pool the gap as widely as the edges of a guide allow, by default the frame's own."""
     guide = edge_guide(speckle) if guide is None else guide
-    levels = _levels(speckle, guide, [_EXCESS_LEVEL, *_TAKEOVER, _WIDEST_LEVEL])
-    excess = _overdispersion(speckle, levels[_EXCESS_LEVEL].log_gap)
+    levels = _pool_levels(speckle, guide, [_EXCESS_LEVEL, *_TAKEOVER, _WIDEST_LEVEL])
+    excess = _measure_overdispersion(speckle, levels[_EXCESS_LEVEL].log_gap)
     log_gap, variance = levels[_WIDEST_LEVEL].log_gap, levels[_WIDEST_LEVEL].variance * excess
     bias = np.zeros_like(variance)
     for level, (threshold, counted) in _TAKEOVER.items():
         narrower = levels[level]
         own, change = narrower.variance * excess, narrower.log_gap - log_gap
-        surprise = smooth(change**2 / (f32(_CHANGE_VARIANCE) * own), 2 ** (level - 2))
-        share = gate(surprise / f32(threshold**2))
-        log_gap = log_gap + share * change
-        # What is left of a change beyond chance is bias, which belongs in the error.
-        bias = (bias + np.maximum(surprise - 1, 0) * f32(counted) * own * (1 - share)) * (1 - share)
-        variance = variance + share * (own - variance)
-    # Overdispersion counts twice, since it reaches beyond the tiles in which it is measured.
-    sources = {"sampling": variance * excess, **_placement(log_gap)}
+        chi_square = smooth(change**2 / (f32(_CHANGE_VARIANCE) * own), 2 ** (level - 2))
+        blend = gate(chi_square / f32(threshold**2))
+        log_gap = log_gap + blend * change
+        # The part of a significant difference that was not adopted is bias, which adds to the
+        # error.
+        bias = (bias + np.maximum(chi_square - 1, 0) * f32(counted) * own * (1 - blend)) * (
+            1 - blend
+        )
+        variance = variance + blend * (own - variance)
+    # Overdispersion is applied twice, because it extends beyond the tiles in which it is measured.
+    sources = {"sampling": variance * excess, **_estimate_placement_errors(log_gap)}
     if (reflectors := speckle.cells.reflectors).any():
         sparseness = np.maximum(np.exp(log_gap) - f32(np.euler_gamma), 0)
         sources["reflectors"] = (smooth(reflectors.astype(f32), _REFLECTOR_REACH) * sparseness) ** 2
@@ -135,13 +148,13 @@ def pooled_gap(speckle: Detrended, guide: Array | None = None) -> Pooled:
     return Pooled(log_gap, total, excess, guide)
 
 
-def _sketch(speckle: Detrended) -> Array:
-    """A first, piecewise flat log gap. Edges come cheaper where the brightness has one."""
+def _estimate_rough_edges(speckle: Detrended) -> Array:
+    """Estimate a piecewise constant log gap. An edge costs less where the brightness has one."""
     cells, off_edge = speckle.cells, speckle.off_edge
-    # On the square root, outlines fall where the likelihoods of the two sides meet.
+    # On the square root of the gap, edges fall where the likelihoods of the two sides are equal.
     root = 2 * np.sqrt(np.maximum(local_mean(speckle.gap, speckle.weight, 1.0), f32(1e-4)))
     discount = f32(_ON_BRIGHTNESS_EDGE) + f32(1 - _ON_BRIGHTNESS_EDGE) * off_edge
-    cost = f32(_OUTLINE_COST) * discount * np.sqrt(speckle.broad_gap)
+    cost = f32(_EDGE_COST) * discount * np.sqrt(speckle.broad_gap)
     cost *= np.maximum(blur(cells.count > 0, 2.5), f32(0.3)) ** f32(-_BORDER_COST)
     cost /= np.sqrt(speckle.slices)
     flat = cells.flattened(root, blur(cells.count * off_edge, 1.0), cells.per_gap, cost)
@@ -149,12 +162,12 @@ def _sketch(speckle: Detrended) -> Array:
 
 
 def pooling_guides(speckle: Detrended, guide: Array) -> Array:
-    """Log gap and brightness, in units of the differences beyond which blocks are not pooled."""
+    """Return the log gap and the brightness, in units of the largest pooled differences."""
     return np.array([guide / f32(SAME_GAP), speckle.brightness / f32(SAME_BRIGHTNESS)])
 
 
-def _levels(speckle: Detrended, guide: Array, wanted: list[int]) -> dict[int, _Level]:
-    """The gap pooled over ever wider neighbourhoods of similar blocks, at the wanted levels."""
+def _pool_levels(speckle: Detrended, guide: Array, wanted: list[int]) -> dict[int, _Level]:
+    """Pool the gap over successively wider neighbourhoods, and return the wanted levels."""
     guides = pooling_guides(speckle, guide)
     one_sample = log_gap_variances(speckle.broad_gap)
     levels = {}
@@ -170,24 +183,30 @@ def _levels(speckle: Detrended, guide: Array, wanted: list[int]) -> dict[int, _L
     return levels
 
 
-def _sharpened(speckle: Detrended, log_gap: Array) -> Array:
-    """Each block beside an edge given to the side that explains it best.
+def _sharpen_edges(speckle: Detrended, log_gap: Array) -> Array:
+    """Sharpen the edges by assigning each nearby block to the side that explains it best.
 
-    The two sides are soft local extremes. Blocks vote by likelihood, and neighbours sway each
-    other as in the mean field of a Potts model.
+    The values of the two sides are soft local extremes. Each block is assigned by its likelihood
+    ratio, with a Potts prior that favours agreement between neighbours.
     """
     fields, weight = np.array([log_gap, np.log(speckle.omega)]), speckle.off_edge
-    tilt = _SIDE_TILT * np.clip(log_gap - local_mean(log_gap, weight, 3), -_MOST_TILT, _MOST_TILT)
-    low, high = (local_mean(fields, weight * np.exp(sign * tilt), _SIDE_REACH) for sign in (-1, 1))
+    preference = _SIDE_SHARPNESS * np.clip(
+        log_gap - local_mean(log_gap, weight, 3), -_MAX_SIDE_DEVIATION, _MAX_SIDE_DEVIATION
+    )
+    low, high = (
+        local_mean(fields, weight * np.exp(sign * preference), _SIDE_REACH) for sign in (-1, 1)
+    )
     step = np.maximum(high[0] - low[0], f32(1e-6))
-    vote = (_likelihood(speckle, high) - _likelihood(speckle, low)).clip(-_VOTE_LIMIT, _VOTE_LIMIT)
+    vote = (_compute_log_likelihood(speckle, high) - _compute_log_likelihood(speckle, low)).clip(
+        -_VOTE_LIMIT, _VOTE_LIMIT
+    )
     before = np.clip(2 * (log_gap - low[0]) / step - 1, -1, 1)
     side = potts_sides(blur(vote, _VOTE_BLUR), before, partial(blur, sigma=_NEIGHBOUR_BLUR))
     return log_gap + gate(step / f32(_SHARP_EDGE)) * (side - before) * step / 2
 
 
-def _placement(log_gap: Array) -> dict[str, Array]:
-    """How much the log gap would change if an edge or a gentle slope lay elsewhere."""
+def _estimate_placement_errors(log_gap: Array) -> dict[str, Array]:
+    """Return the variance of the log gap that a misplaced edge or gradient would cause."""
     moments, sources = np.array([log_gap, log_gap**2]), {}
     for name, reach in (("edge", _EDGE), ("rim", _RIM)):
         mean, square = smooth(moments, reach)
@@ -197,8 +216,8 @@ def _placement(log_gap: Array) -> dict[str, Array]:
     return sources | {"slope": gentle**2}
 
 
-def _likelihood(speckle: Detrended, model: Array) -> Array:
-    """Each block's log-likelihood under a log gap and log omega, but for a constant."""
+def _compute_log_likelihood(speckle: Detrended, model: Array) -> Array:
+    """Return each block's log-likelihood under a log gap and a log omega, up to a constant."""
     cells, (log_gap, log_omega) = speckle.cells, model
     m = quick_shapes(np.exp(log_gap))
     of_shape = shape_likelihood(m) - m * speckle.gap
@@ -207,10 +226,10 @@ def _likelihood(speckle: Detrended, model: Array) -> Array:
     return cells.count * (speckle.slices * of_shape + of_omega) / cells.per_gap
 
 
-def _overdispersion(speckle: Detrended, log_gap: Array) -> Array:
-    """How much more the gap scatters than correlated Nakagami speckle would: at least 1.
+def _measure_overdispersion(speckle: Detrended, log_gap: Array) -> Array:
+    """Return the ratio, at least 1, of the gap's observed variance to that of Nakagami speckle.
 
-    Texture and side lobes correlate samples over more than a cell.
+    It exceeds 1 where texture and side lobes correlate samples over more than a resolution cell.
     """
     gap, weight = np.exp(log_gap), speckle.weight
     residual = blur(weight * (speckle.gap / gap - 1), _EXCESS_TILE)

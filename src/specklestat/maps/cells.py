@@ -1,4 +1,9 @@
-"""Speckle cell by cell: its local brightness, and how far each cell strays from that."""
+"""Detrending: the local mean intensity of a frame, and the speckle's deviation from it.
+
+The frame is divided into blocks of about one resolution cell. Isolated reflectors, such as wires,
+bubbles and portal tracts, are removed first, because they are not speckle. Omega is then estimated
+without crossing edges, and each block's log-moment gap is computed relative to it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -33,43 +38,45 @@ from specklestat.stats.noise import (
 )
 from specklestat.stats.shape import quick_shapes
 
-# scripts/calibrate.py shows what each of the tuned constants does on simulated scans.
-# Brightness is followed with a standard deviation of 4.6 blocks. Finer texture counts towards m.
+# scripts/calibrate.py shows the effect of each tuned constant on simulated scans. Omega is smoothed
+# with a standard deviation of 4.6 blocks, so finer texture counts towards m.
 BRIGHTNESS_LEVEL = 3
-_EDGE = 0.5  # a step of 2.2 dB halves a block's weight
+_EDGE_STEP = 0.5  # a step of 2.2 dB halves a block's weight
 _SAME_BRIGHTNESS = 0.9  # 3.9 dB
-_REFLECTOR = 40  # a block 16 dB over its surroundings is no speckle, and counts as an edge
-_EDGE_COST = (0.5, 2.2, 1.2)  # follows the roughness between the first two, to the third's power
-_BROAD = 3  # blocks: the blur of a plain local mean
-_TREND_LAG, _TREND_ROWS = 4, 31  # blocks: over which a slope is taken, and its median
-_STEEP = 0.1  # in log intensity a block; a loss of half of this does no harm
-_BLOCK_GAP = 0.4  # about the log-moment gap within one block of Rayleigh speckle
+_BRIGHT_BLOCK = 40  # A block 16 dB above its surroundings is not speckle, and counts as an edge.
+# The cost is the roughness, clipped to the first two values and raised to the third.
+_EDGE_COST = (0.5, 2.2, 1.2)
+_BROAD = 3  # the blur of an unguided local mean, in blocks
+# the lag of the depth gradient and the length of its median filter, in blocks
+_TREND_LAG, _TREND_ROWS = 4, 31
+_STEEP = 0.1  # in log intensity per block; attenuation of half this does no harm
+_BLOCK_GAP = 0.4  # the approximate log-moment gap within one block of Rayleigh speckle
 _WRAP_MARGIN = 24
 _TILE = 4  # blocks; sums over tiles this wide are nearly independent
 _TAIL_BLUR = 2  # tiles
 _TAIL_BLOCKS = 8000
-_FLATTENING_STEPS = 45
-_SMOOTHER_FREEDOM = 2.06  # degrees of freedom in a kernel's area, for smoothing twice
+_TOTAL_VARIATION_STEPS = 45
+_SMOOTHER_FREEDOM = 2.06  # the degrees of freedom per kernel area, for two passes of smoothing
 _RAYLEIGH_ROUGHNESS = 0.52  # the log-moment gap of Rayleigh speckle under a blur of one block
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Blocks of about one resolution cell. A frame that wraps round has a margin on each side."""
+    """Statistics of blocks of about one resolution cell, with margins if the lines wrap around."""
 
     blocks: Blocks
-    count: Array  # usable samples
-    intensity: Array  # their mean
+    count: Array  # the number of usable samples
+    intensity: Array  # their mean intensity
     spread: Array  # their log-moment gap
-    per_omega: Array  # by row: samples per independent sample, for omega
-    per_gap: Array  # and for the gap
-    noise: Array  # by row: its mean intensity, or 0 where none was measured
-    reflectors: Array  # the blocks that were emptied for holding a lone reflector
+    per_omega: Array  # for each row, the samples per independent sample for omega
+    per_gap: Array  # the same for the gap
+    noise: Array  # for each row, the mean noise intensity, or 0 where none was measured
+    reflectors: Array  # the blocks that were left out because they contain a reflector
     dark: Array | None  # the dark fraction, if noise was measured
 
     @classmethod
     def of(cls, frame: Envelope, blocks: Blocks | None = None) -> "Cells":
-        """The blocks of a frame. Empty ones are filled from their surroundings, without weight."""
+        """Compute a frame's block statistics. Empty blocks are filled in, and have no weight."""
         blocks = blocks or cls.blocks_of(frame)
         count, total, logs = Margin(_WRAP_MARGIN, blocks.wraps).added(blocks.moments(frame))
         divisor = np.maximum(count, 1)
@@ -79,7 +86,7 @@ class Cells:
         count = count * filled
         if not filled.all():
             mean_log = np.where(filled, mean_log, local_mean(mean_log, count, _BROAD))
-            # Speckle's mean lies over its mean logarithm, and a filled block must not look darker.
+            # Speckle's mean exceeds its geometric mean, and a filled block must not look darker.
             intensity = np.where(filled, intensity, np.exp(mean_log + f32(_BLOCK_GAP) * reflectors))
         noise = np.zeros(frame.shape[0]) if frame.noise is None else frame.noise
         per_omega, per_gap, noise = (
@@ -94,50 +101,52 @@ class Cells:
 
     @staticmethod
     def blocks_of(frame: Envelope) -> Blocks:
-        """Blocks of one cell."""
+        """Cover a frame with blocks of one resolution cell."""
         return Blocks.covering(frame, cells=1, fewest=9)
 
     def reflector_samples(self, frame: Envelope) -> Array:
-        """The samples that lone reflectors cover."""
+        """Return a mask of the samples that isolated reflectors cover."""
         if not self.reflectors.any():
             return np.zeros(frame.shape, bool)
         return self.blocks.repeat(self.margin.removed(self.reflectors)) & frame.usable
 
     @property
     def margin(self) -> Margin:
-        """What the grid has more than its blocks."""
+        """The wrap-around margin that this grid adds to its blocks."""
         return Margin(_WRAP_MARGIN, self.blocks.wraps)
 
     def on_samples(self, planes: Sequence[Array] | Array, frame: Envelope) -> Array:
-        """Planes of this grid on the frame's, stacked."""
+        """Interpolate channels of block values onto the frame's grid."""
         return self.blocks.interpolate(self.margin.removed(np.array(planes)), frame)
 
     def flattened(self, values: Array, weights: Array, redundancy: Array, cost: Array) -> Array:
-        """`values` with the noise flattened and the edges kept.
+        """Denoise block values by total variation, which preserves edges.
 
         `cost` is in standard deviations of one independent sample.
         """
         typical, usual = self.blocks.areas.mean(), redundancy.mean()
         fidelity = weights / typical * np.sqrt(usual / redundancy) + f32(1e-3)
-        return total_variation(values, fidelity, cost * np.sqrt(usual / typical), _FLATTENING_STEPS)
+        return total_variation(
+            values, fidelity, cost * np.sqrt(usual / typical), _TOTAL_VARIATION_STEPS
+        )
 
 
 @dataclass(frozen=True)
 class Detrended:
-    """The cells with brightness taken out."""
+    """The block statistics relative to the local mean intensity, omega."""
 
     cells: Cells
-    brightness: Array  # log intensity without its speckle
+    brightness: Array  # the denoised log intensity
     off_edge: Array  # 1, falling to 0 on brightness edges
     omega: Array
-    gap: Array  # each block's mean of I / omega - 1 - log(I / omega): the gap, on average
-    weight: Array  # the independent samples that it counts for
-    broad_gap: Array  # its plain local mean
-    slices: Array | float = 1.0  # the independent slices of a volume that the gap is the mean of
+    gap: Array  # each block's mean of I / omega - 1 - log(I / omega)
+    weight: Array  # the number of independent samples in each block
+    broad_gap: Array  # the unguided local mean of the gap
+    slices: Array | float = 1.0  # the number of independent slices that the gap averages
 
     @classmethod
     def of_frame(cls, frame: Envelope) -> "Detrended":
-        """That of a frame's own blocks, which its map and its region's estimates share."""
+        """Detrend a frame, or return the cached result that its map and its regions share."""
         if cls not in frame.derived:
             frame.derived[cls] = cls.of(Cells.of(frame))
         return frame.derived[cls]
@@ -145,32 +154,34 @@ class Detrended:
     @classmethod
     def of(cls, cells: Cells) -> "Detrended":
         """Estimate omega without crossing edges, and compare every block with it."""
-        whole, fading = cells, np.exp(_depth_trend(cells))
-        cells = replace(cells, intensity=cells.intensity / fading)
-        roughness = _roughness(cells)
-        # Rough tissue has bright specks that must not pass for structure, so edges cost more there.
+        whole, trend_gain = cells, np.exp(_estimate_depth_trend(cells))
+        cells = replace(cells, intensity=cells.intensity / trend_gain)
+        roughness = _measure_roughness(cells)
+        # Heterogeneous tissue has bright spots that are not structure, so edges cost more there.
         cost = np.clip(roughness, *_EDGE_COST[:2]) ** f32(_EDGE_COST[2])
         brightness = cells.flattened(np.log(cells.intensity), cells.count, cells.per_omega, cost)
-        off_edge = f32(1.0001) - gate(step_height(brightness, 0.8) / f32(_EDGE))
-        brightest = f32(_REFLECTOR) * np.maximum(roughness, 1) ** 2 * np.exp(brightness)
+        off_edge = f32(1.0001) - gate(step_height(brightness, 0.8) / f32(_EDGE_STEP))
+        brightest = f32(_BRIGHT_BLOCK) * np.maximum(roughness, 1) ** 2 * np.exp(brightness)
         reflectors = cells.intensity > brightest
         if reflectors.any():
             off_edge[blur(reflectors, 0.7) > 0.02] = 1e-6
-        omega, support = _omega(cells, brightness, cells.count * off_edge)
+        omega, support = _estimate_omega(cells, brightness, cells.count * off_edge)
         ratio = cells.intensity / omega
         gap = ratio - 1 - np.log(ratio) + cells.spread
         weight = cells.count * off_edge / cells.per_gap
         broad = np.maximum(local_mean(gap, weight, _BROAD), f32(1e-3))
-        # Omega follows the data a little, which hides half a unit of deviance for each degree of
-        # freedom.
+        # A fitted omega absorbs half a unit of deviance for each degree of freedom, which is added
+        # back.
         freedom = _SMOOTHER_FREEDOM / (2 * math.pi * level_variance(BRIGHTNESS_LEVEL))
         least = 0.1 * cells.blocks.areas.mean()
         gap += freedom * cells.per_omega / np.maximum(support, least) / (2 * quick_shapes(broad))
-        return cls(whole, brightness + np.log(fading), off_edge, omega * fading, gap, weight, broad)
+        return cls(
+            whole, brightness + np.log(trend_gain), off_edge, omega * trend_gain, gap, weight, broad
+        )
 
     @property
     def noise_share(self) -> Array:
-        """The share of each block's omega that is measured noise."""
+        """The fraction of each block's omega that is measured noise."""
         return np.minimum(self.cells.noise / self.omega, f32(MOST_NOISE))
 
     @lazy
@@ -198,16 +209,17 @@ class Detrended:
 
 
 def tile_sums(values: Array) -> Array:
-    """Sums over tiles of blocks that are wide enough to be nearly independent."""
+    """Sum over tiles of blocks that are wide enough to be nearly independent."""
     for axis in (-2, -1):
         values = np.add.reduceat(values, np.arange(0, values.shape[axis], _TILE), axis)
     return values
 
 
-def _depth_trend(cells: Cells) -> Array:
-    """The smooth part of log intensity along depth, by row. The median slope ignores steps.
+def _estimate_depth_trend(cells: Cells) -> Array:
+    """Estimate the smooth trend of log intensity with depth. Its median slope ignores steps.
 
-    Left in, a steep loss would be cut into terraces, within which omega follows the speckle.
+    If steep attenuation were left in, total variation would turn it into a staircase, and omega
+    would follow the speckle within each step.
     """
     level, filled = np.log(cells.intensity) - cells.spread, cells.count > 0
     pairs = filled[_TREND_LAG:] & filled[:-_TREND_LAG]
@@ -221,23 +233,23 @@ def _depth_trend(cells: Cells) -> Array:
     return (trend - trend.mean())[:, None].astype(f32)
 
 
-def _roughness(cells: Cells) -> Array:
-    """The gap within about a block, against that of Rayleigh speckle."""
+def _measure_roughness(cells: Cells) -> Array:
+    """Return the gap within about one block, relative to that of Rayleigh speckle."""
     moments = np.array([cells.intensity, np.log(cells.intensity) - cells.spread])
     mean, mean_log = local_mean(moments, cells.count, 1)
     rough = np.log(np.maximum(np.log(mean + TINY) - mean_log, f32(1e-3)))
     return np.exp(local_mean(rough, cells.count, 2.5)) / f32(_RAYLEIGH_ROUGHNESS)
 
 
-def _omega(cells: Cells, brightness: Array, weight: Array) -> tuple[Array, Array]:
-    """The local mean intensity, and the samples a block of its neighbourhood holds.
+def _estimate_omega(cells: Cells, brightness: Array, weight: Array) -> tuple[Array, Array]:
+    """Return the local mean intensity, and the number of samples per block that support it.
 
-    The second pass smooths what the first missed, which is steep gain beside a border.
+    A second pass smooths the residual of the first, which corrects steep gain near a border.
     """
     guides = np.array([brightness / f32(_SAME_BRIGHTNESS), np.zeros_like(brightness)])
     omega = np.ones_like(brightness)
     for _ in range(2):
-        missed = cells.intensity / omega
-        *_, (total, support) = guided_sums(missed, weight, guides, BRIGHTNESS_LEVEL)
+        residual = cells.intensity / omega
+        *_, (total, support) = guided_sums(residual, weight, guides, BRIGHTNESS_LEVEL)
         omega = np.where(total > TINY, omega * total / (support + TINY), np.exp(brightness))
     return omega, support

@@ -1,4 +1,4 @@
-"""Maps of the amplitude's Shannon entropy."""
+"""Maps of the Shannon entropy of the backscattered signal."""
 
 import math
 from dataclasses import dataclass
@@ -21,11 +21,12 @@ from specklestat.maps.cells import Detrended
 from specklestat.maps.fixed import window_maps
 from specklestat.maps.pooled import PooledMap
 from specklestat.maps.sizes import WindowSize
+from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 from specklestat.stats.entropy import EDGES, rf_entropy
 from specklestat.stats.shape import BINS, checked_bins
 
-_BAND_SAMPLES = 50_000  # of the rows whose histograms are held at once
+_BAND_SAMPLES = 50_000  # Histograms are computed for bands of this many samples, to limit memory.
 
 
 def entropy_map(
@@ -36,22 +37,23 @@ def entropy_map(
     limits: Pair | None = None,
     mask: ArrayLike | None = None,
     cell: Pair | None = None,
+    band: Band | None = None,
     exclude: bool = True,
 ) -> xr.Dataset:
-    """A map of the Shannon entropy of the backscattered signal.
+    """Map the Shannon entropy of the backscattered signal.
 
     Parameters
     ----------
-    envelope, mask, cell, exclude
+    envelope, mask, cell, band, exclude
         As for `nakagami`.
     window : (samples, lines) or str, optional
-        The method's authors take 1 pulse length. Without one, brightness is taken out and samples
-        are pooled within edges, as for the adaptive map of m.
+        The method's authors use 1 pulse length. Without a window, the intensity is divided by its
+        local mean and samples are pooled within edges, as for the adaptive map of m.
     bins : int, optional
-        30 by default.
+        The number of histogram bins, 30 by default.
     limits : (low, high), optional
-        Count the envelope instead, in bins that span these amplitudes; others count in the end
-        bins. That needs a window, by default of 1 pulse length.
+        Use the histogram of the envelope instead, with bins that span these amplitudes. Values
+        beyond them count in the end bins. This needs a window, by default of 1 pulse length.
 
     Returns
     -------
@@ -77,7 +79,7 @@ def entropy_map(
     3.0
     """
     analysis = Entropy.given(window=window, bins=bins, limits=limits)
-    return Frames.of(envelope, mask, cell=cell, exclude=exclude).analysed(analysis)
+    return Frames.of(envelope, mask, cell=cell, band=band, exclude=exclude).analysed(analysis)
 
 
 @dataclass(kw_only=True)
@@ -90,7 +92,7 @@ class Entropy(PooledMap):
     }
     bins: int = setting(BINS, "Histogram bins.", "N", int)
     limits: Pair | None = setting(
-        None, "Count the envelope, in bins that span these amplitudes.", "LOW,HIGH"
+        None, "Use the envelope's histogram, with bins that span these amplitudes.", "LOW,HIGH"
     )
 
     def __post_init__(self) -> None:
@@ -106,7 +108,7 @@ class Entropy(PooledMap):
         cells, blocks = speckle.cells, speckle.cells.blocks
         counts = np.zeros((len(EDGES) - 1, *blocks.shape), np.float32)
         rms = np.sqrt(cells.margin.removed(speckle.omega))
-        numbers = _bin_numbers(frame.amplitude / blocks.repeat(rms))
+        numbers = _find_bins(frame.amplitude / blocks.repeat(rms))
         _count(numbers, frame.amplitude, *blocks.owners, counts)
         return cells.margin.added(counts / np.maximum(counts.sum(axis=0), 1))
 
@@ -125,38 +127,40 @@ class Entropy(PooledMap):
             first = max(start - above, 0)
             band, kept = np.s_[first : stop + below], np.s_[start - first : stop - first]
             lines = window.lines if len(window.lines) == 1 else window.lines[band]
-            members = self._members(frame.amplitude[band], omega[band], frame.scale)
-            shares = local_sums(members, window._replace(lines=lines))[kept]
-            shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1)
-            entropy[start:stop] = np.where(omega[start:stop] > 0, self._bits(shares), np.nan)
+            members = self._assign_bins(frame.amplitude[band], omega[band], frame.scale)
+            fractions = local_sums(members, window._replace(lines=lines))[kept]
+            fractions /= np.maximum(fractions.sum(axis=1, keepdims=True), 1)
+            entropy[start:stop] = np.where(
+                omega[start:stop] > 0, self._compute_entropy(fractions), np.nan
+            )
 
         run_spans(fill, len(omega), max(_BAND_SAMPLES // omega.shape[1], 4 * window.samples))
         return {"entropy": entropy}
 
-    def _members(self, amplitude: Array, omega: Array, scale: float) -> Array:
-        """Whether each sample lies in each bin, as (row, bin, column)."""
+    def _assign_bins(self, amplitude: Array, omega: Array, scale: float) -> Array:
+        """Return whether each sample lies in each bin, shaped (row, bin, column)."""
         if self.span:
             (low, high), count = self.span, self.bins
             place = (amplitude * np.float64(scale) - low) / (high - low) * count
         else:
-            place, count = _bin_numbers(amplitude / np.sqrt(omega)), len(EDGES) - 1
+            place, count = _find_bins(amplitude / np.sqrt(omega)), len(EDGES) - 1
         numbers = np.where(omega > 0, np.clip(place, 0, count - 1), -1).astype(np.int16)
         return numbers[:, None] == np.arange(count, dtype=np.int16)[:, None]
 
-    def _bits(self, shares: Array) -> Array:
+    def _compute_entropy(self, fractions: Array) -> Array:
         if self.span:
-            return special.entr(shares).sum(axis=1) / f32(math.log(2))
-        return rf_entropy(shares, self.bins)
+            return special.entr(fractions).sum(axis=1) / f32(math.log(2))
+        return rf_entropy(fractions, self.bins)
 
 
-def _bin_numbers(ratios: Array) -> Array:
-    """The bin of `EDGES` that each amplitude over its RMS lies in."""
+def _find_bins(ratios: Array) -> Array:
+    """Return the bin of `EDGES` for each ratio of an amplitude to its RMS."""
     return sum((ratios > edge for edge in EDGES[1:-1]), np.zeros(ratios.shape, np.int8))
 
 
 @kernel
 def _count(numbers: Array, amplitude: Array, down: Array, across: Array, counts: Array) -> None:
-    """Each block's histogram of the bin numbers of its usable samples."""
+    """Accumulate each block's histogram of the bin numbers of its usable samples."""
     for row in range(len(numbers)):
         for j in range(numbers.shape[1]):
             if is_usable(amplitude[row, j]):

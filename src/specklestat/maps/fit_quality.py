@@ -1,4 +1,4 @@
-"""Goodness of fit in every window, for the Rayleigh, Nakagami and Gamma laws."""
+"""Maps of the goodness of fit of the Rayleigh, Nakagami and Gamma distributions."""
 
 import math
 from dataclasses import dataclass
@@ -18,12 +18,13 @@ from specklestat.engine.frames import Frames
 from specklestat.maps.fit_scores import SCORED_LAWS, score_windows
 from specklestat.maps.sizes import WindowSize
 from specklestat.maps.windowed import WindowedMap, window_setting
+from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 from specklestat.stats.shape import BINS, checked_bins
 
 MEASURES = ("ks", "kl", "chi_square", "shape")
-WINDOW = "11x11"  # the chapter's
-_BATCH_SAMPLES = 250_000  # in the windows that are copied out and scored together
+WINDOW = "11x11"  # as in Vegas-Sanchez-Ferrero et al. (2014)
+_BATCH_SAMPLES = 250_000  # Windows are copied and scored in batches of this many samples.
 
 
 def goodness_of_fit_maps(
@@ -33,13 +34,14 @@ def goodness_of_fit_maps(
     bins: int | None = None,
     mask: ArrayLike | None = None,
     cell: Pair | None = None,
+    band: Band | None = None,
     exclude: bool = True,
 ) -> xr.Dataset:
-    """KS distance and KL divergence of maximum-likelihood fits in a sliding window.
+    """Map the KS distance and KL divergence of maximum-likelihood fits in a sliding window.
 
     Parameters
     ----------
-    envelope, mask, cell, exclude
+    envelope, mask, cell, band, exclude
         As for `nakagami`.
     window : (samples, lines) or str, optional
         11 x 11 by default.
@@ -50,7 +52,7 @@ def goodness_of_fit_maps(
     -------
     xarray.Dataset
         `ks_rayleigh`, `kl_rayleigh` (in nats) and likewise for nakagami and gamma. They are missing
-        where the window is not whole, since both measures depend on the number of samples.
+        where the window is incomplete, because both measures depend on the number of samples.
 
     References
     ----------
@@ -63,7 +65,7 @@ def goodness_of_fit_maps(
     >>> bool(maps.ks_gamma.mean() < maps.ks_rayleigh.mean())
     True
     """
-    frames = Frames.of(envelope, mask, cell=cell, exclude=exclude, downsampled=True)
+    frames = Frames.of(envelope, mask, cell=cell, band=band, exclude=exclude, downsampled=True)
     return frames.analysed(FitQuality.given(window=window, bins=bins))
 
 
@@ -73,13 +75,13 @@ class FitQuality(WindowedMap):
 
     name = "goodness of fit"
     OUTPUTS: ClassVar = {
-        f"{measure}_{law}": Output(
-            f"{measure.upper()}, {law.capitalize()}",
+        f"{measure}_{name}": Output(
+            f"{measure.upper()}, {name.capitalize()}",
             Scale("lower fits better", 0, worst, extend="max"),
             summarised=measure == "ks",
         )
         for measure, worst in (("ks", 0.3), ("kl", 0.6))
-        for law in reversed(SCORED_LAWS)
+        for name in reversed(SCORED_LAWS)
     }
     window: WindowSize = window_setting(WINDOW)
     bins: int = setting(BINS, "Histogram bins.", "N", int)
@@ -91,16 +93,19 @@ class FitQuality(WindowedMap):
     def estimate(self, frame: Envelope, window: Window) -> Fields:
         scores = window_scores(frame, middle_size(window), self.bins)
         return {
-            f"{measure}_{law}": scores[i, k]
+            f"{measure}_{name}": scores[i, k]
             for k, measure in enumerate(MEASURES[:2])
-            for i, law in enumerate(SCORED_LAWS)
+            for i, name in enumerate(SCORED_LAWS)
         }
 
 
 def window_scores(
     frame: Envelope, size: tuple[int, int], bins: int, *, tiles: bool = False
 ) -> Array:
-    """`MEASURES` for each of `SCORED_LAWS` in tiles, or else the first two at every sample."""
+    """Score each distribution in windows, shaped (distribution, measure, row, column).
+
+    Sliding windows give the first two `MEASURES` at every sample. Disjoint `tiles` give all four.
+    """
     rows, columns = frame.shape
     shape = (rows // size[0], columns // size[1]) if tiles else frame.shape
     scores = np.full((len(SCORED_LAWS), len(MEASURES) if tiles else 2, *shape), np.nan, np.float32)
@@ -114,9 +119,9 @@ def window_scores(
     strips, count = sliding_window_view(amplitude, size[0], axis=0)[:: steps[0]], math.prod(size)
 
     def score(start: int, stop: int) -> None:
-        # With a strip's columns laid end to end, each window's samples lie together.
-        laid = strips[start:stop].reshape(stop - start, -1)
-        windows = sliding_window_view(laid, count, axis=1)[:, :: steps[1] * size[0]]
+        # With a strip's columns concatenated, each window's samples are contiguous.
+        concatenated = strips[start:stop].reshape(stop - start, -1)
+        windows = sliding_window_view(concatenated, count, axis=1)[:, :: steps[1] * size[0]]
         score_windows(windows, bins, scores[:, :, start:stop].reshape(*scores.shape[:2], -1))
 
     run_spans(score, shape[0], max(1, _BATCH_SAMPLES // (shape[1] * count)))

@@ -1,4 +1,4 @@
-"""Ranking the laws of one scan, or comparing them over many."""
+"""The files and the report of the command `fit`, which compares speckle distributions."""
 
 import itertools
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from specklestat.engine.frames import Frames
 from specklestat.io.tables import write_table
 from specklestat.maps.fit_quality import FitQuality
 from specklestat.maps.fit_scores import SCORED_LAWS
-from specklestat.maps.methods import of_ranking, of_window_scores
+from specklestat.maps.methods import describe_ranking, describe_window_scores
 from specklestat.maps.regions.ranking import Ranking, rank_frames, window_summary
 from specklestat.report import charts, facts, methods
 from specklestat.report.document import Report
@@ -26,33 +26,35 @@ from specklestat.scan.labels import mask_at
 
 FILES = ("models.csv", "windows.csv", "tests.csv", "fit.png", REPORT)
 _WINDOW_NOTE = (
-    "Maximum-likelihood fits in disjoint windows. A window passes the chi-square test if it scores "
-    "within 95% of simulated windows of that law and of this speckle's correlation."
+    "Each distribution was fitted by maximum likelihood in disjoint windows. A window passes the "
+    "chi-square test if its statistic is below the 95th percentile of simulated windows with the "
+    "same distribution and speckle correlation."
 )
-_BEST_SINGLE_LAWS = 2  # that are drawn, beside the best of all and the two usual ones
+_BEST_SINGLE_MODELS = 2  # drawn in addition to the best model, Nakagami and Rayleigh
 RANKING_COLUMNS = ["model", "bic_over_best", "log_likelihood", "ks", "kl", "parameters"]
 
 
 def fit_scan(recording: Recording, roi: Array | None, scoring: FitQuality) -> Ranking:
-    """Write the ranking of one scan's region."""
+    """Rank the distributions for one scan's region, and write the tables and the report."""
     scan, frames, folder = recording.scan, recording.frames, recording.folder
     ranking = rank_frames(frames, roi, scoring)
     write_table(ranking.table.assign(speckle_class=ranking.speckle_class), folder / "models.csv")
     write_table(ranking.windows, folder / "windows.csv")
     report = facts.opening("Speckle models", scan)
-    report.text(f"With smooth gain taken out, the speckle is {ranking.speckle_class}.")
+    report.text(f"With smooth changes of gain removed, the speckle is {ranking.speckle_class}.")
     recording.describe_roi(report)
     if roi is not None:
         report.figure(
-            _region_figure(frames, roi),
+            _draw_region(frames, roi),
             "The region, in the first frame that has it.",
             name="region",
         )
-    caption = "The region's histogram and Q-Q plot, with the best laws."
-    report.figure(_laws_figure(ranking), caption, folder / "fit.png")
+    caption = "The region's histogram and Q-Q plot, with the best distributions."
+    report.figure(_draw_distributions(ranking), caption, folder / "fit.png")
     report.heading("The region as a whole")
     report.text(
-        "Ranked by BIC for its independent samples, with brightness taken out as it is for m."
+        "The models are ranked by BIC for the region's independent samples. The intensity was "
+        "first divided by its local mean, as it is for m."
     )
     report.frame(ranking.table[RANKING_COLUMNS])
     report.heading("In small windows")
@@ -67,34 +69,34 @@ def fit_scan(recording: Recording, roi: Array | None, scoring: FitQuality) -> Ra
     facts.closing(report, [facts.setting_row(*each) for each in given.items()], scan)
     report.methods(
         methods.of_scan(frames.recipe.acquisition),
-        *_steps(frames),
+        *_describe_preparation(frames),
         recording.roi.method,
-        of_ranking(),
-        of_window_scores(scoring.size, scoring.bins),
+        describe_ranking(),
+        describe_window_scores(scoring.size, scoring.bins),
     )
     report.save(folder / REPORT)
     return ranking
 
 
-def _laws_figure(ranking: Ranking) -> Figure:
+def _draw_distributions(ranking: Ranking) -> Figure:
     ranked = list(ranking.table["model"])
     single = [name for name in ranked if "mixture" not in name]
-    drawn = ranked[0], *single[:_BEST_SINGLE_LAWS], "nakagami", "rayleigh"
-    laws = {name: ranking.laws[name] for name in drawn}
+    drawn = ranked[0], *single[:_BEST_SINGLE_MODELS], "nakagami", "rayleigh"
+    models = {name: ranking.laws[name] for name in drawn}
     figure, (left, right) = charts.chart(2, size=(5.2, 3.8))
-    charts.histogram(left, ranking.amplitudes, laws)
-    charts.quantiles(right, ranking.amplitudes, laws)
+    charts.histogram(left, ranking.amplitudes, models)
+    charts.quantiles(right, ranking.amplitudes, models)
     return figure
 
 
-def _region_figure(frames: Frames, roi: Array) -> Figure:
+def _draw_region(frames: Frames, roi: Array) -> Figure:
     position = next(n for n in range(len(frames)) if mask_at(roi, n).any())
     panels = Panels(frames.geometry, 1)
     panels.regions(panels.bmode("B-mode", frames[position].amplitude), mask_at(roi, position))
     return panels.figure
 
 
-def _steps(frames: Frames) -> list[str]:
+def _describe_preparation(frames: Frames) -> list[str]:
     known, preparation = frames.recipe.acquisition, frames.recipe.preparation
     used = {"cell": preparation.cell_size, "exclude": preparation.exclude}
     return [*methods.of_detection(known, frames.facts), *methods.of_preparation(used)]
@@ -103,13 +105,16 @@ def _steps(frames: Frames) -> list[str]:
 def fit_scans(
     scans: Iterable[tuple[Frames, Array | None]], folder: Path, scoring: FitQuality
 ) -> pd.DataFrame:
-    """Write the chapter's study of many scans, each one image however many frames it has."""
+    """Compare the distributions over many scans, as Vegas-Sanchez-Ferrero et al. (2014) did.
+
+    Each scan counts as one image, however many frames it has.
+    """
     data: list[str] = []
-    said: list[str] = []
+    sentences: list[str] = []
 
     def summary(frames: Frames, roi: Array | None) -> pd.DataFrame:
         data.append(methods.data_text(frames.recipe.acquisition))
-        said.extend(_steps(frames))
+        sentences.extend(_describe_preparation(frames))
         parts = frames.found(lambda frame: window_summary(frame.region(roi), scoring))
         return pd.concat(parts).groupby("model", sort=False, as_index=False).mean()
 
@@ -128,16 +133,16 @@ def fit_scans(
     )
     report.heading("Tests")
     report.text(
-        "Welch's test is the chapter's. The paired test fits the design, as each scan scores "
-        "every law."
+        "Vegas-Sanchez-Ferrero et al. (2014) used Welch's test. The paired test suits the design "
+        "better, because every distribution is scored on every scan."
     )
     report.frame(tests)
     report.heading("Scans")
     report.frame(images)
     report.methods(
         methods.of_scans(data),
-        *said,
-        of_window_scores(scoring.size, scoring.bins),
+        *sentences,
+        describe_window_scores(scoring.size, scoring.bins),
         f"The {len(summaries)} scans' mean scores were compared by Welch's and paired t-tests.",
     )
     report.save(folder / REPORT)
@@ -148,13 +153,13 @@ SCORE_TITLES = {"mean_kl": "KL divergence", "mean_ks": "KS distance"}
 
 
 def per_image(summaries: Iterable[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
-    """One row for each image and law, from each image's `window_summary`."""
+    """Return one row for each image and distribution, from each image's `window_summary`."""
     table = pd.concat(dict(summaries), names=["image"])
     return table.reset_index(level=0).dropna(subset="mean_ks").reset_index(drop=True)
 
 
 def welch_tests(images: pd.DataFrame) -> pd.DataFrame:
-    """Table 13.1, with the paired test that the design calls for beside Welch's."""
+    """Compare each pair of distributions by Welch's test and by the paired t test."""
     rows = []
     for measure, (first, second) in itertools.product(
         SCORE_TITLES, itertools.combinations(SCORED_LAWS[::-1], 2)
@@ -180,7 +185,7 @@ def welch_tests(images: pd.DataFrame) -> pd.DataFrame:
 
 
 def box_figure(images: pd.DataFrame) -> Figure:
-    """Figure 13.5."""
+    """Draw box plots of each distribution's mean scores over the images."""
     figure, panels = charts.chart(2)
     for axes, (measure, title) in zip(panels, SCORE_TITLES.items(), strict=True):
         draw_boxes_of_laws(axes, images[measure], images["model"])
@@ -188,7 +193,8 @@ def box_figure(images: pd.DataFrame) -> Figure:
     return figure
 
 
-def draw_boxes_of_laws(axes: Axes, scores: pd.Series, laws: pd.Series) -> None:
+def draw_boxes_of_laws(axes: Axes, scores: pd.Series, models: pd.Series) -> None:
+    """Draw one box of scores for each distribution."""
     charts.boxes(
-        axes, {charts.law_title(law): scores[laws == law].to_numpy() for law in SCORED_LAWS}
+        axes, {charts.law_title(name): scores[models == name].to_numpy() for name in SCORED_LAWS}
     )

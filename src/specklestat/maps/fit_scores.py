@@ -1,7 +1,7 @@
-"""Fitting three laws in each of many windows, and scoring them.
+"""Kernels that fit and score the Rayleigh, Nakagami and Gamma distributions in many windows.
 
-All three are Gamma laws of the amplitude or of its square. Their CDF is a series, which is summed
-for all of a window's samples at once, so that it vectorises.
+All three are Gamma distributions of the amplitude or of its square. Their CDF is a power series,
+which is summed for all of a window's samples at once so that it vectorises.
 """
 
 import math
@@ -22,21 +22,23 @@ from specklestat.core.kernels.compiling import (
 )
 from specklestat.stats.shape import LEAST_PROBABILITY, shape_of_gap
 
-# The power of the amplitude that has a Gamma law, and whether its shape is fitted.
-_LAWS = {"rayleigh": (2, False), "nakagami": (2, True), "gamma": (1, True)}
-SCORED_LAWS = tuple(_LAWS)
-_CLASSES = 8  # equally likely ones, for the chi-square statistic
-_SINGLES, _DOUBLES = 64, 32  # that a vectorised loop takes at a time; a remainder goes one by one
-_TERMS_A_PASS = 6
-_SINGLE_DIGITS, _DOUBLE_DIGITS = 13.0, 34.0  # natural ones, to which a CDF is summed
-_KL_DIGITS = 14.0  # a bin's probability is kept to about exp(-14), a millionth
+# For each distribution, the power of the amplitude that is Gamma distributed, and whether its shape
+# is fitted.
+_GAMMA_FORMS = {"rayleigh": (2, False), "nakagami": (2, True), "gamma": (1, True)}
+SCORED_LAWS = tuple(_GAMMA_FORMS)
+_CLASSES = 8  # equally probable classes for the chi-square statistic
+# Arrays are padded to these lengths, which vectorised loops take at a time.
+_SINGLES, _DOUBLES = 64, 32
+_TERMS_PER_PASS = 6
+_SINGLE_DIGITS, _DOUBLE_DIGITS = 13.0, 34.0  # A CDF is summed to an accuracy of exp(-digits).
+_KL_DIGITS = 14.0  # A bin's probability has a relative accuracy of about exp(-14).
 
 
 def score_windows(windows: Array, bins: int, out: Array) -> None:
-    """Fill `out`, as (law, measure, window), for the windows that are whole and vary.
+    """Fill `out`, shaped (distribution, measure, window), for complete, non-constant windows.
 
-    `windows` is laid out (row, column, sample). The measures are KS, KL and, if `out` has room,
-    the chi-square statistic and the shape.
+    `windows` is shaped (row, column, sample). The measures are the KS distance, the KL divergence
+    and, if `out` has room, the chi-square statistic and the shape.
     """
     count = windows.shape[2]
     padded = np.empty((*windows.shape[:2], rounded_up(count, _SINGLES)), f32)
@@ -48,13 +50,13 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
     padded[:, count:] = most[:, None]
     x = padded if whole.all() else padded[whole]
     edges, moments = np.empty((len(x), rounded_up(bins + 1, _DOUBLES))), np.empty((3, len(x)))
-    shares = np.zeros(edges.shape, f32)
-    _histograms(x, count, bins, np.empty(x.shape[1], np.uint32), edges, shares)
-    _moments(x, count, moments)
+    fractions = np.zeros(edges.shape, f32)
+    _fill_histograms(x, count, bins, np.empty(x.shape[1], np.uint32), edges, fractions)
+    _fill_moments(x, count, moments)
     log_edges, ratios, cdf = np.log(edges), np.empty_like(edges), np.zeros(edges.size + 1)
     mean, power, mean_log = moments
     scores = np.empty((3, 4, len(x)), f32)
-    for law, (exponent, shape_is_free) in enumerate(_LAWS.values()):
+    for index, (exponent, shape_is_free) in enumerate(_GAMMA_FORMS.values()):
         level = power if exponent == 2 else mean
         log_level, shape, log_front = np.log(level), np.ones(len(x)), -np.ones(len(x))
         if shape_is_free:
@@ -62,20 +64,20 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
             log_front = shape * (np.log(shape) - 1) - special.gammaln(shape + 1)
         fits = np.array([shape, level, log_level, log_front])
         points = np.empty((3, x.shape[1]), f32)
-        _ks(x, count, exponent, fits, out.shape[1] > 2, points, scores[law])
-        _cdf_at_edges(edges, log_edges, exponent, fits, ratios, cdf[:-1].reshape(edges.shape))
-        _kl(shares, cdf, scores[law, 1])
-        scores[law, 3] = shape
+        _fill_ks(x, count, exponent, fits, out.shape[1] > 2, points, scores[index])
+        _fill_cdf_at_edges(edges, log_edges, exponent, fits, ratios, cdf[:-1].reshape(edges.shape))
+        _fill_kl(fractions, cdf, scores[index, 1])
+        scores[index, 3] = shape
     for target, found in zip(out, scores, strict=True):
         for measure, values in zip(target, found, strict=False):
             measure[whole] = values
 
 
 @kernel
-def _histograms(
-    x: Array, count: int, bins: int, numbers: Array, edges: Array, shares: Array
+def _fill_histograms(
+    x: Array, count: int, bins: int, numbers: Array, edges: Array, fractions: Array
 ) -> None:
-    """Each sorted window's edges, and its share of samples between them. Padding is empty bins."""
+    """Compute each sorted window's bin edges and the fraction of its samples in each bin."""
     for i in range(len(x)):
         low, span = np.float64(x[i, 0]), np.float64(x[i, -1]) - x[i, 0]
         for k in range(edges.shape[1]):
@@ -83,21 +85,21 @@ def _histograms(
         for k in range(len(numbers)):
             numbers[k] = min(i32((x[i, k] - low) / span * bins), i32(bins - 1))
         for k in range(count):
-            shares[i, numbers[k]] = k + 1  # the last to write counts all that are up to this bin
+            fractions[i, numbers[k]] = k + 1  # The last write to a bin leaves its cumulative count.
         below = f32(0)
         for k in range(bins):
-            up_to = max(shares[i, k], below)
-            shares[i, k], below = (up_to - below) / f32(count), up_to
+            up_to = max(fractions[i, k], below)
+            fractions[i, k], below = (up_to - below) / f32(count), up_to
 
 
 @kernel
-def _moments(x: Array, count: int, moments: Array) -> None:
-    """Each window's mean, power and mean logarithm."""
+def _fill_moments(x: Array, count: int, moments: Array) -> None:
+    """Compute each window's mean, mean square and mean logarithm."""
     for i in range(len(x)):
         total = power = total_log = 0.0
-        middle = x[i, count // 2]  # logarithms near zero keep their digits
+        middle = x[i, count // 2]  # Logarithms near zero lose less precision.
         for k in range(x.shape[1]):
-            weight = np.float64(k < count)  # the padding has none
+            weight = np.float64(k < count)  # The padding has no weight.
             value = weight * x[i, k]
             total, power = total + value, power + value * value
             total_log += weight * fast_log(x[i, k] / middle)
@@ -106,44 +108,45 @@ def _moments(x: Array, count: int, moments: Array) -> None:
 
 
 @inline
-def _limit(shape: float, digits: float) -> float:
-    """The ratio to the mean beyond which the CDF is 1, to within exp(-digits)."""
+def _find_cdf_limit(shape: float, digits: float) -> float:
+    """Return the ratio to the mean above which the CDF is within exp(-digits) of 1."""
     return 1 + (digits + math.sqrt(2 * digits * shape)) / shape
 
 
 @pasted
-def _series(ratios: Array, shape: float, digits: float, totals: Array) -> None:
-    """The CDF's series at rising ratios to the mean, into `totals`, which start at 1.
+def _sum_series(ratios: Array, shape: float, digits: float, totals: Array) -> None:
+    """Sum the CDF's series at increasing ratios to the mean, into `totals`, which start at 1.
 
-    Term n is the one before it times ratio / (1 + n / shape). Horner's rule sums a few in each
-    pass, from the last, with coefficients relative to the pass's first so that none underflows.
+    Term n is the previous term times ratio / (1 + n / shape). Each pass sums a few terms by
+    Horner's rule, starting from the last. Their coefficients are relative to the pass's first term,
+    so that none underflows.
     """
     real, y, inverse = ratios.dtype.type, shape * ratios[-1], 1 / shape
     terms = int(y - shape + math.sqrt(2 * digits * y) + digits / 3)
-    for first in range((terms - 1) // _TERMS_A_PASS * _TERMS_A_PASS, -1, -_TERMS_A_PASS):
+    for first in range((terms - 1) // _TERMS_PER_PASS * _TERMS_PER_PASS, -1, -_TERMS_PER_PASS):
         divisor = 1.0
-        for k in range(_TERMS_A_PASS):
+        for k in range(_TERMS_PER_PASS):
             divisor *= 1 + (first + k + 1) * inverse
         for j in range(len(ratios)):
             coefficient = 1 / divisor
             total = totals[j] * real(coefficient)
-            for k in range(_TERMS_A_PASS):
-                coefficient *= 1 + (first + _TERMS_A_PASS - k) * inverse
+            for k in range(_TERMS_PER_PASS):
+                coefficient *= 1 + (first + _TERMS_PER_PASS - k) * inverse
                 total = real(coefficient) + total * ratios[j]
             totals[j] = total
 
 
 @kernel
-def _ks(
+def _fill_ks(
     x: Array, count: int, exponent: int, fits: Array, classes: bool, points: Array, out: Array
 ) -> None:
-    """The KS distance and, with `classes`, the chi-square statistic, in single precision."""
+    """Compute the KS distance and, with `classes`, the chi-square statistic, in float32."""
     padded, digits = x.shape[1], _SINGLE_DIGITS
-    for k in range(padded):  # the padding repeats the greatest sample
+    for k in range(padded):  # The padding repeats the largest sample.
         points[2, k] = (min(k, count - 1) + 0.5) / count
     for i in range(len(x)):
         shape, scale, front = fits[0, i], f32(1 / fits[1, i]), f32(fits[3, i])
-        limit = f32(_limit(shape, digits))
+        limit = f32(_find_cdf_limit(shape, digits))
         for k in range(padded):
             power = x[i, k] * (x[i, k] if exponent == 2 else f32(1))
             points[0, k], points[1, k] = min(power * scale, limit), 1
@@ -151,20 +154,20 @@ def _ks(
             for k in range(padded):
                 points[1, k] = f32(1) - fast_exp(-points[0, k])
         else:
-            _series(points[0], shape, digits, points[1])
+            _sum_series(points[0], shape, digits, points[1])
             for k in range(padded):
                 ratio = points[0, k]
                 points[1, k] *= fast_exp(front + f32(shape) * (fast_log(ratio) - (ratio - f32(1))))
         distance = i32(0)
-        for k in range(padded):  # positive floats order as their bits do, and integers vectorise
+        for k in range(padded):  # Comparing the bits as integers lets this loop vectorise.
             distance = i32(max(distance, f32(abs(points[1, k] - points[2, k])).view(np.int32)))
         out[0, i] = i32(distance).view(np.float32) + f32(0.5 / count)
         if classes:
-            out[2, i] = _chi_square(points[1, :count])
+            out[2, i] = _compute_chi_square(points[1, :count])
 
 
 @inline
-def _chi_square(fitted: Array) -> float:
+def _compute_chi_square(fitted: Array) -> float:
     statistic, below = -float(len(fitted)), 0
     for number in range(1, _CLASSES + 1):
         bound, under = f32(number / _CLASSES if number < _CLASSES else 2), 0
@@ -175,27 +178,27 @@ def _chi_square(fitted: Array) -> float:
 
 
 @kernel
-def _cdf_at_edges(
+def _fill_cdf_at_edges(
     edges: Array, log_edges: Array, exponent: int, fits: Array, ratios: Array, cdf: Array
 ) -> None:
-    """In double precision, since a bin far in the tail has next to no probability.
+    """Compute the CDF at the bin edges, in double precision for the improbable bins of the tail.
 
-    Each step has its own loop over the windows, so that the processor overlaps several of them.
+    Each step has its own loop over the windows, so that the processor can overlap several windows.
     """
     count, digits = edges.shape[1], _DOUBLE_DIGITS
     for i in range(len(edges)):
-        scale, limit = 1 / fits[1, i], _limit(fits[0, i], digits)
+        scale, limit = 1 / fits[1, i], _find_cdf_limit(fits[0, i], digits)
         for k in range(count):
             power = edges[i, k] * (edges[i, k] if exponent == 2 else 1.0)
             ratios[i, k], cdf[i, k] = min(power * scale, limit), 1
     for i in range(len(edges)):
-        # The nearer the last bin is to the mean, the fewer digits its probability lies under 1.
+        # The nearer the last bin is to the mean, the fewer digits its probability needs.
         shape, last = fits[0, i], ratios[i, count - 1]
         if shape != 1:
-            _series(ratios[i], shape, min(_KL_DIGITS + shape * abs(last - 1), digits), cdf[i])
+            _sum_series(ratios[i], shape, min(_KL_DIGITS + shape * abs(last - 1), digits), cdf[i])
     for i in range(len(edges)):
         shape, log_mean, front = fits[0, i], fits[2, i], fits[3, i]
-        limit = _limit(shape, digits)
+        limit = _find_cdf_limit(shape, digits)
         for k in range(count):
             ratio, log_ratio = ratios[i, k], exponent * log_edges[i, k] - log_mean
             power = precise_exp(-ratio if shape == 1 else front + shape * (log_ratio - (ratio - 1)))
@@ -204,14 +207,14 @@ def _cdf_at_edges(
 
 
 @kernel
-def _kl(shares: Array, cdf: Array, out: Array) -> None:
-    """`cdf` is flat, with a spare entry at its end. A window's last bin is always empty."""
-    count = shares.shape[1]
-    for i in range(len(shares)):
+def _fill_kl(fractions: Array, cdf: Array, out: Array) -> None:
+    """Compute the KL divergence. `cdf` is flat and has one spare entry, and last bins are empty."""
+    count = fractions.shape[1]
+    for i in range(len(fractions)):
         divergence, own = f32(0), cdf[i * count :]
         for k in range(count):
             expected = f32(max(own[k + 1] - own[k], LEAST_PROBABILITY))
-            divergence += shares[i, k] * fast_log(
-                max(shares[i, k], f32(LEAST_PROBABILITY)) / expected
+            divergence += fractions[i, k] * fast_log(
+                max(fractions[i, k], f32(LEAST_PROBABILITY)) / expected
             )
         out[i] = divergence

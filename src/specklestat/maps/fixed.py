@@ -1,4 +1,4 @@
-"""Nakagami maps in one sliding window."""
+"""The Nakagami estimators that use sliding windows: one fixed window, WMC and GKF."""
 
 import numpy as np
 
@@ -19,73 +19,85 @@ from specklestat.signal.samples import Envelope
 from specklestat.stats.shape import MAX_SHAPE, quick_shape, unbiased_shape
 
 ESTIMATORS = ("corrected", "ml", "moments")
-# The bias correction subtracts 3 / count, so it means nothing for fewer.
+# The bias correction subtracts 3 / count of the estimate, so it needs more than 3 samples.
 FEWEST_INDEPENDENT = 4
 _UNCORRECTED = np.zeros(1, np.float32)
 
 
 def window_maps(frame: Envelope, window: Window, estimator: str) -> tuple[Array, Array]:
-    """m, and omega at the frame's unit scale."""
+    """Map m, and omega at the frame's unit scale, in one sliding window."""
     maps = aligned_empty(frame.shape), aligned_empty(frame.shape)
     terms, redundancy = estimator_inputs(frame, window, estimator)
-    sweep(_estimate, frame.source, terms, window, redundancy, *maps)
+    sweep(_estimate_in_window, frame.source, terms, window, redundancy, *maps)
     return maps
 
 
 def estimator_inputs(frame: Envelope, window: Window, estimator: str) -> tuple[int, Array]:
-    """The terms that an estimator sums, and by row the redundancy that it corrects for."""
-    redundancy = _bias_redundancy(frame, window) if estimator == "corrected" else _UNCORRECTED
+    """Return the terms that an estimator sums, and the redundancy that it corrects for by row."""
+    redundancy = (
+        _compute_bias_redundancy(frame, window) if estimator == "corrected" else _UNCORRECTED
+    )
     return MOMENTS if estimator == "moments" else LOG_MOMENTS, redundancy
 
 
-def _bias_redundancy(frame: Envelope, window: Window) -> Array:
-    """Samples per independent sample at each row, as far as the bias of m is concerned.
+def _compute_bias_redundancy(frame: Envelope, window: Window) -> Array:
+    """Return the samples per independent sample at each row, as they affect the bias of m.
 
-    A third of that bias comes from estimating omega, the rest from the noise in the gap.
+    A third of that bias comes from estimating omega, and the rest from the sampling error of the
+    gap.
     """
     for_omega, for_gap = frame.cell.redundancy((window.samples, window.lines))
     redundancy = (for_omega + 2 * for_gap) / 3
     if (window.lines / redundancy).max() * window.samples < FEWEST_INDEPENDENT:
         raise InputError(
             f"A window of {shape_text(middle_size(window))} samples x lines holds fewer than "
-            f"{FEWEST_INDEPENDENT} independent samples of this speckle. Give a larger `window=`."
+            f"{FEWEST_INDEPENDENT} independent samples of this speckle.",
+            "Give a larger `window=`.",
         )
     return redundancy.astype(np.float32)
 
 
 @inline
 def fewest_samples(window: PlainWindow, row: int) -> float:
-    """A window gives no estimate from fewer usable samples than this: a tenth of its area."""
+    """Return the number of usable samples that an estimate needs: a tenth of the window."""
     return f32(max(window[0] * at_row(window[1], row) // 10, 3))
 
 
 @inline
 def estimate_from_sums(
-    count: float, first: float, second: float, terms: int, fewest: float, samples_each: float
+    count: float,
+    first: float,
+    second: float,
+    terms: int,
+    fewest: float,
+    samples_per_independent: float,
 ) -> tuple[float, float]:
-    """m and omega from a window's three sums. Omega is 0 if they give no estimate."""
-    share = f32(1) / count
-    mean = first * share
+    """Estimate m and omega from a window's three sums. Omega is 0 if there is no estimate."""
+    inverse_count = f32(1) / count
+    mean = first * inverse_count
     if terms == MOMENTS:
-        excess = second * share / (mean * mean) - f32(1)
+        excess = second * inverse_count / (mean * mean) - f32(1)
         shape = f32(1) / max(excess, f32(1 / MAX_SHAPE))
     else:
-        shape = unbiased_shape(quick_shape(fast_log(mean) - second * share), samples_each * share)
-    enough = (count >= fewest) & (count >= f32(FEWEST_INDEPENDENT) * samples_each)
+        shape = unbiased_shape(
+            quick_shape(fast_log(mean) - second * inverse_count),
+            samples_per_independent * inverse_count,
+        )
+    enough = (count >= fewest) & (count >= f32(FEWEST_INDEPENDENT) * samples_per_independent)
     return shape, mean if enough else f32(0)
 
 
 @kernel
-def _estimate(
+def _estimate_in_window(
     work: Work, start: int, stop: int, redundancy: Array, m_map: Array, omega_map: Array
 ) -> None:
     source, terms, window = work[2:]
     for row in range(start, stop):
         sums = advance(work, row, start)
-        fewest, samples_each = fewest_samples(window, row), at_row(redundancy, row)
+        fewest, samples_per_independent = fewest_samples(window, row), at_row(redundancy, row)
         for j in range(source.shape[2]):
             m, omega = estimate_from_sums(
-                sums[0, j], sums[1, j], sums[2, j], terms, fewest, samples_each
+                sums[0, j], sums[1, j], sums[2, j], terms, fewest, samples_per_independent
             )
             kept = is_usable(source[row, 0, j]) & (omega > 0)
             m_map[row, j] = m if kept else NAN

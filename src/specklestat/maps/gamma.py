@@ -1,4 +1,4 @@
-"""Maps of a Gamma law of the amplitude."""
+"""Maps of the Gamma distribution of the amplitude."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -16,9 +16,10 @@ from specklestat.engine.frames import Frames
 from specklestat.maps.fixed import ESTIMATORS, window_maps
 from specklestat.maps.sizes import WindowSize
 from specklestat.maps.windowed import WindowedMap
+from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
-_RAYLEIGH = 3.136  # the shape that fits Rayleigh speckle: the middle of the colour scale
+_RAYLEIGH = 3.136  # the shape of Rayleigh speckle, which is the middle of the colour scale
 _USUAL = Scale(
     "shape (3.14 = Rayleigh)", 1, _RAYLEIGH**2, "RdYlBu_r", True, (1, 2, 3, 5, 9), "both"
 )
@@ -32,13 +33,14 @@ def gamma_map(
     estimator: str | None = None,
     mask: ArrayLike | None = None,
     cell: Pair | None = None,
+    band: Band | None = None,
     exclude: bool = True,
 ) -> xr.Dataset:
-    """Maps of the shape and scale of a Gamma law of the amplitude.
+    """Map the shape and scale of a Gamma distribution fitted to the amplitude.
 
     Parameters
     ----------
-    envelope, estimator, mask, cell, exclude
+    envelope, estimator, mask, cell, band, exclude
         As for `nakagami`.
     window : (samples, lines) or str, optional
         3 pulse lengths by default.
@@ -60,7 +62,7 @@ def gamma_map(
     >>> round(float(gamma_map(speckle, window=(33, 33))["shape"].median()), 1)
     3.1
     """
-    frames = Frames.of(envelope, mask, cell=cell, exclude=exclude, downsampled=True)
+    frames = Frames.of(envelope, mask, cell=cell, band=band, exclude=exclude, downsampled=True)
     return frames.analysed(Gamma.given(window=window, estimator=estimator))
 
 

@@ -18,11 +18,13 @@ from specklestat.maps.fixed import fewest_samples
 from specklestat.maps.nakagami import OMEGA
 from specklestat.maps.pooled import PooledMap
 from specklestat.maps.sizes import WindowSize
+from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 from specklestat.stats.homodyned import inverse_table, look_up
 
-# Omega follows the speckle a little. In Rayleigh speckle that hides this much more of X than of U.
-_HIDDEN_X = 2.4
+# A fitted omega absorbs some of the speckle. In Rayleigh speckle, it biases X this many times as
+# much as U.
+_X_BIAS_RATIO = 2.4
 
 
 def homodyned_k(
@@ -31,25 +33,26 @@ def homodyned_k(
     window: WindowSize | None = None,
     mask: ArrayLike | None = None,
     cell: Pair | None = None,
+    band: Band | None = None,
     exclude: bool = True,
 ) -> xr.Dataset:
-    """Maps of the homodyned-K parameters, by the XU estimator.
+    """Map the homodyned-K parameters by the XU estimator.
 
     Parameters
     ----------
-    envelope, mask, cell, exclude
+    envelope, mask, cell, band, exclude
         As for `nakagami`.
     window : (samples, lines) or str, optional
-        Without one, brightness is taken out and samples are pooled within edges, as for the
-        adaptive map of m. A window needs about 1,000 independent samples, or 20 cells a side, and
-        any change of brightness inside it lowers alpha.
+        Without a window, the intensity is divided by its local mean and samples are pooled within
+        edges, as for the adaptive map of m. A window needs about 1,000 independent samples, or 20
+        resolution cells per side, and any change of brightness inside it lowers alpha.
 
     Returns
     -------
     xarray.Dataset
-        `alpha` (clustering; 1 / alpha is steadier), `kappa` (coherent over diffuse power), `omega`
-        (amplitude squared), and `saturated`: where alpha is at its upper bound, 80 or the K law's
-        with kappa 0.
+        `alpha` (clustering; 1 / alpha is more stable), `kappa` (the ratio of coherent to diffuse
+        power), `omega` (amplitude squared), and `saturated`: where alpha is at its upper bound,
+        which is 80 or the value of the K distribution (kappa 0).
 
     References
     ----------
@@ -61,13 +64,13 @@ def homodyned_k(
 
     Examples
     --------
-    >>> law = sst.distribution("homodyned-k", alpha=2, kappa=1)
-    >>> maps = homodyned_k(law.sample((512, 256), rng=0), window=(129, 65))
+    >>> model = sst.distribution("homodyned-k", alpha=2, kappa=1)
+    >>> maps = homodyned_k(model.sample((512, 256), rng=0), window=(129, 65))
     >>> round(float(maps.alpha.median())), round(float(maps.kappa.median()))
     (2, 1)
     """
     analysis = HomodynedK.given(window=window)
-    return Frames.of(envelope, mask, cell=cell, exclude=exclude).analysed(analysis)
+    return Frames.of(envelope, mask, cell=cell, band=band, exclude=exclude).analysed(analysis)
 
 
 @dataclass(kw_only=True)
@@ -95,15 +98,15 @@ class HomodynedK(PooledMap):
     }
 
     def block_terms(self, frame: Envelope, speckle: Detrended) -> Array:
-        """-U and X, of intensity over omega."""
+        """Return each block's statistics -U and X of the intensity divided by omega."""
         cells, logs = speckle.cells, 2 * frame.logs
         weighted = cells.blocks.sums(np.nan_to_num(frame.amplitude**2 * logs))
         weighted = cells.margin.added(weighted) / np.maximum(cells.count, 1)
         ratio, log_omega = cells.intensity / speckle.omega, np.log(speckle.omega)
         mean_log = np.log(ratio) - cells.spread
         x = weighted / speckle.omega - ratio * log_omega - mean_log
-        hidden = speckle.gap - (ratio - 1 - mean_log)
-        return np.array([speckle.gap, np.where(cells.count > 0, x + f32(_HIDDEN_X) * hidden, 1)])
+        bias = speckle.gap - (ratio - 1 - mean_log)
+        return np.array([speckle.gap, np.where(cells.count > 0, x + f32(_X_BIAS_RATIO) * bias, 1)])
 
     def of_terms(self, terms: Array) -> dict[str, Array]:
         found = np.empty((3, *terms.shape[1:]), np.float32)

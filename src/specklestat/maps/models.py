@@ -1,4 +1,7 @@
-"""The table of maps. Python, the commands, `batch` and the viewer offer whatever is in it."""
+"""The table of speckle models, and results that combine several of them.
+
+Python, the commands, `batch` and the viewer offer every model in `MODELS`.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -17,6 +20,7 @@ from specklestat.maps.gamma import Gamma
 from specklestat.maps.homodyned import HomodynedK
 from specklestat.maps.nakagami import Nakagami
 from specklestat.maps.several import Several
+from specklestat.signal.detection import Band
 
 MODELS: dict[str, type[Analysis]] = {
     "nakagami": Nakagami,
@@ -34,24 +38,25 @@ def speckle_map(
     *,
     mask: ArrayLike | None = None,
     cell: Pair | None = None,
+    band: Band | None = None,
     exclude: bool = True,
     **options: object,
 ) -> xr.Dataset:
-    """The maps of any model, by its name, as ``specklestat map`` makes them.
+    """Map any model by its name, as ``specklestat map`` does.
 
     Parameters
     ----------
-    envelope, mask, cell, exclude
+    envelope, mask, cell, band, exclude
         As for `nakagami`.
     model : {"nakagami", "homodyned-k", "gamma", "entropy", "fit"}, or a list of them
-        Several give one result, as `merge` would.
+        Several models give one combined result, as `merge` would.
     **options
-        Those of the model's own function, such as `window`.
+        The options of the model's own function, such as `window`.
 
     Returns
     -------
     xarray.Dataset
-        As the model's own function gives it.
+        The same result that the model's own function gives.
 
     Examples
     --------
@@ -61,12 +66,14 @@ def speckle_map(
     """
     analysis = map_analysis(model, **options)
     downsampled = isinstance(analysis, Gamma | FitQuality)  # as their own functions accept
-    frames = Frames.of(envelope, mask, cell=cell, exclude=exclude, downsampled=downsampled)
+    frames = Frames.of(
+        envelope, mask, cell=cell, band=band, exclude=exclude, downsampled=downsampled
+    )
     return frames.analysed(analysis)
 
 
 def map_analysis(model: str | Sequence[str] | None = None, **options: object) -> Analysis:
-    """The settings of one model or several, by name. Each takes those options that it has.
+    """Create the analysis for one or more models. Each model takes the options that it has.
 
     Options that are None are left at their defaults.
     """
@@ -76,7 +83,7 @@ def map_analysis(model: str | Sequence[str] | None = None, **options: object) ->
     models = [MODELS[name] for name in names]
     for name, value in options.items():
         if value is not None and not any(name in each.options() for each in models):
-            raise InputError(f"`{name}=` is no option of `model={','.join(names)}`.")
+            raise InputError(f"`{name}=` is not an option of `model={','.join(names)}`.")
     parts = [
         each.given(**{name: options[name] for name in options.keys() & each.options()})
         for each in models
@@ -85,7 +92,7 @@ def map_analysis(model: str | Sequence[str] | None = None, **options: object) ->
 
 
 def map_options() -> dict[str, Option]:
-    """The choice of a model, and the options of all, each with its default in every model."""
+    """Return the option that chooses a model and the options of all models, with their defaults."""
     choice = f"Any of {', '.join(MODELS)}. Repeat it for several."
     options = {"model": Option(choice, "NAME", default=DEFAULT_MODEL, adds=True)}
     for name in dict.fromkeys(name for model in MODELS.values() for name in model.options()):
@@ -93,7 +100,7 @@ def map_options() -> dict[str, Option]:
             key: model.options()[name] for key, model in MODELS.items() if name in model.options()
         }
         first = next(iter(having.values()))
-        text = f"{first.help} With the model {_either(having)}."
+        text = f"{first.help} With the model {_join_alternatives(having)}."
         if defaults := [
             f"{each.default} for {key}" for key, each in having.items() if each.default
         ]:
@@ -102,11 +109,11 @@ def map_options() -> dict[str, Option]:
     return options
 
 
-def _either(names: Iterable[str]) -> str:
+def _join_alternatives(names: Iterable[str]) -> str:
     *others, last = names
     return f"{', '.join(others)} or {last}" if others else last
 
 
 def map_outputs() -> dict[str, Output]:
-    """Every variable that some model gives."""
+    """Return every variable that any model produces."""
     return {name: each for model in MODELS.values() for name, each in model.OUTPUTS.items()}

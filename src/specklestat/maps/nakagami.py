@@ -1,4 +1,4 @@
-"""Nakagami maps by any method."""
+"""Nakagami parametric imaging: the public function, and the choice between its methods."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,14 +29,15 @@ from specklestat.maps.volume import (
     volume_setting,
 )
 from specklestat.maps.windowed import WINDOW_OUTPUTS, window_fields, window_setting
+from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
 METHODS = ("adaptive", "mkl", "window", "wmc", "wmc-large", "gkf")
-_DEFAULT_WINDOWS = {"window": [3], "gkf": [1], **wmc.SIDES}  # in pulse lengths
-# In real human and mouse livers, nine tenths of the adaptive map lie between 0.73 and 1.02.
+_DEFAULT_WINDOWS = {"window": [3], "gkf": [1], **wmc.WMC_SIDES}  # in pulse lengths
+# In real human and mouse livers, 90% of the adaptive map lies between 0.73 and 1.02.
 _M_LABEL = "m (1 = Rayleigh)"
-_ANY_M = Scale(_M_LABEL, 0.4, 2.5, "turbo", True, (0.4, 0.5, 0.7, 1, 1.4, 2, 2.5), "both")
-M_SCALE = Scale(_M_LABEL, 0.4, 1.2, "turbo", extend="both", wider=_ANY_M)
+_ANY_M = Scale(_M_LABEL, 0.4, 2.5, "viridis", True, (0.4, 0.5, 0.7, 1, 1.4, 2, 2.5), "both")
+M_SCALE = Scale(_M_LABEL, 0.4, 1.2, "viridis", extend="both", wider=_ANY_M)
 OMEGA = Output("Omega", Scale("dB below the highest", colours="cividis", log=True))
 
 
@@ -49,10 +50,11 @@ def nakagami(
     mask: ArrayLike | None = None,
     cell: Pair | None = None,
     bandwidth: float | None = None,
+    band: Band | None = None,
     exclude: bool = True,
     volume: bool = False,
 ) -> xr.Dataset:
-    """Maps of the Nakagami shape m and the mean intensity omega.
+    """Map the Nakagami shape m and the mean intensity omega.
 
     Parameters
     ----------
@@ -60,29 +62,33 @@ def nakagami(
         A scan of any linear kind, or a plain array of linear amplitudes, laid out
         ([frame,] depth, line). Zeros and NaN are missing.
     method : {"adaptive", "mkl", "window", "wmc", "wmc-large", "gkf"}, optional
-        "adaptive" unless a `window` is given. See docs/methods.md and docs/adaptive.md.
+        The default is "adaptive", or "window" if a `window` is given. See docs/methods.md and
+        docs/adaptive.md.
     window : (samples, lines) or str, optional
-        Such as (33, 9), "5 mm", "8 cells" or "3 pulses"; a list of them for compounding.
+        A size such as (33, 9), "5 mm", "8 cells" or "3 pulses". Compounding takes a list.
     estimator : {"corrected", "ml", "moments"}, optional
-        By default maximum likelihood, corrected for the independent samples in a window.
+        The default is maximum likelihood, corrected for the number of independent samples.
     mask : array_like, optional
-        Only samples where it is non-zero are used. One for all frames, or one for each.
+        Only samples where it is non-zero are used. Give one mask for all frames, or one for each.
     cell : (samples, lines), optional
         The resolution cell. By default it is measured.
     bandwidth : float, optional
-        GKF's kernel width, as a share of the window's root-mean-square amplitude (0.05).
+        GKF's kernel width, as a fraction of the window's root-mean-square amplitude (0.05).
+    band : (low, high) or str, optional
+        A band-pass filter for RF, in Hz or as text such as "2-5 MHz".
     exclude : bool
         Leave out regions without usable echo, such as noise and shadows. If False, every sample
         is mapped.
     volume : bool
         The frames are slices of a volume. Each is pooled with its neighbours where the tissue is
-        the same, for as much as their speckle is new. Otherwise frames are analysed independently.
+        the same, allowing for the correlation between slices. Otherwise frames are analysed
+        independently.
 
     Returns
     -------
     xarray.Dataset
         `m` (1 is Rayleigh) and `omega` (amplitude squared) on the input's grid, NaN where
-        missing. "adaptive" adds `m_se`, the standard error, and `reflector`, the lone bright
+        missing. "adaptive" adds `m_se`, the standard error, and `reflector`, the isolated bright
         points that were left out; "mkl" adds `kernel`, the chosen side in cells; exclusion adds
         `no_echo`.
 
@@ -108,7 +114,7 @@ def nakagami(
     analysis = Nakagami.given(
         method=method, window=window, estimator=estimator, bandwidth=bandwidth, volume=volume
     )
-    return Frames.of(envelope, mask, cell=cell, exclude=exclude).analysed(analysis)
+    return Frames.of(envelope, mask, cell=cell, band=band, exclude=exclude).analysed(analysis)
 
 
 @dataclass(kw_only=True)
@@ -123,11 +129,13 @@ class Nakagami(Analysis):
         **REFLECTOR,
         "kernel": Output("Chosen kernel", Scale("side (resolution cells)", nearest=True)),
     }
-    method: str = setting("", f"{', '.join(METHODS)}; adaptive unless given a window.", "NAME")
+    method: str = setting(
+        "", f"{', '.join(METHODS)}. Default: adaptive, or window if a size is given.", "NAME"
+    )
     window: Any = window_setting(None)  # a size, or several for compounding
     estimator: str = setting("", "corrected (the default), ml or moments.", "NAME")
     bandwidth: float | None = setting(
-        None, f"GKF's kernel width ({gkf.BANDWIDTH}).", "SHARE", float
+        None, f"GKF's kernel width ({gkf.GKF_BANDWIDTH}).", "FRACTION", float
     )
     volume: bool = volume_setting()
 
@@ -137,9 +145,9 @@ class Nakagami(Analysis):
         valid = {"gkf": ("moments",), "adaptive": ("corrected",)}.get(method, ESTIMATORS)
         self.estimator = self.estimator or valid[0]
         check_option("estimator", self.estimator, valid)
-        self.sizes = _checked_sizes(method, self.window)
+        self.sizes = _parse_sizes(method, self.window)
         if method == "gkf" and self.bandwidth is None:
-            self.bandwidth = gkf.BANDWIDTH
+            self.bandwidth = gkf.GKF_BANDWIDTH
         if self.bandwidth is not None and not (method == "gkf" and 0 < self.bandwidth <= 0.5):
             raise InputError("`bandwidth=` belongs to `method=gkf`, and lies between 0 and 0.5.")
 
@@ -147,10 +155,10 @@ class Nakagami(Analysis):
     def outputs(self) -> Mapping[str, Output]:
         own = {"adaptive": ["m_se", "reflector"], "mkl": ["kernel"]}.get(self.method, [])
         outputs = {name: self.OUTPUTS[name] for name in ("m", "omega", *own)}
-        return outputs | WINDOW_OUTPUTS if self._sizes_windows else outputs
+        return outputs | WINDOW_OUTPUTS if self._has_derived_window else outputs
 
     @property
-    def _sizes_windows(self) -> bool:
+    def _has_derived_window(self) -> bool:
         return bool(self.sizes) and self.sizes[-1].unit != "samples"
 
     @property
@@ -172,17 +180,19 @@ class Nakagami(Analysis):
             return ()
         if self.method == "adaptive":
             return slice_passes()
-        return [*slice_passes(), compounding_pass(self._in_windows)]
+        return [*slice_passes(), compounding_pass(self._estimate_in_windows)]
 
     def run(self, frame: Frame) -> Fields:
         if self.method == "adaptive":
             return adaptive_fields(frame.envelope, *speckle_of(frame, volume=self.volume))
-        return compounded(frame, ("m", "omega")) if self.volume else self._in_windows(frame)
+        return (
+            compounded(frame, ("m", "omega")) if self.volume else self._estimate_in_windows(frame)
+        )
 
-    def _in_windows(self, frame: Frame) -> Fields:
+    def _estimate_in_windows(self, frame: Frame) -> Fields:
         envelope = frame.envelope
         windows = [size.window(envelope) for size in self.sizes]
-        fields = window_fields(windows[-1]) if self._sizes_windows else {}
+        fields = window_fields(windows[-1]) if self._has_derived_window else {}
         if self.method == "mkl":
             m, omega, fields["kernel"] = mkl_maps(envelope, self.estimator)
         elif self.bandwidth:
@@ -195,25 +205,27 @@ class Nakagami(Analysis):
 
 
 def adaptive_fields(frame: Envelope, speckle: Detrended, pooled: Pooled) -> Fields:
-    """The outputs of the adaptive map."""
+    """Return the outputs of the adaptive map."""
     m, omega, error = maps_on_frame(frame, speckle, pooled)
     reflector = speckle.cells.reflector_samples(frame)
     return {"m": m, "omega": frame.rescaled(omega, 2), "m_se": error, "reflector": reflector}
 
 
-def _checked_sizes(method: str, window: Any) -> list[Size]:
+def _parse_sizes(method: str, window: Any) -> list[Size]:
     if window is None:
         return [Size(side, side, "pulses") for side in _DEFAULT_WINDOWS.get(method, ())]
     if method not in _DEFAULT_WINDOWS:
         raise InputError(
-            f"`method={method}` chooses its own windows. Leave out `window=`, or give "
-            "`method=window`."
+            f"`method={method}` chooses its own windows.",
+            "Leave out `window=`.",
+            "Give `method=window`.",
         )
-    if method not in wmc.SIDES:
+    if method not in wmc.WMC_SIDES:
         return [Size.parse(window)]
     several = window.split(",") if isinstance(window, str) else window
     if not isinstance(several, Sequence) or len(several) < 2 or isinstance(several[0], int):
         raise InputError(
-            "Compounding needs several windows. Give a list, such as `window=4cells,8cells`."
+            "Compounding needs several windows.",
+            "Give a list, such as `window=4cells,8cells`.",
         )
     return [Size.parse(size) for size in several]

@@ -1,7 +1,8 @@
-"""Maps of any statistic of the speckle, made as the adaptive map of m is.
+"""The base class for adaptive maps of statistics other than m.
 
-Brightness is taken out, each block gives some terms, and those are pooled within the edges of m.
-A region pools them over all its blocks.
+The intensity is divided by its local mean, and each block contributes the means of some functions
+of it, called terms. A map pools the terms within the edges of m, and a region pools them over all
+of its blocks.
 """
 
 import math
@@ -30,7 +31,7 @@ from specklestat.maps.windowed import WindowedMap, window_setting
 from specklestat.signal.samples import Envelope
 
 _LEVELS = 4  # on squares of 2 x 2 blocks: a standard deviation of 18 blocks, as for m
-_PRIOR_SAMPLES = 20  # of the plain local mean, which steady a neighbourhood with no others
+_PRIOR_SAMPLES = 20  # the weight of the unguided local mean, which stabilises isolated blocks
 _DRAWS = 400
 
 
@@ -59,11 +60,11 @@ class PooledMap(WindowedMap):
         return {"model": self.name, "method": "adaptive", **options}
 
     def block_terms(self, frame: Envelope, speckle: Detrended) -> Array:
-        """Each block's means of some functions of intensity over omega, as planes."""
+        """Return each block's means of functions of intensity divided by omega, as channels."""
         raise NotImplementedError
 
     def of_terms(self, terms: Array) -> dict[str, Array]:
-        """The outputs that pooled terms give. Each has the shape of one plane."""
+        """Convert pooled terms to the outputs, each with the shape of one channel."""
         raise NotImplementedError
 
     def run(self, frame: Frame) -> Fields:
@@ -71,7 +72,7 @@ class PooledMap(WindowedMap):
             return super().run(frame)
         envelope = frame.envelope
         speckle = Detrended.of_frame(envelope)
-        found = self.of_terms(_pooled(self.block_terms(envelope, speckle), speckle))
+        found = self.of_terms(_pool_terms(self.block_terms(envelope, speckle), speckle))
         planes = doubled(np.array(list(found.values()), f32), speckle.gap.shape)
         maps = dict(zip(found, speckle.cells.on_samples(planes, envelope), strict=True))
         maps |= {name: maps[name] > 0.5 for name in found if self.OUTPUTS[name].dtype is bool}
@@ -81,13 +82,13 @@ class PooledMap(WindowedMap):
         return maps | {"reflector": speckle.cells.reflector_samples(envelope)}
 
     def region_measures(self, region: Envelope) -> Row:
-        """Each summarised output with its 95% interval, from the scatter of the region's tiles."""
+        """Estimate each summarised output, with a 95% interval from the region's tiles."""
         speckle = Detrended.of_frame(region)
         terms = speckle.cells.margin.removed(self.block_terms(region, speckle))
         weight = speckle.cells.margin.removed(speckle.weight)
-        share = weight / weight.sum(dtype=float)
-        mean = (terms * share).sum(axis=(1, 2))
-        tiles = tile_sums((terms - mean[:, None, None]) * share).reshape(len(terms), -1)
+        fraction = weight / weight.sum(dtype=float)
+        mean = (terms * fraction).sum(axis=(1, 2))
+        tiles = tile_sums((terms - mean[:, None, None]) * fraction).reshape(len(terms), -1)
         rng = np.random.default_rng(0)
         draws = rng.multivariate_normal(mean, tiles @ tiles.T, _DRAWS, check_valid="ignore")
         drawn = self.of_terms(np.vstack([mean, draws]).T[:, None].astype(f32))
@@ -103,8 +104,8 @@ class PooledMap(WindowedMap):
         return row
 
 
-def _pooled(terms: Array, speckle: Detrended) -> Array:
-    """The terms pooled within edges, on squares of 2 x 2 blocks."""
+def _pool_terms(terms: Array, speckle: Detrended) -> Array:
+    """Pool the terms within edges, on squares of 2 x 2 blocks."""
     guides = pooling_guides(speckle, edge_guide(speckle))
     guides, weight = halved(guides) / halved(np.ones_like(speckle.gap)), halved(speckle.weight)
     means = halved(terms * speckle.weight) / (weight + TINY)

@@ -1,4 +1,4 @@
-"""Maps and region statistics of one scan."""
+"""The files and the report of the command `map`: the maps and region statistics of one scan."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,7 +11,7 @@ from specklestat.engine.analysis import Analysis, Fields, Scale
 from specklestat.engine.folder import REPORT
 from specklestat.engine.frame import Frame
 from specklestat.io.tables import write_table
-from specklestat.maps.methods import METHOD_NAMES, of_map_result, of_regions
+from specklestat.maps.methods import METHOD_NAMES, describe_map_result, describe_regions
 from specklestat.maps.regions.display import (
     REGION_NOTE,
     SATURATION_NOTE,
@@ -41,16 +41,16 @@ def map_recording(
 ) -> pd.DataFrame:
     """Write `FILES`, and return the region statistics.
 
-    `more` adds to the report, and returns its sentences for the methods.
+    If given, `more` adds sections to the report and returns their sentences for the methods.
     """
     frames = recording.frames
     labels = None if roi is None else checked_labels(roi, frames.shape)
-    chief = next(iter(analysis.outputs))
-    scale = current_style().applied_to(analysis.outputs[chief].scale or Scale(chief))
+    main_output = next(iter(analysis.outputs))
+    scale = current_style().applied_to(analysis.outputs[main_output].scale or Scale(main_output))
     overview = Overview(frames, scale, volume=analysis.pools_slices)
 
     def measure(frame: Frame, fields: Fields) -> list[Row]:
-        overview.add(frame, fields[chief])
+        overview.add(frame, fields[main_output])
         return region_rows(frame, labels, fields, analysis, percentiles)
 
     rows = (each.then(measure) for each in recording.maps(analysis))
@@ -60,7 +60,7 @@ def map_recording(
     shown = None if labels is None else mask_at(labels, recording.shown.position)
     report = recording.report("Speckle maps")
     report.figure(
-        _main_figure(recording, shown),
+        _draw_main_figure(recording, shown),
         maps.caption(recording.result),
         recording.folder / "maps.png",
     )
@@ -72,18 +72,18 @@ def map_recording(
     report.text(REGION_NOTE)
     if frames.stacked and not analysis.pools_slices:
         figure = charts.time_courses(table, measures_of(table))
-        report.figure(figure, "Each region from frame to frame. Bands are 95% intervals.")
+        report.figure(figure, "Each region's estimates by frame, with 95% confidence intervals.")
     report.frame(region_summary(table))
     if has_saturation(table):
         report.text(SATURATION_NOTE)
     further = more(report) if more else []
     recording.describe_samples(report)
-    measured = of_regions(table.columns, volume=analysis.pools_slices)
-    recording.finish(report, *of_map_result(recording.result), *measured, *further)
+    measured = describe_regions(table, volume=analysis.pools_slices)
+    recording.finish(report, *describe_map_result(recording.result), *measured, *further)
     return table
 
 
-def _main_figure(recording: Recording, regions: Array | None) -> Figure:
+def _draw_main_figure(recording: Recording, regions: Array | None) -> Figure:
     result, envelope = recording.result, recording.shown.amplitude
     panels = Panels(recording.frames.geometry, 3)
     bmode = panels.bmode(recording.titled("B-mode"), envelope)

@@ -1,4 +1,4 @@
-"""The resolution cell of each frame."""
+"""Measurement of each frame's resolution cell."""
 
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -7,6 +7,7 @@ from specklestat.engine.analysis import Analysis, Fields
 from specklestat.engine.frame import Frame, Screening
 from specklestat.engine.frames import Frames
 from specklestat.engine.runner import CELL
+from specklestat.signal.detection import Band
 
 
 class _Resolution(Analysis):
@@ -14,24 +15,29 @@ class _Resolution(Analysis):
     OUTPUTS = CELL
 
     def run(self, frame: Frame) -> Fields:
-        return {}  # the runner adds the cell
+        return {}  # The runner adds the cell.
 
 
 def resolution_cell(
-    envelope: ArrayLike, *, mask: ArrayLike | None = None, exclude: bool = True
+    envelope: ArrayLike,
+    *,
+    mask: ArrayLike | None = None,
+    band: Band | None = None,
+    exclude: bool = True,
 ) -> xr.Dataset:
-    """The resolution cell: the width at half maximum of the point-spread function.
+    """Measure the resolution cell: the width at half maximum of the point-spread function.
 
     Parameters
     ----------
-    envelope, mask, exclude
+    envelope, mask, band, exclude
         As for `nakagami`.
 
     Returns
     -------
     xarray.Dataset
-        `cell_samples` along the beam and `cell_lines` across it: medians over depth, one for
-        each frame. A size under 1 means that neighbouring samples are nearly independent.
+        `cell_samples` along the beam and `cell_lines` across it. Each frame has one value of each,
+        the median over depth. A size below 1 means that neighbouring samples are nearly
+        independent.
 
     Notes
     -----
@@ -49,5 +55,5 @@ def resolution_cell(
     >>> round(float(cell.cell_samples)), round(float(cell.cell_lines))
     (8, 3)
     """
-    frames = Frames.of(envelope, mask, exclude=exclude, screening=Screening.NONE)
+    frames = Frames.of(envelope, mask, band=band, exclude=exclude, screening=Screening.NONE)
     return frames.analysed(_Resolution())[list(CELL)]

@@ -17,18 +17,21 @@ from specklestat.signal.samples import Envelope
 
 @dataclass(kw_only=True)
 class Several(Analysis):
-    """The maps of each part. A name that is taken, such as omega, gets its model's as a prefix."""
+    """Several models in one run. A repeated name, such as omega, is prefixed with its model's."""
 
     NAME = "map"
     parts: Sequence[Analysis]
 
     def __post_init__(self) -> None:
-        self._names: list[dict[str, str]] = []  # for each part, what its outputs come to be called
+        self._names: list[dict[str, str]] = []  # each part's output names in the combined result
         taken: set[str] = set()
         for part in self.parts:
             model = part.recorded["model"]
-            self._names.append({n: _prefixed(model, n) if n in taken else n for n in part.outputs})
-            taken |= part.outputs.keys() - REFLECTOR.keys()  # reflectors are the same for all
+            self._names.append(
+                {n: _add_prefix(model, n) if n in taken else n for n in part.outputs}
+            )
+            # Reflectors are the same for all models.
+            taken |= part.outputs.keys() - REFLECTOR.keys()
 
     @property
     def outputs(self) -> Mapping[str, Output]:
@@ -69,18 +72,18 @@ class Several(Analysis):
 
 
 def merge(*results: xr.Dataset) -> xr.Dataset:
-    """The maps of one scan as one result, with the settings of each.
+    """Combine separate results for one scan into one result, keeping the settings of each.
 
     Parameters
     ----------
     *results : xarray.Dataset
-        From `nakagami`, `homodyned_k`, `entropy_map`, `spectral` and the like, on one grid.
+        Results on the same grid, for example from `nakagami`, `homodyned_k` or `spectral`.
 
     Returns
     -------
     xarray.Dataset
-        A variable that an earlier result has with other values gets its model's name as a prefix,
-        as `homodyned_k_omega` does.
+        If an earlier result has a variable of the same name with other values, the later one is
+        prefixed with its model's name, as in `homodyned_k_omega`.
 
     Examples
     --------
@@ -90,7 +93,10 @@ def merge(*results: xr.Dataset) -> xr.Dataset:
     True
     """
     if not results or not all(isinstance(each, xr.Dataset) for each in results):
-        raise InputError("Give whole results to merge, as in merge(first, second).")
+        raise InputError(
+            "Only whole results can be merged.",
+            "Give datasets, as in merge(first, second).",
+        )
     merged, settings = results[0].copy(), recorded_settings(results[0])
     for number, result in enumerate(results[1:], 2):
         _require_one_scan(results[0], result)
@@ -99,7 +105,7 @@ def merge(*results: xr.Dataset) -> xr.Dataset:
         settings[FURTHER] = [*settings.get(FURTHER, []), own, *further]
         for name, values in result.items():
             if name in merged and not merged[name].variable.equals(values.variable):
-                name = _prefixed(own.get("model", "result"), name)
+                name = _add_prefix(own.get("model", "result"), name)
                 name = f"{name}_{number}" if name in merged else name
             merged[name] = values.variable
     return merged.assign_attrs(provenance(settings))
@@ -112,8 +118,11 @@ def _require_one_scan(first: xr.Dataset, other: xr.Dataset) -> None:
     try:
         xr.align(first, other, join="exact", copy=False)
     except ValueError:
-        raise InputError("These results lie on different grids. Crop the scan alike.") from None
+        raise InputError(
+            "These results lie on different grids.",
+            "Crop the scan alike for each of them.",
+        ) from None
 
 
-def _prefixed(model: object, name: object) -> str:
+def _add_prefix(model: object, name: object) -> str:
     return f"{model}_{name}".replace("-", "_")

@@ -1,4 +1,4 @@
-"""Window sizes as users give them: in samples, millimetres, cells or pulse lengths."""
+"""Sliding windows: their sizes as users give them, and the base class of windowed maps."""
 
 import re
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Size:
 
     @classmethod
     def parse(cls, size: WindowSize) -> "Size":
-        """From (33, 9), "33x9", "5 mm", "8 cells" or "3 pulses"."""
+        """Parse a size such as (33, 9), "33x9", "5 mm", "8 cells" or "3 pulses"."""
         if isinstance(size, tuple | list | np.ndarray):
             size = "x".join(map(str, size))
         return cls._from_text(str(size))
@@ -58,8 +58,8 @@ class Size:
         return f"{sides} {self.unit}"
 
     def window(self, frame: Envelope) -> Window:
-        """This size on a frame's grid. Sizes that are not in samples round to odd numbers."""
-        samples, lines = self._sides(frame)
+        """Convert to a window on a frame's grid. Other units than samples round to odd sizes."""
+        samples, lines = self._convert_to_samples(frame)
         if self.unit != "samples":
             samples, lines = nearest_odd(samples), nearest_odd(lines)
         rows, columns = frame.shape
@@ -68,18 +68,19 @@ class Size:
         if size[0] > rows or size[1] > columns:
             raise InputError(
                 f"The window ({self}) covers {shape_text(size)} samples x lines, more than the "
-                f"frame's {shape_text(frame.shape)}. Give a smaller `window=`."
+                f"frame's {shape_text(frame.shape)}.",
+                "Give a smaller `window=`.",
             )
         if size[0] * size[1] < 4:
             raise InputError(
-                f"The window ({self}) covers only {shape_text(size)} samples x lines. Give a "
-                "larger `window=`."
+                f"The window ({self}) covers only {shape_text(size)} samples x lines.",
+                "Give a larger `window=`.",
             )
         if len(window.lines) > 1:
             np.minimum(window.lines, columns, out=window.lines)
         return window
 
-    def _sides(self, frame: Envelope) -> tuple[Array | float, Array | float]:
+    def _convert_to_samples(self, frame: Envelope) -> tuple[Array | float, Array | float]:
         geometry = frame.geometry
         if self.unit == "samples":
             return self.axial, self.lateral
@@ -88,8 +89,9 @@ class Size:
         if self.unit == "mm":
             if not (geometry.calibrated and geometry.spacing):
                 raise InputError(
-                    f"A window in mm needs the scan's scale. Give {geometry.lacking}, or give "
-                    "`window=` in cells or samples."
+                    "A window in mm needs the scan's scale.",
+                    f"Give {geometry.lacking}.",
+                    "Give `window=` in cells or samples.",
                 )
             return self.axial / geometry.spacing, self.lateral / geometry.line_spacings()
         pulse = pulse_samples(frame)
@@ -101,5 +103,5 @@ class Size:
 
 
 def nearest_odd(size: Array | float) -> Array:
-    """The odd number nearest to each size."""
+    """Round each size to the nearest odd number."""
     return 2 * (np.minimum(size, 1e9) // 2).astype(np.int64) + 1

@@ -13,7 +13,7 @@ from specklestat.engine.frame import Frame
 from specklestat.engine.runner import CELL
 from specklestat.io.manifest import Entry
 from specklestat.maps.fit_quality import FitQuality
-from specklestat.maps.methods import of_maps, of_ranking, of_regions
+from specklestat.maps.methods import describe_maps, describe_ranking, describe_regions
 from specklestat.maps.models import MODELS, map_analysis, map_options, map_outputs
 from specklestat.maps.pooled import PooledMap
 from specklestat.maps.regions.display import (
@@ -127,10 +127,10 @@ class RegionStatisticsStep(StudyStep):
     def describe_methods(self, study: StudyResults) -> list[str]:
         if study.results["m"].isna().all():
             return []
-        sentences = of_maps(self.analysis.recorded)
+        sentences = describe_maps(self.analysis.recorded)
         if self.percentiles and "m" not in self.analysis.outputs:  # Those of m use the default map.
-            sentences += of_maps(map_analysis().recorded)
-        sentences += of_regions(study.results.columns, volume=self.analysis.pools_slices)
+            sentences += describe_maps(map_analysis().recorded)
+        sentences += describe_regions(study.results, volume=self.analysis.pools_slices)
         if self.percentiles:
             levels = ", ".join(f"{level:g}" for level in self.percentiles)
             sentences.append(
@@ -152,8 +152,8 @@ class RegionStatisticsStep(StudyStep):
             report.text(SATURATION_NOTE)
         if "alpha" in measured and (bounded := at_bound(measured["alpha"]).sum()):
             report.warning(
-                f"Regions whose alpha is at its bound: {bounded}. Statistics take the bound for "
-                "their value, so trust the rank tests of alpha and not its means."
+                f"Regions whose alpha is at its bound: {bounded}. The statistics use the bound as "
+                "their value, so rely on the rank tests of alpha and not on its means."
             )
 
 
@@ -173,4 +173,4 @@ class ModelRankingStep(StudyStep):
         )
 
     def describe_methods(self, study: StudyResults) -> list[str]:
-        return [of_ranking()]
+        return [describe_ranking()]

@@ -1,4 +1,4 @@
-"""The record of all that speckle maps add to the commands, the viewer and studies."""
+"""The registry entry of speckle maps: their commands, study steps and viewer methods."""
 
 from specklestat.engine.registry import Command, Subject
 

@@ -1,8 +1,8 @@
-"""Edges of m as surfaces through a few slices.
+"""Refinement of the edges of m as smooth surfaces through several slices.
 
-Near its poles a lesion is too small to be found in one slice. The slices beside it say what its m
-is, and where it must lie. Surfaces are smooth, so lengths here are in squares of 2 x 2 blocks.
-The constants were fitted on simulated ellipsoids, slabs, ramps and lesions side by side.
+Near its poles, a lesion is too small to be detected in one slice. The neighbouring slices show what
+its m is and where it must lie. Surfaces are smooth, so lengths here are in squares of 2 x 2 blocks.
+The constants were fitted on simulated ellipsoids, slabs, ramps and adjacent lesions.
 """
 
 from collections.abc import Sequence
@@ -26,28 +26,32 @@ from specklestat.core.kernels.smoothing import (
 from specklestat.maps.cells import Detrended
 from specklestat.stats.shape import quick_shapes, shape_likelihood
 
-_REACH = 6  # within which the two sides of an edge are looked for
-_LEAST_STEP = 0.15  # in log gap
-_LOPSIDED = 0.36  # of the step: how far off its middle the usual level lies at an edge
+_REACH = 6  # The two sides of an edge are sought within this distance.
+_MIN_STEP = 0.15  # in log gap
+# At an edge, the median lies this fraction of the step from the step's midpoint.
+_MEDIAN_OFFSET = 0.36
 _VOTE_LIMIT, _VOTE_BLUR = 8, 0.45
-_IN_PLANE, _ACROSS = 2.2, 1.05  # the blur of the neighbours that sway a square; across, in slices
-_FOR_THE_RARER = 0.1  # added to each vote, since the sway of neighbours wears a small lesion down
-_UNSHRINK = 2.2  # a blur shrinks what is convex, so this much of a second blur's loss is given back
+# the blur of the Potts neighbourhood, in the plane and across slices
+_IN_PLANE, _ACROSS = 2.2, 1.05
+# This favours the rarer side, because the Potts prior erodes small lesions.
+_RARER_SIDE_BONUS = 0.1
+# A blur shrinks convex shapes. This multiple of a second blur's change is subtracted to compensate.
+_SHRINKAGE_COMPENSATION = 2.2
 
 
 @dataclass(frozen=True)
 class CrossSection:
-    """What one slice knows about the surfaces through it."""
+    """One slice's evidence about the surfaces that pass through it."""
 
-    guide: Array  # its own log gap with edges, on blocks
+    guide: Array  # the slice's own log gap with sharp edges, on blocks
     weight: Array
-    total: Array  # of the weighted gap
-    level: Array  # the guide
-    around: Array  # the least, the median and the greatest level within reach
+    total: Array  # the sum of the weighted gap
+    level: Array  # the guide, on squares
+    around: Array  # the local minimum, median and maximum of the level
 
     @classmethod
     def of(cls, speckle: Detrended, guide: Array) -> "CrossSection":
-        """From a slice's own speckle, and a first guide."""
+        """Summarise a slice's speckle and its initial guide."""
         planes = np.array([speckle.weight, speckle.weight * speckle.gap, guide])
         weight, total, level = halved(planes)
         level, side = level / halved(np.ones_like(guide)), 2 * _REACH + 1
@@ -63,32 +67,33 @@ class CrossSection:
 
 
 def surface_guides(sections: Sequence[CrossSection], redundancy: float) -> Array:
-    """The guides of a run of slices, with each square beside an edge given to its likelier side.
+    """Refine the guides of consecutive slices, assigning squares near an edge to the likelier side.
 
-    `redundancy` is how many slices are worth one independent slice.
+    `redundancy` is the number of slices that are equivalent to one independent slice.
     """
     weight, total, level, around, guides = (
         np.array([getattr(each, name) for each in sections])
         for name in ("weight", "total", "level", "around", "guide")
     )
     lows, medians, highs = around.swapaxes(0, 1)
-    usual = np.sort(medians, axis=0)[len(around) // 2]
-    low, usual, high = smooth(np.array([lows.min(axis=0), usual, highs.max(axis=0)]), 1.5)
+    median = np.sort(medians, axis=0)[len(around) // 2]
+    low, median, high = smooth(np.array([lows.min(axis=0), median, highs.max(axis=0)]), 1.5)
     step = np.maximum(high - low, f32(1e-3))
-    # At an edge the usual level is that of one side. On a slope, or among three tissues, it is not.
-    off_middle = smooth(np.abs(high + low - 2 * usual) / step, 2)
-    is_edge = gate(step / f32(_LEAST_STEP)) * gate(off_middle / f32(_LOPSIDED))
+    # At an edge, the median is the level of one side. On a gradient or among three tissues, it is
+    # not.
+    off_middle = smooth(np.abs(high + low - 2 * median) / step, 2)
+    is_edge = gate(step / f32(_MIN_STEP)) * gate(off_middle / f32(_MEDIAN_OFFSET))
     m_low, m_high = quick_shapes(np.exp(low)), quick_shapes(np.exp(high))
     votes = weight * (shape_likelihood(m_high) - shape_likelihood(m_low)) - total * (m_high - m_low)
     votes = blur(np.clip(votes / f32(redundancy), -_VOTE_LIMIT, _VOTE_LIMIT), _VOTE_BLUR)
-    votes += f32(_FOR_THE_RARER) * is_edge * np.sign(high + low - 2 * usual)
-    sides = potts_sides(votes, np.clip(2 * (level - low) / step - 1, -1, 1), _neighbours)
+    votes += f32(_RARER_SIDE_BONUS) * is_edge * np.sign(high + low - 2 * median)
+    sides = potts_sides(votes, np.clip(2 * (level - low) / step - 1, -1, 1), _average_neighbours)
     *fine, low, step, is_edge = doubled(np.array([*sides, low, step, is_edge]), guides.shape[1:])
     sharp = low + step * np.clip(f32(0.5) + 4 * np.array(fine), 0, 1)
     return guides + is_edge * (sharp - guides)
 
 
-def _neighbours(sides: Array) -> Array:
+def _average_neighbours(sides: Array) -> Array:
     lags = np.arange(len(sides))
     across = np.exp(-0.5 * ((lags[:, None] - lags) / _ACROSS) ** 2).astype(f32)
     across /= across.sum(axis=1, keepdims=True)
@@ -97,4 +102,4 @@ def _neighbours(sides: Array) -> Array:
         return np.einsum("ij,jkl->ikl", across, smooth(planes, _IN_PLANE))
 
     once = blurred(sides)
-    return once + f32(_UNSHRINK) * (once - blurred(once))
+    return once + f32(_SHRINKAGE_COMPENSATION) * (once - blurred(once))

@@ -1,7 +1,7 @@
-"""Pooling across the slices of a volume, with only a few of them in memory.
+"""Pooling across the slices of a volume, with only a few slices in memory at a time.
 
-Each slice has its brightness taken out alone. Its gap is then pooled with those of its neighbours
-wherever the tissue is the same: first with the nearest, to find the edges, and then with more,
+Each slice is detrended on its own. Its gap is then pooled with the gaps of its neighbours wherever
+the tissue is the same: first with the nearest slices to find the edges, and then with more slices
 inside those edges.
 """
 
@@ -27,17 +27,19 @@ from specklestat.signal.decorrelation import LONG_LAG, Decorrelation, Fingerprin
 from specklestat.signal.samples import Envelope
 from specklestat.stats.shape import log_gap_variances
 
-REACH = 5  # slices to each side that the result draws on
-_EDGE_REACH = 2  # and that edges are found from
-_SPREAD, _EDGE_SPREAD = 5.0, 1.1  # their Gaussian weights, in slices
-_BROAD = 4  # blocks: the blur under which two slices are compared
-_DIFFERENT = 3.0  # standard errors, at which a neighbour's weight is halved
-_SAME_GAP = 0.08  # between the guides of two slices, at which a neighbour's weight is halved
+REACH = 5  # the slices on each side that contribute to a result
+_EDGE_REACH = 2  # the slices on each side from which edges are found
+_SPREAD, _EDGE_SPREAD = 5.0, 1.1  # the standard deviations of their Gaussian weights, in slices
+_BROAD = 4  # Two slices are compared after this blur, in blocks.
+_DIFFERENT = 3.0  # A difference of this many standard errors halves a neighbour's weight.
+_SAME_GAP = 0.08  # This difference between two slices' guides halves a neighbour's weight.
 
 
 def volume_setting() -> Any:
-    """The field `volume` of an analysis's settings."""
-    return setting(False, "The frames are slices of a volume: pool across them.", type=bool)
+    """Declare the field `volume` of an analysis's settings."""
+    return setting(
+        False, "Treat the frames as slices of a volume, and pool across them.", type=bool
+    )
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Slice:
 
     @classmethod
     def of(cls, frame: Frame) -> "Slice":
-        """The slice that `slice_passes` made of a frame, or the error that stopped them."""
+        """Return the slice that `slice_passes` made of a frame, or raise their error."""
         found = frame.notes[Slice]
         if isinstance(found, InputError):
             raise found
@@ -62,7 +64,7 @@ class Slice:
 
 
 def slice_passes() -> list[Pass]:
-    """The passes after which every frame has its `Slice`."""
+    """Return the passes that give every frame its `Slice`."""
 
     grids: list[tuple[Blocks, tuple[float, float]]] = []
 
@@ -74,14 +76,18 @@ def slice_passes() -> list[Pass]:
     def detrend(frame: Frame) -> None:
         try:
             choose_grid(frame)  # Until a grid is chosen, this raises the frame's own error.
-            frame.notes[Slice] = _slice(frame.envelope, *grids[0])
+            frame.notes[Slice] = _detrend_slice(frame.envelope, *grids[0])
         except InputError as error:
             frame.notes[Slice] = error
 
-    return [Pass(choose_grid, in_order=True), Pass(detrend), Pass(_relate, LONG_LAG)]
+    return [
+        Pass(choose_grid, in_order=True),
+        Pass(detrend),
+        Pass(_measure_decorrelation_and_edges, LONG_LAG),
+    ]
 
 
-def _slice(frame: Envelope, blocks: Blocks, cell: tuple[float, float]) -> Slice:
+def _detrend_slice(frame: Envelope, blocks: Blocks, cell: tuple[float, float]) -> Slice:
     speckle = Detrended.of(Cells.of(frame, blocks))
     total, weight = blur(np.array([speckle.gap * speckle.weight, speckle.weight]), _BROAD)
     gap = np.maximum(total / (weight + TINY), f32(1e-3))
@@ -91,12 +97,12 @@ def _slice(frame: Envelope, blocks: Blocks, cell: tuple[float, float]) -> Slice:
 
 
 def neighbours_of(frame: Frame, reach: int) -> dict[int, Slice]:
-    """The usable slices within reach, by their lag from this one."""
+    """Return the usable slices within `reach`, by their lag from this one."""
     return {lag: each for lag, each in frame.noted_nearby(Slice).items() if abs(lag) <= reach}
 
 
-def _relate(frame: Frame) -> None:
-    """Measure how fast the speckle changes here, and find this slice's edges."""
+def _measure_decorrelation_and_edges(frame: Frame) -> None:
+    """Measure how fast the speckle decorrelates around this slice, and find the slice's edges."""
     own, others = Slice.of(frame), neighbours_of(frame, LONG_LAG)
 
     def correlation(lag: int) -> Array | None:
@@ -104,12 +110,12 @@ def _relate(frame: Frame) -> None:
         found = [own.fingerprint.correlation(side) for side in sides]
         return np.mean(found, axis=0) if found else None
 
-    # Beside blank frames, a further one stands in for the nearest.
+    # Next to blank frames, a more distant frame replaces the nearest one.
     by_distance = map(correlation, range(1, LONG_LAG + 1))
     nearest = next((found for found in by_distance if found is not None), np.ones(1))
     own.decorrelation = Decorrelation.of(nearest, correlation(LONG_LAG))
     near = neighbours_of(frame, _EDGE_REACH)
-    guide = edge_guide(_pooled(own, near, slice_weights(own, near, _EDGE_SPREAD)))
+    guide = edge_guide(_pool_slices(own, near, slice_weights(own, near, _EDGE_SPREAD)))
     own.section = CrossSection.of(own.speckle, guide)
 
 
@@ -120,7 +126,7 @@ def slice_weights(
     *,
     guides: dict[int, Array] | None = None,
 ) -> dict[int, Array]:
-    """Each neighbour's weight in each block. It falls to 0 across an edge, and stays so beyond."""
+    """Return each neighbour's weight in each block. It is 0 across an edge and beyond it."""
 
     def apart(lag: int, other: Slice) -> Array:
         error = np.sqrt(other.broad_variance + own.broad_variance)
@@ -134,22 +140,22 @@ def slice_weights(
     return weights_up_to_edge(by_lag, spread, own.broad.shape)
 
 
-def _pooled(own: Slice, others: dict[int, Slice], weights: dict[int, Array]) -> Detrended:
-    """A slice's speckle with the gap of its neighbours added, for what they are worth."""
+def _pool_slices(own: Slice, others: dict[int, Slice], weights: dict[int, Array]) -> Detrended:
+    """Pool a slice's gap with those of its neighbours, allowing for their correlation."""
     assert own.decorrelation is not None
     speckle, lags = own.speckle, np.array(list(weights))
     samples = np.array([others[lag].speckle.weight for lag in lags])
-    shares = np.array(list(weights.values()))
-    total = (shares * samples).sum(axis=0) + TINY
-    gap = (shares * samples * [others[lag].speckle.gap for lag in lags]).sum(axis=0) / total
-    # The variance of that mean, since slices share speckle.
+    contributions = np.array(list(weights.values()))
+    total = (contributions * samples).sum(axis=0) + TINY
+    gap = (contributions * samples * [others[lag].speckle.gap for lag in lags]).sum(axis=0) / total
+    # Compute the variance of that mean from the correlation between slices.
     shared = gap_correlation(own.decorrelation.at((lags[:, None] - lags).ravel()))
     bands = shared.shape[1]
     rows = np.rint(np.linspace(-0.5, bands - 0.5, len(gap))).astype(int).clip(0, bands - 1)
-    roots = (shares * np.sqrt(samples)).swapaxes(0, 1)
+    roots = (contributions * np.sqrt(samples)).swapaxes(0, 1)
     by_row = shared.T[rows].reshape(len(gap), len(lags), len(lags)).astype(f32)
     weight = total**2 / (((by_row @ roots) * roots).sum(axis=1) + TINY)
-    # Where this slice has no echo, its neighbours' must not stand in.
+    # Where this slice has no echo, its neighbours must not supply an estimate.
     weight *= speckle.cells.count > 0
     gap = np.where(weight > 0, gap, speckle.gap)
     slices = np.maximum((blur(weight, 2) + TINY) / (blur(speckle.weight, 2) + TINY), 1)
@@ -158,24 +164,24 @@ def _pooled(own: Slice, others: dict[int, Slice], weights: dict[int, Array]) -> 
 
 
 def speckle_of(frame: Frame, *, volume: bool) -> tuple[Detrended, Pooled]:
-    """A frame's speckle and its pooled gap: of the frame alone, or with its neighbours'."""
+    """Return a frame's detrended speckle and pooled gap, using its neighbours if `volume`."""
     if not volume:
         speckle = Detrended.of_frame(frame.envelope)
         return speckle, pooled_gap(speckle)
-    weights, guide = _within_edges(frame)
-    speckle = _pooled(Slice.of(frame), neighbours_of(frame, REACH), weights)
+    weights, guide = _weigh_within_edges(frame)
+    speckle = _pool_slices(Slice.of(frame), neighbours_of(frame, REACH), weights)
     return speckle, pooled_gap(speckle, guide)
 
 
-def _within_edges(frame: Frame) -> tuple[dict[int, Array], Array]:
-    """The weights of a frame's neighbours, and the guide that holds its own edges."""
+def _weigh_within_edges(frame: Frame) -> tuple[dict[int, Array], Array]:
+    """Return the weights of a frame's neighbours, and the guide that defines its own edges."""
     own, others = Slice.of(frame), neighbours_of(frame, REACH)
     assert own.decorrelation and own.section
     shared = gap_correlation(own.decorrelation.at(np.array(list(others))))
     sections = [each.section for each in others.values() if each.section]
     surfaces = surface_guides(sections, float(shared.mean(axis=1).sum()))
     guides = dict(zip(others, surfaces, strict=True))
-    # An edge that the brightness shares is already placed better than m alone could place it.
+    # An edge that is also a brightness edge is already located better than m alone could locate it.
     alone = np.clip(4 * smooth(own.speckle.off_edge, 2) - 3, 0, 1)
     guides[0] = own.section.guide + alone * (guides[0] - own.section.guide)
     return slice_weights(own, others, guides=guides), guides[0]
@@ -187,7 +193,7 @@ class _Unpooled:
 
 
 def compounding_pass(estimate: Callable[[Frame], Fields]) -> Pass:
-    """The pass that makes each slice's own maps, for `compounded`."""
+    """Return the pass that computes each slice's own maps, for `compounded`."""
 
     def step(frame: Frame) -> None:
         Slice.of(frame)
@@ -197,14 +203,14 @@ def compounding_pass(estimate: Callable[[Frame], Fields]) -> Pass:
 
 
 def compounded(frame: Frame, names: Sequence[str]) -> Fields:
-    """A frame's maps, with those of these names averaged over the slices of the same tissue."""
-    own, weights = Slice.of(frame), _within_edges(frame)[0]
+    """Return a frame's maps, with the named ones averaged over slices of the same tissue."""
+    own, weights = Slice.of(frame), _weigh_within_edges(frame)[0]
     maps = {lag: each.maps for lag, each in frame.noted_nearby(_Unpooled).items()}
-    shares = own.speckle.cells.on_samples([weights[lag] for lag in maps], frame.envelope)
+    contributions = own.speckle.cells.on_samples([weights[lag] for lag in maps], frame.envelope)
     fields = dict(maps[0])
     for name in names:
         values = np.array([each[name] for each in maps.values()])
-        counted = np.where(np.isfinite(values) & np.isfinite(fields[name]), shares, 0)
+        counted = np.where(np.isfinite(values) & np.isfinite(fields[name]), contributions, 0)
         total = counted.sum(axis=0)
         total[total <= 0] = np.nan
         fields[name] = (np.nan_to_num(values) * counted).sum(axis=0) / total

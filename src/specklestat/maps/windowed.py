@@ -18,18 +18,18 @@ WINDOW_OUTPUTS = {
 
 
 def window_setting(default: str | None) -> Any:
-    """The field `window` of a map's settings."""
-    return setting(default, "Such as 33x9, 5mm, 8cells or 3pulses.", "SIZE")
+    """Declare the field `window` of a map's settings."""
+    return setting(default, "The window's size, such as 33x9, 5mm, 8cells or 3pulses.", "SIZE")
 
 
 def window_fields(window: Window) -> Fields:
-    """The size that a window came to have."""
+    """Return the outputs that record a window's size in samples and lines."""
     return dict(zip(WINDOW_OUTPUTS, map(float, middle_size(window)), strict=True))
 
 
 @dataclass(kw_only=True)
 class WindowedMap(Analysis):
-    """A subclass declares its `OUTPUTS` and its default window, and supplies `estimate`."""
+    """A map in a sliding window. A subclass declares `OUTPUTS` and implements `estimate`."""
 
     NAME = "map"
     name: ClassVar[str]
@@ -56,5 +56,5 @@ class WindowedMap(Analysis):
         return self.estimate(frame.envelope, window) | window_fields(window)
 
     def estimate(self, frame: Envelope, window: Window) -> Fields:
-        """The maps of one frame."""
+        """Compute the maps of one frame."""
         raise NotImplementedError

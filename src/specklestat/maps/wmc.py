@@ -9,14 +9,16 @@ from specklestat.core.kernels.sums import Window
 from specklestat.maps.fixed import window_maps
 from specklestat.signal.samples import Envelope
 
-# Sides in pulse lengths: as Tsui et al. (2014) define WMC, and as the MKL paper describes it.
-SIDES = {"wmc": range(1, 8), "wmc-large": range(7, 11)}
+# WMC's window sides in pulse lengths, as Tsui et al. (2014) define them and as the MKL paper
+# describes them.
+WMC_SIDES = {"wmc": range(1, 8), "wmc-large": range(7, 11)}
 
 
 def wmc_maps(frame: Envelope, windows: Sequence[Window], estimator: str) -> tuple[Array, Array]:
-    """m, and omega at the frame's unit scale.
+    """Map m, and omega at the frame's unit scale, by window-modulated compounding (WMC).
 
-    Beside a mask some windows hold too little; the mean is then over the others.
+    The result is the mean of the maps from several windows. Near a mask, some windows contain too
+    few samples, and the mean is taken over the others.
     """
     m_total, omega_total, count = (np.zeros(frame.shape, np.float32) for _ in range(3))
     for window in windows:

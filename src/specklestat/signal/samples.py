@@ -31,6 +31,7 @@ class Envelope:
     no_echo: Array | None = None  # the samples that were left out for holding no echo
     # the mean noise intensity at each row, or 0 where it was not measured
     noise: Array | None = None
+    corrections: tuple[str, ...] = ()  # "clipping" and "quantisation", if they were corrected
 
     @classmethod
     def of(

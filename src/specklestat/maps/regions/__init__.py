@@ -1,1 +1,1 @@
-"""Measures over a region, with their intervals."""
+"""Measurements of regions, with their confidence intervals."""

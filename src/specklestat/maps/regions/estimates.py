@@ -1,4 +1,4 @@
-"""m and omega of a region, with intervals that allow for correlated speckle."""
+"""Estimates of a region's m and omega, with intervals that allow for correlated speckle."""
 
 import math
 
@@ -16,7 +16,7 @@ FEWEST_INDEPENDENT = 20
 
 
 def estimates(frame: Envelope) -> Row:
-    """m and omega of all of a frame's usable samples, with their intervals."""
+    """Estimate m and omega from all of a frame's usable samples, with their 95% intervals."""
     speckle = Detrended.of_frame(frame)
     cells = speckle.cells
     fields = speckle.weight, speckle.gap, cells.count, cells.intensity, speckle.omega
@@ -29,16 +29,19 @@ def estimates(frame: Envelope) -> Row:
     gap = np.average(gaps, weights=weight)
     m = float(shape_of_gap(gap))
     expected = gap_variance(m) * np.sum(weight**2 * cells.per_gap / np.maximum(count, 1))
-    gap_error = _error_of_sum(weight * (gaps - gap), expected) / weight.sum()
+    gap_error = _estimate_standard_error(weight * (gaps - gap), expected) / weight.sum()
     gaps = gap * np.exp(np.array([0, Z_95, -Z_95]) * gap_error / max(gap, 1e-9))
     error = gap_error / gap_variance(m)
-    share = cells.margin.removed(speckle.noise_share)
-    if share.any():
-        seen, gaps = shape_of_gap(gaps), _correct_for_noise(gaps, share, weight, speckle.lower_tail)
+    noise_fraction = cells.margin.removed(speckle.noise_share)
+    if noise_fraction.any():
+        seen, gaps = (
+            shape_of_gap(gaps),
+            _correct_for_noise(gaps, noise_fraction, weight, speckle.lower_tail),
+        )
         error *= np.ptp(shape_of_gap(gaps)) / max(np.ptp(seen), 1e-9)
     expected = np.sum(count * cells.per_omega * local**2) / m
-    omega = np.average(intensity - share * local, weights=count)
-    omega_error = _error_of_sum(count * (intensity - local), expected) / count.sum()
+    omega = np.average(intensity - noise_fraction * local, weights=count)
+    omega_error = _estimate_standard_error(count * (intensity - local), expected) / count.sum()
     spread = math.exp(Z_95 * omega_error / omega)
     omega *= frame.scale**2
     values = *shape_of_gap(gaps), error, omega, omega / spread, omega * spread
@@ -56,6 +59,6 @@ def _correct_for_noise(gaps: Array, noise_fraction: Array, weight: Array, tail: 
     return np.exp([middle, middle + above, middle - below])
 
 
-def _error_of_sum(residuals: Array, expected_variance: float) -> float:
-    """From the scatter between tiles, but never less than Nakagami speckle implies."""
+def _estimate_standard_error(residuals: Array, expected_variance: float) -> float:
+    """Return a sum's standard error from the variance between tiles, or the model's if larger."""
     return math.sqrt(max(np.sum(tile_sums(residuals) ** 2), expected_variance))

@@ -1,4 +1,4 @@
-"""Which law fits a region."""
+"""Ranking of the speckle distributions and mixtures by how well they fit a region."""
 
 import math
 import os
@@ -21,6 +21,7 @@ from specklestat.maps.fit_quality import FitQuality, window_scores
 from specklestat.maps.fit_scores import SCORED_LAWS
 from specklestat.maps.sizes import WindowSize
 from specklestat.scan.labels import checked_mask
+from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 from specklestat.simulate.speckle import nakagami_speckle
 from specklestat.stats.binning import binned
@@ -35,23 +36,23 @@ SPECKLE_CLASSES = {
     "k": "partially developed",
     "homodyned-k": "partially resolved",
 }
-# Clustering or coherence that moves m by under about 5% counts as none.
-_MANY_SCATTERERS, _LEAST_COHERENCE = 15.0, 0.35
+# Clustering or coherence that changes m by less than about 5% counts as none.
+_MANY_SCATTERERS, _MIN_COHERENCE = 15.0, 0.35
 _DOWNSAMPLED = "of no known class, since downsampling changed it"
-_MOST_SAMPLES = 200_000
-_GAP_GROWTH = 1.73  # the gap of intensity ** p grows as p to this power, in Rayleigh speckle
+_MAX_SAMPLES = 200_000
+_GAP_GROWTH = 1.73  # In Rayleigh speckle, the gap of intensity ** p grows as p to this power.
 _NULL_TILES = (40, 25)
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """The laws of one region."""
+    """The distributions that were fitted to one region, and their scores."""
 
-    table: pd.DataFrame  # best first, by BIC for the independent samples; a column a parameter
+    table: pd.DataFrame  # one row for each distribution, ordered by BIC, with its parameters
     laws: dict[str, Law]  # by their name in the table
     windows: pd.DataFrame  # the mean KS and KL over disjoint windows, and the chi-square pass rate
     speckle_class: str
-    amplitudes: Array  # with brightness taken out
+    amplitudes: Array  # divided by their local RMS, and scaled to the region's
 
 
 def rank_models(
@@ -61,16 +62,17 @@ def rank_models(
     window: WindowSize | None = None,
     bins: int | None = None,
     cell: Pair | None = None,
+    band: Band | None = None,
     exclude: bool = True,
 ) -> Ranking:
-    """Fit every single law and mixture to a region, and rank them.
+    """Fit every single distribution and mixture to a region, and rank them.
 
     Parameters
     ----------
     envelope : xarray.DataArray or array_like
-        As for `nakagami`; so are `cell` and `exclude`. The frames of a stack are pooled.
+        As for `nakagami`; so are `cell`, `band` and `exclude`. The frames of a stack are pooled.
     roi : array_like, path or box, optional
-        The region is where this is non-zero; by default every usable sample.
+        The region is where this is non-zero. By default it is every usable sample.
     window, bins
         For the scores in small windows, as for `goodness_of_fit_maps`.
 
@@ -80,9 +82,10 @@ def rank_models(
 
     Notes
     -----
-    Brightness is taken out first and samples on its edges are left out, as for the m of
-    `region_statistics`. Otherwise attenuation alone would make the K law or a mixture fit best.
-    Omega is the region's own. For a mixture of the amplitudes as they are, use `GammaMixture`.
+    The intensity is first divided by its local mean, and samples on brightness edges are left out,
+    as for the m of `region_statistics`. Otherwise attenuation alone would make the K distribution
+    or a mixture fit best. Omega is the region's own. For a mixture of the amplitudes as they are,
+    use `GammaMixture`.
 
     References
     ----------
@@ -97,7 +100,7 @@ def rank_models(
     >>> rank_models(np.random.default_rng(0).rayleigh(size=(256, 128))).speckle_class
     'fully developed'
     """
-    frames = Frames.of(envelope, cell=cell, exclude=exclude, downsampled=True)
+    frames = Frames.of(envelope, cell=cell, band=band, exclude=exclude, downsampled=True)
     if isinstance(roi, str | os.PathLike | Mapping):
         regions = regions_of(roi, envelope)
         roi = regions.labels if regions else None
@@ -105,14 +108,14 @@ def rank_models(
 
 
 def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: FitQuality) -> Ranking:
-    """`rank_models` of prepared frames."""
+    """Compute `rank_models` for frames that are already prepared."""
     inside = None if roi is None else checked_mask(roi, frames.shape) != 0
     area = math.prod(frames.geometry.shape) if inside is None else inside.sum(axis=(-2, -1)).mean()
-    step = odd_step(len(frames) * area, 2 * _MOST_SAMPLES)
+    step = odd_step(len(frames) * area, 2 * _MAX_SAMPLES)
 
     def gather(frame: Frame) -> tuple[Array, float, float, pd.DataFrame]:
         region = frame.region(inside)
-        usable_amplitudes(region.amplitude)  # refuses a region with too few
+        usable_amplitudes(region.amplitude)  # This refuses a region with too few samples.
         flat, kept = without_brightness(region)
         level = np.sqrt(np.mean(region.amplitude[region.usable].astype(float) ** 2)) * region.scale
         independent = float(np.sum(kept.sum(axis=1) / region.cell.redundancy()[1]))
@@ -121,9 +124,9 @@ def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: FitQuality) -> R
     flat, levels, counts, windows = zip(*frames.found(gather), strict=True)
     x = np.concatenate(flat) * np.sqrt(np.average(np.square(levels), weights=counts))
     independent = min(sum(counts), len(x))
-    laws = {name: fit_distribution(x, name) for name in LAWS} | _mixtures(x, independent)
+    laws = {name: fit_distribution(x, name) for name in LAWS} | _fit_mixtures(x, independent)
     table = pd.DataFrame(
-        [_row(name, law, x, independent, scoring.bins) for name, law in laws.items()]
+        [_score_model(name, model, x, independent, scoring.bins) for name, model in laws.items()]
     )
     table = table.assign(bic=table["bic"] - table["bic"].min()).sort_values(
         "bic", ignore_index=True
@@ -139,19 +142,23 @@ def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: FitQuality) -> R
 
 
 def without_brightness(region: Envelope) -> tuple[Array, Array]:
-    """Amplitudes over their local RMS, away from edges and lone reflectors; and their places."""
+    """Return the amplitudes divided by their local RMS, and the mask of those that were kept.
+
+    Samples on brightness edges and isolated reflectors are left out.
+    """
     speckle = Detrended.of_frame(region)
     omega, off_edge = speckle.cells.on_samples([speckle.omega, speckle.off_edge], region)
     kept = off_edge > min(0.5, np.nanmedian(off_edge) - 1e-3)
     kept &= ~speckle.cells.reflector_samples(region)
     intensity = region.amplitude[kept].astype(float) ** 2 / omega[kept]
-    # The local RMS follows the speckle a little. A slight power gives back the spread that it hid.
+    # The local RMS absorbs a little of the speckle. A power slightly above 1 restores that
+    # variance.
     seen = np.log(intensity.mean()) - np.log(intensity).mean()
     intensity **= (np.average(speckle.gap, weights=speckle.weight) / seen) ** (1 / _GAP_GROWTH)
     return np.sqrt(intensity / intensity.mean()), kept
 
 
-def _mixtures(x: Array, independent: float) -> dict[str, Law]:
+def _fit_mixtures(x: Array, independent: float) -> dict[str, Law]:
     data, found = binned(x), dict[str, Law]()
     for name, family in FAMILIES.items():
         with suppress(NoDataError):
@@ -161,44 +168,44 @@ def _mixtures(x: Array, independent: float) -> dict[str, Law]:
     return found
 
 
-def _row(name: str, law: Law, x: Array, independent: float, bins: int) -> Row:
-    likelihood = float(law.log_density(x).mean())
-    parameters = ", ".join(_parameter_text(*each) for each in law.parameters.items())
-    scores = {"ks": ks_distance(x, law), "kl": kl_divergence(x, law, bins=bins)}
+def _score_model(name: str, model: Law, x: Array, independent: float, bins: int) -> Row:
+    likelihood = float(model.log_density(x).mean())
+    parameters = ", ".join(_format_parameter(*each) for each in model.parameters.items())
+    scores = {"ks": ks_distance(x, model), "kl": kl_divergence(x, model, bins=bins)}
     return {
         "model": name,
-        "bic": _bic(law, likelihood, independent),
+        "bic": _compute_bic(model, likelihood, independent),
         "log_likelihood": likelihood,
         **scores,
         "parameters": parameters,
-        **law.parameters,
+        **model.parameters,
     }
 
 
-def _parameter_text(name: str, value: float) -> str:
+def _format_parameter(name: str, value: float) -> str:
     is_bound = name == "alpha" and value >= AT_BOUND
     return f"{name} {MAX_ALPHA:g}+" if is_bound else f"{name} {value:.4g}"
 
 
-def _bic(law: Law, mean_log_density: float, independent: float) -> float:
-    return law.parameter_count * math.log(independent) - 2 * independent * mean_log_density
+def _compute_bic(model: Law, mean_log_density: float, independent: float) -> float:
+    return model.parameter_count * math.log(independent) - 2 * independent * mean_log_density
 
 
 def speckle_class(amplitudes: Array, independent: float) -> str:
-    """The chapter's class: whichever of the four physical laws has the least BIC."""
+    """Return the class of whichever of the four physical distributions has the lowest BIC."""
     x, scores = usable_amplitudes(amplitudes), {}
     for name in SPECKLE_CLASSES:
-        law = fit_distribution(x, name)
+        model = fit_distribution(x, name)
         if (
-            law.parameters.get("alpha", 0) < _MANY_SCATTERERS
-            and law.parameters.get("kappa", 1) > _LEAST_COHERENCE
+            model.parameters.get("alpha", 0) < _MANY_SCATTERERS
+            and model.parameters.get("kappa", 1) > _MIN_COHERENCE
         ):
-            scores[name] = _bic(law, law.log_density(x).mean(), independent)
+            scores[name] = _compute_bic(model, model.log_density(x).mean(), independent)
     return SPECKLE_CLASSES[min(scores, key=scores.__getitem__)]
 
 
 def window_summary(frame: Envelope, scoring: FitQuality | None = None) -> pd.DataFrame:
-    """For each law, the mean scores over whole, disjoint windows, and the chi-square pass rate."""
+    """Return each distribution's mean scores and chi-square pass rate in disjoint windows."""
     scoring = scoring or FitQuality()
     size = middle_size(scoring.size.window(frame))
     scores = window_scores(frame, size, scoring.bins, tiles=True).reshape(len(SCORED_LAWS), 4, -1)
@@ -215,7 +222,9 @@ def window_summary(frame: Envelope, scoring: FitQuality | None = None) -> pd.Dat
             "chi_square_pass_rate": np.nan,
         }
         if len(ks):
-            limit = _chi_square_limit(index, float(np.median(shape)), frame.cell.size, size)
+            limit = _simulate_chi_square_limit(
+                index, float(np.median(shape)), frame.cell.size, size
+            )
             row |= {
                 "mean_ks": ks.mean(),
                 "mean_kl": kl.mean(),
@@ -225,12 +234,12 @@ def window_summary(frame: Envelope, scoring: FitQuality | None = None) -> pd.Dat
     return pd.DataFrame(rows)
 
 
-def _chi_square_limit(
+def _simulate_chi_square_limit(
     model: int, shape: float, cell: tuple[float, float], size: tuple[int, int]
 ) -> float:
-    """The statistic that 95% of windows stay under, in speckle of this law and this correlation.
+    """Simulate the 95th percentile of the statistic for this distribution and correlation.
 
-    The chi-square law itself holds only for independent samples, and would fail most windows.
+    The chi-square distribution applies only to independent samples, and would reject most windows.
     """
     counts = np.maximum(np.array(_NULL_TILES) * 11 // np.maximum(size, 11), 8)
     speckle = nakagami_speckle(np.full(counts * size, shape), 1, cell, rng=0)

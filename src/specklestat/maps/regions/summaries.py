@@ -19,7 +19,7 @@ from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE
 
 @dataclass(kw_only=True)
 class Summarising(Settings):
-    """What a table of regions gives of each map, beside its median."""
+    """The summaries of each map that a table of regions gives in addition to its median."""
 
     percentiles: Sequence[float] = setting((), "Add these percentiles of each map.", "5,95")
 
@@ -28,7 +28,7 @@ class Summarising(Settings):
 
 
 def checked_percentiles(given: float | str | Sequence[float]) -> list[float]:
-    """In rising order, from numbers or from text such as "5,95"."""
+    """Validate and sort percentiles, given as numbers or as text such as "5,95"."""
     try:
         levels = {float(each) for each in names_in(np.atleast_1d(given).tolist())}
     except ValueError:
@@ -39,17 +39,17 @@ def checked_percentiles(given: float | str | Sequence[float]) -> list[float]:
 
 
 def percentile_columns(maps: Mapping[str, Array], inside: Array, levels: Sequence[float]) -> Row:
-    """Columns such as alpha_p95, of the samples in a region at which each map has a value."""
+    """Return columns such as alpha_p95, from a region's samples at which each map has a value."""
     row: Row = {}
     for name, values in maps.items() if levels else ():
-        known = _known(values, inside)
+        known = _select_finite(values, inside)
         found = np.percentile(known, levels) if known.size else np.full(len(levels), np.nan)
         row |= {f"{name}_p{level:g}": float(v) for level, v in zip(levels, found, strict=True)}
     return row
 
 
 def is_percentile(column: str) -> bool:
-    """Whether a column is one of those."""
+    """Return whether a column was made by `percentile_columns`."""
     return re.search(r"_p[\d.]+$", column) is not None
 
 
@@ -71,8 +71,8 @@ def map_statistics(
     -------
     pandas.DataFrame
         One row for each frame and region. A map `m` gives `m_mean`, `m_sd`, `m_median`, `m_iqr`,
-        percentiles such as `m_p95`, and `m_samples`, the number that have a value. Each sample
-        counts alike. Neighbours are correlated, so `m_sd` is no standard error.
+        percentiles such as `m_p95`, and `m_samples`, the number that have a value. All samples have
+        equal weight. Neighbours are correlated, so `m_sd` is not a standard error.
 
     Examples
     --------
@@ -81,28 +81,28 @@ def map_statistics(
     >>> bool(tumour.m_p5 < tumour.m_median < tumour.m_p95)
     True
     """
-    planes, levels = _planes(maps), checked_percentiles(percentiles)
-    grid = next(iter(planes.values())).assign_attrs(planes.attrs)
+    dataset, levels = _select_maps(maps), checked_percentiles(percentiles)
+    grid = next(iter(dataset.values())).assign_attrs(dataset.attrs)
     regions = regions_of(roi, grid)
     labels = regions.labels if regions else None
-    numbers = planes[FRAME].values.ravel() if FRAME in planes.coords else None
+    numbers = dataset[FRAME].values.ravel() if FRAME in dataset.coords else None
     rows = []
-    for position in range(planes.sizes.get(FRAME, 1)):
-        frame = planes.isel({FRAME: position}, missing_dims="ignore")
+    for position in range(dataset.sizes.get(FRAME, 1)):
+        frame = dataset.isel({FRAME: position}, missing_dims="ignore")
         values = {str(name): each.values for name, each in frame.items()}
         masks = region_masks(labels, position, grid.shape[-2:])
         for label, inside in masks.items():
             row: Row = {"frame": position if numbers is None else numbers[position]}
             row["region"] = regions.name_of(label) if regions else label
-            for name, plane in values.items():
-                row |= _summary(name, pd.Series(_known(plane, inside)))
-                row |= percentile_columns({name: plane}, inside, levels)
+            for name, image in values.items():
+                row |= _summarise(name, pd.Series(_select_finite(image, inside)))
+                row |= percentile_columns({name: image}, inside, levels)
             rows.append(row)
     return pd.DataFrame(rows)
 
 
-def _planes(maps: xr.Dataset | ArrayLike) -> xr.Dataset:
-    """The maps of numbers, without masks, labels and values for a whole frame."""
+def _select_maps(maps: xr.Dataset | ArrayLike) -> xr.Dataset:
+    """Select the numeric maps, leaving out masks, labels and per-frame values."""
     if isinstance(maps, xr.Dataset):
         result = maps[[name for name, each in maps.items() if each.dtype.kind == "f"]]
     elif isinstance(maps, xr.DataArray):
@@ -118,12 +118,12 @@ def _planes(maps: xr.Dataset | ArrayLike) -> xr.Dataset:
     return result[names].transpose(*DIMS, missing_dims="ignore")
 
 
-def _known(values: Array, inside: Array) -> Array:
+def _select_finite(values: Array, inside: Array) -> Array:
     values = values[inside].astype(float)
     return values[np.isfinite(values)]
 
 
-def _summary(name: str, values: pd.Series) -> Row:
+def _summarise(name: str, values: pd.Series) -> Row:
     low, median, high = values.quantile([0.25, 0.5, 0.75])
     found = {"mean": values.mean(), "sd": values.std(), "median": median, "iqr": high - low}
     return {f"{name}_{key}": value for key, value in (found | {"samples": len(values)}).items()}

@@ -1,4 +1,4 @@
-"""The table of regions."""
+"""The table of region statistics, with one row for each frame and region."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,12 +25,13 @@ from specklestat.maps.regions.volumes import VolumeRegions
 from specklestat.maps.sizes import Size
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.labels import WHOLE_FRAME, mask_at
+from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
 COLUMNS = (
     *("frame", "time_s", "region", *ESTIMATES, "m_moments_3_pulses", "m_map_median", "m_map_iqr"),
     *("usable_fraction", "reflector_fraction", "snr_db", "samples", "independent_samples"),
-    *("area_mm2", "reason"),
+    *("area_mm2", "corrections", "reason"),
 )
 
 
@@ -39,27 +40,28 @@ def region_statistics(
     roi: RoiLike | None = None,
     *,
     cell: Pair | None = None,
+    band: Band | None = None,
     exclude: bool = True,
     model: str | Sequence[str] | None = None,
     percentiles: Sequence[float] = (),
     volume: bool = False,
 ) -> pd.DataFrame:
-    """m and omega of each region, with 95% confidence intervals.
+    """Estimate m and omega in each region, with 95% confidence intervals.
 
     Parameters
     ----------
     envelope : xarray.DataArray or array_like
-        As for `nakagami`; so are `cell` and `exclude`.
+        As for `nakagami`; so are `cell`, `band` and `exclude`.
     roi : array_like, path or box, optional
-        Whole numbers on the scan's grid, 0 outside; each other value is a region. Or a file for
-        `read_mask`, or a box in mm such as ``{"x_mm": (-10, 10), "z_mm": (30, 60)}``. By default
-        the region is every usable sample.
+        Labels on the scan's grid, in which 0 is outside and each other whole number is a region. It
+        can also be a file for `read_mask`, or a box in mm such as ``{"x_mm": (-10, 10), "z_mm":
+        (30, 60)}``. By default the region is every usable sample.
     model : str or list of str, optional
-        Add the columns of these of `speckle_map`'s models, such as "homodyned-k" and "entropy".
+        Add the columns of these models of `speckle_map`, such as "homodyned-k" and "entropy".
     percentiles : sequence of float
         Add these percentiles of each map, from 0 to 100, as columns such as `m_map_p95`.
     volume : bool
-        The frames are slices of a volume: give one row for each region through all of them.
+        Treat the frames as slices of a volume, and give one row for each region in it.
 
     Returns
     -------
@@ -75,13 +77,14 @@ def region_statistics(
     >>> bool(tumour.m_low < tumour.m < tumour.m_high < 0.6)
     True
     """
-    frames = Frames.of(envelope, cell=cell, exclude=exclude)
+    frames = Frames.of(envelope, cell=cell, band=band, exclude=exclude)
     regions = regions_of(roi, envelope)
     labels = regions.labels if regions else None
     analysis, levels = map_analysis(model), checked_percentiles(percentiles)
 
     def measure(frame: Frame) -> list[Row]:
-        maps = analysis.run(frame) if model else None  # of the default's maps, only m is needed
+        # Without a model, only the map of m is needed.
+        maps = analysis.run(frame) if model else None
         return region_rows(frame, labels, maps, analysis, levels)
 
     table = region_table(frames, labels, frames.each(measure), volume=volume)
@@ -95,13 +98,15 @@ def region_table(
     *,
     volume: bool = False,
 ) -> pd.DataFrame:
-    """The rows of every frame, or of the whole `volume`. One without a result has the reason."""
+    """Collect the rows of all frames, pooling them if `volume`. Failed frames give their reason."""
     rows, whole = [], VolumeRegions(frames)
     for outcome in map(whole.watch, outcomes) if volume else outcomes:
         found = outcome.found
         if found is None:
             empty = {"samples": 0, "usable_fraction": 0.0, "reason": outcome.reason}
-            found = [{"region": name, **empty} for name, *_ in _regions(labels, outcome.frame)]
+            found = [
+                {"region": name, **empty} for name, *_ in _iterate_regions(labels, outcome.frame)
+            ]
         rows += [{"frame": outcome.frame.number, **row} for row in found]
     table = pd.DataFrame(rows)
     if len(table):
@@ -111,7 +116,7 @@ def region_table(
 
 
 def median_columns() -> dict[str, str]:
-    """The columns that give a map's median, with that map's name."""
+    """Return the names of the columns that give a map's median, and of those maps."""
     return {f"{name}_median": name for name, output in map_outputs().items() if output.summarised}
 
 
@@ -122,30 +127,33 @@ def region_rows(
     analysis: Analysis | None = None,
     percentiles: Sequence[float] = (),
 ) -> list[Row]:
-    """One row for each region of a frame, with the medians of an analysis's `maps` and of m."""
+    """Return one row for each region of a frame, with the medians of m and of the given `maps`."""
     envelope, maps = frame.envelope, maps or {}
     m_map = maps["m"] if "m" in maps else adaptive_m(envelope)
-    conventional, usable = _conventional_map(envelope), envelope.usable
+    conventional, usable = _map_conventionally(envelope), envelope.usable
     summarised = {name: maps[name] for name in median_columns().values() if name in maps}
     rows = []
-    for name, box, inside in _regions(labels, frame):
+    for name, box, inside in _iterate_regions(labels, frame):
         kept = inside & usable[box]
         row: Row = {"region": name, "samples": np.count_nonzero(kept)}
         row["usable_fraction"] = row["samples"] / np.count_nonzero(inside)
-        row["area_mm2"] = _area(frame.geometry, box, inside)
+        row["area_mm2"] = _measure_area(frame.geometry, box, inside)
         region = envelope if labels is None else envelope.cropped(box).within(inside)
         if row["samples"]:
             row |= estimates(region)
         if "m" not in row:
             row["reason"] = explain_missing_estimate(row)
         else:
-            low, middle, high = _quartiles(m_map[box][kept])
+            low, middle, high = _compute_quartiles(m_map[box][kept])
             row |= {"m_map_median": middle, "m_map_iqr": high - low, "reason": ""}
             own = {name: each[box] for name, each in summarised.items()}
-            row |= {f"{name}_median": _quartiles(each[kept])[1] for name, each in own.items()}
+            row |= {
+                f"{name}_median": _compute_quartiles(each[kept])[1] for name, each in own.items()
+            }
             row |= percentile_columns({"m_map": m_map[box]} | own, kept, percentiles)
-            row["m_moments_3_pulses"] = _mean(conventional[box], kept)
-            row["snr_db"] = _snr(region, kept)
+            row["m_moments_3_pulses"] = _average(conventional[box], kept)
+            row["snr_db"] = _measure_snr(region, kept)
+            row["corrections"] = _list_corrections(envelope, region)
             row |= analysis.region_measures(region) if analysis else {}
             if "saturated" in maps:
                 row["saturated_fraction"] = float(maps["saturated"][box][kept].mean())
@@ -164,8 +172,8 @@ def explain_missing_estimate(row: Row) -> str:
     )
 
 
-def _regions(labels: Array | None, frame: Frame) -> Iterator[tuple[int | str, Box, Array]]:
-    """Each region's name, the box round it, and its samples within that."""
+def _iterate_regions(labels: Array | None, frame: Frame) -> Iterator[tuple[int | str, Box, Array]]:
+    """Yield each region's name, its bounding box, and its mask within that box."""
     if labels is None:
         yield WHOLE_FRAME, np.s_[:, :], np.ones(frame.geometry.shape, bool)
         return
@@ -176,27 +184,27 @@ def _regions(labels: Array | None, frame: Frame) -> Iterator[tuple[int | str, Bo
         yield int(name), box, labels[box] == name
 
 
-def _area(geometry: Geometry, box: Box, inside: Array) -> float:
-    """In square mm, if the scale is known."""
+def _measure_area(geometry: Geometry, box: Box, inside: Array) -> float:
+    """Return the area in square mm, or NaN if the scale is unknown."""
     if not geometry.calibrated:
         return np.nan
     return float(inside.sum(axis=1) @ geometry.sample_areas()[box[0]])
 
 
-def _mean(values: Array, kept: Array) -> float:
-    """That of the kept samples at which a map has a value."""
+def _average(values: Array, kept: Array) -> float:
+    """Return the mean of a map over the kept samples at which it has a value."""
     known = values[kept & np.isfinite(values)]
     return known.mean(dtype=float) if known.size else np.nan
 
 
-def _quartiles(values: Array) -> Array:
-    """From enough of a smooth map."""
+def _compute_quartiles(values: Array) -> Array:
+    """Return the quartiles of a smooth map, from a subsample if it is large."""
     values = thinned(values, 100_000)
-    values = np.sort(values[np.isfinite(values)]).astype(float)  # sorting is the faster partition
+    values = values[np.isfinite(values)].astype(float)
     return np.quantile(values, [0.25, 0.5, 0.75]) if values.size else np.full(3, np.nan)
 
 
-def _conventional_map(frame: Envelope) -> Array:
+def _map_conventionally(frame: Envelope) -> Array:
     """Map m as most papers do. Their window is square in the body, so it needs the scan's scale."""
     if frame.geometry.calibrated:
         with suppress(InputError):  # The frame is smaller than the window.
@@ -204,8 +212,14 @@ def _conventional_map(frame: Envelope) -> Array:
     return np.full(frame.shape, np.nan)
 
 
-def _snr(frame: Envelope, kept: Array) -> float:
-    """Echo over noise in dB, if at least half of the region has measured noise at its depth."""
+def _list_corrections(frame: Envelope, region: Envelope) -> str:
+    """List the corrections that a region's estimates include."""
+    has_noise = region.noise is not None and region.noise[region.usable.any(axis=1)].any()
+    return ", ".join([*frame.corrections, *(["noise"] if has_noise else [])]) or "none"
+
+
+def _measure_snr(frame: Envelope, kept: Array) -> float:
+    """Return the SNR in dB, if noise was measured at the depths of at least half of the region."""
     if frame.noise is None:
         return np.nan
     count = kept.sum(axis=1) * (frame.noise > 0)

@@ -1,4 +1,4 @@
-"""Regions that run through the slices of a volume."""
+"""Statistics of regions that extend through the slices of a volume."""
 
 import math
 from collections import deque
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from specklestat.core.arrays import Array, Row
+from specklestat.core.settings import names_in
 from specklestat.engine.frames import Frames
 from specklestat.engine.runner import Found, Outcome
 from specklestat.maps.regions.estimates import Z_95
@@ -19,7 +20,7 @@ _OF_ONE_FRAME = ["time_s", "area_mm2"]
 
 
 class VolumeRegions:
-    """Pools the rows of all slices, for as much as each slice's speckle is new."""
+    """Pools the rows of all slices, allowing for the correlation of their speckle."""
 
     def __init__(self, frames: Frames) -> None:
         self.frames = frames
@@ -28,7 +29,7 @@ class VolumeRegions:
         self._decorrelations: dict[int, Decorrelation] = {}  # by frame number
 
     def watch(self, outcome: Outcome[Found]) -> Outcome[Found]:
-        """Pass on each frame's outcome, in order, and note how its speckle follows the last's."""
+        """Record how a frame's speckle correlates with earlier frames, and return its outcome."""
         if outcome.found is not None:
             envelope = outcome.frame.envelope
             self._cell = self._cell or envelope.cell.size
@@ -41,7 +42,7 @@ class VolumeRegions:
         return outcome
 
     def pooled(self, table: pd.DataFrame) -> pd.DataFrame:
-        """One row for each region, from the table of the frames that were watched."""
+        """Pool the table of the watched frames into one row for each region."""
         scan, thickness = self.frames.scan, np.full(len(self.frames), np.nan)
         if scan is not None and self.frames.stacked:
             thickness = frame_thickness(scan)
@@ -50,7 +51,7 @@ class VolumeRegions:
         rows = [
             {
                 "region": region,
-                **self._row(own),
+                **self._pool_rows(own),
                 "volume_mm3": slabs[own.index].sum(min_count=1),
             }
             for region, own in table.groupby("region", sort=False)
@@ -58,20 +59,23 @@ class VolumeRegions:
         columns = [*table.columns.drop(_OF_ONE_FRAME), "slices", "volume_mm3"]
         return pd.DataFrame(rows).reindex(columns=columns)
 
-    def _correlations(self, numbers: Sequence[int]) -> Array:
-        """The intensity correlation of each pair of these frames."""
+    def _compute_correlations(self, numbers: Sequence[int]) -> Array:
+        """Return the intensity correlation of each pair of these frames."""
         steps = self._decorrelations
-        # The first steps had no frame far enough behind them, so they take a later one's measure.
+        # The first steps have no frame far enough behind them, so they use a later step's
+        # measurement.
         measured = list(steps.values())
         if len(measured) >= LONG_LAG:
             measured[: LONG_LAG - 1] = [measured[LONG_LAG - 1]] * (LONG_LAG - 1)
-        way = dict(zip(steps, np.cumsum([each.speed.mean() for each in measured]), strict=True))
-        places = np.array([way.get(number, 0.0) for number in numbers])
+        distance = dict(
+            zip(steps, np.cumsum([each.speed.mean() for each in measured]), strict=True)
+        )
+        places = np.array([distance.get(number, 0.0) for number in numbers])
         kept = np.median([each.kept for each in measured]) if measured else 1
         correlations = kept * np.exp(-((places[:, None] - places) ** 2))
         return np.where(np.eye(len(places), dtype=bool), 1, correlations)
 
-    def _row(self, table: pd.DataFrame) -> Row:
+    def _pool_rows(self, table: pd.DataFrame) -> Row:
         usable = table["usable_fraction"].to_numpy(float)
         size = (table["samples"] / np.where(usable > 0, usable, np.nan)).sum()
         row: Row = {"samples": int(table["samples"].sum()), "reason": table["reason"].iloc[0]}
@@ -80,30 +84,32 @@ class VolumeRegions:
         if table.empty:
             return row
         counts = table["independent_samples"].to_numpy(float)
-        share, shared = counts / counts.sum(), self._correlations(table["frame"].tolist())
+        weights, shared = counts / counts.sum(), self._compute_correlations(table["frame"].tolist())
         others = table.drop(columns=["frame", "region", *row], errors="ignore")
         numbers = others.select_dtypes("number")
-        row |= {name: _mean(values.to_numpy(float), share) for name, values in numbers.items()}
+        row |= {name: _average(values.to_numpy(float), weights) for name, values in numbers.items()}
 
         def error(errors: Array, correlations: Array) -> float:
-            return math.sqrt((share * errors) @ correlations @ (share * errors))
+            return math.sqrt((weights * errors) @ correlations @ (weights * errors))
 
         # Gaps are averaged, as they are within a slice.
         gaps = gap_of_shape(table[["m", "m_low", "m_high"]].to_numpy(float).T)
-        gap, of_gap = share @ gaps[0], gap_correlation(shared)
+        gap, of_gap = weights @ gaps[0], gap_correlation(shared)
         spread = math.exp(error((gaps[1] - gaps[2]) / 2, of_gap) / gap)
         m, low, high = map(float, shape_of_gap([gap, gap * spread, gap / spread]))
         row |= {"m": m, "m_low": low, "m_high": high, "m_se": (high - low) / (2 * Z_95)}
-        narrowing = error(np.ones(len(share)), shared)
+        narrowing = error(np.ones(len(weights)), shared)
         for name in numbers.columns.drop("m"):
             if f"{name}_low" in numbers:
                 for end in (f"{name}_low", f"{name}_high"):
                     row[end] = row[name] + narrowing * (row[end] - row[name])
         roots = np.sqrt(counts)
         row["independent_samples"] = counts.sum() ** 2 / (roots @ of_gap @ roots)
+        corrections = [name for name in names_in(table["corrections"].tolist()) if name != "none"]
+        row["corrections"] = ", ".join(corrections) or "none"
         return row | {"slices": len(table), "reason": ""}
 
 
-def _mean(values: Array, share: Array) -> float:
+def _average(values: Array, weights: Array) -> float:
     known = np.isfinite(values)
-    return float(np.average(values[known], weights=share[known])) if known.any() else math.nan
+    return float(np.average(values[known], weights=weights[known])) if known.any() else math.nan
