@@ -9,6 +9,7 @@ import pytest
 from scipy import integrate, ndimage, special, stats
 
 import specklestat as sst
+from specklestat.maps.methods import describe_regions
 from specklestat.simulate import backscatter
 from specklestat.simulate.speckle import modulated, white_noise
 from specklestat.stats.noise import correct_log_gap, noisy_nakagami_gap
@@ -158,3 +159,24 @@ def test_filtered_noise_under_time_gain_is_still_noise():
     wide = backscatter(np.full(SHAPE, 200.0), 1, (11, 6), rng=0)
     no_echo = sst.nakagami(abs(np.r_[wide[:800], noise[800:]])).no_echo
     assert no_echo[880:].mean() > 0.9 and no_echo[:700].mean() < 0.01
+
+
+@pytest.mark.parametrize("correction", ["none", "noise", "clipping", "quantisation"])
+def test_the_table_and_the_methods_name_only_the_corrections_that_were_made(correction):
+    rf = as_kind(echo(), "rf")
+    values, kind = {
+        "none": (abs(echo()), "envelope"),
+        "noise": (rf + 0.2 * np.random.default_rng(0).normal(size=SHAPE), "rf"),
+        "clipping": (abs(echo()).clip(max=1.9), "envelope"),
+        "quantisation": (np.rint(12 * abs(echo())), "envelope"),
+    }[correction]
+    table = sst.region_statistics(sst.as_scan(values, kind=kind))
+    text = " ".join(describe_regions(table))
+    assert table.corrections.item() == correction
+    for name, word in {"noise": "noise", "clipping": "clipped", "quantisation": "quantis"}.items():
+        assert (word in text) == (name == correction)
+
+
+def test_info_mentions_clipping(run, tmp_path):
+    np.save(tmp_path / "scan.npy", as_kind(echo(), "rf").clip(-1.5, 1.5))
+    assert "clipped samples" in run("info", tmp_path / "scan.npy", "--kind", "rf")

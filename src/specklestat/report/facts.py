@@ -79,17 +79,21 @@ def signal_facts(scan: xr.DataArray) -> list[FactRow]:
     known = Acquisition.of(scan)
     if known.kind == "bmode" or known.processed:
         return []
-    frames = Frames.of(scan)
+    frames, clipping = Frames.of(scan), []
+    if fraction := first_clipped_share(scan):
+        clipping = [
+            ("clipped samples", f"{fraction:.2%}", "of the first frame, at the amplifier's limit")
+        ]
     try:
         frame = frames[len(frames) // 2].envelope
         size = frame.cell.size
     except NoDataError as error:
-        return [("usable samples", "none", as_flags(str(error)))]
+        return [*clipping, ("usable samples", "none", as_flags(str(error)))]
     assert frame.no_echo is not None
     unusable = f"{frame.no_echo.mean():.1%} hold no echo"
     if (rest := ~frame.usable & ~frame.no_echo).any():
         unusable += f", and {rest.mean():.1%} are missing or padding (runs of one value)"
-    rows = [("usable samples", f"{frame.usable.mean():.1%}", unusable)]
+    rows = [*clipping, ("usable samples", f"{frame.usable.mean():.1%}", unusable)]
     rows.append(("resolution cell", size_text(size, frames.geometry), MEASURED))
     if frame.pulse_length is None:
         samples, spacing = pulse_samples(frame), frames.geometry.spacing

@@ -174,9 +174,12 @@ def _find_extreme_bits(bits: Array) -> tuple[int, int, int]:
 
 
 def pulse_samples(frame: Envelope) -> float:
-    """The pulse length in samples: as stated, or from the axial cell."""
+    """Return the pulse length in samples, as stated or as the axial resolution implies."""
     if frame.pulse_length is None:
         return CELLS_PER_PULSE_LENGTH * frame.cell.size[0]
     if frame.geometry.spacing is None:
-        raise InputError("`pulse_length=` is in mm, so it needs the sampling rate. Give `fs=`.")
+        raise InputError(
+            "`pulse_length=` is in mm, so it needs the sampling rate.",
+            "Give `fs=`.",
+        )
     return frame.pulse_length / frame.geometry.spacing
