@@ -14,7 +14,8 @@ import numpy as np
 from scipy import optimize
 
 import specklestat as sst
-from specklestat.maps import adaptive, cells
+from specklestat.maps import adaptive
+from specklestat.maps import detrending as cells
 from specklestat.simulate import Tumour, liver, nakagami_speckle, texture
 
 SEEDS = range(2000, 2030)  # none that the tests or the benchmarks use

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 import specklestat as sst
-from specklestat.despeckling.filters import Despeckling, despeckling_frames
+from specklestat.despeckling.filters import Despeckling, prepare_despeckling
 from specklestat.despeckling.report import despeckle_recording
 from specklestat.papers.demo import run_demo
 from specklestat.report.recording import Recording
@@ -51,7 +51,7 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         run_demo(folder)
-        frames = despeckling_frames(sst.simulate.artery(rng=0)[0])
+        frames = prepare_despeckling(sst.simulate.artery(rng=0)[0])
         despeckle_recording(Recording(frames, folder), Despeckling())
         draw_viewer(folder / "viewer.png")
         draw_spectra(folder / "spectra.png")

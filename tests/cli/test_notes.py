@@ -7,7 +7,7 @@ from scipy.io import savemat
 
 import specklestat as sst
 from specklestat.maps.methods import describe_map_result
-from specklestat.maps.regions.display import region_summary
+from specklestat.maps.regions.display import format_region_table
 from specklestat.report.facts import cautions
 
 
@@ -55,4 +55,6 @@ def test_a_window_in_pulses_is_the_literatures_only_with_a_scale(liver):
     for scan, is_scaled in ((liver, True), (sst.as_scan(liver.values, kind="rf"), False)):
         said = " ".join(describe_map_result(sst.nakagami(scan, window="3 pulses")))
         assert ("was not a square" not in said) == is_scaled
-        assert ("moment m, 3 pulses" in region_summary(sst.region_statistics(scan))) == is_scaled
+        assert (
+            "moment m, 3 pulses" in format_region_table(sst.region_statistics(scan))
+        ) == is_scaled

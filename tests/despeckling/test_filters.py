@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import specklestat as sst
+from specklestat.despeckling.bmode import Grain
+from specklestat.despeckling.diffusion_filters import srad
 from specklestat.despeckling.filters import METHODS
-from specklestat.despeckling.grain import Grain
-from specklestat.despeckling.quality import anatomy_lost, measuring_regions
-from specklestat.despeckling.srad import srad
+from specklestat.despeckling.quality import anatomy_lost, choose_measuring_regions
 from specklestat.signal.samples import Envelope
 
 SHAPE = (160, 128)
@@ -211,7 +211,7 @@ def test_a_layer_little_thicker_than_a_cell_is_kept():
 def test_every_method_is_scored_on_the_same_speckled_tiles(run, tmp_path):
     grey = picture(10 * scenes.rounded_square((300, 300)), (2, 2))
     grey[:, :60], grey[130:190, 130:190] = 30, 0  # a banner, and a cyst that is clipped to black
-    tiles = measuring_regions(grey * 1.0)
+    tiles = choose_measuring_regions(grey * 1.0)
     assert min(grey[tiles == label].std() for label in (1, 2)) > 12
     pages = [Image.fromarray(grey), Image.fromarray(0 * grey)]
     pages[0].save(tmp_path / "scan.tif", save_all=True, append_images=pages[1:])

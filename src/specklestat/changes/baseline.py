@@ -14,7 +14,7 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError, shape_text
 from specklestat.engine.frame import Frame, Recipe
 from specklestat.engine.frames import Frames
-from specklestat.maps.cells import Cells
+from specklestat.maps.detrending import Cells
 from specklestat.scan.acquisition import is_picture
 from specklestat.signal.cell import Cell
 from specklestat.signal.samples import Envelope

@@ -14,11 +14,11 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
-from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import TINY, blur, local_mean
 from specklestat.engine.frame import Frame
 from specklestat.maps.adaptive import pooled_gap
-from specklestat.maps.cells import Cells, Detrended
+from specklestat.maps.detrending import Cells, Detrended
 from specklestat.signal.annotations import scanned_pixels
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.samples import Envelope

@@ -22,8 +22,8 @@ from specklestat.changes.zones import (
     measure_dispersion,
 )
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32
-from specklestat.core.kernels.parts import dilated
+from specklestat.core.kernels.compilation import f32
+from specklestat.core.kernels.morphology import dilated
 from specklestat.core.kernels.smoothing import TINY, guided_sums
 from specklestat.maps.adaptive import SAME_GAP
 from specklestat.stats.shape import quick_shapes

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from specklestat.changes.block_image import DECIBELS
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import TINY, blur, local_mean
 
 _BLUR = 2.0  # In blocks.

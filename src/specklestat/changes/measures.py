@@ -9,7 +9,7 @@ from specklestat.changes.block_image import DECIBELS
 from specklestat.changes.zones import BRIGHTNESS, LEAST_CHANGE
 from specklestat.core.arrays import Array, Row
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.parts import dilated
+from specklestat.core.kernels.morphology import dilated
 from specklestat.engine.analysis import Fields
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import FRAME

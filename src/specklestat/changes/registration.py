@@ -12,8 +12,8 @@ from scipy import fft
 from specklestat.changes.block_image import FINE_BLUR, BlockImage, band_pass, warp
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
-from specklestat.core.kernels.compiling import f32
-from specklestat.core.kernels.parts import dilated
+from specklestat.core.kernels.compilation import f32
+from specklestat.core.kernels.morphology import dilated
 from specklestat.core.kernels.smoothing import TINY, blur, doubled, halved
 
 _LONGEST_SHIFT = 0.25  # As a share of the frame's side.

@@ -13,8 +13,8 @@ from scipy import ndimage, special
 
 from specklestat.changes.block_image import DECIBELS, BlockImage, combine_weights
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32
-from specklestat.core.kernels.parts import box_round, filled, largest_part
+from specklestat.core.kernels.compilation import f32
+from specklestat.core.kernels.morphology import box_round, filled, largest_part
 from specklestat.core.kernels.smoothing import TINY, blur, potts_sides, smooth
 from specklestat.stats.shape import log_gap_variances
 

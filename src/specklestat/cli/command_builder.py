@@ -15,7 +15,7 @@ import typer
 
 from specklestat.cli.help_page import CommandWithHelp
 from specklestat.core.errors import InputError, as_flags, offering
-from specklestat.core.kernels.compiling import when_compiling
+from specklestat.core.kernels.compilation import when_compiling
 from specklestat.core.paths import noting_inputs
 from specklestat.core.settings import Given, Option
 from specklestat.engine.registry import Command, resolve

@@ -25,7 +25,7 @@ def odd_step(count: float, enough: int) -> int:
     return 1 + 2 * int(count // enough)
 
 
-def rounded_up(count: int, step: int) -> int:
+def round_up(count: int, step: int) -> int:
     """Round up to a multiple of `step`."""
     return count + -count % step
 

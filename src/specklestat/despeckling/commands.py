@@ -4,7 +4,7 @@ from typing import Annotated
 
 from specklestat.core.settings import Given
 from specklestat.despeckling import report
-from specklestat.despeckling.filters import Despeckling, despeckling_frames
+from specklestat.despeckling.filters import Despeckling, prepare_despeckling
 from specklestat.engine.roi import Roi
 from specklestat.io.reader import read
 from specklestat.toolkit.options import (
@@ -28,7 +28,7 @@ def despeckle(
     mask: Mask = None,
 ) -> None:
     analysis, scan = Despeckling(**how), read(file, **reading)
-    frames, regions = despeckling_frames(scan, mask_of(mask, scan)), Roi.read(roi, scan)
+    frames, regions = prepare_despeckling(scan, mask_of(mask, scan)), Roi.read(roi, scan)
     with out.recording(frames, report.FILES, regions) as recording:
         table = report.despeckle_recording(recording, analysis, regions.labels)
     echo_table(table)

@@ -9,15 +9,14 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from specklestat.core.arrays import Array
+from specklestat.core.arrays import Array, thinned
 from specklestat.core.errors import InputError, check_option, shape_text
+from specklestat.core.kernels.compilation import f32
+from specklestat.core.kernels.smoothing import weigh_up_to_edge
 from specklestat.core.settings import setting
-from specklestat.despeckling.grey_means import nonlocal_grey
-from specklestat.despeckling.nonlocal_means import nonlocal_amplitude
-from specklestat.despeckling.pictures import as_envelope, filtered_picture
-from specklestat.despeckling.probabilistic import admss, posrad
-from specklestat.despeckling.slices import REACH, FilteredSlice, across_slices
-from specklestat.despeckling.srad import oriented_srad, srad
+from specklestat.despeckling.bmode import filter_as_envelope, filter_grey_levels, filter_image
+from specklestat.despeckling.diffusion_filters import admss, oriented_srad, posrad, srad
+from specklestat.despeckling.nonlocal_means import filter_amplitude
 from specklestat.engine.analysis import Analysis, Fields, Output, Pass
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
@@ -26,6 +25,9 @@ from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import as_scan, labelled
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
+
+REACH, _SPREAD = 4, 2.5  # the slices used on each side, and the standard deviation of their weights
+_SAME = 0.3  # A difference of this many speckle standard deviations (1.7 dB) halves a weight.
 
 
 class _DiffusionFilter(NamedTuple):
@@ -114,13 +116,13 @@ def despeckle(
     >>> round(float(despeckle(speckle).median()), 1)  # the root of omega
     2.0
     """
-    frames = despeckling_frames(scan, mask, kind, band)
+    frames = prepare_despeckling(scan, mask, kind, band)
     options = {"method": method, "strength": strength, "steps": steps, "time_step": time_step}
     steering = None if maps is None else _validate_maps(maps, frames.shape)
     return frames.analysed(Despeckling.given(maps=steering, volume=volume, **options))[DESPECKLED]
 
 
-def despeckling_frames(
+def prepare_despeckling(
     data: ArrayLike,
     mask: ArrayLike | None = None,
     kind: str | None = None,
@@ -186,16 +188,18 @@ class Despeckling(Analysis):
     def run(self, frame: Frame) -> Fields:
         # A slice that could not be filtered fails again here, with its reason.
         is_pooled = self.volume and FilteredSlice in frame.notes
-        return {DESPECKLED: across_slices(frame) if is_pooled else self._filter_frame(frame)}
+        return {
+            DESPECKLED: average_across_slices(frame) if is_pooled else self._filter_frame(frame)
+        }
 
     def _filter_frame(self, frame: Frame) -> Array:
         given, filtered = frame.amplitude, partial(self._filter_envelope, frame)
         if frame.recipe.acquisition.kind == "bmode":
-            run = partial(as_envelope, filtered)
+            run = partial(filter_as_envelope, filtered)
             if self.method == "nonlocal":
                 strength, wraps = self.values["strength"], frame.geometry.wraps
-                run = partial(nonlocal_grey, strength=strength, wraps=wraps)
-            result = filtered_picture(given, frame.mask, run)
+                run = partial(filter_grey_levels, strength=strength, wraps=wraps)
+            result = filter_image(given, frame.mask, run)
         else:
             result = np.where(given == 0, 0, filtered(given, frame.mask))
         result = result.astype(np.result_type(given, np.float32), copy=False)
@@ -206,7 +210,7 @@ class Despeckling(Analysis):
         envelope = Envelope.of(amplitude, frame.geometry, clean=False)
         envelope = envelope if keep is None else envelope.within(keep)
         if self.method == "nonlocal":
-            result = nonlocal_amplitude(envelope, self.values["strength"])
+            result = filter_amplitude(envelope, self.values["strength"])
         else:
             diffusion, maps = _DIFFUSIONS[self.method], self.maps
             if maps is not None and maps.ndim == 4:
@@ -225,3 +229,38 @@ def _validate_maps(maps: ArrayLike, shape: tuple[int, ...]) -> Array:
             f"{shape_text(maps.shape)} from {maps.min():.3g} to {maps.max():.3g}."
         )
     return maps
+
+
+@dataclass
+class FilteredSlice:
+    """One filtered slice, whose `levels` are its log amplitudes or its grey levels."""
+
+    filtered: Array
+    levels: Array
+    is_linear: bool
+    speckle: float  # the standard deviation of what was removed
+
+    @classmethod
+    def of(cls, given: Array, filtered: Array, *, is_linear: bool) -> "FilteredSlice":
+        """Wrap a filtered slice. Zeros, which no filter changes, are treated as missing."""
+        before, after = (np.where(filtered > 0, each, np.nan) for each in (given, filtered))
+        if is_linear:
+            before, after = (np.log(np.where(each > 0, each, np.nan)) for each in (before, after))
+        removed = thinned((before - after).ravel(), 20_000)
+        removed = removed[np.isfinite(removed)]
+        return cls(filtered, after, is_linear, float(removed.std()) if removed.size else 0.0)
+
+
+def average_across_slices(frame: Frame) -> Array:
+    """Average a filtered slice with its neighbours, stopping where the tissue changes."""
+    slices = frame.noted_nearby(FilteredSlice)
+    own = slices[0]
+    filtered = own.filtered
+    if not own.speckle:
+        return filtered
+    steps = {lag: each.levels - own.levels for lag, each in slices.items()}
+    apart = {lag: step / f32(_SAME * own.speckle) for lag, step in steps.items()}
+    weights = weigh_up_to_edge(apart, _SPREAD, filtered.shape)
+    total = sum(weight * np.nan_to_num(steps[lag]) for lag, weight in weights.items())
+    change = total / sum(weights.values(), np.zeros_like(own.levels))
+    return filtered * np.exp(change) if own.is_linear else filtered + change

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft
 
 from specklestat.core.arrays import MAD_TO_DEVIATION, Array, thinned
-from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import TINY, doubled, gate, halved
 
 _ORIENTATIONS = 8

@@ -11,7 +11,7 @@ _FILTERS = {
 }
 
 
-def of_despeckling(settings: Recorded) -> str:
+def describe_despeckling(settings: Recorded) -> str:
     """Describe the filter and its settings."""
     values = ", ".join(
         f"{name.replace('_', ' ')} {settings[name]:g}"

@@ -9,11 +9,10 @@ import math
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32
-from specklestat.core.kernels.smoothing import TINY, Margin, blur, local_mean, total_variation
+from specklestat.core.kernels.compilation import f32
+from specklestat.core.kernels.smoothing import TINY, Margin, blur, gate, local_mean, total_variation
 from specklestat.despeckling.layers import restore_layers
-from specklestat.despeckling.patches import patch_means, spiral
-from specklestat.despeckling.slopes import without_steps
+from specklestat.despeckling.patches import place_offsets, sum_similar_patches
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.cell import Cell, measure_cell
 from specklestat.signal.samples import Envelope
@@ -31,8 +30,12 @@ _EDGE_COST, _TOTAL_VARIATION_STEPS = 1.8, 40
 _FINAL_BLUR = 0.6  # the blur that removes the fine pattern left by sparse offsets
 _USUAL_REDUNDANCY = 7  # the samples per independent sample at which the tolerances apply
 
+# The width of each smooth fit, and the deviation from it in log intensity that counts as detail.
+_FITS = ((7, 0.22), (12, 0.13), (22, 0.08))
+_COARSE = 4  # The fits are smooth, so they use blocks of this many samples per side.
 
-def nonlocal_amplitude(frame: Envelope, strength: float) -> Array:
+
+def filter_amplitude(frame: Envelope, strength: float) -> Array:
     """Estimate the root-mean-square amplitude, at the frame's unit scale."""
     cell = _measure_cell_without_anatomy(frame)
     blocks = Blocks.uniform(frame, np.multiply(cell.size, _BLOCK_SIDE))
@@ -50,11 +53,11 @@ def nonlocal_amplitude(frame: Envelope, strength: float) -> Array:
         trend = np.exp(level * f32(power))
         guide = level / f32(tolerance * math.sqrt(noise * rough))
         reach = round(radius * math.sqrt(rough))
-        offsets = spiral((reach, reach), round(_OFFSETS * round(rough, 1)))
-        total, support = patch_means(intensity / trend, weight, guide, offsets)
+        offsets = place_offsets((reach, reach), round(_OFFSETS * round(rough, 1)))
+        total, support = sum_similar_patches(intensity / trend, weight, guide, offsets)
         level = np.where(total > TINY, np.log((trend * total + TINY) / (support + TINY)), level)
     level = local_mean(level, weight + f32(1e-6), _FINAL_BLUR)
-    level = margin.removed(without_steps(level, intensity, weight, noise))
+    level = margin.removed(remove_staircase(level, intensity, weight, noise))
     return np.exp(blocks.interpolate(level[None] / 2, frame)[0])
 
 
@@ -80,3 +83,32 @@ def _make_first_guide(intensity: Array, weight: Array, noise: float) -> Array:
     cost = np.full_like(level, _EDGE_COST * noise)
     flat = total_variation(level, weight + f32(1e-3), cost, _TOTAL_VARIATION_STEPS)
     return np.where(weight > 0, local_mean(flat, weight, _GUIDE_BLURS[1]), flat)
+
+
+def remove_staircase(level: Array, intensity: Array, weight: Array, noise: float) -> Array:
+    """Remove the staircase artefacts that edge-preserving filters leave on gentle gradients.
+
+    The log intensity is replaced by successively smoother fits, wherever it deviates from them by
+    no more than noise.
+    """
+    rows, columns = (np.r_[0:length:_COARSE, length] for length in level.shape)
+    blocks = Blocks(rows, columns, False)
+    share = blocks.fraction(weight)
+    level = level - (typical := level.mean())
+    mean, square, power = (
+        blocks.fraction(weight * values) / (share + TINY)
+        for values in (level, level * level, intensity * np.exp(-typical))
+    )
+    roughness = np.maximum(square - mean**2, 0)
+    kept, fitted = np.ones_like(mean), np.zeros_like(mean)
+    for width, detail in _FITS:
+        sigma = max(round(width * math.sqrt(noise) / _COARSE, 1), 0.5)
+        current = kept * mean + fitted
+        fit = local_mean(current, share, sigma)
+        fit += np.log(local_mean(power * np.exp(-fit), share, sigma) + TINY)
+        square = ((current - fit) ** 2 + kept**2 * roughness) / f32((detail * noise) ** 2)
+        # The fourth power keeps a small, distinct spot from being averaged away.
+        keep = gate(np.sqrt(np.sqrt(local_mean(square**2, share, 0.8 * sigma))))
+        kept, fitted = keep * kept, keep * fitted + (1 - keep) * fit
+    kept, fitted = blocks.interpolate(np.array([kept, fitted]))
+    return kept * level + fitted + typical

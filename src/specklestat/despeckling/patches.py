@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32, fast_exp, inline, kernel, u64
+from specklestat.core.kernels.compilation import f32, fast_exp, inline, kernel, u64
 from specklestat.core.threads import run_spans
 
 _CROWDING = 0.62  # An exponent of 0.5 would spread the offsets evenly over the ellipse.
@@ -14,7 +14,7 @@ _BAND = 48  # rows processed together, which stay in the cache for all offsets
 
 
 @lru_cache(64)
-def spiral(radii: tuple[float, float], count: int) -> Array:
+def place_offsets(radii: tuple[float, float], count: int) -> Array:
     """Return up to `count` offsets in an ellipse, denser at its centre, without opposite pairs."""
     index = np.arange(count) + 0.5
     distance, angle = (index / count) ** _CROWDING, index * math.pi * (math.sqrt(5) - 1) / 2
@@ -24,7 +24,7 @@ def spiral(radii: tuple[float, float], count: int) -> Array:
     return np.unique(offsets[offsets.any(axis=1)], axis=0)
 
 
-def patch_means(values: Array, weights: Array, guide: Array, offsets: Array) -> Array:
+def sum_similar_patches(values: Array, weights: Array, guide: Array, offsets: Array) -> Array:
     """Return weighted sums of the values and of the weights, over samples with similar patches.
 
     A pair of samples has the weight exp(-d), where d is the mean squared difference of the guide

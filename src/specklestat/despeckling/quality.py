@@ -13,7 +13,7 @@ _FAINTEST = 0.02
 _ANATOMY = 1 / 75  # the blur that keeps anatomy and removes speckle, as a fraction of each side
 
 
-def measuring_regions(levels: Array) -> Array:
+def choose_measuring_regions(levels: Array) -> Array:
     """Label the darkest (1) and brightest (2) of the more homogeneous half of the speckled tiles.
 
     `levels` are grey levels or decibels before filtering, so that every method is scored on the

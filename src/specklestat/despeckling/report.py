@@ -12,10 +12,10 @@ from PIL import Image
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
+from specklestat.despeckling.bmode import find_background
 from specklestat.despeckling.filters import DESPECKLED, Despeckling
-from specklestat.despeckling.methods import of_despeckling
-from specklestat.despeckling.pictures import surround
-from specklestat.despeckling.quality import anatomy_lost, measuring_regions, quality
+from specklestat.despeckling.methods import describe_despeckling
+from specklestat.despeckling.quality import anatomy_lost, choose_measuring_regions, quality
 from specklestat.engine.analysis import Fields, Scale
 from specklestat.engine.folder import REPORT
 from specklestat.engine.frame import Frame
@@ -26,8 +26,8 @@ from specklestat.report.recording import Recording
 from specklestat.report.sequences import Overview
 from specklestat.scan.history import recorded_settings
 from specklestat.scan.labels import mask_at
-from specklestat.signal.conversion import DRAWING_SIZE, Raster
-from specklestat.signal.echo import with_echo_only
+from specklestat.signal.exclusion import with_echo_only
+from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 _RESULT, _FIGURE = "despeckled.nc", "despeckled.png"
 _IMAGE, _IMAGE_STACK = "result.png", "result.tif"
@@ -43,7 +43,7 @@ def despeckle_recording(
     shown, linear = recording.shown, recording.frames.facts.kind != "bmode"
     before, after = shown.amplitude, recording.result[DESPECKLED].values
     levels = _measure_echo_levels(shown, linear)
-    regions = measuring_regions(levels) if roi is None else mask_at(roi, shown.position)
+    regions = choose_measuring_regions(levels) if roi is None else mask_at(roi, shown.position)
     scores = {
         name: quality(image, regions, linear=linear)
         for name, image in (("before", before), ("after", after))
@@ -69,7 +69,7 @@ def despeckle_recording(
     )
     report.frame(table)
     overview.describe(report)
-    recording.finish(report, of_despeckling(recorded_settings(recording.result)))
+    recording.finish(report, describe_despeckling(recorded_settings(recording.result)))
     return table
 
 
@@ -118,7 +118,9 @@ def _measure_echo_levels(frame: Frame, linear: bool) -> Array:
     """Return decibels or grey levels, with NaN outside the mask and where there is no echo."""
     given = frame.amplitude
     levels = (
-        _to_decibels(given) if linear else np.where(surround(given.astype(float)), np.nan, given)
+        _to_decibels(given)
+        if linear
+        else np.where(find_background(given.astype(float)), np.nan, given)
     )
     if linear:
         with suppress(InputError):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from specklestat.core.errors import check_option
 from specklestat.core.settings import setting
-from specklestat.despeckling.filters import METHODS, Despeckling, despeckling_frames
-from specklestat.despeckling.methods import of_despeckling
+from specklestat.despeckling.filters import METHODS, Despeckling, prepare_despeckling
+from specklestat.despeckling.methods import describe_despeckling
 from specklestat.toolkit.study_step import (
     StepResult,
     StudyResults,
@@ -28,11 +28,11 @@ class DespecklingStep(StudyStep):
     def analyse(self, scan: StudyScan) -> StepResult:
         from specklestat.despeckling.report import FILES, despeckle_recording
 
-        frames = despeckling_frames(scan.scan, band=scan.preparation["band"])
+        frames = prepare_despeckling(scan.scan, band=scan.preparation["band"])
         with scan.recording("despeckle", FILES, frames, scan.roi) as recording:
             table = despeckle_recording(recording, Despeckling(method=self.filter), scan.roi.labels)
         return StepResult(tables={"despeckling": table})
 
     def describe_methods(self, study: StudyResults) -> list[str]:
-        sentence = of_despeckling(Despeckling(method=self.filter).recorded)
+        sentence = describe_despeckling(Despeckling(method=self.filter).recorded)
         return [sentence, "The despeckled images were not used for any measure."]

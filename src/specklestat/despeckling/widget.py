@@ -29,7 +29,7 @@ def despeckle_open_scan(
 ) -> xr.Dataset:
     """Despeckle one frame, or all frames if there is no position."""
     scan = opened.scan if position is None else frame_at(opened.scan, position)
-    frames = report_progress(filters.despeckling_frames(scan), progress)
+    frames = report_progress(filters.prepare_despeckling(scan), progress)
     return frames.analysed(filters.Despeckling.given(method=method, **options)).compute()
 
 

@@ -17,10 +17,10 @@ from specklestat.scan.labels import mask_at
 from specklestat.signal.annotations import blank_annotations
 from specklestat.signal.clipping import clipped_samples, without_heavy_clipping
 from specklestat.signal.detection import Band, Detector, envelope_noise
-from specklestat.signal.echo import with_echo_only
-from specklestat.signal.rounding import rounding_step, unrounded
+from specklestat.signal.exclusion import with_echo_only
+from specklestat.signal.quantisation import rounding_step, unrounded
 from specklestat.signal.samples import Envelope
-from specklestat.signal.usable import repeats_values
+from specklestat.signal.validity import repeats_values
 
 Note = TypeVar("Note")
 

@@ -27,10 +27,10 @@ from specklestat.engine.runner import (
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.coordinates import coordinates
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.guess import require_plain_envelope
 from specklestat.scan.history import ANALYSIS, provenance
 from specklestat.scan.labels import checked_mask
 from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan, check_layout, labelled, plain_array
+from specklestat.scan.signal_kind import require_plain_envelope
 from specklestat.scan.stacks import blank, dask_fields, wide_enough
 from specklestat.signal.detection import Detector, band_edges, detector
 

@@ -15,8 +15,8 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
 from specklestat.io.candidates import SMALLEST_SIDE, Candidate, Values, count_bytes, require_room
 from specklestat.scan.acquisition import GIVEN, STATED, Origin, Source
-from specklestat.scan.guess import OSCILLATES, autocorrelation, guess_kind, oscillation
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE
+from specklestat.scan.signal_kind import OSCILLATES, autocorrelation, guess_kind, oscillation
 
 Axes: TypeAlias = str | Sequence[str]  # Users name the axes in order, as in "line,depth".
 _LONGER = 1.5  # This is the smallest ratio of samples to lines that indicates the depth axis.

@@ -28,10 +28,19 @@ from specklestat.io.formats.headerless import Shape
 from specklestat.io.read_errors import reading_errors
 from specklestat.io.scan_selection import choose_scan
 from specklestat.scan import model
-from specklestat.scan.acquisition import GIVEN, STATED, Acquisition, Fact, Origin, Source, amended
-from specklestat.scan.catheter import looks_like_ivus
-from specklestat.scan.contradictions import agree, require_consistent
+from specklestat.scan.acquisition import (
+    GIVEN,
+    STATED,
+    Acquisition,
+    Fact,
+    Origin,
+    Source,
+    agree,
+    amended,
+    require_consistent,
+)
 from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count
+from specklestat.scan.signal_kind import looks_like_ivus
 from specklestat.scan.stacks import lazy_stack
 from specklestat.scan.units import QUANTITIES
 

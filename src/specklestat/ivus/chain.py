@@ -25,9 +25,10 @@ from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH
 from specklestat.scan.stacks import transform_frames
-from specklestat.signal import detection, usable
+from specklestat.signal import detection
+from specklestat.signal import validity as usable
 from specklestat.signal.detection import Band
-from specklestat.signal.echo import ring_down
+from specklestat.signal.exclusion import ring_down
 from specklestat.signal.samples import Envelope
 
 _CHAPTER_BAND = (20e6, 60e6)

@@ -16,7 +16,7 @@ from specklestat.report.charts import chart
 from specklestat.report.document import cell_text
 from specklestat.report.drawing import add_key
 from specklestat.report.sequences import jpeg
-from specklestat.signal.conversion import resample
+from specklestat.signal.scan_conversion import resample
 
 _PAGE_POINTS = 64
 _PAGE_QUALITY = 65

@@ -3,7 +3,7 @@
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32, kernel
+from specklestat.core.kernels.compilation import f32, kernel
 from specklestat.core.kernels.smoothing import TINY
 from specklestat.ivus.polar import Polar
 

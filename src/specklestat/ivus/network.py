@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, special
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import contiguous, f32, kernel, u64
+from specklestat.core.kernels.compilation import contiguous, f32, kernel, u64
 
 _HIDDEN = (48, 24)
 _EPOCHS, _RATE = 12, 3e-3

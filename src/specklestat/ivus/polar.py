@@ -8,10 +8,10 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
-from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import TINY, Margin, blur, total_variation
 from specklestat.scan.stacks import blank
-from specklestat.signal.echo import ring_down
+from specklestat.signal.exclusion import ring_down
 from specklestat.signal.samples import Envelope
 
 TISSUES = {1: "lumen", 2: "lipidic", 3: "fibrotic", 4: "calcified"}

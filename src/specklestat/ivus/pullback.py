@@ -21,9 +21,9 @@ from specklestat.ivus.display import DYNAMIC_RANGE
 from specklestat.ivus.polar import Polar, UnwrappedPolar
 from specklestat.ivus.views import PictureView, PolarView, View, pixel_of
 from specklestat.scan.acquisition import Acquisition, Origin, Source, amended
-from specklestat.scan.catheter import looks_like_ivus
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import FRAME, as_scan, filled_frames
+from specklestat.scan.signal_kind import looks_like_ivus
 from specklestat.scan.stacks import lazy_stack
 from specklestat.signal.annotations import scanned_pixels
 from specklestat.signal.detection import Band

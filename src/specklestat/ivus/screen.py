@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.parts import filled, largest_part
+from specklestat.core.kernels.morphology import filled, largest_part
 
 _VOTING_SIDE = 256  # pixels; larger pictures are thinned to about this
 _CENTRED = 0.04  # of the shorter side; the vessel's own layers can pull a vote this far

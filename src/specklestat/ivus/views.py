@@ -14,7 +14,7 @@ from specklestat.core.errors import InputError
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.history import recorded_settings
 from specklestat.scan.model import LINE
-from specklestat.signal.conversion import DRAWING_SIZE, Raster
+from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 ANGLE = "angle"  # the dimension of a Cartesian scan's contours
 _PICTURE_LINES = 256

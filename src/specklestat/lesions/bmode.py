@@ -14,8 +14,8 @@ from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.scan.acquisition import Acquisition, is_picture
 from specklestat.scan.geometry import Geometry
-from specklestat.signal.conversion import Raster, resample
 from specklestat.signal.field_of_view import scanned_area
+from specklestat.signal.scan_conversion import Raster, resample
 
 RANGE_DB = 55.0  # A typical abdominal dynamic range. The training images state none.
 _TISSUE_GREY = 0.42  # The grey level to which the brighter tissue at each depth is brought.

@@ -11,10 +11,10 @@ import numpy as np
 from scipy import ndimage, special
 
 from specklestat.core.arrays import Array, Box
-from specklestat.core.kernels.parts import box_round, filled, largest_part
+from specklestat.core.kernels.morphology import box_round, filled, largest_part
 from specklestat.core.kernels.smoothing import blur, local_mean, potts_sides, smooth, step_height
 from specklestat.lesions.echo_channels import remove_gain
-from specklestat.maps.cells import Detrended
+from specklestat.maps.detrending import Detrended
 from specklestat.stats.shape import MIN_GAP, shape_of_gap
 
 # Lengths and areas are in blocks.

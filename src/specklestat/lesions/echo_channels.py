@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.smoothing import local_mean
-from specklestat.maps.cells import Cells
+from specklestat.maps.detrending import Cells
 
 _MIN_USABLE = 0.3  # The fraction of a block's samples that must be usable for it to count as echo.
 # A speck is a small bright reflector. Its peak is 4.8 dB above the local median, and its area at

@@ -14,7 +14,7 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
-from specklestat.core.kernels.parts import box_round, dilated, filled, large_parts
+from specklestat.core.kernels.morphology import box_round, dilated, filled, large_parts
 from specklestat.lesions.bmode import resize
 from specklestat.lesions.candidates import Reason, Region
 from specklestat.lesions.contours import MIN_AREA, find_level_sets, fit_outline, outline_in_map
@@ -23,7 +23,7 @@ from specklestat.lesions.echo_channels import EchoChannels
 from specklestat.lesions.networks import run_unet
 from specklestat.lesions.prompts import Prompts
 from specklestat.maps.adaptive import Pooled, pooled_gap
-from specklestat.maps.cells import Detrended
+from specklestat.maps.detrending import Detrended
 from specklestat.stats.overlap import dice
 
 _PROMPTED, _LESION, _FLUID, _SHADOW, _LAYER = range(5)  # The network's output channels.

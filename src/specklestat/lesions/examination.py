@@ -7,7 +7,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
-from specklestat.core.kernels.parts import grown
+from specklestat.core.kernels.morphology import grown
 from specklestat.engine.frame import Frame
 from specklestat.lesions.bmode import BmodeImage
 from specklestat.lesions.candidates import Reason, Region
@@ -16,7 +16,7 @@ from specklestat.lesions.organ_segmentation import OrganSegmentation
 from specklestat.lesions.organs import Organ, load_shipped_organs
 from specklestat.lesions.prompt_segmentation import CLICK_ODDS, scale_odds, segment_lesion
 from specklestat.lesions.prompts import NO_POINTS, Prompts
-from specklestat.maps.cells import Detrended
+from specklestat.maps.detrending import Detrended
 from specklestat.maps.volume import speckle_of
 
 # The B-mode networks were never trained on a real mass in raw echo. If the speckle search finds

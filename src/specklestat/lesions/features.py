@@ -12,7 +12,7 @@ import xarray as xr
 from specklestat.core.arrays import Array, Row
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, NoDataError, shape_text
-from specklestat.core.kernels.parts import box_round, filled, largest_part
+from specklestat.core.kernels.morphology import box_round, filled, largest_part
 from specklestat.engine import registry
 from specklestat.engine.analysis import Fields
 from specklestat.engine.frame import Frame

@@ -8,7 +8,7 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
-from specklestat.core.kernels.parts import dilated, filled, largest_part, main_parts
+from specklestat.core.kernels.morphology import dilated, filled, largest_part, main_parts
 from specklestat.core.kernels.smoothing import smooth
 from specklestat.lesions.bmode import resize
 from specklestat.lesions.candidates import Reason, Region

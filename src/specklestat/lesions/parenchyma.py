@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.core.kernels.parts import box_round, grown
+from specklestat.core.kernels.morphology import box_round, grown
 from specklestat.core.kernels.smoothing import local_mean
 from specklestat.engine.frame import Frame
 from specklestat.engine.roi import Roi

@@ -16,7 +16,7 @@ from skimage import measure
 from specklestat.core.arrays import Array, Box
 from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
-from specklestat.core.kernels.parts import box_round
+from specklestat.core.kernels.morphology import box_round
 from specklestat.engine.frame import Frame
 from specklestat.lesions.tissue_mask import TissueMask
 from specklestat.scan.geometry import Geometry

@@ -10,9 +10,9 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.core.kernels.parts import filled, largest_part
+from specklestat.core.kernels.morphology import filled, largest_part
+from specklestat.scan.coordinates import in_samples
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.points import in_samples
 
 Points = ArrayLike | str  # One (sample, line), several of them, or text such as "120,40;130,52".
 FramePoints = Points | Mapping[int, Points]  # The points may be given by frame, as in "7:120,40".

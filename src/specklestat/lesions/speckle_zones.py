@@ -11,15 +11,15 @@ from scipy import ndimage
 from specklestat.core.arrays import Array, Box, Row
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.parts import box_round, grown
+from specklestat.core.kernels.morphology import box_round, grown
 from specklestat.engine.frame import Frame
 from specklestat.lesions.texture import estimate_fractal_dimension, estimate_lacunarity
 from specklestat.maps.adaptive import adaptive_m
 from specklestat.maps.entropy import Entropy
-from specklestat.maps.fixed import window_maps
 from specklestat.maps.homodyned import HomodynedK
 from specklestat.maps.regions.estimates import estimates
-from specklestat.maps.sizes import Size
+from specklestat.maps.window_estimators import window_maps
+from specklestat.maps.windows import Size
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.samples import Envelope
 

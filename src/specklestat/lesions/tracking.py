@@ -16,7 +16,7 @@ from skimage.feature import match_template
 
 from specklestat.core.arrays import Array, Box
 from specklestat.core.errors import NoDataError
-from specklestat.core.kernels.parts import box_round
+from specklestat.core.kernels.morphology import box_round
 from specklestat.engine.frames import Frames
 from specklestat.lesions.bmode import render_grey, resize
 from specklestat.lesions.candidates import Region

@@ -16,7 +16,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.parts import main_parts
+from specklestat.core.kernels.morphology import main_parts
 from specklestat.core.paths import expanded, noting_inputs
 from specklestat.core.version import __version__
 from specklestat.engine.folder import digest, output_folder

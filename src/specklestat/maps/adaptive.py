@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import (
     TINY,
     blur,
@@ -25,7 +25,7 @@ from specklestat.core.kernels.smoothing import (
     slope,
     smooth,
 )
-from specklestat.maps.cells import Detrended
+from specklestat.maps.detrending import Detrended
 from specklestat.signal.samples import Envelope
 from specklestat.stats.noise import correct_log_gap
 from specklestat.stats.shape import (
@@ -110,7 +110,7 @@ def _compute_block_maps(speckle: Detrended, pooled: Pooled) -> list[Array]:
     return [quick_shapes(gap), omega, shape_slopes(gap) * spread]
 
 
-def edge_guide(speckle: Detrended) -> Array:
+def estimate_edge_guide(speckle: Detrended) -> Array:
     """Estimate a log gap with sharp edges, which guides the pooling.
 
     The edges are first found roughly by total variation. The gap is pooled within them, and then
@@ -122,7 +122,7 @@ def edge_guide(speckle: Detrended) -> Array:
 
 def pooled_gap(speckle: Detrended, guide: Array | None = None) -> Pooled:
     """Pool the gap as widely as the edges of a guide allow, by default the frame's own."""
-    guide = edge_guide(speckle) if guide is None else guide
+    guide = estimate_edge_guide(speckle) if guide is None else guide
     levels = _pool_levels(speckle, guide, [_EXCESS_LEVEL, *_TAKEOVER, _WIDEST_LEVEL])
     excess = _measure_overdispersion(speckle, levels[_EXCESS_LEVEL].log_gap)
     log_gap, variance = levels[_WIDEST_LEVEL].log_gap, levels[_WIDEST_LEVEL].variance * excess
@@ -161,14 +161,14 @@ def _estimate_rough_edges(speckle: Detrended) -> Array:
     return 2 * np.log(np.maximum(flat / 2, f32(1e-2)))
 
 
-def pooling_guides(speckle: Detrended, guide: Array) -> Array:
+def make_pooling_guides(speckle: Detrended, guide: Array) -> Array:
     """Return the log gap and the brightness, in units of the largest pooled differences."""
     return np.array([guide / f32(SAME_GAP), speckle.brightness / f32(SAME_BRIGHTNESS)])
 
 
 def _pool_levels(speckle: Detrended, guide: Array, wanted: list[int]) -> dict[int, _Level]:
     """Pool the gap over successively wider neighbourhoods, and return the wanted levels."""
-    guides = pooling_guides(speckle, guide)
+    guides = make_pooling_guides(speckle, guide)
     one_sample = log_gap_variances(speckle.broad_gap)
     levels = {}
     sums = guided_sums(speckle.gap, speckle.weight, guides, max(wanted))

@@ -12,9 +12,9 @@ from specklestat.engine.frames import Frames
 from specklestat.engine.roi import Roi
 from specklestat.io.reader import read
 from specklestat.maps import fit_report, report
-from specklestat.maps.fit_quality import FitQuality
-from specklestat.maps.models import map_analysis, map_options
-from specklestat.maps.regions.display import SATURATION_NOTE, has_saturation, region_summary
+from specklestat.maps.goodness_of_fit import GoodnessOfFit
+from specklestat.maps.models import create_map_analysis, list_map_options
+from specklestat.maps.regions.display import SATURATION_NOTE, format_region_table, has_saturation
 from specklestat.maps.regions.summaries import Summarising
 from specklestat.report.maps import drawable
 from specklestat.report.recording import MAPS, Recording
@@ -35,7 +35,7 @@ from specklestat.toolkit.options import (
     option,
 )
 
-WhichMap = Annotated[Given, Group(map_options, "Maps")]
+WhichMap = Annotated[Given, Group(list_map_options, "Maps")]
 
 
 def map_scan(
@@ -49,7 +49,7 @@ def map_scan(
     mask: Mask = None,
     dicom: DicomOption = False,
 ) -> None:
-    analysis, scan = map_analysis(**which), read(file, **reading)
+    analysis, scan = create_map_analysis(**which), read(file, **reading)
     percentiles = Summarising(**summary).percentiles
     frames = Frames.of(scan, mask_of(mask, scan), **preparing)
     regions = Roi.read(roi, scan, **preparing)
@@ -57,7 +57,7 @@ def map_scan(
     with out.recording(frames, (*report.FILES, *DICOM_FILES), regions) as recording:
         table = report.map_recording(recording, analysis, regions.labels, percentiles=percentiles)
         export.write(recording.folder / MAPS, {MAP_FILE: drawable(recording.result)[0]})
-    echo_table(region_summary(table))
+    echo_table(format_region_table(table))
     if has_saturation(table):
         typer.echo(SATURATION_NOTE)
 
@@ -66,7 +66,7 @@ def fit(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE", help="One scan, or several to compare.")
     ],
-    windows: Annotated[Given, Group(FitQuality.options)],
+    windows: Annotated[Given, Group(GoodnessOfFit.options)],
     preparing: Preparing,
     reading: Reading,
     output: Annotated[
@@ -80,7 +80,7 @@ def fit(
         scan = read(file, **reading)
         return Frames.of(scan, downsampled=True, **preparing), Roi.read(roi, scan, **preparing)
 
-    scoring = FitQuality(**windows)
+    scoring = GoodnessOfFit(**windows)
     set_threads(threads)
     kept = OutputOptions(output, overwrite, threads).folder(fit_report.FILES) if output else None
     with kept or TemporaryDirectory() as folder:

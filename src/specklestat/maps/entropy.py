@@ -11,20 +11,20 @@ from scipy import special
 
 from specklestat.core.arrays import Array, Pair, Row
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.compiling import f32, is_usable, kernel, u64
+from specklestat.core.kernels.compilation import f32, is_usable, kernel, u64
 from specklestat.core.kernels.sums import Window, local_sums
 from specklestat.core.settings import pair_of, setting
 from specklestat.core.threads import run_spans
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.maps.cells import Detrended
-from specklestat.maps.fixed import window_maps
-from specklestat.maps.pooled import PooledMap
-from specklestat.maps.sizes import WindowSize
+from specklestat.maps.detrending import Detrended
+from specklestat.maps.pooled_statistics import PooledMap
+from specklestat.maps.window_estimators import window_maps
+from specklestat.maps.windows import WindowSize
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
-from specklestat.stats.entropy import EDGES, rf_entropy
-from specklestat.stats.shape import BINS, checked_bins
+from specklestat.stats.entropy import EDGES, compute_rf_entropy
+from specklestat.stats.shape import BINS, validate_bins
 
 _BAND_SAMPLES = 50_000  # Histograms are computed for bands of this many samples, to limit memory.
 
@@ -99,7 +99,7 @@ class Entropy(PooledMap):
         if self.limits is not None and self.window is None:
             self.window = "1 pulse"
         super().__post_init__()
-        self.bins = checked_bins(self.bins)
+        self.bins = validate_bins(self.bins)
         self.span = None if self.limits is None else pair_of("limits", self.limits)
         if self.span and not 0 <= self.span[0] < self.span[1] < np.inf:
             raise InputError(f"`limits=` is a low and a higher amplitude; got {self.limits}.")
@@ -113,7 +113,7 @@ class Entropy(PooledMap):
         return cells.margin.added(counts / np.maximum(counts.sum(axis=0), 1))
 
     def of_terms(self, terms: Array) -> dict[str, Array]:
-        return {"entropy": rf_entropy(terms.swapaxes(0, 1), self.bins)}
+        return {"entropy": compute_rf_entropy(terms.swapaxes(0, 1), self.bins)}
 
     def region_measures(self, region: Envelope) -> Row:
         return {} if self.span else super().region_measures(region)
@@ -150,7 +150,7 @@ class Entropy(PooledMap):
     def _compute_entropy(self, fractions: Array) -> Array:
         if self.span:
             return special.entr(fractions).sum(axis=1) / f32(math.log(2))
-        return rf_entropy(fractions, self.bins)
+        return compute_rf_entropy(fractions, self.bins)
 
 
 def _find_bins(ratios: Array) -> Array:

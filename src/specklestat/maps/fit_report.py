@@ -14,8 +14,8 @@ from specklestat.core.arrays import Array
 from specklestat.engine.folder import REPORT
 from specklestat.engine.frames import Frames
 from specklestat.io.tables import write_table
-from specklestat.maps.fit_quality import FitQuality
 from specklestat.maps.fit_scores import SCORED_LAWS
+from specklestat.maps.goodness_of_fit import GoodnessOfFit
 from specklestat.maps.methods import describe_ranking, describe_window_scores
 from specklestat.maps.regions.ranking import Ranking, rank_frames, window_summary
 from specklestat.report import charts, facts, methods
@@ -34,7 +34,7 @@ _BEST_SINGLE_MODELS = 2  # drawn in addition to the best model, Nakagami and Ray
 RANKING_COLUMNS = ["model", "bic_over_best", "log_likelihood", "ks", "kl", "parameters"]
 
 
-def fit_scan(recording: Recording, roi: Array | None, scoring: FitQuality) -> Ranking:
+def fit_scan(recording: Recording, roi: Array | None, scoring: GoodnessOfFit) -> Ranking:
     """Rank the distributions for one scan's region, and write the tables and the report."""
     scan, frames, folder = recording.scan, recording.frames, recording.folder
     ranking = rank_frames(frames, roi, scoring)
@@ -103,7 +103,7 @@ def _describe_preparation(frames: Frames) -> list[str]:
 
 
 def fit_scans(
-    scans: Iterable[tuple[Frames, Array | None]], folder: Path, scoring: FitQuality
+    scans: Iterable[tuple[Frames, Array | None]], folder: Path, scoring: GoodnessOfFit
 ) -> pd.DataFrame:
     """Compare the distributions over many scans, as Vegas-Sanchez-Ferrero et al. (2014) did.
 

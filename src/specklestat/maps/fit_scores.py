@@ -9,8 +9,8 @@ import math
 import numpy as np
 from scipy import special
 
-from specklestat.core.arrays import Array, rounded_up
-from specklestat.core.kernels.compiling import (
+from specklestat.core.arrays import Array, round_up
+from specklestat.core.kernels.compilation import (
     f32,
     fast_exp,
     fast_log,
@@ -20,7 +20,7 @@ from specklestat.core.kernels.compiling import (
     pasted,
     precise_exp,
 )
-from specklestat.stats.shape import LEAST_PROBABILITY, shape_of_gap
+from specklestat.stats.shape import MIN_PROBABILITY, shape_of_gap
 
 # For each distribution, the power of the amplitude that is Gamma distributed, and whether its shape
 # is fitted.
@@ -41,7 +41,7 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
     and, if `out` has room, the chi-square statistic and the shape.
     """
     count = windows.shape[2]
-    padded = np.empty((*windows.shape[:2], rounded_up(count, _SINGLES)), f32)
+    padded = np.empty((*windows.shape[:2], round_up(count, _SINGLES)), f32)
     padded[..., :count] = windows
     padded = padded.reshape(-1, padded.shape[2])
     padded[:, :count].sort(axis=1)  # NaN goes last
@@ -49,7 +49,7 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
     whole = (least > 0) & (least < most) & (most < np.inf)
     padded[:, count:] = most[:, None]
     x = padded if whole.all() else padded[whole]
-    edges, moments = np.empty((len(x), rounded_up(bins + 1, _DOUBLES))), np.empty((3, len(x)))
+    edges, moments = np.empty((len(x), round_up(bins + 1, _DOUBLES))), np.empty((3, len(x)))
     fractions = np.zeros(edges.shape, f32)
     _fill_histograms(x, count, bins, np.empty(x.shape[1], np.uint32), edges, fractions)
     _fill_moments(x, count, moments)
@@ -213,8 +213,8 @@ def _fill_kl(fractions: Array, cdf: Array, out: Array) -> None:
     for i in range(len(fractions)):
         divergence, own = f32(0), cdf[i * count :]
         for k in range(count):
-            expected = f32(max(own[k + 1] - own[k], LEAST_PROBABILITY))
+            expected = f32(max(own[k + 1] - own[k], MIN_PROBABILITY))
             divergence += fractions[i, k] * fast_log(
-                max(fractions[i, k], f32(LEAST_PROBABILITY)) / expected
+                max(fractions[i, k], f32(MIN_PROBABILITY)) / expected
             )
         out[i] = divergence

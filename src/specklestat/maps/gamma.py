@@ -13,9 +13,8 @@ from specklestat.core.kernels.sums import Window
 from specklestat.core.settings import setting
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.maps.fixed import ESTIMATORS, window_maps
-from specklestat.maps.sizes import WindowSize
-from specklestat.maps.windowed import WindowedMap
+from specklestat.maps.window_estimators import ESTIMATORS, window_maps
+from specklestat.maps.windows import WindowedMap, WindowSize
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 

@@ -8,19 +8,18 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Pair
-from specklestat.core.kernels.compiling import NAN, contiguous, f32, fast_log, is_usable, kernel
-from specklestat.core.kernels.sums import Window, Work, advance, sweep
-from specklestat.core.kernels.terms import XU_MOMENTS
+from specklestat.core.kernels.compilation import NAN, contiguous, f32, fast_log, is_usable, kernel
+from specklestat.core.kernels.sums import XU_MOMENTS, Window, Work, advance, sweep
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.maps.cells import Detrended
-from specklestat.maps.fixed import fewest_samples
+from specklestat.maps.detrending import Detrended
 from specklestat.maps.nakagami import OMEGA
-from specklestat.maps.pooled import PooledMap
-from specklestat.maps.sizes import WindowSize
+from specklestat.maps.pooled_statistics import PooledMap
+from specklestat.maps.window_estimators import count_required_samples
+from specklestat.maps.windows import WindowSize
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
-from specklestat.stats.homodyned import inverse_table, look_up
+from specklestat.stats.homodyned import look_up, tabulate_inverse
 
 # A fitted omega absorbs some of the speckle. In Rayleigh speckle, it biases X this many times as
 # much as U.
@@ -110,12 +109,12 @@ class HomodynedK(PooledMap):
 
     def of_terms(self, terms: Array) -> dict[str, Array]:
         found = np.empty((3, *terms.shape[1:]), np.float32)
-        _solve(contiguous(terms), *inverse_table(), found)
+        _solve(contiguous(terms), *tabulate_inverse(), found)
         return {"alpha": found[0], "kappa": found[1], "saturated": found[2]}
 
     def estimate(self, frame: Envelope, window: Window) -> Fields:
         maps, saturated = np.empty((3, *frame.shape), np.float32), np.empty(frame.shape, bool)
-        sweep(_estimate_xu, frame.source, XU_MOMENTS, window, *inverse_table(), maps, saturated)
+        sweep(_estimate_xu, frame.source, XU_MOMENTS, window, *tabulate_inverse(), maps, saturated)
         omega = frame.rescaled(maps[2], 2)
         return {"alpha": maps[0], "kappa": maps[1], "saturated": saturated, "omega": omega}
 
@@ -141,7 +140,7 @@ def _estimate_xu(
     source, _, window = work[2:]
     for row in range(start, stop):
         sums = advance(work, row, start)
-        fewest = fewest_samples(window, row)
+        fewest = count_required_samples(window, row)
         for j in range(source.shape[2]):
             kept = is_usable(source[row, 0, j]) & (sums[0, j] >= fewest) & (sums[1, j] > 0)
             mean, mean_log = sums[1, j] / sums[0, j], sums[2, j] / sums[0, j]

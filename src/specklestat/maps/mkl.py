@@ -8,24 +8,27 @@ from scipy import special
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.core.kernels.compiling import (
+from specklestat.core.kernels.compilation import (
     INF,
     f32,
     fast_log,
     inline,
     kernel,
-    table_place,
+    locate_in_table,
     u32,
     u64,
 )
-from specklestat.core.kernels.sums import Work, advance, at_row, fixed_window, sweep
-from specklestat.core.kernels.terms import PLANES
+from specklestat.core.kernels.sums import PLANES, Work, advance, at_row, fixed_window, sweep
 from specklestat.core.threads import run_spans
-from specklestat.maps.fixed import estimate_from_sums, estimator_inputs, fewest_samples
-from specklestat.maps.sizes import nearest_odd
+from specklestat.maps.window_estimators import (
+    count_required_samples,
+    estimate_from_sums,
+    prepare_estimator,
+)
+from specklestat.maps.windows import round_to_odd
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.samples import Envelope
-from specklestat.stats.shape import quick_shape
+from specklestat.stats.shape import approximate_shape
 
 _SMALLEST_SIDE = 5.0  # in resolution cells; the paper's smallest kernel is 5 x 5
 _SIDE_RATIO = 1.3
@@ -41,7 +44,7 @@ _LOG_SHAPES = (-3.0, 4.0, 57)
 _LOG_RATIOS = (-16.0, 5.0, 421)
 
 
-def mkl_maps(frame: Envelope, estimator: str) -> list[Array]:
+def map_mkl(frame: Envelope, estimator: str) -> list[Array]:
     """Map m, omega at the frame's unit scale, and the chosen window side in resolution cells."""
     cell = np.maximum(frame.cell.size, 1.0)
     sides = _list_kernel_sides(frame, cell)
@@ -51,8 +54,8 @@ def mkl_maps(frame: Envelope, estimator: str) -> list[Array]:
     # or already has its estimate.
     waiting = blocks.repeat(chosen + 1) * frame.usable
     maps = [np.full(frame.shape, np.nan, np.float32) for _ in range(3)]
-    windows = [fixed_window(nearest_odd(side * cell), frame.geometry.wraps) for side in sides]
-    inputs = [estimator_inputs(frame, window, estimator) for window in windows]
+    windows = [fixed_window(round_to_odd(side * cell), frame.geometry.wraps) for side in sides]
+    inputs = [prepare_estimator(frame, window, estimator) for window in windows]
 
     def take(index: int, least: int) -> None:
         terms, redundancy = inputs[index]
@@ -98,7 +101,7 @@ def _choose_windows(frame: Envelope, blocks: Blocks, sizes: Array) -> Array:
     # Large windows usually fit best. Trying them first lets the error sums of small ones stop
     # early.
     for index in reversed(range(len(sizes))):
-        window = fixed_window(np.minimum(nearest_odd(sizes[index]), blocks.shape), blocks.wraps)
+        window = fixed_window(np.minimum(round_to_odd(sizes[index]), blocks.shape), blocks.wraps)
         rest = low, width, _tabulate_cdf(), index, least_error, best
         sweep(_keep_better, histograms, PLANES, window, *rest)
     return best
@@ -159,7 +162,7 @@ def _keep_better(
         for j in range(columns):
             count = max(sums[0, j], f32(1))
             log_omegas[j] = fast_log(sums[1, j] / count)
-            shapes[j] = fast_log(quick_shape(log_omegas[j] - sums[2, j] / count))
+            shapes[j] = fast_log(approximate_shape(log_omegas[j] - sums[2, j] / count))
             below[j], error[j] = count, 0
         for first in range(0, columns, _BLOCK_CHUNK):
             for number in range(len(sums) - 1, _MOMENTS, -1):
@@ -183,7 +186,10 @@ def _keep_better(
 @inline
 def _look_up_cdf(table: Array, log_shape: float, log_ratio: float) -> float:
     """Interpolate the fitted CDF between the four nearest entries of the table."""
-    down, across = table_place(log_shape, *_LOG_SHAPES), table_place(log_ratio, *_LOG_RATIOS)
+    down, across = (
+        locate_in_table(log_shape, *_LOG_SHAPES),
+        locate_in_table(log_ratio, *_LOG_RATIOS),
+    )
     lower = u32(u32(down) * u32(_LOG_RATIOS[2]) + u32(across))
     upper, blend = u32(lower + u32(_LOG_RATIOS[2])), down - np.floor(down)
     left = table[lower] + blend * (table[upper] - table[lower])
@@ -209,7 +215,10 @@ def _store_estimates(
     terms, window = work[3:]
     for row in range(start, stop):
         sums = advance(work, row, start)
-        fewest, samples_per_independent = fewest_samples(window, row), at_row(redundancy, row)
+        fewest, samples_per_independent = (
+            count_required_samples(window, row),
+            at_row(redundancy, row),
+        )
         for first in range(0, waiting.shape[1], _CHUNK):
             ends, wanted = (u64(first), u64(min(first + _CHUNK, waiting.shape[1]))), False
             for j in range(*ends):

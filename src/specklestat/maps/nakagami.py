@@ -13,27 +13,31 @@ from specklestat.core.settings import setting
 from specklestat.engine.analysis import Analysis, Fields, Output, Pass, Scale
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.maps import gkf, wmc
 from specklestat.maps.adaptive import Pooled, maps_on_frame
-from specklestat.maps.cells import Detrended
-from specklestat.maps.fixed import ESTIMATORS, window_maps
-from specklestat.maps.mkl import mkl_maps
-from specklestat.maps.reflectors import REFLECTOR
-from specklestat.maps.sizes import Size, WindowSize
+from specklestat.maps.detrending import REFLECTOR, Detrended
+from specklestat.maps.mkl import map_mkl
 from specklestat.maps.volume import (
     REACH,
-    compounded,
-    compounding_pass,
+    compound_slices,
+    make_compounding_pass,
     slice_passes,
     speckle_of,
     volume_setting,
 )
-from specklestat.maps.windowed import WINDOW_OUTPUTS, window_fields, window_setting
+from specklestat.maps.window_estimators import (
+    ESTIMATORS,
+    GKF_BANDWIDTH,
+    WMC_SIDES,
+    map_gkf,
+    map_wmc,
+    window_maps,
+)
+from specklestat.maps.windows import WINDOW_OUTPUTS, Size, WindowSize, window_fields, window_setting
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
 METHODS = ("adaptive", "mkl", "window", "wmc", "wmc-large", "gkf")
-_DEFAULT_WINDOWS = {"window": [3], "gkf": [1], **wmc.WMC_SIDES}  # in pulse lengths
+_DEFAULT_WINDOWS = {"window": [3], "gkf": [1], **WMC_SIDES}  # in pulse lengths
 # In real human and mouse livers, 90% of the adaptive map lies between 0.73 and 1.02.
 _M_LABEL = "m (1 = Rayleigh)"
 _ANY_M = Scale(_M_LABEL, 0.4, 2.5, "viridis", True, (0.4, 0.5, 0.7, 1, 1.4, 2, 2.5), "both")
@@ -135,7 +139,7 @@ class Nakagami(Analysis):
     window: Any = window_setting(None)  # a size, or several for compounding
     estimator: str = setting("", "corrected (the default), ml or moments.", "NAME")
     bandwidth: float | None = setting(
-        None, f"GKF's kernel width ({gkf.GKF_BANDWIDTH}).", "FRACTION", float
+        None, f"GKF's kernel width ({GKF_BANDWIDTH}).", "FRACTION", float
     )
     volume: bool = volume_setting()
 
@@ -147,7 +151,7 @@ class Nakagami(Analysis):
         check_option("estimator", self.estimator, valid)
         self.sizes = _parse_sizes(method, self.window)
         if method == "gkf" and self.bandwidth is None:
-            self.bandwidth = gkf.GKF_BANDWIDTH
+            self.bandwidth = GKF_BANDWIDTH
         if self.bandwidth is not None and not (method == "gkf" and 0 < self.bandwidth <= 0.5):
             raise InputError("`bandwidth=` belongs to `method=gkf`, and lies between 0 and 0.5.")
 
@@ -180,13 +184,15 @@ class Nakagami(Analysis):
             return ()
         if self.method == "adaptive":
             return slice_passes()
-        return [*slice_passes(), compounding_pass(self._estimate_in_windows)]
+        return [*slice_passes(), make_compounding_pass(self._estimate_in_windows)]
 
     def run(self, frame: Frame) -> Fields:
         if self.method == "adaptive":
-            return adaptive_fields(frame.envelope, *speckle_of(frame, volume=self.volume))
+            return compute_adaptive_fields(frame.envelope, *speckle_of(frame, volume=self.volume))
         return (
-            compounded(frame, ("m", "omega")) if self.volume else self._estimate_in_windows(frame)
+            compound_slices(frame, ("m", "omega"))
+            if self.volume
+            else self._estimate_in_windows(frame)
         )
 
     def _estimate_in_windows(self, frame: Frame) -> Fields:
@@ -194,17 +200,17 @@ class Nakagami(Analysis):
         windows = [size.window(envelope) for size in self.sizes]
         fields = window_fields(windows[-1]) if self._has_derived_window else {}
         if self.method == "mkl":
-            m, omega, fields["kernel"] = mkl_maps(envelope, self.estimator)
+            m, omega, fields["kernel"] = map_mkl(envelope, self.estimator)
         elif self.bandwidth:
-            m, omega = gkf.gkf_maps(envelope, windows[0], self.bandwidth)
+            m, omega = map_gkf(envelope, windows[0], self.bandwidth)
         elif self.method == "window":
             m, omega = window_maps(envelope, windows[0], self.estimator)
         else:
-            m, omega = wmc.wmc_maps(envelope, windows, self.estimator)
+            m, omega = map_wmc(envelope, windows, self.estimator)
         return {"m": m, "omega": envelope.rescaled(omega, 2), **fields}
 
 
-def adaptive_fields(frame: Envelope, speckle: Detrended, pooled: Pooled) -> Fields:
+def compute_adaptive_fields(frame: Envelope, speckle: Detrended, pooled: Pooled) -> Fields:
     """Return the outputs of the adaptive map."""
     m, omega, error = maps_on_frame(frame, speckle, pooled)
     reflector = speckle.cells.reflector_samples(frame)
@@ -220,7 +226,7 @@ def _parse_sizes(method: str, window: Any) -> list[Size]:
             "Leave out `window=`.",
             "Give `method=window`.",
         )
-    if method not in wmc.WMC_SIDES:
+    if method not in WMC_SIDES:
         return [Size.parse(window)]
     several = window.split(",") if isinstance(window, str) else window
     if not isinstance(several, Sequence) or len(several) < 2 or isinstance(several[0], int):

@@ -15,9 +15,9 @@ from specklestat.maps.methods import METHOD_NAMES, describe_map_result, describe
 from specklestat.maps.regions.display import (
     REGION_NOTE,
     SATURATION_NOTE,
+    format_region_table,
     has_saturation,
-    measures_of,
-    region_summary,
+    list_estimates,
 )
 from specklestat.maps.regions.table import region_rows, region_table
 from specklestat.report import charts, maps
@@ -71,9 +71,9 @@ def map_recording(
     report.heading("Regions")
     report.text(REGION_NOTE)
     if frames.stacked and not analysis.pools_slices:
-        figure = charts.time_courses(table, measures_of(table))
+        figure = charts.time_courses(table, list_estimates(table))
         report.figure(figure, "Each region's estimates by frame, with 95% confidence intervals.")
-    report.frame(region_summary(table))
+    report.frame(format_region_table(table))
     if has_saturation(table):
         report.text(SATURATION_NOTE)
     further = more(report) if more else []

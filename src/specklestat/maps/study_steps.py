@@ -12,15 +12,15 @@ from specklestat.engine.analysis import Fields
 from specklestat.engine.frame import Frame
 from specklestat.engine.runner import CELL
 from specklestat.io.manifest import Entry
-from specklestat.maps.fit_quality import FitQuality
+from specklestat.maps.goodness_of_fit import GoodnessOfFit
 from specklestat.maps.methods import describe_maps, describe_ranking, describe_regions
-from specklestat.maps.models import MODELS, map_analysis, map_options, map_outputs
-from specklestat.maps.pooled import PooledMap
+from specklestat.maps.models import MODELS, create_map_analysis, list_map_options, map_outputs
+from specklestat.maps.pooled_statistics import PooledMap
 from specklestat.maps.regions.display import (
     SATURATION_NOTE,
-    at_bound,
+    format_region_table,
     has_saturation,
-    region_summary,
+    is_at_bound,
 )
 from specklestat.maps.regions.summaries import Summarising, checked_percentiles
 from specklestat.maps.regions.table import COLUMNS, region_rows, region_table
@@ -49,7 +49,7 @@ class RegionStatisticsStep(StudyStep):
 
     @classmethod
     def options(cls) -> dict[str, Option]:  # type: ignore[override]
-        return map_options() | Summarising.options()
+        return list_map_options() | Summarising.options()
 
     @classmethod
     def given(cls, **values: object) -> Self:
@@ -58,7 +58,7 @@ class RegionStatisticsStep(StudyStep):
 
     def __post_init__(self) -> None:
         self.percentiles = checked_percentiles(self.percentiles)
-        self.analysis = map_analysis(**self.mapping)
+        self.analysis = create_map_analysis(**self.mapping)
 
     def is_active(self, entries: Sequence[Entry]) -> bool:
         return True
@@ -129,7 +129,7 @@ class RegionStatisticsStep(StudyStep):
             return []
         sentences = describe_maps(self.analysis.recorded)
         if self.percentiles and "m" not in self.analysis.outputs:  # Those of m use the default map.
-            sentences += describe_maps(map_analysis().recorded)
+            sentences += describe_maps(create_map_analysis().recorded)
         sentences += describe_regions(study.results, volume=self.analysis.pools_slices)
         if self.percentiles:
             levels = ", ".join(f"{level:g}" for level in self.percentiles)
@@ -147,10 +147,10 @@ class RegionStatisticsStep(StudyStep):
             "Intervals are 95% and allow for correlated speckle. Omega is uncalibrated: it follows "
             "the scanner's gain and the tissue's attenuation."
         )
-        report.frame(measured[["file"]].join(region_summary(measured)))
+        report.frame(measured[["file"]].join(format_region_table(measured)))
         if has_saturation(measured):
             report.text(SATURATION_NOTE)
-        if "alpha" in measured and (bounded := at_bound(measured["alpha"]).sum()):
+        if "alpha" in measured and (bounded := is_at_bound(measured["alpha"]).sum()):
             report.warning(
                 f"Regions whose alpha is at its bound: {bounded}. The statistics use the bound as "
                 "their value, so rely on the rank tests of alpha and not on its means."
@@ -167,7 +167,7 @@ class ModelRankingStep(StudyStep):
         from specklestat.maps.fit_report import FILES, fit_scan
 
         with scan.recording("fit", FILES, scan.frames, scan.roi) as recording:
-            ranking = fit_scan(recording, scan.roi.labels, FitQuality())
+            ranking = fit_scan(recording, scan.roi.labels, GoodnessOfFit())
         return StepResult(
             tables={"models": ranking.table.assign(speckle_class=ranking.speckle_class)}
         )

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import (
     blur,
     doubled,
@@ -23,7 +23,7 @@ from specklestat.core.kernels.smoothing import (
     potts_sides,
     smooth,
 )
-from specklestat.maps.cells import Detrended
+from specklestat.maps.detrending import Detrended
 from specklestat.stats.shape import quick_shapes, shape_likelihood
 
 _REACH = 6  # The two sides of an edge are sought within this distance.
@@ -66,7 +66,7 @@ class CrossSection:
         return cls(guide, weight, total, level, np.array(around))
 
 
-def surface_guides(sections: Sequence[CrossSection], redundancy: float) -> Array:
+def refine_guides(sections: Sequence[CrossSection], redundancy: float) -> Array:
     """Refine the guides of consecutive slices, assigning squares near an edge to the likelier side.
 
     `redundancy` is the number of slices that are equivalent to one independent slice.

@@ -14,16 +14,21 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.compiling import f32
-from specklestat.core.kernels.smoothing import TINY, blur, local_mean, smooth, weights_up_to_edge
+from specklestat.core.kernels.compilation import f32
+from specklestat.core.kernels.smoothing import TINY, blur, local_mean, smooth, weigh_up_to_edge
 from specklestat.core.settings import setting
 from specklestat.engine.analysis import Fields, Pass
 from specklestat.engine.frame import Frame
-from specklestat.maps.adaptive import SAME_BRIGHTNESS, Pooled, edge_guide, pooled_gap
-from specklestat.maps.cells import Cells, Detrended
-from specklestat.maps.surfaces import CrossSection, surface_guides
+from specklestat.maps.adaptive import SAME_BRIGHTNESS, Pooled, estimate_edge_guide, pooled_gap
+from specklestat.maps.detrending import Cells, Detrended
+from specklestat.maps.surfaces import CrossSection, refine_guides
 from specklestat.signal.blocks import Blocks
-from specklestat.signal.decorrelation import LONG_LAG, Decorrelation, Fingerprint, gap_correlation
+from specklestat.signal.decorrelation import (
+    LONG_LAG,
+    Decorrelation,
+    Fingerprint,
+    to_gap_correlation,
+)
 from specklestat.signal.samples import Envelope
 from specklestat.stats.shape import log_gap_variances
 
@@ -96,14 +101,14 @@ def _detrend_slice(frame: Envelope, blocks: Blocks, cell: tuple[float, float]) -
     return Slice(speckle, Fingerprint.of(frame, cell), level, np.log(gap), variance)
 
 
-def neighbours_of(frame: Frame, reach: int) -> dict[int, Slice]:
+def find_neighbours(frame: Frame, reach: int) -> dict[int, Slice]:
     """Return the usable slices within `reach`, by their lag from this one."""
     return {lag: each for lag, each in frame.noted_nearby(Slice).items() if abs(lag) <= reach}
 
 
 def _measure_decorrelation_and_edges(frame: Frame) -> None:
     """Measure how fast the speckle decorrelates around this slice, and find the slice's edges."""
-    own, others = Slice.of(frame), neighbours_of(frame, LONG_LAG)
+    own, others = Slice.of(frame), find_neighbours(frame, LONG_LAG)
 
     def correlation(lag: int) -> Array | None:
         sides = [others[at].fingerprint for at in (-lag, lag) if at in others]
@@ -114,12 +119,12 @@ def _measure_decorrelation_and_edges(frame: Frame) -> None:
     by_distance = map(correlation, range(1, LONG_LAG + 1))
     nearest = next((found for found in by_distance if found is not None), np.ones(1))
     own.decorrelation = Decorrelation.of(nearest, correlation(LONG_LAG))
-    near = neighbours_of(frame, _EDGE_REACH)
-    guide = edge_guide(_pool_slices(own, near, slice_weights(own, near, _EDGE_SPREAD)))
+    near = find_neighbours(frame, _EDGE_REACH)
+    guide = estimate_edge_guide(_pool_slices(own, near, weigh_slices(own, near, _EDGE_SPREAD)))
     own.section = CrossSection.of(own.speckle, guide)
 
 
-def slice_weights(
+def weigh_slices(
     own: Slice,
     others: dict[int, Slice],
     spread: float = _SPREAD,
@@ -137,7 +142,7 @@ def slice_weights(
         return found
 
     by_lag = {lag: apart(lag, other) for lag, other in others.items() if lag}
-    return weights_up_to_edge(by_lag, spread, own.broad.shape)
+    return weigh_up_to_edge(by_lag, spread, own.broad.shape)
 
 
 def _pool_slices(own: Slice, others: dict[int, Slice], weights: dict[int, Array]) -> Detrended:
@@ -149,7 +154,7 @@ def _pool_slices(own: Slice, others: dict[int, Slice], weights: dict[int, Array]
     total = (contributions * samples).sum(axis=0) + TINY
     gap = (contributions * samples * [others[lag].speckle.gap for lag in lags]).sum(axis=0) / total
     # Compute the variance of that mean from the correlation between slices.
-    shared = gap_correlation(own.decorrelation.at((lags[:, None] - lags).ravel()))
+    shared = to_gap_correlation(own.decorrelation.at((lags[:, None] - lags).ravel()))
     bands = shared.shape[1]
     rows = np.rint(np.linspace(-0.5, bands - 0.5, len(gap))).astype(int).clip(0, bands - 1)
     roots = (contributions * np.sqrt(samples)).swapaxes(0, 1)
@@ -169,22 +174,22 @@ def speckle_of(frame: Frame, *, volume: bool) -> tuple[Detrended, Pooled]:
         speckle = Detrended.of_frame(frame.envelope)
         return speckle, pooled_gap(speckle)
     weights, guide = _weigh_within_edges(frame)
-    speckle = _pool_slices(Slice.of(frame), neighbours_of(frame, REACH), weights)
+    speckle = _pool_slices(Slice.of(frame), find_neighbours(frame, REACH), weights)
     return speckle, pooled_gap(speckle, guide)
 
 
 def _weigh_within_edges(frame: Frame) -> tuple[dict[int, Array], Array]:
     """Return the weights of a frame's neighbours, and the guide that defines its own edges."""
-    own, others = Slice.of(frame), neighbours_of(frame, REACH)
+    own, others = Slice.of(frame), find_neighbours(frame, REACH)
     assert own.decorrelation and own.section
-    shared = gap_correlation(own.decorrelation.at(np.array(list(others))))
+    shared = to_gap_correlation(own.decorrelation.at(np.array(list(others))))
     sections = [each.section for each in others.values() if each.section]
-    surfaces = surface_guides(sections, float(shared.mean(axis=1).sum()))
+    surfaces = refine_guides(sections, float(shared.mean(axis=1).sum()))
     guides = dict(zip(others, surfaces, strict=True))
     # An edge that is also a brightness edge is already located better than m alone could locate it.
     alone = np.clip(4 * smooth(own.speckle.off_edge, 2) - 3, 0, 1)
     guides[0] = own.section.guide + alone * (guides[0] - own.section.guide)
-    return slice_weights(own, others, guides=guides), guides[0]
+    return weigh_slices(own, others, guides=guides), guides[0]
 
 
 @dataclass
@@ -192,8 +197,8 @@ class _Unpooled:
     maps: Fields
 
 
-def compounding_pass(estimate: Callable[[Frame], Fields]) -> Pass:
-    """Return the pass that computes each slice's own maps, for `compounded`."""
+def make_compounding_pass(estimate: Callable[[Frame], Fields]) -> Pass:
+    """Return the pass that computes each slice's own maps, for `compound_slices`."""
 
     def step(frame: Frame) -> None:
         Slice.of(frame)
@@ -202,7 +207,7 @@ def compounding_pass(estimate: Callable[[Frame], Fields]) -> Pass:
     return Pass(step)
 
 
-def compounded(frame: Frame, names: Sequence[str]) -> Fields:
+def compound_slices(frame: Frame, names: Sequence[str]) -> Fields:
     """Return a frame's maps, with the named ones averaged over slices of the same tissue."""
     own, weights = Slice.of(frame), _weigh_within_edges(frame)[0]
     maps = {lag: each.maps for lag, each in frame.noted_nearby(_Unpooled).items()}

@@ -5,7 +5,7 @@ from functools import partial
 import xarray as xr
 
 from specklestat.core.settings import Given
-from specklestat.maps.models import MODELS, map_analysis
+from specklestat.maps.models import MODELS, create_map_analysis
 from specklestat.maps.nakagami import METHODS
 from specklestat.toolkit.widgets.open_scan import (
     MapMethod,
@@ -29,7 +29,7 @@ def list_map_methods() -> dict[str, MapMethod]:
 def _offer(fixed: Given) -> MapMethod:
     """Offer the options that remain open once the `fixed` ones are chosen."""
     settled = [*fixed, "estimator"] if fixed.get("method") in _WITH_ONE_ESTIMATOR else [*fixed]
-    options = list_used_options(map_analysis(**fixed))
+    options = list_used_options(create_map_analysis(**fixed))
     remaining = {name: option for name, option in options.items() if name not in settled}
     return MapMethod(remaining, partial(_compute, fixed))
 
@@ -37,4 +37,4 @@ def _offer(fixed: Given) -> MapMethod:
 def _compute(
     fixed: Given, opened: OpenScan, position: int | None, given: Given, progress: ShowProgress
 ) -> xr.Dataset:
-    return opened.analyse(map_analysis(**fixed, **given), position, progress)
+    return opened.analyse(create_map_analysis(**fixed, **given), position, progress)

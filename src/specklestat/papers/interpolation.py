@@ -13,7 +13,7 @@ from specklestat.report import charts
 from specklestat.simulate.speckle import nakagami_speckle
 from specklestat.simulate.textures import random_walk
 from specklestat.stats.distances import ks_distance
-from specklestat.stats.laws import fit_distribution
+from specklestat.stats.distributions import fit_distribution
 from specklestat.stats.rayleigh_sum import RayleighSum
 
 _TERMS = range(2, 21)

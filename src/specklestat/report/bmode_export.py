@@ -12,7 +12,7 @@ from specklestat.report.greys import grey_levels
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import frame_at
-from specklestat.signal.conversion import DRAWING_SIZE, Raster
+from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 _VOLUME = "bmode.nrrd"
 FILES = (EXPORTED_PICTURE, _VOLUME)

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from specklestat.core.arrays import Array
 
 if TYPE_CHECKING:  # Importing scipy.stats would slow every short command.
-    from specklestat.stats.laws import Law
+    from specklestat.stats.distributions import Law
 
 _DPI = 110
 _PADDING = 0.08  # In inches, around each panel.

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from specklestat.core.arrays import Array
 from specklestat.engine.analysis import OUTLINE, Scale
 from specklestat.scan.geometry import Geometry
-from specklestat.signal.conversion import Raster
+from specklestat.signal.scan_conversion import Raster
 
 # A dark edge, so that an outline shows on a map of its own colour.
 _EDGED: Any = [patheffects.withStroke(linewidth=2.3, foreground="black", alpha=0.6)]

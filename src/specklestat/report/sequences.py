@@ -23,7 +23,7 @@ from specklestat.report.document import Report
 from specklestat.report.drawing import add_colour_bar
 from specklestat.report.greys import DYNAMIC_RANGE, ECHO, GreyScale, grey_scale
 from specklestat.report.panels import MISSING, fitted, norm_of
-from specklestat.signal.conversion import Raster
+from specklestat.signal.scan_conversion import Raster
 
 _MOST_PAGES = 300  # Each takes about 25 kB.
 _SIDE = 380  # In pixels.

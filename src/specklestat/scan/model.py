@@ -9,10 +9,18 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.scan.acquisition import GIVEN, Acquisition, Fact, Labelled, Origin, Source, amended
-from specklestat.scan.contradictions import require_consistent
-from specklestat.scan.guess import guess_kind, label_holds
-from specklestat.scan.signs import log_contrast, some_rows
+from specklestat.scan.acquisition import (
+    GIVEN,
+    Acquisition,
+    Fact,
+    Labelled,
+    Origin,
+    Source,
+    amended,
+    require_consistent,
+)
+from specklestat.scan.frame_statistics import measure_log_contrast, sample_rows
+from specklestat.scan.signal_kind import guess_kind, label_holds
 
 FRAME, DEPTH, LINE = "frame", "depth", "line"
 DIMS = (FRAME, DEPTH, LINE)
@@ -82,7 +90,7 @@ def settled(
         guessed, reason = guess_kind(frame)
         known = known.with_facts({"kind": guessed}, Source(Origin.GUESSED, reason))
     if frame is not None and known.log_contrast is None:
-        known = replace(known, log_contrast=log_contrast(frame))
+        known = replace(known, log_contrast=measure_log_contrast(frame))
     if (known.kind == "iq") != (scan.dtype.kind == "c"):
         raise InputError(
             f"IQ data are complex and other kinds are real, but these {scan.dtype} values were "
@@ -93,7 +101,7 @@ def settled(
 
 
 def _is_real(frame: Array) -> bool:
-    sample = np.nan_to_num(some_rows(frame))
+    sample = np.nan_to_num(sample_rows(frame))
     return bool(np.abs(sample.imag).max() < _ROUNDING * np.abs(sample.real).max())
 
 
@@ -192,6 +200,6 @@ def filled_frames(scan: xr.DataArray, most: int) -> list[Array]:
 
 
 def _varies(frame: Array) -> bool:
-    sample = some_rows(frame)
+    sample = sample_rows(frame)
     sample = sample[np.isfinite(sample)]
     return bool(np.any(sample != sample[:1]))

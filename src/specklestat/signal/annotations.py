@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from specklestat.core.arrays import Array, thinned
-from specklestat.core.kernels.parts import large_parts, main_parts
+from specklestat.core.kernels.morphology import large_parts, main_parts
 from specklestat.scan.acquisition import Acquisition
 
 _TILES_ALONG = 200  # the longer side of the image

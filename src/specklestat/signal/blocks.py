@@ -9,7 +9,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array, aligned_empty
 from specklestat.core.caching import lazy
-from specklestat.core.kernels.compiling import NAN, f32, fast_exp, is_usable, kernel, pasted, u64
+from specklestat.core.kernels.compilation import NAN, f32, fast_exp, is_usable, kernel, pasted, u64
 from specklestat.core.threads import even_span, run_spans
 from specklestat.signal.samples import Envelope
 

@@ -9,9 +9,17 @@ import numpy as np
 from specklestat.core.arrays import Array, aligned_empty
 from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
-from specklestat.core.kernels.compiling import NAN, f32, fast_log, is_usable, kernel, pasted
+from specklestat.core.kernels.compilation import (
+    NAN,
+    f32,
+    fast_log,
+    inline,
+    is_usable,
+    kernel,
+    pasted,
+)
+from specklestat.core.kernels.sums import at_row
 from specklestat.core.threads import even_span, run_spans
-from specklestat.signal.redundancy import fill_redundancy
 
 # The pulse length is the sound speed times the pulse's duration at -20 dB. In the image, the echo
 # of a point is half as long, and the resolution cell is its width at -6 dB.
@@ -34,6 +42,12 @@ _NEARLY_FLAT = 0.7  # Above this value, a ratio that starts to fall also marks t
 _SLIGHT_NOISE = 0.012
 # A plateau below this level may be due to noise on a wide cell.
 _RAYLEIGH_LEVEL = 0.85 * RAYLEIGH_DIFFERENCE
+
+FWHM = 2 * math.sqrt(2 * math.log(2))  # the full width at half maximum of a unit Gaussian
+# The number of terms summed in the gap's series. The rest get half of the last term's area.
+_ORDERS = 12
+_SERIES_SUM = math.pi**2 / 6 - 1  # the sum of 1 / k**2 over k >= 2
+_NODES = 33  # Redundancy changes slowly with depth, so it is interpolated between this many rows.
 
 
 @dataclass(frozen=True)
@@ -71,7 +85,7 @@ class Cell:
         return out[0], out[1]
 
 
-def log_amplitude(amplitude: Array) -> Array:
+def take_log_amplitude(amplitude: Array) -> Array:
     """Return the logarithm of a float32 frame, with NaN at its missing samples."""
     logs = aligned_empty(amplitude.shape)
     source, target = amplitude.ravel(), logs.ravel()
@@ -103,7 +117,7 @@ def measure_cell(logs: Array, noise: Array | None = None) -> Cell:
     level = np.maximum(min((mean[-1] for mean in differences), key=np.ndarray.sum), 1e-9)
     widths = np.empty((2, bands))
     for mean, along_axis in zip(differences, widths, strict=True):
-        _fill_widths(speckle_correlation(mean, level) / coherence, along_axis)
+        _fill_widths(infer_correlation(mean, level) / coherence, along_axis)
     centres = (np.arange(bands) + 0.5) * (len(logs) / bands)
     rows = np.arange(len(logs), dtype=float)
     axial, lateral, coherence = (np.interp(rows, centres, each) for each in (*widths, coherence))
@@ -186,7 +200,7 @@ def _sum_absolute_differences(first: Array, second: Array) -> tuple[float, float
     return total, pairs
 
 
-def speckle_correlation(difference: Array, level: Array | float) -> Array:
+def infer_correlation(difference: Array, level: Array | float) -> Array:
     """Convert a mean absolute difference of log amplitudes to a correlation of intensities.
 
     In speckle the difference is proportional to log(1 + sqrt(1 - correlation)). `level` is its
@@ -208,3 +222,42 @@ def _fill_widths(correlation: Array, widths: Array) -> None:
                 break
             lag, reach = LAGS[number], max(reach, further)
         widths[band] = max(2 * lag, _MIN_WIDTH)
+
+
+@kernel
+def fill_redundancy(
+    axial: Array, lateral: Array, coherence: Array, samples: float, lines: Array, out: Array
+) -> None:
+    """Compute `Cell.redundancy` into `out`. `lines` has one width for each row, or one for all."""
+    rows, above = len(axial), 0
+    nodes = min(rows, _NODES)
+    for node in range(nodes):
+        row = node * (rows - 1) // max(nodes - 1, 1)
+        width, kept, area, gap, tail = at_row(lines, row), 1.0, 1.0, 0.0, _SERIES_SUM
+        for order in range(1, _ORDERS + 1):
+            narrowing, kept = math.sqrt(order) * FWHM, kept * coherence[row]
+            along = _sum_correlation(axial[row] / narrowing, samples)
+            area = 1 + (along * _sum_correlation(lateral[row] / narrowing, width) - 1) * kept
+            if order == 1:
+                out[0, row] = area
+            else:
+                gap, tail = gap + area / (order * order), tail - 1 / (order * order)
+        out[1, row] = (gap + tail * max(1.0, area / 2)) / _SERIES_SUM
+        for kind in range(2):
+            step = (out[kind, row] - out[kind, above]) / max(row - above, 1)
+            for between in range(above + 1, row):
+                out[kind, between] = out[kind, above] + step * (between - above)
+        above = row
+
+
+@inline
+def _sum_correlation(sigma: float, window: float) -> float:
+    """Sum a Gaussian correlation over the lags within a finite window."""
+    # Apart from lag 0, the sum is the Gaussian's integral or, if it is narrow, its values at lags
+    # -1 and 1.
+    wide = sigma > 0.6
+    beside = sigma * math.sqrt(2 * math.pi) - 1 if wide else 2 * math.exp(-0.5 / (sigma * sigma))
+    # For a long window this tends to the infinite sum minus its first moment, and for a short one
+    # to the window's length.
+    ratio = max(beside, 1e-9) / max(window - 1, 1e-9)
+    return 1 + beside / math.sqrt(1 + ratio * (0.64 + ratio))

@@ -15,12 +15,12 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import filled_frames
-from specklestat.signal.usable import (
+from specklestat.signal.validity import (
     LEVEL_WINDOW,
-    MOST_SPOILT,
+    MAX_CORRUPT_FRACTION,
+    average_in_window,
     repeats_values,
-    tried_rows,
-    window_mean,
+    sample_test_rows,
 )
 
 NOTABLY_CLIPPED = 0.01
@@ -43,7 +43,7 @@ def limits_of(frame: Array) -> tuple[float, float]:
     return np.fmin.reduce(frame, axis=None), np.fmax.reduce(frame, axis=None)
 
 
-def clipped(frame: Array, limits: Sequence[float]) -> list[Array]:
+def find_clipped(frame: Array, limits: Sequence[float]) -> list[Array]:
     """Return a mask for each of these extremes that occurs more often than the next value."""
     found = []
     for limit in limits:
@@ -57,23 +57,23 @@ def clipped(frame: Array, limits: Sequence[float]) -> list[Array]:
     return found
 
 
-def clipped_sides(frame: Array, limits: Sequence[float]) -> list[Array]:
+def find_clipped_sides(frame: Array, limits: Sequence[float]) -> list[Array]:
     """Return a mask of the clipped samples for each limit at which the frame is clipped.
 
     `limits` are the frame's minimum and maximum, or its maximum alone. If time gain compensation
     was applied after the clipping, each row's own extremes are used instead.
     """
     signs = (-1, 1)[-len(limits) :]
-    if not clipped_by_row(frame):
-        return clipped(frame, limits)
+    if not is_clipped_by_row(frame):
+        return find_clipped(frame, limits)
     return [_find_row_peaks(sign * frame)[0] for sign in signs]
 
 
-def clipped_by_row(frame: Array) -> bool:
+def is_clipped_by_row(frame: Array) -> bool:
     """Return whether the rows are clipped at limits that differ from row to row."""
     if not repeats_values(frame):
         return False
-    probe = tried_rows(frame)
+    probe = sample_test_rows(frame)
     at_peak, peaks = _find_row_peaks(probe)
     repeats = np.count_nonzero(at_peak) - np.count_nonzero(at_peak.any(axis=1))
     if repeats < _CLIPPED_REPEATS or np.mean(peaks[at_peak.any(axis=1)] == np.nanmax(peaks)) > 0.5:
@@ -96,7 +96,9 @@ def clipped_samples(frame: Array, kind: str | None) -> Array | None:
     found = []
     for part in parts:
         limits = limits_of(part)
-        found += clipped_sides(part.astype(float), limits[1:] if kind == "envelope" else limits)
+        found += find_clipped_sides(
+            part.astype(float), limits[1:] if kind == "envelope" else limits
+        )
     return np.any(found, axis=0) if found else None
 
 
@@ -111,10 +113,12 @@ def without_heavy_clipping(amplitude: Array, at_limit: Array, kind: str) -> Arra
     """Return the envelope with NaN where so much is clipped that m cannot be corrected."""
     # Saturated areas are missing in any case, and must not count against the tissue around them.
     saturated = ndimage.maximum_filter(
-        window_mean(at_limit, _SATURATION_WINDOW) > 2 * _SATURATED, _SATURATION_WINDOW
+        average_in_window(at_limit, _SATURATION_WINDOW) > 2 * _SATURATED, _SATURATION_WINDOW
     )
-    heavy = window_mean(at_limit & ~saturated, LEVEL_WINDOW) > _HEAVY * (2 if kind == "iq" else 1)
-    if np.mean(heavy | saturated) > MOST_SPOILT:
+    heavy = average_in_window(at_limit & ~saturated, LEVEL_WINDOW) > _HEAVY * (
+        2 if kind == "iq" else 1
+    )
+    if np.mean(heavy | saturated) > MAX_CORRUPT_FRACTION:
         raise NoDataError(
             f"{at_limit.mean():.0%} of the samples are clipped at the amplifier's limit, so m "
             "cannot be estimated.",
@@ -122,7 +126,7 @@ def without_heavy_clipping(amplitude: Array, at_limit: Array, kind: str) -> Arra
         )
     if kind == "envelope":  # Restore it now, because the limit may be hard to find in the rest.
         amplitude = amplitude.astype(np.result_type(amplitude, np.float32))
-        amplitude = restored_envelope(amplitude, np.nanmax(amplitude))
+        amplitude = restore_envelope(amplitude, np.nanmax(amplitude))
     return np.where(heavy, np.nan, amplitude)
 
 
@@ -134,7 +138,9 @@ def restore_signal(signal: Array, sides: list[Array]) -> Array:
     """
     saturated = _find_saturated(np.any(sides, axis=0))
     for at_limit in sides:
-        fraction = np.clip(window_mean(at_limit, LEVEL_WINDOW)[at_limit], 1e-6, _SATURATED / 2)
+        fraction = np.clip(
+            average_in_window(at_limit, LEVEL_WINDOW)[at_limit], 1e-6, _SATURATED / 2
+        )
         z = -special.ndtri(fraction)
         excess = (1 + z * np.sqrt(2 / np.pi) / special.erfcx(z / np.sqrt(2))) / z**2 - 1
         expected = special.ndtr(-z * np.sqrt(_SHOULDER)) / fraction - 1
@@ -163,19 +169,19 @@ def _measure_tail(values: Array, at_limit: Array, saturated: Array, expected: Ar
     return float(np.clip(np.log1p(usual) / np.log1p(max(observed, 1e-3)), 1, _MAX_TAIL_RATIO))
 
 
-def restored_envelope(amplitude: Array, peak: float) -> Array:
+def restore_envelope(amplitude: Array, peak: float) -> Array:
     """Return an envelope with its clipped samples restored, and NaN where it is saturated.
 
     In Rayleigh speckle, the intensities above any limit exceed it on average by the mean intensity.
     """
-    if not (found := clipped_sides(amplitude, [peak])):
+    if not (found := find_clipped_sides(amplitude, [peak])):
         return amplitude
     at_limit, present = found[0], (amplitude > 0) & (amplitude < np.inf)
     saturated = _find_saturated(at_limit)
     limit = amplitude[at_limit] / np.float32(peak)
     power = np.where(present, amplitude / np.float32(peak), 0) ** 2
     mean, unclipped = (
-        window_mean(each, LEVEL_WINDOW)[at_limit] for each in (power, present & ~at_limit)
+        average_in_window(each, LEVEL_WINDOW)[at_limit] for each in (power, present & ~at_limit)
     )
     excess = np.maximum(mean / np.maximum(unclipped, 1e-3) / limit**2, 0.05)
     expected = np.expm1((1 - _SHOULDER) / excess)
@@ -189,7 +195,7 @@ def restored_envelope(amplitude: Array, peak: float) -> Array:
 
 def _find_saturated(at_limit: Array) -> Array:
     """Find mostly clipped areas with their clipped borders, and runs too long for speckle."""
-    areas = window_mean(at_limit, _SATURATION_WINDOW) > _SATURATED
+    areas = average_in_window(at_limit, _SATURATION_WINDOW) > _SATURATED
     reached = ndimage.maximum_filter(areas, _SATURATION_WINDOW)
     for run in _RUNS:
         reached |= ndimage.maximum_filter(ndimage.minimum_filter(at_limit, run), run)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft, special
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import TINY, local_mean
 from specklestat.signal.samples import Envelope
 
@@ -91,6 +91,6 @@ class Decorrelation:
         return np.where(lags == 0, 1, self.kept * np.exp(-((self.speed * lags) ** 2)))
 
 
-def gap_correlation(correlation: Array) -> Array:
+def to_gap_correlation(correlation: Array) -> Array:
     """Convert the correlation of two intensities to that of their log-moment gaps."""
     return (special.spence(1 - correlation) - correlation) / (np.pi**2 / 6 - 1)

@@ -17,12 +17,12 @@ from specklestat.core.errors import InputError
 from specklestat.core.threads import run_spans
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import row_rate
-from specklestat.scan.guess import require_plain_envelope
 from specklestat.scan.model import as_scan, plain_array, settled
+from specklestat.scan.signal_kind import require_plain_envelope
 from specklestat.scan.stacks import transform_frames
 from specklestat.scan.units import QUANTITIES
-from specklestat.signal import clipping, usable
-from specklestat.signal.noise import white_noise_power
+from specklestat.signal import clipping, validity
+from specklestat.signal.noise import measure_white_noise
 
 Band = tuple[float | str, float | str] | str
 Detector = Callable[[Array], Array]
@@ -81,7 +81,7 @@ def detector(scan: xr.DataArray, band: Band | None = None) -> tuple[Detector, Ac
     known.require_linear()
     detect: Detector = _detect_iq_envelope if known.kind == "iq" else _clean_envelope
     if known.kind == "rf":
-        detect = partial(rf_envelope, band=None if band is None else band_edges(scan, band))
+        detect = partial(detect_rf_envelope, band=None if band is None else band_edges(scan, band))
     known = known if band is None else replace(known, band=_parse_band(band))
     return partial(_detect_at_unit_scale, detect), replace(known, kind="envelope")
 
@@ -183,37 +183,37 @@ def _clean_envelope(amplitude: Array) -> Array:
             "Give `kind=rf` if it is RF.",
             "Give `kind=bmode` if it is in decibels.",
         )
-    amplitude = clipping.restored_envelope(amplitude, most)
-    amplitude[usable.padding(amplitude)] = np.nan
+    amplitude = clipping.restore_envelope(amplitude, most)
+    amplitude[validity.padding(amplitude)] = np.nan
     return amplitude
 
 
 def _detect_iq_envelope(iq: Array) -> Array:
     # The mean of baseband IQ is echo at the centre frequency, not an offset, so it is kept.
-    missing = usable.padding(np.abs(iq))
+    missing = validity.padding(np.abs(iq))
     for part in (iq.real, iq.imag):
-        if sides := clipping.clipped_sides(part, clipping.limits_of(part)):
+        if sides := clipping.find_clipped_sides(part, clipping.limits_of(part)):
             missing |= clipping.restore_signal(part, sides)
     amplitude = np.abs(iq)
     amplitude[missing] = np.nan
     return amplitude
 
 
-def rf_envelope(rf: Array, band: tuple[float, float] | None = None) -> Array:
+def detect_rf_envelope(rf: Array, band: tuple[float, float] | None = None) -> Array:
     """Return the envelope of a float32 RF frame, overwriting it. `band` is in cycles per sample."""
-    padding = usable.padding(rf)
+    padding = validity.padding(rf)
     if padding.any():
         rf[padding] = np.nan
     limits = clipping.limits_of(rf)
     if limits[0] >= 0:
         _require_symmetry(rf[~padding])
-    sides = clipping.clipped_sides(rf, limits)
+    sides = clipping.find_clipped_sides(rf, limits)
     remove_offset(rf, padding)
     missing = padding | clipping.restore_signal(rf, sides) if sides else padding
     carrier = centre_frequency(rf)
     amplitude = filtered_lines(rf, carrier, partial(_analytic_response, carrier, band), np.abs)
     if missing.any():
-        amplitude[usable.widened(missing, math.ceil(0.5 / carrier))] = np.nan
+        amplitude[validity.widened(missing, math.ceil(0.5 / carrier))] = np.nan
     return amplitude
 
 
@@ -276,7 +276,7 @@ def _analytic_response(carrier: float, band: tuple[float, float] | None, frequen
 
 def envelope_noise(values: Array, band: tuple[float, float] | None) -> Array | None:
     """Return the mean intensity that white noise adds to the envelope of RF or IQ, by row."""
-    power = white_noise_power(values)
+    power = measure_white_noise(values)
     if power is None or values.dtype.kind == "c":
         return power
     passed = _analytic_response(_USUAL_CARRIER, band, np.linspace(0, 0.5, 200)) ** 2

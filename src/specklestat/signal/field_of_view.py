@@ -5,7 +5,7 @@ from PIL import Image
 from scipy import ndimage
 
 from specklestat.core.arrays import Array, Box
-from specklestat.core.kernels.parts import box_round, main_parts
+from specklestat.core.kernels.morphology import box_round, main_parts
 
 _COARSE_SIDE = 200  # pixels along the longer side of the copy that is searched
 _BLACK_QUANTILE = 0.02

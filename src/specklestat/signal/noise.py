@@ -5,7 +5,7 @@ from scipy import fft, ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
-from specklestat.scan.signs import some_rows
+from specklestat.scan.frame_statistics import sample_rows
 
 _GATE, _SHORTEST_GATE, _BANDS = 128, 32, 16
 _LINES, _MIN_LINES = 32, 8
@@ -23,7 +23,7 @@ _TESTED_ROWS, _UNCORRELATED = 256, 0.2
 _PULSE = 2.2  # There is a pulse if the strongest band exceeds the noise bands by this ratio.
 
 
-def white_noise_power(values: Array) -> Array | None:
+def measure_white_noise(values: Array) -> Array | None:
     """Return the variance of white noise at each row, or None if the spectrum shows none.
 
     Raises `NoDataError` for RF that contains only noise. IQ is not refused, because critically
@@ -64,7 +64,7 @@ def white_noise_power(values: Array) -> Array | None:
 
 def lines_are_unrelated(values: Array) -> bool:
     """Return whether neighbouring lines of RF or IQ are uncorrelated at most depths."""
-    rows = np.nan_to_num(some_rows(values, _TESTED_ROWS)).astype(complex)
+    rows = np.nan_to_num(sample_rows(values, _TESTED_ROWS)).astype(complex)
     rows -= rows.mean(axis=0)
     # Remove ring-down and interference, which all lines share.
     rows -= rows.mean(axis=1, keepdims=True)

@@ -9,11 +9,11 @@ import numpy as np
 from specklestat.core.arrays import Array, Box
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.core.kernels.compiling import INFINITY_BITS, contiguous, i32, kernel
+from specklestat.core.kernels.compilation import INFINITY_BITS, contiguous, i32, kernel
 from specklestat.scan.geometry import Geometry
-from specklestat.signal.cell import CELLS_PER_PULSE_LENGTH, Cell, log_amplitude, measure_cell
-from specklestat.signal.clipping import clipped_by_row, restored_envelope
-from specklestat.signal.usable import may_be_padded, padding
+from specklestat.signal.cell import CELLS_PER_PULSE_LENGTH, Cell, measure_cell, take_log_amplitude
+from specklestat.signal.clipping import is_clipped_by_row, restore_envelope
+from specklestat.signal.validity import may_be_padded, padding
 
 # With a peak in this range, the fourth power of a sample 100 dB below it is still a normal float32.
 _SAFE_PEAKS = (2.0**-8, 2.0**16)
@@ -66,14 +66,14 @@ class Envelope:
     @lazy
     def logs(self) -> Array:
         """The logarithm of the amplitude, NaN where it is missing."""
-        return log_amplitude(self.amplitude)
+        return take_log_amplitude(self.amplitude)
 
     @lazy
     def cell(self) -> Cell:
         """The resolution cell, measured unless it was stated."""
         # `self.logs` is not used, because it would stay in memory and a window map does not need
         # it.
-        return self.known_cell or measure_cell(log_amplitude(self.amplitude), self.noise)
+        return self.known_cell or measure_cell(take_log_amplitude(self.amplitude), self.noise)
 
     @lazy
     def derived(self) -> dict[type, Any]:
@@ -128,8 +128,8 @@ def _normalise(values: Array, clean: bool) -> tuple[Array, float]:
             "Take sst.envelope first if they are RF.",
             "Convert them to linear amplitudes if they are decibels.",
         )
-    if clean and peak and (rows_at_peak > 2 or clipped_by_row(amplitude)):
-        amplitude = restored_envelope(amplitude, peak)
+    if clean and peak and (rows_at_peak > 2 or is_clipped_by_row(amplitude)):
+        amplitude = restore_envelope(amplitude, peak)
     if clean and may_be_padded(amplitude):
         amplitude = np.where(padding(amplitude), np.float32(np.nan), amplitude)
         peak = _find_extremes(amplitude)[1]

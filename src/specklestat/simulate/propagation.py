@@ -7,7 +7,7 @@ from scipy import fft
 
 from specklestat.core.arrays import Array
 from specklestat.scan.acquisition import sample_spacing
-from specklestat.signal.redundancy import FWHM
+from specklestat.signal.cell import FWHM
 
 _SLAB_PERIODS = 4  # a slab is thin enough for one filter to serve all of it
 _RINGING_PERIODS = 10  # room for the pulse on each side of a slab

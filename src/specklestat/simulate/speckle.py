@@ -6,7 +6,7 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array, Seed
 from specklestat.core.errors import InputError
-from specklestat.signal.redundancy import FWHM
+from specklestat.signal.cell import FWHM
 from specklestat.stats.shape import shape_of_gap
 
 CellSize = tuple[float, float]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import contiguous
+from specklestat.core.kernels.compilation import contiguous
 from specklestat.core.kernels.smoothing import total_variation
 from specklestat.spectra.fit import Fit, Grid, dispersion, is_speckle, noise_draws
 from specklestat.spectra.ratio import Lines, Ratio

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import kernel
+from specklestat.core.kernels.compilation import kernel
 from specklestat.spectra.ratio import Lines
 
 _RIDGE = 1e-7  # keeps the equations definite where there are no data

@@ -11,7 +11,7 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.signal.usable import padding
+from specklestat.signal.validity import padding
 from specklestat.spectra.gates import FEWEST_ROWS, Gates, Spectra
 from specklestat.spectra.noise import TINY, Background, in_band
 from specklestat.spectra.sampling import Sampling

@@ -7,8 +7,8 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.core.kernels.compiling import contiguous, kernel
-from specklestat.signal.clipping import clipped
+from specklestat.core.kernels.compilation import contiguous, kernel
+from specklestat.signal.clipping import find_clipped
 
 _MANTISSA_BITS = 52
 _BINS_PER_DEVIATION = 40
@@ -51,7 +51,7 @@ def binned(values: Array, weights: Array | None = None) -> Binned:
     probe = probe[(probe > 0) & (probe < np.inf)]
     probe = probe if len(probe) > 64 else repeated[(repeated > 0) & (repeated < np.inf)]
     unit, step = float(np.median(probe)), _find_quantisation_step(probe)
-    censored = (at_most > 1 or repeated is not values) and bool(clipped(repeated, (most,)))
+    censored = (at_most > 1 or repeated is not values) and bool(find_clipped(repeated, (most,)))
     groups = _list_censored_intervals(values, weights, step, most if censored else None)
     low, high = (_COARSE_LEVELS - 0.5) * step, most if censored else np.inf
     bins = _fill_bins(values, weights, np.log2(probe).std(), max(least, low), most, high, unit)

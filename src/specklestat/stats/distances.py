@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from specklestat.stats.laws import Law, usable_amplitudes
-from specklestat.stats.shape import BINS, LEAST_PROBABILITY
+from specklestat.stats.distributions import Law, select_usable_amplitudes
+from specklestat.stats.shape import BINS, MIN_PROBABILITY
 
 _KS_POINTS = 20_000
 
@@ -39,7 +39,7 @@ def ks_distance(amplitudes: ArrayLike, law: Law) -> float:
     >>> ks_distance(x, sst.distribution("rayleigh", omega=2)) < 0.02
     True
     """
-    x = np.sort(usable_amplitudes(amplitudes))
+    x = np.sort(select_usable_amplitudes(amplitudes))
     # Between these ranks, the difference cannot change by more than 1 / 20,000.
     ranks = np.unique(np.linspace(0, len(x) - 1, _KS_POINTS).astype(int))
     fitted = law.cdf(x[ranks])
@@ -76,6 +76,6 @@ def kl_divergence(amplitudes: ArrayLike, law: Law, *, bins: int = BINS) -> float
     >>> kl_divergence(x, sst.distribution("rayleigh", omega=2)) < 0.005
     True
     """
-    counts, edges = np.histogram(usable_amplitudes(amplitudes), bins)
-    expected = np.maximum(np.diff(law.cdf(edges)), LEAST_PROBABILITY)
+    counts, edges = np.histogram(select_usable_amplitudes(amplitudes), bins)
+    expected = np.maximum(np.diff(law.cdf(edges)), MIN_PROBABILITY)
     return float(special.rel_entr(counts / counts.sum(), expected).sum())

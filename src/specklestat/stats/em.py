@@ -9,12 +9,12 @@ from scipy import special
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.core.kernels.compiling import contiguous, f32, fast_exp, fast_log, kernel
+from specklestat.core.kernels.compilation import contiguous, f32, fast_exp, fast_log, kernel
 from specklestat.stats.binning import Binned
-from specklestat.stats.shape import MAX_SHAPE, exact_shape
+from specklestat.stats.shape import MAX_SHAPE, solve_shape
 
 SAMPLES_PER_COMPONENT = 10
-MOST_COMPONENTS = 8
+MAX_COMPONENTS = 8
 # The likelihood of overlapping components has long, nearly flat ridges. On them EM can gain less
 # than 1e-8 in a round while a parameter is still several percent from its optimum, or far from it,
 # so a fit whose parameters are reported must go on almost until the gain is lost in rounding.
@@ -151,7 +151,7 @@ def _run_em(
     )
 
 
-def best_mixture(
+def select_mixture(
     data: Binned,
     family: Family,
     samples: float,
@@ -162,7 +162,7 @@ def best_mixture(
     # The criterion needs only the likelihood, which converges long before the parameters do.
     limits = max(tolerance, _SELECTION_TOLERANCE), max_steps
     best = _run_em(data, family, 1, *limits)
-    for components in range(2, MOST_COMPONENTS + 1):
+    for components in range(2, MAX_COMPONENTS + 1):
         try:
             fit = _run_em(data, family, components, *limits)
         except InputError:
@@ -258,7 +258,7 @@ def _step(data: Any, state: Array, fixed_shape: float, out: Array) -> float:
 def _maximise(sums: Array, fixed_shape: float, state: Array) -> None:
     for k in range(sums.shape[1]):
         log_mean = math.log(sums[1, k] / sums[0, k])
-        shape = fixed_shape or exact_shape(log_mean - sums[2, k] / sums[0, k])
+        shape = fixed_shape or solve_shape(log_mean - sums[2, k] / sums[0, k])
         state[0, k], state[1, k], state[2, k] = math.log(sums[0, k]), math.log(shape), log_mean
 
 

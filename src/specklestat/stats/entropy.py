@@ -10,7 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import contiguous, f32, fast_log, kernel, pasted, u64
+from specklestat.core.kernels.compilation import contiguous, f32, fast_log, kernel, pasted, u64
 from specklestat.core.threads import run_spans
 
 # The edges of the envelope's bins, in units of its RMS. They are finest near zero, where the
@@ -26,7 +26,7 @@ _ENVELOPE_BINS = len(EDGES) - 1
 _MIN_SAMPLES_PER_THREAD = 5000
 
 
-def rf_entropy(fractions: Array, bins: int) -> Array:
+def compute_rf_entropy(fractions: Array, bins: int) -> Array:
     """Return the entropy in bits, given envelope histograms as (row, bin, column) fractions."""
     entropy = np.empty(fractions.shape[::2], np.float32)
     task = partial(_fill_entropy, contiguous(fractions), _tabulate_rf_fractions(bins), entropy)

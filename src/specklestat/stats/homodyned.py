@@ -13,7 +13,14 @@ import numpy as np
 from scipy import special
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32, fast_exp, fast_log, inline, kernel, table_place
+from specklestat.core.kernels.compilation import (
+    f32,
+    fast_exp,
+    fast_log,
+    inline,
+    kernel,
+    locate_in_table,
+)
 from specklestat.stats.shape import gap_of_shape
 
 MAX_ALPHA = 80.0
@@ -23,7 +30,7 @@ _LOG_X = (-4.0, 2.6, 661)  # X = 1, where the boundary has a corner, must be a n
 _STEPS = 129  # across the table's other axis
 
 
-def mixing_rule(alpha: Any) -> tuple[Array, Array]:
+def make_quadrature_rule(alpha: Any) -> tuple[Array, Array]:
     """Return quadrature nodes of w and their probabilities for each alpha.
 
     The first node also takes the probability of all smaller values.
@@ -35,10 +42,10 @@ def mixing_rule(alpha: Any) -> tuple[Array, Array]:
     return np.exp(log_w), weights
 
 
-def model_statistics(gamma: Any, alpha: Any) -> tuple[Array, Array]:
+def compute_model_xu(gamma: Any, alpha: Any) -> tuple[Array, Array]:
     """Return U and X for every pair of a positive gamma and an alpha, shaped (gamma, alpha)."""
     gamma, alpha = np.atleast_1d(gamma)[:, None], np.atleast_1d(alpha)
-    w, weights = mixing_rule(alpha)
+    w, weights = make_quadrature_rule(alpha)
     integral = special.exp1(gamma / w)
     first = integral @ weights.T
     second = ((gamma + w) * integral - w * np.exp(-gamma / w)) @ weights.T + 2 * alpha
@@ -46,14 +53,14 @@ def model_statistics(gamma: Any, alpha: Any) -> tuple[Array, Array]:
 
 
 @cache
-def inverse_table() -> tuple[Array, Array]:
-    """Tabulate the inverse of `model_statistics`.
+def tabulate_inverse() -> tuple[Array, Array]:
+    """Tabulate the inverse of `compute_model_xu`.
 
     For each X, the first result is the smallest possible U. The second holds log alpha and log(1 +
     kappa) as functions of sqrt(1 - U / smallest U).
     """
     gammas, alphas = np.geomspace(1e-5, 2e4, 1200), np.geomspace(MAX_ALPHA, _MIN_ALPHA, 160)
-    u, x = model_statistics(gammas, alphas)
+    u, x = compute_model_xu(gammas, alphas)
     wanted = np.linspace(*_LOG_X)
     # X falls as gamma grows, starting from the K distribution's 1 + 1 / alpha.
     falling = -np.log(np.minimum.accumulate(x, axis=0))
@@ -79,7 +86,7 @@ def inverse_table() -> tuple[Array, Array]:
 @inline
 def look_up(u: float, x: float, least: Array, table: Array) -> tuple[float, float, bool]:
     """Return alpha, kappa, and whether alpha is at its bound because no distribution has this U."""
-    at = table_place(fast_log(max(x, f32(1e-6))), *_LOG_X)
+    at = locate_in_table(fast_log(max(x, f32(1e-6))), *_LOG_X)
     row = np.uint32(at)
     down = at - f32(row)
     inside = f32(1) - u / (least[row] + down * (least[row + 1] - least[row]))
@@ -105,4 +112,4 @@ def _solve(u: float, x: float, least: Array, table: Array) -> tuple[float, float
 
 def solve(u: float, x: float) -> tuple[float, float, bool]:
     """Return alpha, kappa and whether the estimate is saturated, from the statistics U and X."""
-    return _solve(float(u), float(x), *inverse_table())
+    return _solve(float(u), float(x), *tabulate_inverse())

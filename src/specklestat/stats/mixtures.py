@@ -15,7 +15,14 @@ from specklestat.core.arrays import Array, Seed
 from specklestat.core.errors import InputError, shape_text
 from specklestat.signal.detection import as_amplitudes
 from specklestat.stats.binning import binned
-from specklestat.stats.em import FAMILIES, MAX_STEPS, TOLERANCE, Mixture, best_mixture, fit_mixture
+from specklestat.stats.em import (
+    FAMILIES,
+    MAX_STEPS,
+    TOLERANCE,
+    Mixture,
+    fit_mixture,
+    select_mixture,
+)
 
 
 class _AmplitudeMixture(DensityMixin, BaseEstimator):
@@ -38,7 +45,7 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
         data = binned(x, _validate_weights(sample_weight, x))
         family, limits = FAMILIES[self._family], (self.tol, max(self.max_iter, 1))
         if self.n_components == "bic":
-            fit = best_mixture(data, family, max(data.counts.sum(), data.samples), *limits)
+            fit = select_mixture(data, family, max(data.counts.sum(), data.samples), *limits)
         elif isinstance(self.n_components, int | np.integer) and self.n_components > 0:
             fit = fit_mixture(data, family, int(self.n_components), *limits)
         else:

@@ -19,7 +19,8 @@ from scipy import ndimage, special
 from specklestat.core.arrays import Array
 from specklestat.stats.shape import gap_of_shape, shape_of_gap
 
-MOST_NOISE = 0.5  # The largest fraction of the intensity that is corrected for: an SNR of 0 dB.
+# The largest fraction of the intensity that is corrected for: an SNR of 0 dB.
+MAX_NOISE_FRACTION = 0.5
 DARK_LEVEL = 0.5
 
 # The prior mean and standard deviation of the weight of the K distribution. They matter only where
@@ -31,7 +32,7 @@ _MODEL_DEVIATION = 0.2
 _FEWEST_TILES = 12
 
 # The axes of the look-up tables.
-_LOG_FRACTIONS = np.linspace(np.log(1e-7), np.log(MOST_NOISE), 160)
+_LOG_FRACTIONS = np.linspace(np.log(1e-7), np.log(MAX_NOISE_FRACTION), 160)
 _LOG_GAPS = np.linspace(-5, 2.5, 200)
 _SHAPES = np.geomspace(30, 0.1, 150)
 _FRACTION_QUANTILES = (np.arange(16) + 0.5) / 16

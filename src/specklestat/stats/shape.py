@@ -11,16 +11,16 @@ from scipy import special
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.compiling import f32, inline, kernel
+from specklestat.core.kernels.compilation import f32, inline, kernel
 
 BINS = 30  # the default number of histogram bins
-LEAST_PROBABILITY = 1e-12  # A smaller difference between two CDF values is rounding error.
+MIN_PROBABILITY = 1e-12  # A smaller difference between two CDF values is rounding error.
 MAX_SHAPE = 1000.0  # The shape of a constant patch is infinite, so it is capped.
 MIN_GAP = 0.5 / MAX_SHAPE
 _LOG_STEP = 0.1  # the step in log gap for numerical derivatives
 
 
-def checked_bins(bins: int) -> int:
+def validate_bins(bins: int) -> int:
     """Validate a number of histogram bins."""
     if not 2 <= bins <= 1000:
         raise InputError(f"`bins=` lies between 2 and 1000; got {bins}.")
@@ -42,11 +42,11 @@ def shape_of_gap(gap: ArrayLike) -> Array:
 @kernel
 def _solve_in_place(gaps: Array) -> None:
     for i in range(len(gaps)):
-        gaps[i] = exact_shape(gaps[i])
+        gaps[i] = solve_shape(gaps[i])
 
 
 @inline
-def exact_shape(gap: float) -> float:
+def solve_shape(gap: float) -> float:
     """Compute `shape_of_gap` inside a kernel, by Newton's method on the inverse of the shape."""
     if gap <= MIN_GAP:
         return MAX_SHAPE
@@ -72,7 +72,7 @@ def gap_variance(shape: Array | float) -> Array:
 
 
 @inline
-def quick_shape(gap: float) -> float:
+def approximate_shape(gap: float) -> float:
     """Approximate `shape_of_gap` to 2e-4 by the rational fits of Greenwood and Durand (1960)."""
     s = max(gap, f32(MIN_GAP))
     low = f32(0.5000876) + s * (f32(0.1648852) - s * f32(0.0544274))
@@ -83,13 +83,13 @@ def quick_shape(gap: float) -> float:
 
 
 @inline
-def unbiased_shape(shape: float, inverse_count: float) -> float:
+def remove_shape_bias(shape: float, inverse_count: float) -> float:
     """Remove the small-sample bias of a maximum-likelihood shape (Anderson and Ray, 1975)."""
     return shape * (f32(1) - f32(3) * inverse_count) + f32(2 / 3) * inverse_count
 
 
 def quick_shapes(gaps: Array) -> Array:
-    """Apply `quick_shape` to every entry, in single precision."""
+    """Apply `approximate_shape` to every entry, in single precision."""
     shapes = np.array(gaps, np.float32, order="C")
     _quick_in_place(shapes.reshape(-1))
     return shapes
@@ -98,7 +98,7 @@ def quick_shapes(gaps: Array) -> Array:
 @kernel
 def _quick_in_place(gaps: Array) -> None:
     for i in range(len(gaps)):
-        gaps[i] = quick_shape(gaps[i])
+        gaps[i] = approximate_shape(gaps[i])
 
 
 def shape_slopes(gaps: Array) -> Array:

@@ -17,7 +17,7 @@ from specklestat.report import charts
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.labels import mask_at
 from specklestat.stats.distances import ks_distance
-from specklestat.stats.laws import Law, fit_distribution
+from specklestat.stats.distributions import Law, fit_distribution
 from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from specklestat.core.kernels.compiling import precise_exp
+from specklestat.core.kernels.compilation import precise_exp
 from specklestat.core.kernels.smoothing import (
     blur,
     guided_sums,
     total_variation,
-    weights_up_to_edge,
+    weigh_up_to_edge,
 )
 
 
@@ -52,5 +52,5 @@ def test_a_blur_may_differ_between_the_axes(sigmas):
 def test_a_slice_beyond_an_edge_or_a_gap_has_no_weight():
     apart = {-2: 0, -1: np.nan, 1: 1, 2: 0}
     apart = {lag: np.full(1, each, np.float32) for lag, each in apart.items()}
-    weights = weights_up_to_edge(apart, 1e6, (1,))
+    weights = weigh_up_to_edge(apart, 1e6, (1,))
     assert [weights[lag].item() for lag in range(-2, 3)] == [0, 0, 1, 0.5, 0.5]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specklestat.core.arrays import Array, rounded_up
-from specklestat.core.kernels.compiling import contiguous, f32, inline, kernel, pasted, u64
+from specklestat.core.arrays import Array, round_up
+from specklestat.core.kernels.compilation import contiguous, f32, inline, kernel, pasted, u64
 from specklestat.core.threads import even_span, run_spans
 
 TINY = f32(1e-30)
@@ -110,7 +110,7 @@ def gate(ratio: Array) -> Array:
     return fourth / (1 + fourth)
 
 
-def weights_up_to_edge(
+def weigh_up_to_edge(
     apart: Mapping[int, Array], spread: float, shape: tuple[int, ...]
 ) -> dict[int, Array]:
     """Return Gaussian weights of neighbouring slices by their lag, stopping at edges.
@@ -143,7 +143,7 @@ def blur(planes: Array, sigma: float | tuple[float, float]) -> Array:
     tall, wide = map(_gaussian, sigma if isinstance(sigma, tuple) else (sigma, sigma))
     # Rows are concatenated with zeros between them, so that narrow grids also get long loops.
     stride = stack.shape[2] + wide.reach
-    count = rounded_up(max(1, _BLUR_CHUNK // stride) * stride, _VECTOR_LOOP)
+    count = round_up(max(1, _BLUR_CHUNK // stride) * stride, _VECTOR_LOOP)
     laid = np.zeros((stack.shape[1] + len(tall.taps)) * stride + count, f32)
     down, across = np.zeros(count + len(wide.taps), f32), np.empty(count, f32)
     out = np.empty_like(stack)

@@ -15,9 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specklestat.core.arrays import Array, aligned_empty, rounded_up
-from specklestat.core.kernels.compiling import contiguous, f32, inline, kernel, pasted, u64
-from specklestat.core.kernels.terms import PLANES, channel_count, fill_terms
+from specklestat.core.arrays import Array, aligned_empty, round_up
+from specklestat.core.kernels.compilation import (
+    contiguous,
+    f32,
+    fast_log,
+    inline,
+    is_usable,
+    kernel,
+    pasted,
+    u64,
+)
 from specklestat.core.threads import run_each, shrinking_spans
 
 _VECTOR = 16
@@ -29,6 +37,14 @@ _ZEROS, _HEAD, _SUMS, _RUNS = -9, -8, -7, -6
 PlainWindow = tuple[int, Array, bool]  # a `Window`, as kernels take it
 # One thread's state: its workspace (by rows and flattened), the source, the terms and the window.
 Work = tuple[Array, Array, Array, int, PlainWindow]
+
+PLANES = 0  # The terms are the source's channels themselves.
+# The other terms come from the amplitude R and the intensity I. Their first channel counts the
+# usable samples.
+LOG_MOMENTS = 1  # I, log I
+MOMENTS = 2  # I, I**2
+POWERS = 3  # R, R**2, R**3, R**4
+XU_MOMENTS = 4  # I, log I, I log I
 
 
 class Window(NamedTuple):
@@ -56,7 +72,7 @@ def sweep(
 
     `source` is float32, laid out (rows, channels, columns).
     """
-    width = rounded_up(source.shape[2] + max(window.lines.tolist()) // 2 * 2, _VECTOR)
+    width = round_up(source.shape[2] + max(window.lines.tolist()) // 2 * 2, _VECTOR)
     shape = window.samples - _ZEROS, channel_count(terms, source.shape[1]), width
     plain = tuple(window)  # Numba infers the type of a plain tuple ten times as fast.
 
@@ -160,3 +176,32 @@ def _sum_across(work: Array, length: int, first: int, lines: int) -> None:
         for j in range(u64(length)):
             three = work[u64(a) + j] + work[u64(b) + j] + work[u64(c) + j]
             work[u64(target) + j] = (work[u64(target) + j] if keep else f32(0)) + three
+
+
+def channel_count(terms: int, planes: int) -> int:
+    """Return the number of sums that this set of terms produces."""
+    return planes if terms == PLANES else 5 if terms == POWERS else 4 if terms == XU_MOMENTS else 3
+
+
+@pasted
+def fill_terms(source: Array, row: int, terms: int, work: Array, slot: int, margin: int) -> None:
+    """Write one row's terms into ``work[slot, :, margin:]``. Beyond the source they are 0."""
+    columns, at = u64(source.shape[2]), u64(margin)
+    is_inside = 0 <= row < len(source)
+    if terms == PLANES or not is_inside:
+        for plane in range(work.shape[1]):
+            for j in range(columns):
+                work[slot, plane, at + j] = source[row, plane, j] if is_inside else f32(0)
+        return
+    logs = (terms == LOG_MOMENTS) | (terms == XU_MOMENTS)
+    for j in range(columns):
+        value = source[row, 0, j]
+        kept, first = is_usable(value), value if terms == POWERS else value * value
+        second = f32(2) * fast_log(value) if logs else first * first
+        work[slot, 0, at + j] = f32(1) if kept else f32(0)
+        work[slot, 1, at + j] = first if kept else f32(0)
+        work[slot, 2, at + j] = second if kept else f32(0)
+    # Each further term is the previous one times the first.
+    for channel in range(3, work.shape[1]):
+        for j in range(columns):
+            work[slot, channel, at + j] = work[slot, channel - 1, at + j] * work[slot, 1, at + j]

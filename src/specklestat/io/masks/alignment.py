@@ -10,7 +10,7 @@ from specklestat.core.errors import InputError, shape_text
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE
-from specklestat.signal.conversion import DRAWING_SIZE, Raster
+from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 VIEWS = ("polar", "cartesian")
 EXPORTED_PICTURE = "bmode.png"

@@ -13,7 +13,7 @@ from specklestat.io.masks.alignment import is_crop
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry, numbering
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, frame_count
-from specklestat.signal.conversion import DRAWING_SIZE, Raster
+from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 # If less of a mask's regions lies in the scan, its header belongs to another scan.
 _LEAST_INSIDE = 0.5

@@ -6,7 +6,7 @@ import pandas as pd
 from specklestat.core.errors import as_flags
 from specklestat.maps.models import map_outputs
 from specklestat.maps.regions.summaries import is_percentile
-from specklestat.maps.regions.table import median_columns
+from specklestat.maps.regions.table import list_median_columns
 from specklestat.report.document import cell_text
 from specklestat.stats.homodyned import AT_BOUND, MAX_ALPHA
 
@@ -33,7 +33,7 @@ def with_interval(table: pd.DataFrame, name: str) -> list[str]:
     ]
 
 
-def at_bound(alpha: pd.Series) -> pd.Series:
+def is_at_bound(alpha: pd.Series) -> pd.Series:
     """Return which values of the homodyned-K alpha are at its upper bound."""
     return alpha.astype(float) >= AT_BOUND
 
@@ -43,20 +43,20 @@ def _mark_bounds(table: pd.DataFrame, column: str) -> pd.Series:
     values = table[column].astype(float)
     if not column.startswith("alpha"):
         return values
-    return values.astype(object).mask(at_bound(values), f"{MAX_ALPHA:g}+")
+    return values.astype(object).mask(is_at_bound(values), f"{MAX_ALPHA:g}+")
 
 
 def _format_percentages(fractions: pd.Series) -> pd.Series:
     return fractions.map("{:.0%}".format, na_action="ignore")
 
 
-def measures_of(table: pd.DataFrame) -> dict[str, str]:
+def list_estimates(table: pd.DataFrame) -> dict[str, str]:
     """Return the titles of a table's estimates by column, those with intervals first."""
     outputs = map_outputs()
     own = {name: each.long_name for name, each in outputs.items() if f"{name}_low" in table}
     medians = {
         column: f"{outputs[name].long_name}, median"
-        for column, name in median_columns().items()
+        for column, name in list_median_columns().items()
         if column in table and name not in own
     }
     return own | medians
@@ -67,7 +67,7 @@ def has_saturation(table: pd.DataFrame) -> bool:
     return "saturated_fraction" in table
 
 
-def region_summary(table: pd.DataFrame) -> pd.DataFrame:
+def format_region_table(table: pd.DataFrame) -> pd.DataFrame:
     """Select and format the most important columns of the region statistics."""
     shown = {
         "frame": table["frame"].astype("Int64") if (table["frame"] != 0).any() else np.nan,
@@ -81,7 +81,7 @@ def region_summary(table: pd.DataFrame) -> pd.DataFrame:
             name.replace("_", " "): with_interval(table, name)
             if f"{name}_low" in table
             else _mark_bounds(table, name)
-            for name in measures_of(table)
+            for name in list_estimates(table)
             if name not in ("m", "omega")
         },
         **{name: _mark_bounds(table, name) for name in table if is_percentile(name)},

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from specklestat.core.arrays import Array, Row
-from specklestat.maps.cells import Detrended, tile_sums
+from specklestat.maps.detrending import Detrended, sum_tiles
 from specklestat.signal.samples import Envelope
 from specklestat.stats.noise import LowerTail, correct_pooled_gaps
 from specklestat.stats.shape import gap_variance, shape_of_gap
@@ -61,4 +61,4 @@ def _correct_for_noise(gaps: Array, noise_fraction: Array, weight: Array, tail: 
 
 def _estimate_standard_error(residuals: Array, expected_variance: float) -> float:
     """Return a sum's standard error from the variance between tiles, or the model's if larger."""
-    return math.sqrt(max(np.sum(tile_sums(residuals) ** 2), expected_variance))
+    return math.sqrt(max(np.sum(sum_tiles(residuals) ** 2), expected_variance))

@@ -16,19 +16,24 @@ from specklestat.core.kernels.sums import middle_size
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.io.masks import RoiLike, regions_of
-from specklestat.maps.cells import Detrended
-from specklestat.maps.fit_quality import FitQuality, window_scores
+from specklestat.maps.detrending import Detrended
 from specklestat.maps.fit_scores import SCORED_LAWS
-from specklestat.maps.sizes import WindowSize
+from specklestat.maps.goodness_of_fit import GoodnessOfFit, score_frame
+from specklestat.maps.windows import WindowSize
 from specklestat.scan.labels import checked_mask
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 from specklestat.simulate.speckle import nakagami_speckle
 from specklestat.stats.binning import binned
 from specklestat.stats.distances import kl_divergence, ks_distance
-from specklestat.stats.em import FAMILIES, best_mixture
+from specklestat.stats.distributions import (
+    DISTRIBUTIONS,
+    Law,
+    fit_distribution,
+    select_usable_amplitudes,
+)
+from specklestat.stats.em import FAMILIES, select_mixture
 from specklestat.stats.homodyned import AT_BOUND, MAX_ALPHA
-from specklestat.stats.laws import LAWS, Law, fit_distribution, usable_amplitudes
 
 SPECKLE_CLASSES = {
     "rayleigh": "fully developed",
@@ -104,10 +109,10 @@ def rank_models(
     if isinstance(roi, str | os.PathLike | Mapping):
         regions = regions_of(roi, envelope)
         roi = regions.labels if regions else None
-    return rank_frames(frames, roi, FitQuality.given(window=window, bins=bins))
+    return rank_frames(frames, roi, GoodnessOfFit.given(window=window, bins=bins))
 
 
-def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: FitQuality) -> Ranking:
+def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: GoodnessOfFit) -> Ranking:
     """Compute `rank_models` for frames that are already prepared."""
     inside = None if roi is None else checked_mask(roi, frames.shape) != 0
     area = math.prod(frames.geometry.shape) if inside is None else inside.sum(axis=(-2, -1)).mean()
@@ -115,7 +120,7 @@ def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: FitQuality) -> R
 
     def gather(frame: Frame) -> tuple[Array, float, float, pd.DataFrame]:
         region = frame.region(inside)
-        usable_amplitudes(region.amplitude)  # This refuses a region with too few samples.
+        select_usable_amplitudes(region.amplitude)  # This refuses a region with too few samples.
         flat, kept = without_brightness(region)
         level = np.sqrt(np.mean(region.amplitude[region.usable].astype(float) ** 2)) * region.scale
         independent = float(np.sum(kept.sum(axis=1) / region.cell.redundancy()[1]))
@@ -124,7 +129,9 @@ def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: FitQuality) -> R
     flat, levels, counts, windows = zip(*frames.found(gather), strict=True)
     x = np.concatenate(flat) * np.sqrt(np.average(np.square(levels), weights=counts))
     independent = min(sum(counts), len(x))
-    laws = {name: fit_distribution(x, name) for name in LAWS} | _fit_mixtures(x, independent)
+    laws = {name: fit_distribution(x, name) for name in DISTRIBUTIONS} | _fit_mixtures(
+        x, independent
+    )
     table = pd.DataFrame(
         [_score_model(name, model, x, independent, scoring.bins) for name, model in laws.items()]
     )
@@ -162,7 +169,7 @@ def _fit_mixtures(x: Array, independent: float) -> dict[str, Law]:
     data, found = binned(x), dict[str, Law]()
     for name, family in FAMILIES.items():
         with suppress(NoDataError):
-            fit = best_mixture(data, family, independent)
+            fit = select_mixture(data, family, independent)
             if len(fit.weights) > 1:
                 found[f"{name} mixture of {len(fit.weights)}"] = fit
     return found
@@ -193,7 +200,7 @@ def _compute_bic(model: Law, mean_log_density: float, independent: float) -> flo
 
 def speckle_class(amplitudes: Array, independent: float) -> str:
     """Return the class of whichever of the four physical distributions has the lowest BIC."""
-    x, scores = usable_amplitudes(amplitudes), {}
+    x, scores = select_usable_amplitudes(amplitudes), {}
     for name in SPECKLE_CLASSES:
         model = fit_distribution(x, name)
         if (
@@ -204,11 +211,11 @@ def speckle_class(amplitudes: Array, independent: float) -> str:
     return SPECKLE_CLASSES[min(scores, key=scores.__getitem__)]
 
 
-def window_summary(frame: Envelope, scoring: FitQuality | None = None) -> pd.DataFrame:
+def window_summary(frame: Envelope, scoring: GoodnessOfFit | None = None) -> pd.DataFrame:
     """Return each distribution's mean scores and chi-square pass rate in disjoint windows."""
-    scoring = scoring or FitQuality()
+    scoring = scoring or GoodnessOfFit()
     size = middle_size(scoring.size.window(frame))
-    scores = window_scores(frame, size, scoring.bins, tiles=True).reshape(len(SCORED_LAWS), 4, -1)
+    scores = score_frame(frame, size, scoring.bins, tiles=True).reshape(len(SCORED_LAWS), 4, -1)
     scores = scores[:, :, np.isfinite(scores[0, 0])]
     rows = []
     for index, (name, (ks, kl, chi_square, shape)) in enumerate(
@@ -244,4 +251,4 @@ def _simulate_chi_square_limit(
     counts = np.maximum(np.array(_NULL_TILES) * 11 // np.maximum(size, 11), 8)
     speckle = nakagami_speckle(np.full(counts * size, shape), 1, cell, rng=0)
     null = Envelope.of(speckle**2 if SCORED_LAWS[model] == "gamma" else speckle)
-    return float(np.nanquantile(window_scores(null, size, 2, tiles=True)[model, 2], 0.95))
+    return float(np.nanquantile(score_frame(null, size, 2, tiles=True)[model, 2], 0.95))

@@ -17,12 +17,12 @@ from specklestat.engine.frames import Frames
 from specklestat.engine.runner import Outcome
 from specklestat.io.masks import RoiLike, regions_of
 from specklestat.maps.adaptive import adaptive_m
-from specklestat.maps.fixed import window_maps
-from specklestat.maps.models import map_analysis, map_outputs
+from specklestat.maps.models import create_map_analysis, map_outputs
 from specklestat.maps.regions.estimates import ESTIMATES, FEWEST_INDEPENDENT, estimates
 from specklestat.maps.regions.summaries import checked_percentiles, percentile_columns
 from specklestat.maps.regions.volumes import VolumeRegions
-from specklestat.maps.sizes import Size
+from specklestat.maps.window_estimators import window_maps
+from specklestat.maps.windows import Size
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.labels import WHOLE_FRAME, mask_at
 from specklestat.signal.detection import Band
@@ -80,7 +80,7 @@ def region_statistics(
     frames = Frames.of(envelope, cell=cell, band=band, exclude=exclude)
     regions = regions_of(roi, envelope)
     labels = regions.labels if regions else None
-    analysis, levels = map_analysis(model), checked_percentiles(percentiles)
+    analysis, levels = create_map_analysis(model), checked_percentiles(percentiles)
 
     def measure(frame: Frame) -> list[Row]:
         # Without a model, only the map of m is needed.
@@ -115,7 +115,7 @@ def region_table(
     return frames.marked(whole.pooled(table) if volume else table)
 
 
-def median_columns() -> dict[str, str]:
+def list_median_columns() -> dict[str, str]:
     """Return the names of the columns that give a map's median, and of those maps."""
     return {f"{name}_median": name for name, output in map_outputs().items() if output.summarised}
 
@@ -131,7 +131,7 @@ def region_rows(
     envelope, maps = frame.envelope, maps or {}
     m_map = maps["m"] if "m" in maps else adaptive_m(envelope)
     conventional, usable = _map_conventionally(envelope), envelope.usable
-    summarised = {name: maps[name] for name in median_columns().values() if name in maps}
+    summarised = {name: maps[name] for name in list_median_columns().values() if name in maps}
     rows = []
     for name, box, inside in _iterate_regions(labels, frame):
         kept = inside & usable[box]

@@ -13,7 +13,12 @@ from specklestat.engine.frames import Frames
 from specklestat.engine.runner import Found, Outcome
 from specklestat.maps.regions.estimates import Z_95
 from specklestat.scan.geometry import frame_thickness
-from specklestat.signal.decorrelation import LONG_LAG, Decorrelation, Fingerprint, gap_correlation
+from specklestat.signal.decorrelation import (
+    LONG_LAG,
+    Decorrelation,
+    Fingerprint,
+    to_gap_correlation,
+)
 from specklestat.stats.shape import gap_of_shape, shape_of_gap
 
 _OF_ONE_FRAME = ["time_s", "area_mm2"]
@@ -94,7 +99,7 @@ class VolumeRegions:
 
         # Gaps are averaged, as they are within a slice.
         gaps = gap_of_shape(table[["m", "m_low", "m_high"]].to_numpy(float).T)
-        gap, of_gap = weights @ gaps[0], gap_correlation(shared)
+        gap, of_gap = weights @ gaps[0], to_gap_correlation(shared)
         spread = math.exp(error((gaps[1] - gaps[2]) / 2, of_gap) / gap)
         m, low, high = map(float, shape_of_gap([gap, gap * spread, gap / spread]))
         row |= {"m": m, "m_low": low, "m_high": high, "m_se": (high - low) / (2 * Z_95)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.scan.geometry import Geometry
-from specklestat.signal.conversion import DRAWING_SIZE, Raster
+from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 
 class DisplayGrid:

@@ -1,15 +1,19 @@
 """Sliding windows: their sizes as users give them, and the base class of windowed maps."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any, ClassVar
 
 import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
 from specklestat.core.kernels.sums import Window, middle_size
+from specklestat.core.settings import setting
+from specklestat.engine.analysis import Analysis, Fields, Output, number
+from specklestat.engine.frame import Frame
 from specklestat.signal.samples import Envelope, pulse_samples
 
 WindowSize = Sequence[int] | str
@@ -17,6 +21,11 @@ _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _WRITTEN = re.compile(
     rf"{_NUMBER}(?:[x\u00d7]{_NUMBER})?(samples?|mm|cells?|pulses?|pulselengths?)?"
 )
+
+WINDOW_OUTPUTS = {
+    "window_samples": number("window along the beam, in samples"),
+    "window_lines": number("window across the beam at mid depth, in lines"),
+}
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,7 @@ class Size:
         """Convert to a window on a frame's grid. Other units than samples round to odd sizes."""
         samples, lines = self._convert_to_samples(frame)
         if self.unit != "samples":
-            samples, lines = nearest_odd(samples), nearest_odd(lines)
+            samples, lines = round_to_odd(samples), round_to_odd(lines)
         rows, columns = frame.shape
         window = Window(int(samples), np.array(lines, np.int64, ndmin=1), frame.geometry.wraps)
         size = middle_size(window)
@@ -102,6 +111,49 @@ class Size:
         return self.axial * pulse, self.lateral * pulse * aspect
 
 
-def nearest_odd(size: Array | float) -> Array:
+def round_to_odd(size: Array | float) -> Array:
     """Round each size to the nearest odd number."""
     return 2 * (np.minimum(size, 1e9) // 2).astype(np.int64) + 1
+
+
+def window_setting(default: str | None) -> Any:
+    """Declare the field `window` of a map's settings."""
+    return setting(default, "The window's size, such as 33x9, 5mm, 8cells or 3pulses.", "SIZE")
+
+
+def window_fields(window: Window) -> Fields:
+    """Return the outputs that record a window's size in samples and lines."""
+    return dict(zip(WINDOW_OUTPUTS, map(float, middle_size(window)), strict=True))
+
+
+@dataclass(kw_only=True)
+class WindowedMap(Analysis):
+    """A map in a sliding window. A subclass declares `OUTPUTS` and implements `estimate`."""
+
+    NAME = "map"
+    name: ClassVar[str]
+    window: WindowSize | None = window_setting("3 pulses")
+
+    def __post_init__(self) -> None:
+        if self.window is not None:
+            self.size = Size.parse(self.window)
+
+    @property
+    def outputs(self) -> Mapping[str, Output]:
+        return {**self.OUTPUTS, **WINDOW_OUTPUTS}
+
+    @property
+    def uses_cell(self) -> bool:
+        return self.size.uses_cell
+
+    @property
+    def recorded(self) -> dict[str, object]:
+        return {"model": self.name, **super().recorded, "window": str(self.size)}
+
+    def run(self, frame: Frame) -> Fields:
+        window = self.size.window(frame.envelope)
+        return self.estimate(frame.envelope, window) | window_fields(window)
+
+    def estimate(self, frame: Envelope, window: Window) -> Fields:
+        """Compute the maps of one frame."""
+        raise NotImplementedError

@@ -8,7 +8,7 @@ import numba
 import pytest
 
 SOURCE = """
-from specklestat.core.kernels.compiling import kernel
+from specklestat.core.kernels.compilation import kernel
 
 @kernel
 def inner(x):

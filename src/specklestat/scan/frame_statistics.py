@@ -28,17 +28,17 @@ _FAN_SPAN = 0.7  # A sector or a disc spans at least this fraction of the rows a
 _FAN_TOP, _FAN_FILL = 0.8, 0.9
 
 
-def some_rows(frame: Array, most: int = _OVERVIEW) -> Array:
+def sample_rows(frame: Array, most: int = _OVERVIEW) -> Array:
     """Return about `most` rows, spread evenly over a frame."""
     return frame[:: 1 + len(frame) // most]
 
 
-def overview(frame: Array) -> Array:
+def sample_grid(frame: Array) -> Array:
     """Return a small grid of samples, spread evenly over a frame."""
-    return some_rows(some_rows(frame).T).T
+    return sample_rows(sample_rows(frame).T).T
 
 
-def finite_reals(values: Array) -> Array:
+def to_finite_reals(values: Array) -> Array:
     """Convert to finite floats, of single precision if possible. Complex values give magnitudes."""
     if values.dtype.kind in "fc":
         values = np.nan_to_num(np.abs(values) if values.dtype.kind == "c" else values)
@@ -156,13 +156,13 @@ def _means(tiles: Array) -> Array:
     return tiles.mean(axis=(1, 2))
 
 
-def resampling_beat(frame: Array) -> float:
+def measure_resampling_beat(frame: Array) -> float:
     """Return the depth of a periodic modulation of the curvature across columns, or 0 if none.
 
     Interpolation causes such a modulation, because interpolated columns are less curved than the
     original ones.
     """
-    rows = np.nan_to_num(some_rows(frame, 2 * _OVERVIEW).astype(float))
+    rows = np.nan_to_num(sample_rows(frame, 2 * _OVERVIEW).astype(float))
     if rows.shape[1] < _BEAT_COLUMNS:
         return 0.0
     total = rows[:, 2:] + rows[:, 1:-1] + rows[:, :-2]
@@ -176,7 +176,7 @@ def resampling_beat(frame: Array) -> float:
 
 def has_surround(frame: Array) -> bool:
     """Return whether the values fill a sector or a disc, as in a scan-converted image."""
-    small = overview(frame)
+    small = sample_grid(frame)
     filled = np.isfinite(small) & (small != small[0, 0])
     rows, columns = filled.any(axis=1), filled.any(axis=0)
     has_top_corners = filled[:2, [0, -1]].any()
@@ -193,13 +193,13 @@ def _sample_sparsely(frame: Array) -> Array:
 
 
 def often_doubles(frame: Array) -> bool:
-    """Test quickly for a high `log_contrast`, by how often a sample is twice an earlier one."""
+    """Test quickly for a high log contrast, by how often a sample is twice an earlier one."""
     grid = _sample_sparsely(frame).astype(float)
     doubled = np.count_nonzero((grid[1:] > 2 * grid[:-1]) & (grid[:-1] > 0))
     return bool(doubled > _DOUBLING_FRACTION * grid.size)
 
 
-def log_contrast(frame: Array) -> float:
+def measure_log_contrast(frame: Array) -> float:
     """Return the mean absolute difference in log magnitude between distant samples.
 
     It is 0.69 in Rayleigh speckle. Gain does not change it, a power multiplies it, and log

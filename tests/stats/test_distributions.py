@@ -69,19 +69,19 @@ class TestReferenceValues:
         ("gamma", "alpha", "u", "x"), [(1, 2, -0.5911, 1.0709), (4, 5, -0.5064, 0.8913)]
     )
     def test_xu_statistics(self, gamma, alpha, u, x):
-        assert np.ravel(homodyned.model_statistics(gamma, alpha)) == pytest.approx([u, x], abs=1e-4)
+        assert np.ravel(homodyned.compute_model_xu(gamma, alpha)) == pytest.approx([u, x], abs=1e-4)
 
     def test_xu_without_a_coherent_part(self):
         expected = special.digamma(3) - np.log(3) - np.euler_gamma, 1 + 1 / 3
-        assert np.ravel(homodyned.model_statistics(1e-6, 3.0)) == pytest.approx(expected, abs=1e-4)
+        assert np.ravel(homodyned.compute_model_xu(1e-6, 3.0)) == pytest.approx(expected, abs=1e-4)
 
     @given(st.floats(0.3, 15), st.floats(0.2, 6))
     def test_xu_inverts_its_statistics(self, alpha, kappa):
-        found = homodyned.solve(*np.ravel(homodyned.model_statistics(kappa * alpha, alpha)))
+        found = homodyned.solve(*np.ravel(homodyned.compute_model_xu(kappa * alpha, alpha)))
         assert found == pytest.approx((alpha, kappa, False), rel=0.03)
 
     def test_u_falls_as_alpha_grows_at_one_x(self):
-        assert np.all(np.diff(homodyned.inverse_table()[1][..., 0], axis=1) <= 0)
+        assert np.all(np.diff(homodyned.tabulate_inverse()[1][..., 0], axis=1) <= 0)
 
     @pytest.mark.parametrize(("alpha", "kappa"), [(2, 0.5), (3, 0), (80, 2)])
     def test_moments_of_homodyned_k(self, alpha, kappa):
@@ -123,7 +123,7 @@ class TestReferenceValues:
     def test_estimators_disagree_off_the_model(self):
         x = sst.distribution("homodyned-k", alpha=0.7, kappa=0.5 / 0.7).sample(10**6, rng=0)
         assert [oracles.moment_m(x), oracles.ml_m(x)] == pytest.approx([0.56, 1.05], abs=0.015)
-        assert shape_of_gap(-homodyned.model_statistics(0.5, 0.7)[0]).item() == pytest.approx(
+        assert shape_of_gap(-homodyned.compute_model_xu(0.5, 0.7)[0]).item() == pytest.approx(
             1.05, abs=0.01
         )
 

@@ -1,11 +1,16 @@
 """The Nakagami estimators that use sliding windows: one fixed window, WMC and GKF."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from specklestat.core.arrays import Array, aligned_empty
 from specklestat.core.errors import InputError, shape_text
-from specklestat.core.kernels.compiling import NAN, f32, fast_log, inline, is_usable, kernel
+from specklestat.core.kernels.compilation import NAN, f32, fast_log, inline, is_usable, kernel
 from specklestat.core.kernels.sums import (
+    LOG_MOMENTS,
+    MOMENTS,
+    POWERS,
     PlainWindow,
     Window,
     Work,
@@ -14,25 +19,30 @@ from specklestat.core.kernels.sums import (
     middle_size,
     sweep,
 )
-from specklestat.core.kernels.terms import LOG_MOMENTS, MOMENTS
 from specklestat.signal.samples import Envelope
-from specklestat.stats.shape import MAX_SHAPE, quick_shape, unbiased_shape
+from specklestat.stats.shape import MAX_SHAPE, approximate_shape, remove_shape_bias
 
 ESTIMATORS = ("corrected", "ml", "moments")
 # The bias correction subtracts 3 / count of the estimate, so it needs more than 3 samples.
 FEWEST_INDEPENDENT = 4
 _UNCORRECTED = np.zeros(1, np.float32)
 
+# WMC's window sides in pulse lengths, as Tsui et al. (2014) define them and as the MKL paper
+# describes them.
+WMC_SIDES = {"wmc": range(1, 8), "wmc-large": range(7, 11)}
+
+GKF_BANDWIDTH = 0.05  # GKF's default, as a fraction of the window's RMS amplitude
+
 
 def window_maps(frame: Envelope, window: Window, estimator: str) -> tuple[Array, Array]:
     """Map m, and omega at the frame's unit scale, in one sliding window."""
     maps = aligned_empty(frame.shape), aligned_empty(frame.shape)
-    terms, redundancy = estimator_inputs(frame, window, estimator)
+    terms, redundancy = prepare_estimator(frame, window, estimator)
     sweep(_estimate_in_window, frame.source, terms, window, redundancy, *maps)
     return maps
 
 
-def estimator_inputs(frame: Envelope, window: Window, estimator: str) -> tuple[int, Array]:
+def prepare_estimator(frame: Envelope, window: Window, estimator: str) -> tuple[int, Array]:
     """Return the terms that an estimator sums, and the redundancy that it corrects for by row."""
     redundancy = (
         _compute_bias_redundancy(frame, window) if estimator == "corrected" else _UNCORRECTED
@@ -58,7 +68,7 @@ def _compute_bias_redundancy(frame: Envelope, window: Window) -> Array:
 
 
 @inline
-def fewest_samples(window: PlainWindow, row: int) -> float:
+def count_required_samples(window: PlainWindow, row: int) -> float:
     """Return the number of usable samples that an estimate needs: a tenth of the window."""
     return f32(max(window[0] * at_row(window[1], row) // 10, 3))
 
@@ -79,8 +89,8 @@ def estimate_from_sums(
         excess = second * inverse_count / (mean * mean) - f32(1)
         shape = f32(1) / max(excess, f32(1 / MAX_SHAPE))
     else:
-        shape = unbiased_shape(
-            quick_shape(fast_log(mean) - second * inverse_count),
+        shape = remove_shape_bias(
+            approximate_shape(fast_log(mean) - second * inverse_count),
             samples_per_independent * inverse_count,
         )
     enough = (count >= fewest) & (count >= f32(FEWEST_INDEPENDENT) * samples_per_independent)
@@ -94,7 +104,10 @@ def _estimate_in_window(
     source, terms, window = work[2:]
     for row in range(start, stop):
         sums = advance(work, row, start)
-        fewest, samples_per_independent = fewest_samples(window, row), at_row(redundancy, row)
+        fewest, samples_per_independent = (
+            count_required_samples(window, row),
+            at_row(redundancy, row),
+        )
         for j in range(source.shape[2]):
             m, omega = estimate_from_sums(
                 sums[0, j], sums[1, j], sums[2, j], terms, fewest, samples_per_independent
@@ -102,3 +115,53 @@ def _estimate_in_window(
             kept = is_usable(source[row, 0, j]) & (omega > 0)
             m_map[row, j] = m if kept else NAN
             omega_map[row, j] = omega if kept else NAN
+
+
+def map_wmc(frame: Envelope, windows: Sequence[Window], estimator: str) -> tuple[Array, Array]:
+    """Map m, and omega at the frame's unit scale, by window-modulated compounding (WMC).
+
+    The result is the mean of the maps from several windows. Near a mask, some windows contain too
+    few samples, and the mean is taken over the others.
+    """
+    m_total, omega_total, count = (np.zeros(frame.shape, np.float32) for _ in range(3))
+    for window in windows:
+        m, omega = window_maps(frame, window, estimator)
+        count += m > 0
+        m_total += np.fmax(m, 0, out=m)
+        omega_total += np.fmax(omega, 0, out=omega)
+    count[count == 0] = np.nan
+    return m_total / count, omega_total / count
+
+
+def map_gkf(frame: Envelope, window: Window, bandwidth: float) -> tuple[Array, Array]:
+    """Map m, and omega at the frame's unit scale, by the gamma-kernel estimator (GKF).
+
+    GKF takes the moments of a window's density after smoothing it with Chen's kernel, Gamma(R; x /
+    b + 1, b). As a function of x / b, that kernel is the Poisson distribution with mean R / b. Its
+    moments are polynomials in R, so four window sums replace an integral at every sample.
+    """
+    maps = aligned_empty(frame.shape), aligned_empty(frame.shape)
+    sweep(_estimate_gkf, frame.source, POWERS, window, np.float32(bandwidth), *maps)
+    return maps
+
+
+@kernel
+def _estimate_gkf(
+    work: Work, start: int, stop: int, b: float, m_map: Array, omega_map: Array
+) -> None:
+    source, _, window = work[2:]
+    for row in range(start, stop):
+        sums = advance(work, row, start)
+        fewest = count_required_samples(window, row)
+        for j in range(source.shape[2]):
+            inverse_count = f32(1) / sums[0, j]
+            power = sums[2, j] * inverse_count
+            rms = np.sqrt(power)
+            first = sums[1, j] * inverse_count / rms
+            third = sums[3, j] * inverse_count / (power * rms)
+            fourth = sums[4, j] * inverse_count / (power * power)
+            square = f32(1) + b * first
+            quartic = fourth + b * (f32(6) * third + b * (f32(7) + b * first))
+            kept = is_usable(source[row, 0, j]) & (sums[0, j] >= fewest)
+            m_map[row, j] = square * square / (quartic - square * square) if kept else NAN
+            omega_map[row, j] = power if kept else NAN

@@ -1,4 +1,4 @@
-"""Rounding, clipping and noise are allowed for, or there is no estimate and a reason."""
+"""Quantisation, clipping and noise are corrected, or there is no estimate and a reason."""
 
 import itertools
 from functools import partial

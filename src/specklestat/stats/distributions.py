@@ -13,7 +13,7 @@ from scipy import optimize, special, stats
 from specklestat.core.arrays import Array, Seed
 from specklestat.core.errors import InputError, NoDataError, check_option
 from specklestat.signal.detection import as_amplitudes
-from specklestat.signal.usable import is_coarse
+from specklestat.signal.validity import is_coarse
 from specklestat.stats import homodyned
 from specklestat.stats.shape import shape_of_gap
 
@@ -43,7 +43,7 @@ class _HomodynedK:
         self.coherent, self.variance = math.sqrt(kappa / (1 + kappa)), 1 / (2 * alpha * (1 + kappa))
 
     def _log_density(self, r: Array) -> Array:
-        w, weights = homodyned.mixing_rule(self.alpha)
+        w, weights = homodyned.make_quadrature_rule(self.alpha)
         r, v, eps = r[..., None], self.variance * w[weights > 0], self.coherent
         rice = np.log(r / v * special.i0e(r * eps / v)) - (r - eps) ** 2 / (2 * v)
         return special.logsumexp(rice + np.log(weights[weights > 0]), axis=-1)
@@ -165,7 +165,7 @@ _FAMILIES = {
         ("shape", "scale"), _fit_gamma, lambda shape, scale: stats.gamma(shape, scale=scale)
     ),
 }
-LAWS = tuple(_FAMILIES)
+DISTRIBUTIONS = tuple(_FAMILIES)
 
 
 @dataclass(frozen=True)
@@ -239,7 +239,7 @@ def distribution(name: str, **parameters: float) -> Distribution:
     >>> round(float(distribution("rayleigh").cdf(1.0)), 4)
     0.6321
     """
-    check_option("model", name, LAWS)
+    check_option("model", name, DISTRIBUTIONS)
     wanted = _FAMILIES[name].parameters
     parameters = {wanted[-1]: 1.0} | parameters
     positive = all(
@@ -279,8 +279,8 @@ def fit_distribution(amplitudes: ArrayLike, name: str) -> Distribution:
     >>> round(fit_distribution(x, "nakagami").parameters["m"], 1)
     1.0
     """
-    check_option("model", name, LAWS)
-    x = usable_amplitudes(amplitudes)
+    check_option("model", name, DISTRIBUTIONS)
+    x = select_usable_amplitudes(amplitudes)
     if is_coarse(x):
         raise InputError(
             "The amplitudes are rounded to a few whole numbers, which would bias this fit.",
@@ -292,7 +292,7 @@ def fit_distribution(amplitudes: ArrayLike, name: str) -> Distribution:
     return distribution(name, **fit | {key: fit.get(key, 1) * rms**power})
 
 
-def usable_amplitudes(amplitudes: ArrayLike) -> Array:
+def select_usable_amplitudes(amplitudes: ArrayLike) -> Array:
     """Return the positive, finite values of an envelope, flattened."""
     x = as_amplitudes(amplitudes).ravel()
     if x.dtype.kind == "c" or np.any(x < 0):

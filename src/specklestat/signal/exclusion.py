@@ -17,7 +17,7 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.smoothing import TINY, blur, local_mean, smooth
 from specklestat.signal.blocks import Blocks
-from specklestat.signal.cell import RAYLEIGH_DIFFERENCE, speckle_correlation
+from specklestat.signal.cell import RAYLEIGH_DIFFERENCE, infer_correlation
 from specklestat.signal.samples import Envelope
 
 # Gaussian blurs, in blocks of two cells. A region is detected with the wide blur and delineated
@@ -64,9 +64,7 @@ class _EchoFeatures:
         sums = blur(differences, sigma)
         near_z, near_x, far_z, far_x = (sums[:, 0] + TINY) / (sums[:, 1] + TINY)
         far = np.minimum(far_z, far_x)  # An edge inflates only one of the two.
-        axial, lateral = (
-            speckle_correlation(np.minimum(n, 2 * far), far) for n in (near_z, near_x)
-        )
+        axial, lateral = (infer_correlation(np.minimum(n, 2 * far), far) for n in (near_z, near_x))
         level = blur(moments[2], sigma) / (blur(moments[0], sigma) + TINY)
         line_change = far_x / np.minimum(far_z, RAYLEIGH_DIFFERENCE)
         side_edge = far_x > _SIDE_EDGE * far_z

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 
-from specklestat.core.kernels.parts import (
+from specklestat.core.kernels.morphology import (
     dilated,
     filled,
     grown,

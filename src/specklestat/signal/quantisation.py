@@ -13,8 +13,13 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array, thinned
 from specklestat.core.errors import NoDataError
-from specklestat.scan.signs import some_rows
-from specklestat.signal.usable import LEVEL_WINDOW, MOST_SPOILT, padding, window_mean
+from specklestat.scan.frame_statistics import sample_rows
+from specklestat.signal.validity import (
+    LEVEL_WINDOW,
+    MAX_CORRUPT_FRACTION,
+    average_in_window,
+    padding,
+)
 
 # The lowest local mean amplitude, in steps, at which m was within 8% on simulated speckle.
 _MIN_STEPS = {"envelope": 4.0, "iq": 5.0, "rf": 3.0}
@@ -36,7 +41,8 @@ def rounding_step(values: Array) -> Array | None:
     The step can differ between rows, because time gain compensation may have been applied later.
     """
     if values.dtype.kind in "iu" and any(
-        np.any(np.diff(np.sort(rows, axis=1), axis=1) == 1) for rows in (some_rows(values), values)
+        np.any(np.diff(np.sort(rows, axis=1), axis=1) == 1)
+        for rows in (sample_rows(values), values)
     ):
         return np.ones((len(values), 1))
     steps = np.diff(np.sort(values.real, axis=1).astype(float), axis=1)
@@ -60,7 +66,7 @@ def unrounded(amplitude: Array, step: Array, kind: str) -> Array:
         return amplitude
     zero, present, fewest = levels == 0, ~padding(levels), _MIN_STEPS[kind]
     if zero.any():
-        present &= ~zero | (window_mean(zero, _PADDING_WINDOW) < _MOSTLY_ZERO)
+        present &= ~zero | (average_in_window(zero, _PADDING_WINDOW) < _MOSTLY_ZERO)
     if kind == "envelope":
         restored, is_sure = _restore_low_levels(levels, present)
         fewest = fewest if is_sure else _MIN_STEPS_IF_UNSURE
@@ -68,8 +74,8 @@ def unrounded(amplitude: Array, step: Array, kind: str) -> Array:
     else:
         restored = amplitude.copy()
         np.copyto(restored, _IQ_ZERO * step, where=zero)
-    coarse = window_mean(np.where(present, levels - fewest, 0), LEVEL_WINDOW) < 0
-    if np.count_nonzero(coarse & present) > MOST_SPOILT * np.count_nonzero(present):
+    coarse = average_in_window(np.where(present, levels - fewest, 0), LEVEL_WINDOW) < 0
+    if np.count_nonzero(coarse & present) > MAX_CORRUPT_FRACTION * np.count_nonzero(present):
         raise NoDataError(
             "The samples are rounded to so few levels that m cannot be estimated.",
             "Record them with more gain or more bits.",

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from specklestat.core.arrays import Array, Row
-from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import (
     TINY,
     doubled,
@@ -23,11 +23,9 @@ from specklestat.core.kernels.smoothing import (
 )
 from specklestat.engine.analysis import Fields, Output
 from specklestat.engine.frame import Frame
-from specklestat.maps.adaptive import edge_guide, pooling_guides
-from specklestat.maps.cells import Detrended, tile_sums
-from specklestat.maps.reflectors import REFLECTOR
-from specklestat.maps.sizes import WindowSize
-from specklestat.maps.windowed import WindowedMap, window_setting
+from specklestat.maps.adaptive import estimate_edge_guide, make_pooling_guides
+from specklestat.maps.detrending import REFLECTOR, Detrended, sum_tiles
+from specklestat.maps.windows import WindowedMap, WindowSize, window_setting
 from specklestat.signal.samples import Envelope
 
 _LEVELS = 4  # on squares of 2 x 2 blocks: a standard deviation of 18 blocks, as for m
@@ -88,7 +86,7 @@ class PooledMap(WindowedMap):
         weight = speckle.cells.margin.removed(speckle.weight)
         fraction = weight / weight.sum(dtype=float)
         mean = (terms * fraction).sum(axis=(1, 2))
-        tiles = tile_sums((terms - mean[:, None, None]) * fraction).reshape(len(terms), -1)
+        tiles = sum_tiles((terms - mean[:, None, None]) * fraction).reshape(len(terms), -1)
         rng = np.random.default_rng(0)
         draws = rng.multivariate_normal(mean, tiles @ tiles.T, _DRAWS, check_valid="ignore")
         drawn = self.of_terms(np.vstack([mean, draws]).T[:, None].astype(f32))
@@ -106,7 +104,7 @@ class PooledMap(WindowedMap):
 
 def _pool_terms(terms: Array, speckle: Detrended) -> Array:
     """Pool the terms within edges, on squares of 2 x 2 blocks."""
-    guides = pooling_guides(speckle, edge_guide(speckle))
+    guides = make_pooling_guides(speckle, estimate_edge_guide(speckle))
     guides, weight = halved(guides) / halved(np.ones_like(speckle.gap)), halved(speckle.weight)
     means = halved(terms * speckle.weight) / (weight + TINY)
     prior = f32(_PRIOR_SAMPLES / (4 * math.pi * level_variance(_LEVELS)))

@@ -4,15 +4,16 @@ import numpy as np
 from scipy import ndimage
 
 from specklestat.core.arrays import Array, thinned
-from specklestat.core.kernels.compiling import INFINITY_BITS, i32, kernel
-from specklestat.scan.signs import some_rows
+from specklestat.core.kernels.compilation import INFINITY_BITS, i32, kernel
+from specklestat.scan.frame_statistics import sample_rows
 
 # Echo never keeps one value for this many consecutive samples.
 _PADDING_RUN = 16
 _MIN_STEPS = 8
 _TESTED_ROWS = 48
 LEVEL_WINDOW = 129, 25  # the window of the local mean brightness, as (samples, lines)
-MOST_SPOILT = 0.7  # A frame is refused if a larger fraction is clipped or coarsely quantised.
+# A frame is refused if a larger fraction is clipped or coarsely quantised.
+MAX_CORRUPT_FRACTION = 0.7
 
 
 def padding(frame: Array) -> Array:
@@ -49,14 +50,14 @@ def _mark_runs(frame: Array, found: Array, run: Array) -> None:
                         found[row - back, j] = True
 
 
-def tried_rows(frame: Array) -> Array:
+def sample_test_rows(frame: Array) -> Array:
     """Return enough rows to reveal quantisation or clipping."""
-    return some_rows(frame, _TESTED_ROWS)
+    return sample_rows(frame, _TESTED_ROWS)
 
 
 def repeats_values(frame: Array) -> bool:
     """Test quickly for quantisation and clipping, by whether some rows repeat a value."""
-    rows = np.abs(tried_rows(frame.real).astype(np.float32, order="C"))
+    rows = np.abs(sample_test_rows(frame.real).astype(np.float32, order="C"))
     return _has_repeats(rows.view(np.int32))
 
 
@@ -83,12 +84,12 @@ def is_coarse(amplitude: Array) -> bool:
     return bool(sample.size and not np.any(sample % 1) and np.median(sample) < _MIN_STEPS)
 
 
-def window_mean(values: Array, window: tuple[int, int]) -> Array:
+def average_in_window(values: Array, window: tuple[int, int]) -> Array:
     """Return the mean in a sliding window, in single precision, with mirrored borders."""
     return ndimage.uniform_filter(values.astype(np.float32, copy=False), window)
 
 
-def widened(marked: Array, reach: int) -> Array:
+def dilate_in_depth(marked: Array, reach: int) -> Array:
     """Dilate a mask by `reach` samples in both directions along depth."""
     marked, covered = marked.copy(), 0
     while covered < reach:

@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
-from specklestat.core.kernels.compiling import f32
+from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import (
     TINY,
     Margin,
@@ -26,12 +26,12 @@ from specklestat.core.kernels.smoothing import (
     step_height,
     total_variation,
 )
-from specklestat.maps.reflectors import lone_reflectors
+from specklestat.engine.analysis import Output
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.samples import Envelope
 from specklestat.stats.noise import (
     DARK_LEVEL,
-    MOST_NOISE,
+    MAX_NOISE_FRACTION,
     LowerTail,
     fit_lower_tail,
     predict_dark_fractions,
@@ -59,6 +59,20 @@ _TOTAL_VARIATION_STEPS = 45
 _SMOOTHER_FREEDOM = 2.06  # the degrees of freedom per kernel area, for two passes of smoothing
 _RAYLEIGH_ROUGHNESS = 0.52  # the log-moment gap of Rayleigh speckle under a blur of one block
 
+REFLECTOR = {"reflector": Output("isolated reflector, left out of the estimates", dtype=bool)}
+# A peak's surroundings lie between these distances from it, in blocks.
+_OUTER_RADIUS, _INNER_RADIUS = 7, 2.5
+# A reflector is at least 11.5 dB above their median, which one Rayleigh block in a million reaches.
+_MIN_RISE = np.log(14)
+_UPPER_QUANTILE = 0.8  # Their roughness is the rise of this quantile above their median.
+_RISE_PER_ROUGHNESS = 4.4  # This gives `_MIN_RISE` in Rayleigh speckle, and 18 dB where m is 0.5.
+_SIDE_LOBE_RISE = np.log(3)  # Blocks that adjoin a peak and rise this far are its side lobes.
+_MIN_SURROUNDING_BLOCKS = 40
+_STEPS = np.arange(-_OUTER_RADIUS, _OUTER_RADIUS + 1)
+_DISTANCE = np.hypot(*np.meshgrid(_STEPS, _STEPS))
+_AROUND = (_DISTANCE > _INNER_RADIUS) & (_DISTANCE <= _OUTER_RADIUS)
+_IN_PLANE = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -81,7 +95,7 @@ class Cells:
         count, total, logs = Margin(_WRAP_MARGIN, blocks.wraps).added(blocks.moments(frame))
         divisor = np.maximum(count, 1)
         intensity, mean_log = total / divisor, logs / divisor
-        reflectors = lone_reflectors(np.log(intensity + TINY), total > 0)
+        reflectors = find_reflectors(np.log(intensity + TINY), total > 0)
         filled = (total > 0) & ~reflectors
         count = count * filled
         if not filled.all():
@@ -182,7 +196,7 @@ class Detrended:
     @property
     def noise_share(self) -> Array:
         """The fraction of each block's omega that is measured noise."""
-        return np.minimum(self.cells.noise / self.omega, f32(MOST_NOISE))
+        return np.minimum(self.cells.noise / self.omega, f32(MAX_NOISE_FRACTION))
 
     @lazy
     def lower_tail(self) -> LowerTail:
@@ -197,18 +211,18 @@ class Detrended:
         planes = cells.margin.removed(np.array([weight, gap, ratio, cells.dark, self.noise_share]))
         step = 1 + gap.size // _TAIL_BLOCKS  # A large frame needs only some of its rows.
         weight, gap, ratio, dark, fraction = planes[:, ::step]
-        tile_weight = tile_sums(weight)
+        tile_weight = sum_tiles(weight)
         local_gap = local_mean(
-            tile_sums(weight * gap) / (tile_weight + TINY), tile_weight, _TAIL_BLUR
+            sum_tiles(weight * gap) / (tile_weight + TINY), tile_weight, _TAIL_BLUR
         )
         local_gap = local_gap.repeat(_TILE, 0).repeat(_TILE, 1)[: len(gap), : gap.shape[1]]
         nakagami, k = predict_dark_fractions(np.log(np.maximum(local_gap, 1e-3)), fraction)
         residuals = [dark - nakagami, nakagami * (gap - local_gap), nakagami * (ratio - 1)]
-        excess, *covariates = tile_sums(weight * residuals)[:, tile_weight > 0]
+        excess, *covariates = sum_tiles(weight * residuals)[:, tile_weight > 0]
         return fit_lower_tail(excess, np.transpose(covariates), np.sum(weight * (k - nakagami)))
 
 
-def tile_sums(values: Array) -> Array:
+def sum_tiles(values: Array) -> Array:
     """Sum over tiles of blocks that are wide enough to be nearly independent."""
     for axis in (-2, -1):
         values = np.add.reduceat(values, np.arange(0, values.shape[axis], _TILE), axis)
@@ -253,3 +267,37 @@ def _estimate_omega(cells: Cells, brightness: Array, weight: Array) -> tuple[Arr
         *_, (total, support) = guided_sums(residual, weight, guides, BRIGHTNESS_LEVEL)
         omega = np.where(total > TINY, omega * total / (support + TINY), np.exp(brightness))
     return omega, support
+
+
+def find_reflectors(level: Array, present: Array) -> Array:
+    """Find the blocks that isolated reflectors cover, given each block's log intensity.
+
+    A reflector is far brighter than the surrounding speckle could be. Sparse scatterers and texture
+    also have bright spots, so a peak is judged against the roughness of its surroundings.
+    """
+    found = np.zeros(np.add(level.shape, 2 * _OUTER_RADIUS), bool)
+    may_be_one = level > local_mean(level, present, 4) + 0.8 * _MIN_RISE
+    rows, columns = np.nonzero(present & may_be_one)
+    padded = np.pad(np.where(present, level, np.nan), _OUTER_RADIUS, constant_values=np.nan)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, _DISTANCE.shape)
+    near = windows[
+        rows, columns, _OUTER_RADIUS - 1 : _OUTER_RADIUS + 2, _OUTER_RADIUS - 1 : _OUTER_RADIUS + 2
+    ]
+    is_peak = ~np.any(near > level[rows, columns, None, None], axis=(1, 2))
+    rows, columns = rows[is_peak], columns[is_peak]
+    around = np.sort(windows[rows, columns][:, _AROUND], axis=1)  # NaN goes last
+    counts, each = np.isfinite(around).sum(axis=1), np.arange(len(rows))
+    median, upper = (around[each, (share * counts).astype(int)] for share in (0.5, _UPPER_QUANTILE))
+    needed = np.maximum(_MIN_RISE, _RISE_PER_ROUGHNESS * (upper - median))
+    isolated = (counts >= _MIN_SURROUNDING_BLOCKS) & (level[rows, columns] > median + needed)
+    if isolated.any():
+        rows, columns = rows[isolated], columns[isolated]
+        raised = windows[rows, columns] > median[isolated, None, None] + _SIDE_LOBE_RISE
+        parts = ndimage.label(raised, _IN_PLANE)[0]
+        which, down, across = np.nonzero(
+            parts == parts[:, _OUTER_RADIUS, _OUTER_RADIUS, None, None]
+        )
+        found[rows[which] + down, columns[which] + across] = True
+        # Include the side lobes that are too faint to detect.
+        found = ndimage.binary_dilation(found)
+    return found[_OUTER_RADIUS:-_OUTER_RADIUS, _OUTER_RADIUS:-_OUTER_RADIUS] & present

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.compiling import NAN, contiguous, kernel
+from specklestat.core.kernels.compilation import NAN, contiguous, kernel
 from specklestat.scan.acquisition import Acquisition, amended
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, LINE, labelled

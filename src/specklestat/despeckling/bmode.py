@@ -7,16 +7,19 @@ sizes (called grains here). The diffusion filters run on an approximate envelope
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
+from scipy import ndimage
 
 from specklestat.core.arrays import Array, thinned
-from specklestat.core.kernels.compiling import f32
+from specklestat.core.errors import NoDataError
+from specklestat.core.kernels.compilation import contiguous, f32
 from specklestat.core.kernels.smoothing import TINY, Margin, blur, gate
-from specklestat.despeckling.grain import Grain
-from specklestat.despeckling.patches import patch_means, spiral
+from specklestat.despeckling.patches import place_offsets, sum_similar_patches
+from specklestat.signal.cell import LAGS, measure_cell
 
 # Widths are in grains, and grey levels in standard deviations of the speckle. They were chosen on
 # real liver images with simulated speckle of several sizes. The error is not sensitive to them.
@@ -38,8 +41,22 @@ _BRIGHTEST_SPECKLE = 1.5
 _MIN_VARIATION = 0.3  # An area that varies less than this contains no speckle.
 _ENOUGH_PIXELS = 100_000
 
+_LAGS = LAGS[LAGS <= 16]  # pixels
+# Differences have reached the speckle's plateau if they grow by less than this as the lag doubles.
+_PLATEAU_GROWTH = 1.3
+# This looser limit applies if anatomy makes them grow faster again afterwards.
+_SLOWER_GROWTH = 1.6
+_HALF_DECORRELATED = 0.7  # At this fraction of the plateau, pixels are half decorrelated.
+_PIXELS_FOR_GRAIN = 60_000
+_MIN_PIXELS = 64
+# the median absolute second difference of independent unit normals
+_MEDIAN_DIFFERENCE = 0.6745 * np.sqrt(6)
 
-def nonlocal_grey(grey: Array, inside: Array, strength: float, wraps: bool) -> Array:
+_MAX_LOG_RANGE = 8.0  # in log amplitude: 70 dB
+_FLAT_SIDE = 7  # pixels
+
+
+def filter_grey_levels(grey: Array, inside: Array, strength: float, wraps: bool) -> Array:
     """Estimate the mean grey level without speckle, at the pixels `inside`."""
     grain = Grain.of(np.where(inside, grey, np.nan))
     size = np.maximum(grain.size, 1.0)
@@ -65,8 +82,10 @@ def nonlocal_grey(grey: Array, inside: Array, strength: float, wraps: bool) -> A
         values + speckled * _compensate_nulls(values - trend, inside, rawness), _GUIDE * unit
     )
     compensated = values + speckled * _compensate_nulls(values - guide, inside, rawness)
-    offsets = spiral(tuple(_REACH * unit), _OFFSET_COUNT)
-    total, support = patch_means(compensated, weight, guide / f32(_TOLERANCE * strength), offsets)
+    offsets = place_offsets(tuple(_REACH * unit), _OFFSET_COUNT)
+    total, support = sum_similar_patches(
+        compensated, weight, guide / f32(_TOLERANCE * strength), offsets
+    )
     level = mean(total / (support + TINY), _FINISH * unit)
     level = (
         level
@@ -118,3 +137,89 @@ def _compensate_nulls(residual: Array, inside: Array, rawness: float) -> Array:
     power, sample = f32(_LOG_DEVIATION * rawness), thinned(speckle[inside], _ENOUGH_PIXELS)
     intensity = np.exp(power * speckle) / np.exp(power * sample).mean()
     return (intensity - 1) / power + sample.mean() - speckle
+
+
+@dataclass(frozen=True)
+class Grain:
+    """The size and the contrast of the speckle in a B-mode image."""
+
+    size: tuple[float, float]  # the lags, down and across, at which pixels are half decorrelated
+    deviation: float  # in grey levels
+
+    @classmethod
+    def of(cls, grey: Array) -> "Grain":
+        """Measure the speckle by second differences, which are robust to slopes and a few edges.
+
+        Anatomy makes the differences keep growing with the lag, so the first plateau is used. NaN
+        is ignored.
+        """
+        curves = [_measure_second_differences(grey), _measure_second_differences(grey.T)]
+        level = min(curve[-1] for curve in curves)
+        down, across = (_find_lag(_HALF_DECORRELATED * level, curve) for curve in curves)
+        return cls((down, across), float(level / _MEDIAN_DIFFERENCE))
+
+
+def _find_lag(difference: float, curve: Array) -> float:
+    rising = np.maximum.accumulate(np.r_[0, curve])
+    return float(np.interp(difference, rising, np.r_[0, _LAGS[: len(curve)]]))
+
+
+def _measure_second_differences(grey: Array) -> Array:
+    """Return the typical second difference down the columns at each lag, up to its plateau."""
+    grey = grey[:, :: 1 + grey.size // _PIXELS_FOR_GRAIN]
+    typical: dict[float, float] = {}
+    growth = np.inf
+    for lag in _LAGS[len(grey) > 3 * _LAGS]:
+        sizes = np.abs(grey[2 * lag :] - 2 * grey[lag:-lag] + grey[: -2 * lag])
+        sizes = sizes[sizes > 0]  # Constant areas contain no speckle.
+        if sizes.size < _MIN_PIXELS:
+            break
+        # Unlike the median, the interquartile mean is not rounded to whole grey levels.
+        low, high = sizes.size // 4, 3 * sizes.size // 4
+        typical[lag] = float(np.partition(sizes, (low, high))[low:high].mean())
+        if lag / 2 in typical:
+            before, growth = growth, typical[lag] / typical[lag / 2]
+            if growth < _PLATEAU_GROWTH or before < min(growth, _SLOWER_GROWTH):
+                break
+    if not typical:
+        raise NoDataError("The image is blank, or too small to show speckle.")
+    return np.array(list(typical.values()))
+
+
+def find_background(grey: Array) -> Array:
+    """Find the missing pixels and the black background that touches the image's border."""
+    missing = ~np.isfinite(grey)
+    black = grey == np.min(grey, where=~missing, initial=np.inf)
+    # Black nulls in the speckle may touch the background, but are not part of it.
+    flat = ndimage.maximum_filter(ndimage.minimum_filter(black, _FLAT_SIDE), _FLAT_SIDE)
+    parts = ndimage.label(flat)[0]
+    outer = np.unique(np.r_[parts[[0, -1]].ravel(), parts[:, [0, -1]].ravel()])
+    joined = ndimage.binary_dilation(flat & np.isin(parts, outer), iterations=2, mask=black)
+    return missing | joined
+
+
+def filter_image(image: Array, keep: Array | None, run: Callable[[Array, Array], Array]) -> Array:
+    """Apply `run` to the grey levels and the mask of the echo, and preserve the mean grey level."""
+    grey = image.astype(np.float32)
+    inside = ~find_background(grey) if keep is None else ~find_background(grey) & keep
+    if not inside.any() or not np.ptp(grey[inside]):
+        raise NoDataError("The image is blank.")
+    levels = run(grey, inside)
+    levels += grey[inside].mean() - np.nanmean(levels[inside])
+    levels = np.clip(levels, grey[inside].min(), grey[inside].max())
+    return np.where(inside & np.isfinite(levels), levels, grey)
+
+
+def filter_as_envelope(run: Callable[[Array], Array], grey: Array, inside: Array) -> Array:
+    """Apply a filter for envelopes to an approximate envelope of this image.
+
+    The grey levels are scaled so that the speckle has the contrast of Rayleigh speckle.
+    """
+    span = float(np.ptp(grey[inside]))
+    unit = np.where(inside, (grey - grey[inside].max()) / span, np.nan)
+    # The contrast is exaggerated, so that the first plateau of the differences is taken as the
+    # speckle's.
+    stretch = min(1e3 / measure_cell(contiguous(1e3 * unit)).contrast, 2 * _MAX_LOG_RANGE)
+    return (
+        np.log(np.where(inside, run(np.exp(stretch * unit + _MAX_LOG_RANGE)), 1)) / stretch * span
+    )

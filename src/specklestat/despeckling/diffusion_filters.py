@@ -4,18 +4,31 @@ SRAD (Yu and Acton, 2002) and its oriented form detect edges by the local coeffi
 POSRAD and ADMSS detect them in the posterior probabilities of a Gamma mixture.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.compiling import f32, kernel, u64
+from specklestat.core.kernels.compilation import f32, kernel, u64
 from specklestat.core.kernels.smoothing import TINY
 from specklestat.core.kernels.sums import fixed_window, local_sums
-from specklestat.despeckling.diffusion import Diffusion
-from specklestat.despeckling.orientation import filled_blur, gradients, structure
+from specklestat.despeckling.diffusion import (
+    Diffusion,
+    blur_with_gaps,
+    compute_gradients,
+    find_strongest_edges,
+)
 from specklestat.signal.samples import Envelope
+from specklestat.stats.binning import binned
+from specklestat.stats.em import FAMILIES, fit_mixture
 
 _ALONG_EDGES = 0.1
 _TILES = 12  # tiles along each side of the frame
+
+_COMPONENTS, _REFIT = 3, 5
+_BORDER = 0.25  # Nothing diffuses across a posterior with this gradient.
+_MEMORY = 5  # the power of the blood's probability in the relaxation time
+_FLAT, _FLAT_SPEED = 0.9, 4.5  # ADMSS diffuses faster where there is no edge.
 
 
 class SpeckleScale:
@@ -113,7 +126,62 @@ def oriented_srad(frame: Envelope, steps: int, time: float) -> Array:
         count, total, square = local_sums(moments, window).swapaxes(0, 1)
         contrast = np.maximum(square * count / (total**2 + TINY) - 1, f32(1e-8))
         across = np.minimum((1 + 1 / contrast) / f32(1 + 1 / scale.of(diffusion)), 1)
-        slopes = gradients(filled_blur(image[None], present, 1.0, diffusion.wraps), diffusion.wraps)
-        direction = structure(slopes, 1.0, diffusion.wraps)[1]
+        slopes = compute_gradients(
+            blur_with_gaps(image[None], present, 1.0, diffusion.wraps), diffusion.wraps
+        )
+        direction = find_strongest_edges(slopes, 1.0, diffusion.wraps)[1]
         diffusion.oriented_step(direction, across, np.maximum(across, f32(_ALONG_EDGES)), time)
+    return diffusion.image
+
+
+def _iterate_probability_maps(
+    diffusion: Diffusion, given: Array | None, sigma: float, steps: int
+) -> Iterator[Array]:
+    """Yield the probability maps for each step, darkest class first.
+
+    They are the `given` maps, or else the posteriors of a mixture fitted to the current image.
+    """
+    present = diffusion.present[1:-1, 1:-1]
+    for step in range(steps):
+        if given is None:
+            image = blur_with_gaps(diffusion.image, present, sigma, diffusion.wraps)
+            if step % _REFIT == 0:
+                mixture = fit_mixture(
+                    binned(image[present > 0]), FAMILIES["gamma"], _COMPONENTS, 1e-6
+                )
+            yield mixture.probability_maps(image)
+        else:
+            yield given
+
+
+def posrad(frame: Envelope, steps: int, time: float, maps: Array | None) -> Array:
+    """Apply probability-driven oriented SRAD, which diffuses along the borders between classes."""
+    diffusion = Diffusion(frame)
+    for current in _iterate_probability_maps(diffusion, maps, 1.0, steps):
+        slopes = compute_gradients(current, diffusion.wraps)
+        (down, across), direction = find_strongest_edges(slopes, 1.5, diffusion.wraps)
+        cosine, sine = direction
+        # This is twice the squared component of the gradient along the normal.
+        square = down**2 + across**2 + (down**2 - across**2) * cosine + 2 * down * across * sine
+        diffusivity = np.maximum(1 - np.sqrt(np.maximum(square, 0) / 2) / f32(_BORDER), 0)
+        diffusion.oriented_step(direction, diffusivity, np.ones_like(diffusivity), time)
+    return diffusion.image
+
+
+def admss(frame: Envelope, steps: int, time: float, maps: Array | None) -> Array:
+    """Apply diffusion with memory (Ramos-Llorden et al., 2015), which smooths only blood."""
+    diffusion, remembered = Diffusion(frame), None
+    # Maps of the unblurred image would classify the dark speckles of tissue as blood.
+    for current in _iterate_probability_maps(diffusion, maps, 1.5, steps):
+        slope, direction = find_strongest_edges(
+            compute_gradients(current, diffusion.wraps), 0, diffusion.wraps
+        )
+        edge = np.sqrt(slope[0] ** 2 + slope[1] ** 2) * frame.usable
+        diffusivity = 1 - edge / max(edge.max(), f32(1e-12))
+        blood = current[0] * (current[0] > 1e-4)
+        across_and_along = np.array([diffusivity, np.ones_like(diffusivity)])
+        wanted = blood * np.where(diffusivity > _FLAT, f32(_FLAT_SPEED), across_and_along)
+        delay = (1 - blood) / (blood**_MEMORY + f32(1e-12))
+        remembered = wanted if remembered is None else (delay * remembered + wanted) / (1 + delay)
+        diffusion.oriented_step(direction, remembered[0], remembered[1], time)
     return diffusion.image

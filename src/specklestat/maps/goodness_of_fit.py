@@ -16,11 +16,10 @@ from specklestat.core.threads import run_spans
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
 from specklestat.maps.fit_scores import SCORED_LAWS, score_windows
-from specklestat.maps.sizes import WindowSize
-from specklestat.maps.windowed import WindowedMap, window_setting
+from specklestat.maps.windows import WindowedMap, WindowSize, window_setting
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
-from specklestat.stats.shape import BINS, checked_bins
+from specklestat.stats.shape import BINS, validate_bins
 
 MEASURES = ("ks", "kl", "chi_square", "shape")
 WINDOW = "11x11"  # as in Vegas-Sanchez-Ferrero et al. (2014)
@@ -66,11 +65,11 @@ def goodness_of_fit_maps(
     True
     """
     frames = Frames.of(envelope, mask, cell=cell, band=band, exclude=exclude, downsampled=True)
-    return frames.analysed(FitQuality.given(window=window, bins=bins))
+    return frames.analysed(GoodnessOfFit.given(window=window, bins=bins))
 
 
 @dataclass(kw_only=True)
-class FitQuality(WindowedMap):
+class GoodnessOfFit(WindowedMap):
     """The settings of `goodness_of_fit_maps`, and of the scores in disjoint windows."""
 
     name = "goodness of fit"
@@ -88,10 +87,10 @@ class FitQuality(WindowedMap):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.bins = checked_bins(self.bins)
+        self.bins = validate_bins(self.bins)
 
     def estimate(self, frame: Envelope, window: Window) -> Fields:
-        scores = window_scores(frame, middle_size(window), self.bins)
+        scores = score_frame(frame, middle_size(window), self.bins)
         return {
             f"{measure}_{name}": scores[i, k]
             for k, measure in enumerate(MEASURES[:2])
@@ -99,9 +98,7 @@ class FitQuality(WindowedMap):
         }
 
 
-def window_scores(
-    frame: Envelope, size: tuple[int, int], bins: int, *, tiles: bool = False
-) -> Array:
+def score_frame(frame: Envelope, size: tuple[int, int], bins: int, *, tiles: bool = False) -> Array:
     """Score each distribution in windows, shaped (distribution, measure, row, column).
 
     Sliding windows give the first two `MEASURES` at every sample. Disjoint `tiles` give all four.

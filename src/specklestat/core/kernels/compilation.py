@@ -123,7 +123,7 @@ def is_usable(amplitude: float) -> bool:
 
 
 @inline
-def table_place(value: float, first: float, last: float, entries: int) -> float:
+def locate_in_table(value: float, first: float, last: float, entries: int) -> float:
     """Return a value's fractional index on a table's evenly spaced axis, clipped to the table."""
     place = (value - f32(first)) * f32((entries - 1) / (last - first))
     return min(place, f32(entries - 1.001)) if place > 0 else f32(0)

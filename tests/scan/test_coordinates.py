@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import specklestat as sst
+from specklestat.scan.coordinates import in_samples
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.history import recorded_settings
-from specklestat.scan.points import in_samples
 
 LINEAR = Geometry((600, 101), spacing=0.1, line_step=0.2, first_line=-50, radius=0)
 CONVEX = Geometry((600, 101), "convex", 0.1, line_step=0.01, first_line=-50, radius=40)

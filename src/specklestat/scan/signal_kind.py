@@ -12,15 +12,15 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.signs import (
+from specklestat.scan.frame_statistics import (
     Tiles,
-    finite_reals,
     has_surround,
-    log_contrast,
+    measure_log_contrast,
+    measure_resampling_beat,
     often_doubles,
-    overview,
-    resampling_beat,
-    some_rows,
+    sample_grid,
+    sample_rows,
+    to_finite_reals,
 )
 
 # The autocorrelation of RF is about -0.6 at half a period; that of an envelope stays above -0.1.
@@ -44,12 +44,23 @@ _DECIBEL_SKEW = -0.1
 _BALANCED_SIGNS = 0.3, 0.7  # the fraction of negative values in I or Q
 _BASEBAND_CORRELATION = 0.15  # within a few samples; white noise has none
 _MIN_CONTRAST = 0.24  # an m of 4.4
-_SAME_CONTRAST = 1.25  # Values count as unchanged while `log_contrast` stays within this ratio.
-_FAINT_CONTRAST = 0.3  # of `log_contrast`: an m of about 4
+# Values count as unchanged while `measure_log_contrast` stays within this ratio.
+_SAME_CONTRAST = 1.25
+_FAINT_CONTRAST = 0.3  # of `measure_log_contrast`: an m of about 4
 _LOG_SKEW = -0.4  # No speckle amplitude has so negative a skewness.
 _GIVE_KIND = "Say what it is with `kind=` (rf, iq, envelope or bmode)."
 _GIVE_ENVELOPE = "Give `kind=envelope` if they are in fact a raw linear envelope."
 _JUDGED_SAMPLES, _JUDGED_LINES, _MAX_LAGS = 2048, 12, 64  # used for an autocorrelation
+
+_MIN_SIDE = 64
+_AT_SEAM = 4  # lines compared on each side of the seam between last and first
+_SPOKES = 8  # lines compared around the full circle
+_NULL_DEPTH = 4  # The nulls of the speckle are clipped this many nepers below the median.
+# Tissue starts at 1/8 of the depth, and the ring-down ends at 1/24.
+_TISSUE_STARTS, _RING_DOWN_ENDS = 8, 24
+_RELATED = 1.15  # In speckle, distant lines differ at least this much more than neighbours do.
+# In the ring-down, the spokes differ by less than this fraction of their usual difference.
+_RINGED = 0.6
 
 
 class Appearance(Enum):
@@ -112,18 +123,18 @@ class Appearance(Enum):
 
 def guess_kind(frame: Array) -> tuple[str, str]:
     """Return the kind of a (depth, line) frame and the reason. Ambiguous frames are refused."""
-    appearance = look_of(frame)
+    appearance = classify_values(frame)
     if appearance.kind is None:
         raise InputError(appearance.text, *appearance.fixes)
     return appearance.kind, appearance.text
 
 
-def look_of(frame: Array) -> Appearance:
+def classify_values(frame: Array) -> Appearance:
     """Classify the values of a (depth, line) frame."""
     if frame.dtype.kind == "c":
         return Appearance.IQ
     oscillates = oscillation(frame) > OSCILLATES
-    if oscillates and np.nanmin(some_rows(frame)) < 0:
+    if oscillates and np.nanmin(sample_rows(frame)) < 0:
         return Appearance.RF
     tiles = Tiles.of(frame)
     if not len(tiles.values):
@@ -156,7 +167,10 @@ def _classify_positive_values(frame: Array, tiles: Tiles) -> Appearance:
         and bright.roughening > _INTENSITY_ROUGHENING
     ):
         return Appearance.INTENSITY
-    if has_surround(frame) or max(resampling_beat(frame), resampling_beat(frame.T)) > _BEATS:
+    if (
+        has_surround(frame)
+        or max(measure_resampling_beat(frame), measure_resampling_beat(frame.T)) > _BEATS
+    ):
         return Appearance.INTERPOLATED
     return Appearance.ENVELOPE
 
@@ -171,9 +185,9 @@ def label_holds(known: Acquisition, dtype: np.dtype[Any], frame: Array | None) -
         return False
     if frame is None or not known.log_contrast or known.processed or known.kind == "iq":
         return True
-    if 1 / _SAME_CONTRAST < log_contrast(frame) / known.log_contrast < _SAME_CONTRAST:
+    if 1 / _SAME_CONTRAST < measure_log_contrast(frame) / known.log_contrast < _SAME_CONTRAST:
         return True
-    appearance = look_of(frame)
+    appearance = classify_values(frame)
     if known.kind == "bmode":
         return appearance is not Appearance.ENVELOPE
     # A crop or a mask can change the contrast too, and may leave little to judge.
@@ -187,8 +201,8 @@ def require_plain_envelope(frame: Array) -> None:
     """Refuse an unlabelled array, which is taken as an envelope, if it clearly is not one."""
     if frame.dtype.kind == "c" or often_doubles(frame):
         return
-    if 0 < log_contrast(frame) < _FAINT_CONTRAST:
-        appearance = look_of(frame)
+    if 0 < measure_log_contrast(frame) < _FAINT_CONTRAST:
+        appearance = classify_values(frame)
         if appearance is Appearance.RF or (
             appearance is Appearance.DECIBELS and Tiles.of(frame).skew < _LOG_SKEW
         ):
@@ -201,7 +215,7 @@ def require_plain_envelope(frame: Array) -> None:
 
 def is_baseband(frame: Array) -> bool:
     """Return whether real values vary about zero without a carrier, as I or Q alone does."""
-    sample = overview(frame)
+    sample = sample_grid(frame)
     negative = np.count_nonzero(sample < 0) / (np.count_nonzero(np.abs(sample) > 0) or 1)
     if not _BALANCED_SIGNS[0] < negative < _BALANCED_SIGNS[1] or oscillation(frame) > OSCILLATES:
         return False
@@ -213,7 +227,7 @@ def autocorrelation(frame: Array) -> Array:
 
     The sign is independent of gain and offset. A few lines are enough to estimate it.
     """
-    lines = finite_reals(frame[:_JUDGED_SAMPLES, :: max(1, frame.shape[1] // _JUDGED_LINES)].T)
+    lines = to_finite_reals(frame[:_JUDGED_SAMPLES, :: max(1, frame.shape[1] // _JUDGED_LINES)].T)
     signs, length = np.sign(lines - np.median(lines, axis=1, keepdims=True)), lines.shape[1]
     lags = max(2, min(_MAX_LAGS, length // 8))
     padded = 2 ** (length + lags).bit_length()  # Padding keeps any lag from wrapping around.
@@ -228,3 +242,34 @@ def oscillation(frame: Array) -> float:
     trough = int(correlation.argmin())
     rebound = correlation[trough:].max() - correlation[trough]
     return float(min(-correlation[trough], rebound))
+
+
+def looks_like_ivus(frame: Array, *, is_rf: bool) -> bool:
+    """Return whether a frame looks like polar IVUS.
+
+    In polar IVUS the last line continues into the first, and the catheter's ring-down forms rings
+    that are the same at every angle.
+    """
+    rows, columns = frame.shape
+    if min(rows, columns) < _MIN_SIDE:
+        return False
+    apart = columns // _SPOKES
+    logs = _log_magnitudes(frame[:, np.r_[-_AT_SEAM:_AT_SEAM, apart:columns:apart]], is_rf)
+    around_seam, spokes = logs[:, : 2 * _AT_SEAM], logs[:, 2 * _AT_SEAM :]
+    tissue, ring_down = slice(rows // _TISSUE_STARTS, None), slice(rows // _RING_DOWN_ENDS)
+
+    steps = np.abs(np.diff(around_seam[tissue], axis=1))
+    seam, neighbours = steps[:, _AT_SEAM - 1].mean(), steps.mean()
+    distant = np.abs(around_seam[tissue, :2] - around_seam[tissue, -2:]).mean()
+    is_joined = distant > _RELATED * neighbours and seam < (neighbours + distant) / 2
+
+    between_spokes = np.abs(np.diff(spokes, axis=1))
+    is_ringed = between_spokes[ring_down].mean() < _RINGED * between_spokes[tissue].mean()
+    return bool(is_joined and is_ringed)
+
+
+def _log_magnitudes(lines: Array, is_rf: bool) -> Array:
+    lines = to_finite_reals(lines)
+    offset = np.median(lines) if is_rf else 0
+    logs = np.log(np.abs(lines - offset) + 1e-30)
+    return np.maximum(logs, np.median(logs) - _NULL_DEPTH)

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from specklestat.signal.cell import Cell
-from specklestat.signal.redundancy import FWHM
+from specklestat.signal.cell import FWHM, Cell
 
 
 def correlations(width, window):
