@@ -16,7 +16,7 @@ from specklestat.io.candidates import (
     take_index,
 )
 from specklestat.io.colours import are_channels, convert_candidate_to_grey
-from specklestat.scan.guess import guess_kind, is_baseband
+from specklestat.scan.signal_kind import guess_kind, is_baseband
 
 _MOST_LISTED = 12
 

@@ -17,7 +17,7 @@ from specklestat.lesions.detection import LesionDetection, describe_missing_orga
 from specklestat.lesions.features import LesionFeatures
 from specklestat.lesions.methods import describe_search
 from specklestat.lesions.table import SET_ASIDE_COLUMNS, build_table, list_set_aside
-from specklestat.maps.methods import of_map_result
+from specklestat.maps.methods import describe_map_result
 from specklestat.report.recording import MAPS, Recording
 from specklestat.report.sequences import Overview
 from specklestat.scan.history import recorded_settings
@@ -97,7 +97,7 @@ def locate_recording(
     result = recording.result
     has_liver = "liver" in result and bool(result["liver"].any())
     located = describe_search(recorded_settings(result), has_liver=has_liver)
-    recording.finish(report, *of_map_result(result), located)
+    recording.finish(report, *describe_map_result(result), located)
     table.attrs["without_liver"] = without_liver
     table.attrs["places"] = figures.describe_prompts(hints, frames.geometry)
     return table

@@ -15,7 +15,7 @@ from specklestat.lesions.detection import locate
 from specklestat.lesions.methods import describe_search
 from specklestat.lesions.table import lesion_table
 from specklestat.maps import report as mapping
-from specklestat.maps.methods import METHOD_NAMES, of_comparison
+from specklestat.maps.methods import METHOD_NAMES, describe_comparison
 from specklestat.maps.nakagami import Nakagami, nakagami
 from specklestat.papers.nakagami_methods import METHODS_SCALE, methods_figure
 from specklestat.report.document import Report
@@ -50,7 +50,7 @@ def run_demo(folder: Path, seed: int = 0) -> None:
         dice = compare_lesions(located["labels"], truth["labels"])["dice"].item()
         report.text(f"The outline has a Dice score of {dice:.2f} against the simulated tumour.")
         return [
-            of_comparison(recorded_settings(results[name]) for name in _COMPARED),
+            describe_comparison(recorded_settings(results[name]) for name in _COMPARED),
             describe_search(recorded_settings(located)),
             *_ivus_part(report, folder, seed),
         ]
