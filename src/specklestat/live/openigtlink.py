@@ -20,7 +20,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.core.kernels.compiling import kernel, u64
+from specklestat.core.kernels.compilation import kernel, u64
 
 SCHEME = "igtl://"
 _USUAL_PORT = 18944

@@ -30,7 +30,7 @@ from specklestat.live.intake import (
 )
 from specklestat.live.monitor import Monitor, StreamResult
 from specklestat.live.sources import LinkSettings, Source, open_source, skip_to_latest
-from specklestat.maps.models import map_analysis
+from specklestat.maps.models import create_map_analysis
 from specklestat.scan.model import FRAME, as_scan, plain_array
 
 
@@ -128,7 +128,7 @@ class LiveSession:
         self.source = open_source(source, LinkSettings.given(**link), hints, self.stop)
         self.intake = Intake(self.source.hints, preparation)
         self.monitor = Monitor(
-            analysis=map_analysis(**options),
+            analysis=create_map_analysis(**options),
             roi=roi,
             before=None if before is None else _read_baseline(before, hints, preparation),
             baseline_frames=() if baseline is None else pick_frames(_parse_range(baseline)),

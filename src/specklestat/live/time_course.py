@@ -15,7 +15,7 @@ from specklestat.core.errors import as_flags
 from specklestat.engine.folder import REPORT, output_folder
 from specklestat.io.tables import escape_formula
 from specklestat.live.monitor import REGION, Monitor, StreamResult
-from specklestat.maps.methods import of_map_result, of_regions
+from specklestat.maps.methods import describe_map_result, describe_regions
 from specklestat.maps.regions.estimates import ESTIMATES
 from specklestat.report import charts, facts, methods
 from specklestat.scan.labels import WHOLE_FRAME
@@ -98,12 +98,12 @@ def write_report(folder: Path, monitor: Monitor, last: StreamResult) -> None:
     sentences = []
     if last.findings.maps:
         result = format.frames.dataset(monitor.analysis, last.findings.maps)
-        sentences += methods.of_result(format.scan, result) + of_map_result(result)
+        sentences += methods.of_result(format.scan, result) + describe_map_result(result)
         median = name_main_median(monitor)
         labels = {"m": "m, with its 95% interval", median: median.replace("_", " ")}
         report.figure(charts.time_courses(table, labels), "The time course.", name="regions")
     if table["m"].notna().any():
-        sentences += of_regions(table.columns)
+        sentences += describe_regions(table)
     if isinstance(monitor.comparison, Comparison):
         sentences += describe_comparison(monitor.comparison)
         report.figure(draw_courses(frames), NOT_VALIDATED, name="zone")
