@@ -31,24 +31,38 @@ class Beam:
         return pulse * np.exp(-2 * (np.pi * across * spread * self.width / FWHM) ** 2)
 
 
-def pulse_echo(scatterers: Array, attenuation: Array, exponent: Array, beam: Beam) -> Array:
-    """The RF that a field of scatterers returns, without noise or time gain.
+def pulse_echo(
+    scatterers: Array,
+    attenuation: Array,
+    exponent: Array,
+    beam: Beam,
+    attenuation_exponent: Array | float = 1.0,
+) -> Array:
+    """Return the RF that a field of scatterers gives, without noise or time gain.
 
-    All are (depth, line). `scatterers` are amplitudes at the beam's frequency, whose power
-    follows frequency to the `exponent`. `attenuation` is in dB/cm/MHz, one way. Each thin slab
-    is filtered by the loss above it and by the beam at its depth, and the echoes are added up.
+    All arrays are (depth, line). `scatterers` are amplitudes at the beam's frequency, and their
+    power follows frequency to the `exponent`. `attenuation` is one-way, in dB/cm/MHz at the beam's
+    frequency, and in dB/cm it follows frequency to the `attenuation_exponent`. Each thin slab is
+    filtered by the attenuation above it and by the beam at its depth, and the echoes are added up.
     """
     rows, lines = scatterers.shape
     spacing, period = sample_spacing(beam.fs, None), beam.fs / beam.frequency
     slab, margin = round(_SLAB_PERIODS * period), round(_RINGING_PERIODS * period)
     length = fft.next_fast_len(slab + 2 * margin, real=True)
     relative = np.maximum(fft.rfftfreq(length) * period, 0.05)[:, None]
-    loss = 2 * np.cumsum(attenuation, axis=0) * spacing / 10 * beam.frequency / 1e6  # dB
-    weakened, echo = scatterers * 10 ** (-loss / 20), np.zeros((rows + length, lines))
+    per_sample = 2 * attenuation * spacing / 10 * beam.frequency / 1e6  # round trip, in dB
+    cumulative = {
+        power: np.cumsum(per_sample * (attenuation_exponent == power), axis=0)
+        for power in np.unique(attenuation_exponent)
+    }
+    # Attenuation at the beam's frequency is applied to each sample, and the rest to each slab.
+    attenuated = scatterers * 10 ** (-np.cumsum(per_sample, axis=0) / 20)
+    echo = np.zeros((rows + length, lines))
     for top in range(0, rows, slab):
         middle = min(top + slab // 2, rows - 1)
-        spectrum = fft.rfft(np.pad(weakened[top : top + slab], ((margin, 0), (0, 0))), length, 0)
-        spectrum *= relative ** (exponent[middle] / 2) * 10 ** (-loss[middle] * (relative - 1) / 20)
+        spectrum = fft.rfft(np.pad(attenuated[top : top + slab], ((margin, 0), (0, 0))), length, 0)
+        decibels = sum(each[middle] * (relative**power - 1) for power, each in cumulative.items())
+        spectrum *= relative ** (exponent[middle] / 2) * 10 ** (-decibels / 20)
         response = beam.response(middle * spacing, relative, fft.fftfreq(lines))
         echo[top : top + length] += fft.irfft(fft.ifft(fft.fft(spectrum) * response), length, 0)
     return echo[margin : margin + rows]

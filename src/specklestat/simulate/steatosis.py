@@ -38,6 +38,7 @@ def fatty_liver(
     backscatter: float = 4e-3,
     exponent: float = 1.5,
     *,
+    attenuation_exponent: float = 1.0,
     density: float = PARENCHYMA,
     focus: float = 60.0,
     anatomy: bool = True,
@@ -50,9 +51,12 @@ def fatty_liver(
     Parameters
     ----------
     attenuation : float
-        Of the parenchyma, in dB/cm/MHz one way. The wall has 1.
+        The parenchyma's one-way attenuation at 3 MHz, in dB/cm/MHz. The wall has 1.
     backscatter, exponent : float
         Its backscatter coefficient at 3 MHz in 1/(cm sr), and the power of frequency that follows.
+    attenuation_exponent : float
+        The power of frequency that the parenchyma's attenuation follows. Liver has about 1.1 to
+        1.3, which rises with fat. The wall has 1.
     density : float
         Its scatterers in a resolution cell at the focus.
     focus : float
@@ -65,8 +69,8 @@ def fatty_liver(
     -------
     scan : xarray.DataArray
     truth : xarray.Dataset
-        `attenuation`, `backscatter_coefficient` and `backscatter_exponent`. `labels` marks a box
-        3 cm deep, from 2 cm under the capsule.
+        `attenuation`, `attenuation_exponent`, `backscatter_coefficient` and
+        `backscatter_exponent`. `labels` marks a box 3 cm deep, from 2 cm under the capsule.
 
     Examples
     --------
@@ -87,11 +91,13 @@ def fatty_liver(
     losses = np.where(wall, _WALL_ATTENUATION, attenuation)
     strengths = np.where(wall, _WALL_BACKSCATTER, backscatter) * 10 ** (decibels / 10)
     exponents = np.where(wall, _WALL_EXPONENT, exponent)
-    rf = _recorded(losses, strengths * 10 ** (-shadow / 10), exponents, densities, focus, rng)
+    powers, shadowed = np.where(wall, 1.0, attenuation_exponent), strengths * 10 ** (-shadow / 10)
+    rf = _recorded(losses, powers, shadowed, exponents, densities, focus, rng)
     scan = amended(convex_scan(rf), simulated=True)
     box = (depth > _BOX_DEPTHS[0]) & (depth < _BOX_DEPTHS[1])
     box = box & (columns >= _BOX_LINES[0]) & (columns < _BOX_LINES[1])
     maps = dict(zip(_PHANTOM, (losses, strengths, exponents), strict=True), labels=box.astype("u1"))
+    maps["attenuation_exponent"] = powers
     truth = {name: ((DEPTH, LINE), values) for name, values in maps.items()}
     return scan, xr.Dataset(truth, scan.coords, scan.attrs)
 
@@ -127,7 +133,7 @@ def reference_phantom(
     loss, strength, exponent, density = (
         np.full(SHAPE, value) for value in (*_PHANTOM.values(), _PHANTOM_DENSITY)
     )
-    rf = [_recorded(loss, strength, exponent, density, focus, rng) for _ in range(frames)]
+    rf = [_recorded(loss, 1.0, strength, exponent, density, focus, rng) for _ in range(frames)]
     return amended(convex_scan(np.array(rf)), simulated=True)
 
 
@@ -138,6 +144,7 @@ def reference_truth(scan: xr.DataArray) -> xr.Dataset:
 
 def _recorded(
     loss: Array,
+    loss_exponent: Array | float,
     strength: Array,
     exponent: Array,
     density: Array,
@@ -147,7 +154,9 @@ def _recorded(
     """One frame, with noise and a time gain that is the same for every medium."""
     power = scatterer_shares(density, CELL, rng) * strength / _PHANTOM["backscatter_coefficient"]
     beam = Beam(fs=FS, frequency=CARRIER, focus=focus, width=CELL[1])
-    rf = pulse_echo(np.sqrt(power) * rng.standard_normal(SHAPE), loss, exponent, beam)
+    rf = pulse_echo(
+        np.sqrt(power) * rng.standard_normal(SHAPE), loss, exponent, beam, loss_exponent
+    )
     rf += 10 ** (_NOISE_DB / 20) * rng.standard_normal(SHAPE)
     depth = Geometry.of(convex_scan(rf)).depths(np.arange(SHAPE[0]))[:, None]
     return (rf * 10 ** (_TIME_GAIN * depth / 20)).astype(np.float32)

@@ -34,13 +34,17 @@ class SpectralAnalysis(Analysis):
         """The columns of each region of a frame, by its name."""
         raise NotImplementedError
 
+    def usable(self, frame: Frame) -> Array:
+        """Return the samples of a frame that may be used."""
+        return frame.envelope.usable
+
     def spectra(self, frame: Frame) -> Spectra:
-        """Of the frame's usable samples."""
-        return self.gates.spectra(self.gates.sampling.echo(frame), frame.envelope.usable)
+        """Return the spectra of the frame's usable samples."""
+        return self.gates.spectra(self.gates.sampling.echo(frame), self.usable(frame))
 
     def enlarged(self, blocks: Mapping[str, Array], used: Array, frame: Frame) -> Fields:
         """Maps on the scan's grid, missing wherever the block or the sample was left out."""
-        missing = ~(self.gates.nearest(used) & frame.envelope.usable)
+        missing = ~(self.gates.nearest(used) & self.usable(frame))
         nearest = nearest_kept(used)
         maps = {name: self.gates.enlarged(values[nearest]) for name, values in blocks.items()}
         if missing.any():

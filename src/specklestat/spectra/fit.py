@@ -1,4 +1,4 @@
-"""What every method of fitting attenuation takes and gives."""
+"""What all methods of fitting attenuation share: their result, outliers and error propagation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,76 +10,86 @@ from scipy import ndimage
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.scan.geometry import Geometry
-from specklestat.spectra.gates import FEWEST_ROWS, Gates, nearest_kept
-from specklestat.spectra.ratio import Lines
+from specklestat.spectra.gates import MIN_ROWS, Gates, nearest_kept
+from specklestat.spectra.ratio import BlockLines, SpectralRatio
 
-# Errors are found by sending this many draws of noise through the fit, always from one seed.
+# The order of the parameters in `SpectralFit.maps`. The module `ratio` defines them.
+ATTENUATION, BACKSCATTER, BACKSCATTER_EXPONENT, ATTENUATION_EXPONENT, CURVATURE = range(5)
+# Errors are propagated by sending this many draws of noise through the fit. The seeds are fixed,
+# so that the same input always gives the same interval.
 DRAWS = 32
-TOO_LITTLE_BAND = (
-    "Too little of the frame has echo above the noise at the phantom's frequencies. Check the "
-    "contact, and that the phantom was scanned at the same settings."
-)
-_USUAL_ASPECT, _ASPECTS = 1.5, (0.7, 2.5)
-# A block this far from the median of the 5 x 5 round it holds a vessel or a reflector.
-_ODD_DB, _ODD_DEVIATIONS = 5.0, 3.5
-_LAYER_DB = 15.0  # up to this, a thin layer that runs along the row is tissue, as in the wall
-_SHADOW_DB = 25.0  # this far under its row, a block holds mostly what the beam picks up beside it
-_NORMAL_MEDIAN_SQUARE = 0.455  # the median of chi-square with one degree of freedom
+_DEFAULT_ASPECT, _ASPECT_LIMITS = 1.5, (0.7, 2.5)
+# A block this far from the median of its 5 x 5 neighbourhood holds a vessel or a reflector.
+_OUTLIER_DB, _OUTLIER_DEVIATIONS = 5.0, 3.5
+_LAYER_DB = 15.0  # up to this contrast, a thin layer that runs along a row counts as tissue
+_SHADOW_DB = 25.0  # a block this far below its row holds mostly echo from beside the beam
+# Real scans drift from their phantom by about this much from top to bottom, through coupling, focus
+# and uneven scattering. It matters in shallow scans, where attenuation itself adds up to little.
+_LEVEL_TREND_DB = 0.6
+_CHI_SQUARE_MEDIAN = 0.455  # with one degree of freedom
 
 
 @dataclass(frozen=True)
-class Grid:
-    """The shape of the blocks."""
+class BlockGrid:
+    """The size and position of the blocks in the body."""
 
-    step: float  # cm from row to row
+    step: float  # cm from one row to the next
     top: float  # cm from the probe to the first row
-    aspect: Array  # (row,): width over height
+    aspect: Array  # (row,): a block's width over its height
 
     @classmethod
     def of(cls, gates: Gates, geometry: Geometry) -> Self:
-        """Without a pitch, blocks are taken to have their usual shape."""
-        aspect = np.full(gates.rows, _USUAL_ASPECT)
+        """Measure the blocks. If the pitch is unknown, they are given a typical shape."""
+        aspect = np.full(gates.rows, _DEFAULT_ASPECT)
         if geometry.calibrated:
             pitches = geometry.line_spacings()[gates.row_edges[:-1]]
             widths = pitches * np.diff(gates.column_edges).mean()
-            aspect = np.clip(widths / (10 * gates.step), *_ASPECTS)
+            aspect = np.clip(widths / (10 * gates.step), *_ASPECT_LIMITS)
         return cls(gates.step, max(float(gates.depths[0]), 0), aspect)
 
-    def loss_above(self, attenuation: Array) -> Array:
-        """In dB/MHz, down to the top of each row. The first row's attenuation holds above it."""
-        return self.top * attenuation[0] + self.step * (np.cumsum(attenuation, 0) - attenuation)
+    def integrate(self, attenuation: Array) -> Array:
+        """Return the cumulative attenuation, in dB/MHz, down to the middle of each row.
+
+        The attenuation of the first row is taken to hold above it too.
+        """
+        return self.top * attenuation[0] + self.step * (np.cumsum(attenuation, 0) - attenuation / 2)
 
 
 @dataclass(frozen=True)
-class Fit:
-    """Attenuation beyond the phantom's, b and n, as (3, row, column). `ratio` defines them."""
+class SpectralFit:
+    """The parameters of the model in every block, and their errors."""
 
-    maps: Array
-    errors: Array  # (3, row, column, draw): as speckle would cause them
+    maps: Array  # (parameter, row, column)
+    errors: Array  # (parameter, row, column, draw): the errors that speckle would cause
     used: Array  # (row, column): the blocks that were fitted
-    bend: float
-    edge_error: Array | float = 0.0  # of attenuation, where an edge or a slope may be misplaced
-    # Further draws, of what smoothing may hide. Only regions need them.
+    cumulative: Array  # (row, column, frequency): the round-trip attenuation in dB
+    edge_error: Array | float = 0.0  # of attenuation, where an edge or a gradient may be misplaced
+    # Further draws, of the errors that smoothing may cause. Only regions need them.
     smoothing_errors: Callable[[], Array | float] = lambda: 0.0
 
 
-def is_speckle(lines: Lines) -> Array:
-    """The blocks that have a usable band, and hold no vessel, shadow or lone reflector."""
-    present = lines.level_weight > 0
-    if present.any(axis=1).sum() < FEWEST_ROWS:
-        raise NoDataError(TOO_LITTLE_BAND)
-    level = lines.level_at(float(np.median(lines.frequency[present])))[nearest_kept(present)]
-    odd = np.abs(level - ndimage.median_filter(level, 5, mode="nearest"))
+def speckle_blocks(lines: BlockLines) -> Array:
+    """Return the blocks that have a usable band and hold no vessel, shadow or strong reflector."""
+    present = lines.present
+    if present.any(axis=1).sum() < MIN_ROWS:
+        raise NoDataError(
+            "Too little of the frame has echo above the noise at the phantom's frequencies.",
+            "Check the contact, and that the phantom was scanned at the same settings.",
+        )
+    frequency = float(np.median(lines.regression.mean_frequency[present]))
+    level = lines.level_at(frequency)[nearest_kept(present)]
+    contrast = np.abs(level - ndimage.median_filter(level, 5, mode="nearest"))
     along_row = np.abs(level - ndimage.median_filter(level, (1, 7), mode="mirror"))
-    odd = np.where(odd < _LAYER_DB, np.minimum(odd, along_row), odd)
-    lit = level > np.median(level, axis=1, keepdims=True) - _SHADOW_DB
-    return present & lit & ((odd < _ODD_DB) | (odd * np.sqrt(lines.level_weight) < _ODD_DEVIATIONS))
+    contrast = np.where(contrast < _LAYER_DB, np.minimum(contrast, along_row), contrast)
+    deviations = contrast * np.sqrt(lines.weights[0])
+    shadowed = level <= np.median(level, axis=1, keepdims=True) - _SHADOW_DB
+    return present & ~shadowed & ((contrast < _OUTLIER_DB) | (deviations < _OUTLIER_DEVIATIONS))
 
 
-def dispersion(residuals: Array, weights: Array) -> Array:
-    """How many times the variance of speckle the levels and the tilts have; at least once.
+def overdispersion(residuals: Array, weights: Array) -> Array:
+    """Return the variance of the levels, and of the slopes, over that of speckle; at least 1.
 
-    Patches of 3 x 3 blocks are judged, since tissue varies over more than one.
+    Residuals are summed over patches of 3 x 3 blocks, because tissue varies over several blocks.
     """
     sums, totals = (
         9 * ndimage.uniform_filter(each, (1, 3, 3), mode="constant")
@@ -87,13 +97,27 @@ def dispersion(residuals: Array, weights: Array) -> Array:
     )
     present = weights[0] > 0
     squares = sums[:, present] ** 2 / totals[:, present]
-    return np.maximum(np.median(squares, axis=1) / _NORMAL_MEDIAN_SQUARE, 1)[:, None, None]
+    return np.maximum(np.median(squares, axis=1) / _CHI_SQUARE_MEDIAN, 1)[:, None, None]
 
 
-def noise_draws(weights: Array, phantom_share: Array) -> Array:
-    """Errors such as the levels and tilts have. The phantom's are shared by a whole row."""
+def draw_noise(ratio: SpectralRatio, lines: BlockLines, weights: Array) -> tuple[Array, Array]:
+    """Draw errors of the blocks' lines, as (2, row, column, draw), and of the frame's curvature.
+
+    The phantom's error is shared by a whole row, and a trend of the level and the curvature by
+    the whole frame.
+    """
     rng = np.random.default_rng(0)
     own = rng.standard_normal((*weights.shape, DRAWS), np.float32)
-    shared = rng.standard_normal((2, *phantom_share.shape, DRAWS))
-    draws = own + shared * np.sqrt(phantom_share)[..., None]
-    return draws / np.sqrt(np.where(weights > 0, weights, np.inf))[..., None]
+    shared = rng.standard_normal((2, *ratio.phantom_variance.shape, DRAWS))
+    draws = own + shared * np.sqrt(ratio.phantom_variance)[..., None]
+    draws /= np.sqrt(np.where(weights > 0, weights, np.inf))[..., None]
+    trend = np.linspace(0, _LEVEL_TREND_DB, len(ratio.echo))
+    draws[0] += trend[:, None, None] * unit_draws(rng)
+    curvature = lines.curvature_se * unit_draws(rng)
+    return draws - lines.regression.line(ratio.curvature_term)[..., None] * curvature, curvature
+
+
+def unit_draws(rng: np.random.Generator) -> Array:
+    """Draw normal errors of one number, scaled so that their mean square is exactly 1."""
+    draws = rng.standard_normal(DRAWS)
+    return draws / np.sqrt(np.mean(draws**2))

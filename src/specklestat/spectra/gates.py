@@ -16,7 +16,7 @@ from specklestat.spectra.blas import single_threaded
 from specklestat.spectra.sampling import Sampling
 
 GATE_PERIODS = 16  # 8 wavelengths of depth; gates overlap by half
-FEWEST_ROWS = 6  # of blocks, for a slope with depth
+MIN_ROWS = 6  # of blocks, for a slope with depth
 _SHORTEST_HOP = 4  # samples from one gate to the next
 _BINS = (4, 36)  # from a quarter of the centre frequency to over twice it
 _MOST_ROWS, _MOST_COLUMNS, _FEWEST_LINES = 64, 24, 6  # the fit's time grows as columns cubed
@@ -61,7 +61,7 @@ class Gates:
 
     def require_slope(self) -> None:
         """Refuse a frame that is too short."""
-        if self.rows < FEWEST_ROWS:
+        if self.rows < MIN_ROWS:
             raise InputError(
                 f"The frame is {self.sampling.shape[0] * self.sampling.spacing:.1f} mm deep, too "
                 f"short for a slope with depth. Give at least {self.shortest:.1f} mm, and do not "
@@ -81,7 +81,7 @@ class Gates:
     @property
     def shortest(self) -> float:
         """The least depth, in mm, over which a slope is taken."""
-        return 10 * self.step * (FEWEST_ROWS + 1)
+        return 10 * self.step * (MIN_ROWS + 1)
 
     @property
     def rows(self) -> int:
@@ -105,6 +105,11 @@ class Gates:
         """Of the edges of the rows, in cm from the probe."""
         return (self.sampling.first_sample + self.row_edges) * self.sampling.spacing / 10
 
+    @property
+    def row_depths(self) -> Array:
+        """The depth of the middle of each row, in cm from the probe."""
+        return np.maximum(self.depths[:-1] + self.step / 2, 0)
+
     @lazy
     def frequencies(self) -> Array:
         """In MHz."""
@@ -113,7 +118,7 @@ class Gates:
         return bins[(bins > low) & (bins < high)]
 
     @property
-    def smear(self) -> float:
+    def blur(self) -> float:
         """The variance, in MHz squared, by which a Hann gate blurs a power spectrum."""
         return (self.sampling.rate / self.length) ** 2 / 3
 

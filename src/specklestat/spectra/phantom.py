@@ -12,8 +12,9 @@ from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.signal.validity import padding
-from specklestat.spectra.gates import FEWEST_ROWS, Gates, Spectra
-from specklestat.spectra.noise import TINY, Background, in_band
+from specklestat.spectra.aperture import FullAperture
+from specklestat.spectra.gates import MIN_ROWS, Gates, Spectra
+from specklestat.spectra.noise import TINY, Background, phantom_band
 from specklestat.spectra.sampling import Sampling
 
 # A block this far from the median of its row holds a wire, an inclusion or a bubble.
@@ -26,7 +27,10 @@ _NO_ECHO = (
     "beamformed RF or IQ."
 )
 _MOST_RISE = 1.03  # of the mean frequency with depth, which a deep focus can cause
-FEWEST_BINS = 4  # for a slope with frequency
+# A shift between a scan and the phantom is plausible if its misfit is within this factor of the
+# best, and a scan is accepted if no shift of more than this many rows is plausible.
+_PLAUSIBLE_MISFIT, _MAX_SHIFT = 1.5, 2
+MIN_BINS = 4  # for a slope with frequency
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class PhantomSpectra:
     """The mean echo of a uniform phantom, by (row, frequency)."""
 
     gates: Gates
+    aperture: FullAperture
     centre: float  # MHz
     echo: Array  # with the noise subtracted
     band: Array  # where that can be used
@@ -46,7 +51,8 @@ class PhantomSpectra:
         """Pool all frames and lines, except where there is no echo or a target."""
         sampling = Sampling.of(frames, "phantom")
         centre = sampling.centre(frames, "phantom")
-        gates, echoing = Gates.of(sampling, centre), _echoing(frames)
+        gates, aperture = Gates.of(sampling, centre), FullAperture.of(frames)
+        echoing = _echoing(frames) & aperture.lines_of(frames.geometry)
 
         def speckle(frame: Frame) -> tuple[Array, float]:
             usable = echoing & ~padding(np.real(frame.values).astype(np.float32))
@@ -65,17 +71,43 @@ class PhantomSpectra:
         mean = Spectra(power / np.maximum(count, 1), cross / np.maximum(count, 1), count[..., 0])
         background = Background.of(mean)
         echo = np.maximum(mean.power[:, 0] - background.noise, TINY)
-        band = in_band(echo, background.floor) & (mean.count > 0)
-        band &= band.sum(axis=1, keepdims=True) >= FEWEST_BINS
-        if band.any(axis=1).sum() < FEWEST_ROWS:
+        band = phantom_band(echo, background, gates.frequencies) & (mean.count > 0)
+        band &= band.sum(axis=1, keepdims=True) >= MIN_BINS
+        if band.any(axis=1).sum() < MIN_ROWS:
             raise InputError(_NO_ECHO)
         if sampling.facts.kind == "iq":
             _require_falling(gates.frequencies, (echo * band)[band.any(axis=1)])
         count, uneven = mean.count[:, 0], float(np.median(unevenness))
-        phantom = cls(gates, centre, echo, band, background.coherence, count, uneven)
+        phantom = cls(gates, aperture, centre, echo, band, background.coherence, count, uneven)
         if phantom.caution:
             warnings.warn(phantom.caution, stacklevel=3)
         return phantom
+
+    def require_aligned(self, spectra: Spectra) -> None:
+        """Refuse a shorter scan unless its beam shows that it starts where the phantom does.
+
+        A plain array does not record whether its top or its bottom was cropped. But the beam's
+        width changes with depth in the same way in both, and sets the coherence between lines.
+        """
+        own, theirs = (
+            np.log(-np.log(np.clip(coherence, 0.01, 0.99)))
+            for coherence in (Background.of(spectra).coherence, self.coherence)
+        )
+        band = self.band[: len(own)] & (spectra.count.sum(axis=1, keepdims=True) > 0)
+        misfits = []
+        for shift in range(len(theirs) - len(own) + 1):
+            rows = slice(shift, shift + len(own))
+            difference = np.ma.masked_array(own - theirs[rows], ~(band & self.band[rows]))
+            by_row = np.ma.median(difference, axis=1).compressed()
+            misfits.append(np.var(by_row) if len(by_row) >= MIN_ROWS else np.inf)
+        plausible = np.flatnonzero(np.array(misfits) <= _PLAUSIBLE_MISFIT * min(misfits))
+        if plausible[0] > 0 or plausible[-1] > _MAX_SHIFT:
+            raise NoDataError(
+                "The scan has fewer samples than the phantom, and its beam does not confirm that "
+                "both start at the same depth. Its top may have been cropped.",
+                "Give the whole scan, from the skin down.",
+                "State the depth of its first sample with `start_depth=`, which may be 0.",
+            )
 
     @property
     def caution(self) -> str | None:
@@ -94,7 +126,7 @@ class PhantomSpectra:
         nominal = self.gates.frequencies
         slope = np.gradient(np.log(self.echo), nominal, axis=1)
         bin_width = nominal[1] - nominal[0]
-        return nominal + np.clip(self.gates.smear * slope, -bin_width, bin_width) * self.band
+        return nominal + np.clip(self.gates.blur * slope, -bin_width, bin_width) * self.band
 
     @property
     def usual_band(self) -> tuple[float, float]:

@@ -1,8 +1,12 @@
-"""A frame's spectra over the phantom's, reduced to a level and a tilt for each block.
+"""The ratio of a frame's spectra to the phantom's, reduced to a straight line in each block.
 
-In dB, the ratio is  b + n g(f) + bend g(f)^2 - 2 f A,  where g = 10 log10(f / centre). b is the
-backscatter at the centre frequency, n its exponent, and A the loss down to the block, beyond the
-phantom's, in dB/MHz.
+Once the phantom's own attenuation and backscatter are taken out, the ratio in dB is
+
+    b + n g(f) + c h(f) - 2 A fr (f / fr)^p
+
+Here b is the backscatter at the centre frequency f0, n its exponent there, and c its curvature,
+with g = 10 log10(f / f0) and h as in `curvature_term`. A is the cumulative attenuation down to the
+block, in dB/MHz at the reporting frequency fr, and p is the attenuation exponent.
 """
 
 from dataclasses import dataclass
@@ -14,147 +18,188 @@ from scipy import ndimage
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
 from specklestat.spectra.gates import BINS_PER_SAMPLE, Spectra
-from specklestat.spectra.noise import TINY, Background, drowned, in_band, lines_per_sample
-from specklestat.spectra.phantom import FEWEST_BINS, PhantomSpectra
+from specklestat.spectra.noise import TINY, Background, in_band, lines_per_sample, noise_dominated
+from specklestat.spectra.phantom import MIN_BINS, PhantomSpectra
+from specklestat.spectra.settings import SpectralSettings
 
-DB = 10 / np.log(10)  # decibels in a neper of power
-_DEEPEST_NULL = 30  # under its neighbours' power; subtracting the noise can leave a bin with none
-_WIDEST_DB = 500  # keeps a model finite in blocks without data
+DB = 10 / np.log(10)  # converts the natural logarithm of a power ratio to decibels
+# Subtracting the noise can leave a bin with no power, so keep this fraction of its neighbours'.
+_MIN_RELATIVE_POWER = 1 / 30
+_MAX_MODEL_DB = 500  # keeps the model finite in blocks that have no data
+
+
+def exponent_term(relative_frequency: Array) -> Array:
+    """Return g: the decibels that a backscatter exponent of 1 adds at the frequencies f / f0."""
+    return DB * np.log(relative_frequency)
+
+
+def curvature_term(relative_frequency: Array) -> Array:
+    """Return h: the decibels that a curvature of 1 adds at the frequencies f / f0.
+
+    Its value and slope are zero at f0. With this shape, the model is exact both for a power law
+    and for a Gaussian form factor, so the exponent at f0 does not depend on the band.
+    """
+    return DB * (relative_frequency**2 - 1) / 2 - exponent_term(relative_frequency)
+
+
+class FrequencyRegression:
+    """Weighted least squares along frequency, in every block at once."""
+
+    def __init__(self, weight: Array, frequencies: Array) -> None:
+        self.weight, self.total = weight, weight.sum(axis=2)
+        self.mean_frequency = self.mean(frequencies)
+        self.offset = frequencies - self.mean_frequency[..., None]
+        self.weighted_offset = weight * self.offset
+        self.spread = np.vecdot(self.weighted_offset, self.offset)
+
+    def mean(self, values: Array) -> Array:
+        """Return the weighted mean of each block's values over frequency."""
+        return np.vecdot(self.weight, values) / (self.total + TINY)
+
+    def line(self, values: Array) -> Array:
+        """Return the level and the slope of each block's line, as (2, row, column)."""
+        slope = np.vecdot(self.weighted_offset, values) / (self.spread + TINY)
+        return np.array([self.mean(values), slope])
+
+    def residual(self, values: Array) -> Array:
+        """Return the values minus each block's line through them."""
+        level, slope = self.line(values)[..., None]
+        return values - level - slope * self.offset
 
 
 @dataclass(frozen=True)
-class Lines:
-    """The straight line through each block's ratio in dB, as (row, column).
+class BlockLines:
+    """The straight line through each block's ratio in dB.
 
-    `level` is its height at the block's mean frequency, so that the errors of the two are
-    independent. A weight is an inverse variance.
+    A line's level is its height at the block's mean frequency, which makes its error independent
+    of the error of the spectral slope.
     """
 
-    level: Array
-    tilt: Array  # dB/MHz
-    level_weight: Array
-    tilt_weight: Array
-    frequency: Array  # the mean, in MHz
-    g_level: Array  # what an exponent of 1 adds to the level
-    g_tilt: Array  # and to the tilt
-    bend: float = 0.0  # of the whole frame; already taken out of level and tilt
+    observed: Array  # (2, row, column): the levels in dB, and the spectral slopes in dB/MHz
+    regression: FrequencyRegression  # gives the line through any term of the model
+    curvature: float = 0.0  # shared by the whole frame, and already taken out of `observed`
+    curvature_se: float = 0.0
 
-    @property
-    def observed(self) -> Array:
-        """The levels over the tilts."""
-        return np.array([self.level, self.tilt])
-
-    @property
+    @lazy
     def weights(self) -> Array:
-        """Their weights."""
-        return np.array([self.level_weight, self.tilt_weight])
+        """The inverse variances of `observed`."""
+        return np.array([self.regression.total, self.regression.spread]) / DB**2
 
-    def level_at(self, frequency: float) -> Array:
-        """The lines' height at one frequency."""
-        return self.level + self.tilt * (frequency - self.frequency)
+    @property
+    def present(self) -> Array:
+        """The blocks that have a usable band."""
+        return self.regression.total > 0
+
+    def level_at(self, frequency: float, lines: Array | None = None) -> Array:
+        """Return the height at one frequency of the observed lines, or of other `lines`."""
+        level, slope = self.observed if lines is None else lines
+        return level + slope * (frequency - self.regression.mean_frequency)
 
 
 @dataclass(frozen=True)
-class Ratio:
-    """A frame beside the phantom. Arrays broadcast to (row, column, frequency)."""
+class SpectralRatio:
+    """A frame's spectra beside the phantom's. Arrays broadcast to (row, column, frequency)."""
 
-    echo: Array  # the frame's, with the noise subtracted
-    system: Array  # what tissue with b = n = A = 0 would give
+    echo: Array  # the frame's power, with the noise subtracted
+    system: Array  # the phantom's power, as if its backscatter did not depend on frequency
+    phantom_attenuation: Array  # its round-trip attenuation down to each row, in dB
     background: Background
-    samples: Array  # independent ones in each bin; zero outside the phantom's band
+    samples: Array  # the independent samples in each bin; zero outside the phantom's band
     frequencies: Array  # MHz
-    centre: float
-    smear: float
-    phantom_share: Array  # (row, 1): the phantom's variance over that of one block
+    centre: float  # f0 in MHz
+    frequency: float  # fr in MHz
+    blur: float  # the variance in MHz squared by which a gate blurs a spectrum
+    phantom_variance: Array  # (row, 1): that of the phantom's spectrum over that of one block
 
     @classmethod
-    def of(cls, spectra: Spectra, phantom: PhantomSpectra, rows: slice, shape: Array) -> Self:
-        """`shape` is the phantom's backscatter, by (row, frequency), and NaN where unknown."""
+    def of(
+        cls,
+        spectra: Spectra,
+        phantom: PhantomSpectra,
+        rows: slice,
+        settings: SpectralSettings,
+        frequency: float,
+    ) -> Self:
+        """Pair a frame's spectra with those `rows` of the phantom that lie at the same depths."""
+        backscatter = settings.phantom_backscatter(phantom.frequencies[rows])
+        backscatter /= settings.phantom_backscatter(frequency)
         background, coherence = Background.of(spectra), phantom.coherence[rows]
-        band = phantom.band[rows] & np.isfinite(shape[rows])
-        band &= ~drowned(background.coherence, coherence, band)
+        band = phantom.band[rows] & np.isfinite(backscatter)
+        band &= ~noise_dominated(background.coherence, coherence, band)
         used = np.flatnonzero(phantom.band.any(axis=0))
         bins = slice(used[0], used[-1] + 1)
         per_line = (band / (BINS_PER_SAMPLE * lines_per_sample(coherence)))[:, None, bins]
         frequencies = phantom.frequencies[rows, None, bins]
-        system = phantom.echo / np.where(np.isfinite(shape), shape, 1)
+        system = phantom.echo[rows] / np.where(np.isfinite(backscatter), backscatter, 1)
+        depths = phantom.gates.row_depths[rows, None, None]
         return cls(
-            spectra.power[..., bins] - background.noise[..., None],
-            system[rows, None, bins],
-            background,
-            spectra.count[..., None] * per_line,
-            frequencies,
-            phantom.centre,
-            phantom.gates.smear,
-            (spectra.count.max(axis=1) / np.maximum(phantom.count[rows], 1))[:, None],
+            echo=spectra.power[..., bins] - background.noise[..., None],
+            system=system[:, None, bins],
+            phantom_attenuation=2 * depths * settings.phantom_attenuation(frequencies),
+            background=background,
+            samples=spectra.count[..., None] * per_line,
+            frequencies=frequencies,
+            centre=phantom.centre,
+            frequency=frequency,
+            blur=phantom.gates.blur,
+            phantom_variance=(spectra.count.max(1) / np.maximum(phantom.count[rows], 1))[:, None],
         )
 
     @lazy
-    def g(self) -> Array:
-        """What an exponent of 1 adds to the ratio."""
-        return DB * np.log(self.frequencies / self.centre)
+    def exponent_term(self) -> Array:
+        """The term g of the model, at the frequency of each bin."""
+        return exponent_term(self.frequencies / self.centre)
 
-    def weights(self, expected: Array) -> Array:
-        """The information in each bin, judged by the power that is expected there.
+    @lazy
+    def curvature_term(self) -> Array:
+        """The term h of the model, at the frequency of each bin."""
+        return curvature_term(self.frequencies / self.centre)
 
-        Judging by the observed power would keep the bins that chance made bright.
+    def attenuation_term(self, exponent: float) -> Array:
+        """Return the decibels that a cumulative attenuation of 1 dB/MHz adds on the round trip."""
+        return -2 * self.frequency * (self.frequencies / self.frequency) ** exponent
+
+    def regression(self, expected: Array) -> FrequencyRegression:
+        """Weight each bin by its information, judged by the power that is expected there.
+
+        Judging by the observed power would favour the bins that speckle happened to make bright.
         """
         floor, noise = self.background.floor[..., None], self.background.noise[..., None]
-        weight = (
-            self.samples * in_band(expected, floor) * (expected / (expected + noise + TINY)) ** 2
-        )
-        return weight * (np.count_nonzero(weight, axis=2, keepdims=True) >= FEWEST_BINS)
+        echo_fraction = expected / (expected + noise + TINY)
+        weight = self.samples * in_band(expected, floor) * echo_fraction**2
+        weight *= np.count_nonzero(weight, axis=2, keepdims=True) >= MIN_BINS
+        return FrequencyRegression(weight, self.frequencies)
 
     @lazy
-    def first_lines(self) -> Lines:
-        """By least squares on logarithms, which needs no first guess but is a little biased."""
+    def initial_lines(self) -> BlockLines:
+        """The lines by least squares on logarithms, which needs no model but is slightly biased."""
         smooth = np.maximum(ndimage.uniform_filter(self.echo, (1, 3, 3)), TINY)
-        fit = _Regression(self.weights(smooth), self.frequencies)
-        decibels = DB * np.log(np.maximum(self.echo, smooth / _DEEPEST_NULL) / self.system)
-        return self._lines(fit, *fit.line(decibels), 0.0)
+        regression = self.regression(smooth)
+        decibels = DB * np.log(np.maximum(self.echo, _MIN_RELATIVE_POWER * smooth) / self.system)
+        return BlockLines(regression.line(decibels - self.phantom_attenuation), regression)
 
-    def lines(self, level: Array, exponent: Array, loss: Array, bend: float) -> Lines:
-        """By one scoring step from a model, of Whittle's likelihood, which has no such bias."""
-        model = level[..., None] + exponent[..., None] * self.g
-        model -= 2 * loss[..., None] * self.frequencies
-        curve = self.g**2
-        expected = self.system * np.exp(np.clip(model + bend * curve, -_WIDEST_DB, _WIDEST_DB) / DB)
-        fit = _Regression(self.weights(expected), self.frequencies)
-        excess = np.divide(self.echo, expected, out=np.ones_like(model), where=fit.weight > 0)
+    def refine_lines(self, model: Array, curvature: float) -> BlockLines:
+        """Take one Fisher scoring step of the Whittle likelihood, which has no such bias.
+
+        `model` is the current fit in dB, by (row, column, frequency), without its `curvature`.
+        """
+        relative = model + self.phantom_attenuation
+        decibels = relative + curvature * self.curvature_term
+        expected = self.system * np.exp(np.clip(decibels, -_MAX_MODEL_DB, _MAX_MODEL_DB) / DB)
+        fit = self.regression(expected)
+        excess = np.divide(self.echo, expected, out=np.ones_like(expected), where=fit.weight > 0)
         scale = np.maximum(fit.mean(excess), 1e-3)
         excess = DB * (excess / scale[..., None] - 1)
-        curve_level, curve_tilt = fit.line(curve)
-        change = fit.coefficient(
-            excess, curve - curve_level[..., None] - curve_tilt[..., None] * fit.offset
-        )
-        level, tilt = fit.line(model)
-        level += DB * (np.log(scale) + 0.5 / np.maximum(fit.total, 1)) - change * curve_level
-        tilt += fit.line(excess)[1] - change * curve_tilt
-        level -= self.smear * tilt**2 / (2 * DB)  # a gate's blur raises a sloping spectrum
-        return self._lines(fit, level, tilt, bend + change)
 
-    def _lines(self, fit: "_Regression", level: Array, tilt: Array, bend: float) -> Lines:
-        weights = fit.total / DB**2, fit.spread / DB**2
-        return Lines(level, tilt, *weights, fit.centre, *fit.line(self.g), bend)
+        curve = fit.residual(self.curvature_term)
+        weighted_curve = fit.weight * curve
+        information = float(np.sum(weighted_curve * curve)) + TINY
+        change = float(np.sum(weighted_curve * excess)) / information
+        # The phantom's error is the same in every block of a row, so it does not average out.
+        inflation = 1 + self.echo.shape[1] * float(np.median(self.phantom_variance))
 
-
-class _Regression:
-    """Weighted least squares along frequency, in every block."""
-
-    def __init__(self, weight: Array, frequencies: Array) -> None:
-        self.weight, self.total = weight, weight.sum(axis=2)
-        self.centre = self.mean(frequencies)
-        self.offset = frequencies - self.centre[..., None]
-        self.lever = weight * self.offset
-        self.spread = np.vecdot(self.lever, self.offset)
-
-    def mean(self, values: Array) -> Array:
-        return np.vecdot(self.weight, values) / (self.total + TINY)
-
-    def line(self, values: Array) -> tuple[Array, Array]:
-        return self.mean(values), np.vecdot(self.lever, values) / (self.spread + TINY)
-
-    def coefficient(self, values: Array, term: Array) -> float:
-        """Of a term that all blocks share."""
-        weighted = self.weight * term
-        return float(np.sum(weighted * values) / (np.sum(weighted * term) + TINY))
+        level, slope = fit.line(relative + excess - change * self.curvature_term)
+        level += DB * (np.log(scale) + 0.5 / np.maximum(fit.total, 1))
+        level -= self.blur * slope**2 / (2 * DB)  # the gate's blur raises a sloping spectrum
+        observed = np.array([level, slope]) - fit.line(self.phantom_attenuation)
+        return BlockLines(observed, fit, curvature + change, DB * np.sqrt(inflation / information))

@@ -19,6 +19,7 @@ from specklestat.scan.units import QUANTITIES
 
 GAIN = "gain_db"  # the coordinate in which a scan keeps its recorded time gain
 _SHARED_FACTS = ("center_frequency", "demodulation_frequency", "pitch", "probe_radius")
+_FOCUS_TOLERANCE = 0.01  # a fraction of the depth, which allows for rounding
 _SLABS = 8  # of depth, over which the centre frequency is the median
 
 
@@ -109,6 +110,11 @@ class Sampling:
             )
 
     @property
+    def knows_start(self) -> bool:
+        """Whether the depth of the first sample was stated, or the scan records its crop."""
+        return self.facts.start_depth is not None or (self.facts.sample_count or 0) > self.shape[0]
+
+    @property
     def _reach(self) -> tuple[float, float]:
         return self.first_sample, self.first_sample + self.shape[0]
 
@@ -122,10 +128,20 @@ class Sampling:
             if own and other and not math.isclose(own, other, rel_tol=1e-3):
                 quantity = QUANTITIES[name]
                 found.append(f"{quantity.label} ({quantity.show(own)} and {quantity.show(other)})")
+        if not _same_foci(ours.focal_depths, theirs.focal_depths):
+            own, other = (", ".join(f"{x:g}" for x in each.focal_depths) for each in (ours, theirs))
+            found.append(f"focal depth ({own} mm and {other} mm)")
         if (self.gain is None) != (phantom.gain is None):
             which = "phantom" if self.gain is None else "scan"
             found.append(f"gain curve (only the {which} has one recorded)")
         return found
+
+
+def _same_foci(own: tuple[float, ...], other: tuple[float, ...]) -> bool:
+    """Return whether two files state the same transmit foci, or one of them states none."""
+    if not (own and other):
+        return True
+    return len(own) == len(other) and np.allclose(sorted(own), sorted(other), rtol=_FOCUS_TOLERANCE)
 
 
 def require_echo(known: Acquisition, name: str) -> None:

@@ -14,6 +14,7 @@ _OF_SPECTRUM = {
 }
 SCALES = {
     "attenuation": Scale(ATTENUATION_UNIT, 0.2, 1.4, extend="both"),
+    "attenuation_exponent": Scale("power of frequency", 0.8, 1.6, "cividis", extend="both"),
     "attenuation_se": Scale(ATTENUATION_UNIT, 0, 0.2, "inferno", extend="max"),
     "backscatter": Scale("dB over the phantom", colours="magma"),
     "backscatter_coefficient": Scale("1/(cm sr)", colours="magma", log=True),

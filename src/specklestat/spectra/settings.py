@@ -10,16 +10,14 @@ from specklestat.core.arrays import Array, PathLike
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, check_option
 from specklestat.core.settings import Settings, setting
-from specklestat.io.read_errors import reading_errors
-from specklestat.io.tables import table_in
 from specklestat.scan.units import QUANTITIES
+from specklestat.spectra.datasheet import FREQUENCY_LIMITS, read_backscatter, require_plausible
 
 JOINT, SPECTRAL, LOG, REGULARISED = "joint", "spectral-difference", "log-difference", "regularised"
 METHODS = (JOINT, SPECTRAL, LOG, REGULARISED)
-_MOST_ATTENUATION = 5.0  # dB/cm/MHz; more than any soft tissue or phantom
-_MOST_BACKSCATTER = 10.0  # 1/(cm sr); likewise
-_MOST_EXPONENT = 6  # Rayleigh scattering, the steepest, has 4
-_ANY_FREQUENCY = np.array([0.1, 1000.0])  # MHz
+_MAX_ATTENUATION = 5.0  # dB/cm/MHz, which is more than any soft tissue or phantom has
+_ATTENUATION_EXPONENTS = 0.5, 2.5  # soft tissue lies near 1, and water has 2
+_MAX_BACKSCATTER_EXPONENT = 6  # Rayleigh scattering, the steepest, has 4
 
 
 @dataclass(kw_only=True)
@@ -27,75 +25,99 @@ class SpectralSettings(Settings):
     """The settings of `spectral`."""
 
     reference_attenuation: float | None = setting(
-        None, "The phantom's attenuation, in dB/cm/MHz one way.", "VALUE", float
+        None, "The phantom's one-way attenuation, in dB/cm/MHz.", "VALUE", float
+    )
+    reference_attenuation_exponent: float | None = setting(
+        None,
+        "The power of frequency that the phantom's attenuation follows, if it is not 1. "
+        "Its attenuation is then in dB/cm/MHz^P.",
+        "P",
+        float,
     )
     reference_backscatter: float | None = setting(
-        None, "Its backscatter coefficient at --frequency, in 1/(cm sr).", "VALUE", float
+        None, "The phantom's backscatter coefficient at --frequency, in 1/(cm sr).", "VALUE", float
     )
     reference_exponent: float | None = setting(
-        None, "The power of frequency that its backscatter follows.", "N", float
+        None, "The power of frequency that the phantom's backscatter follows.", "N", float
     )
     reference_table: PathLike | ArrayLike | None = setting(
-        None, "Or its backscatter as a table of two columns: MHz and 1/(cm sr).", "FILE", Path
+        None, "A table of the phantom's backscatter by frequency, with its units.", "FILE", Path
     )
     frequency: float | str | None = setting(
-        None, "Give backscatter at this frequency; by default the echo's centre.", "HZ"
+        None, "Report results at this frequency; by default the echo's centre frequency.", "HZ"
+    )
+    attenuation_exponent: float | None = setting(
+        None,
+        "Fix the power of frequency that the tissue's attenuation follows. "
+        "By default the joint fit estimates it.",
+        "P",
+        float,
     )
     attenuation_method: str = setting(JOINT, f"One of {', '.join(METHODS)}.", "NAME")
     attenuation_window: float | None = setting(
-        None, "Depth of the window, for methods other than joint.", "MM", float
+        None, "The depth of the window, for methods other than joint.", "MM", float
     )
     attenuation_above: float | None = setting(
-        None, "Attenuation of tissue above the first echo, in dB/cm/MHz.", "VALUE", float
+        None, "The attenuation of the tissue above the first echo, in dB/cm/MHz.", "VALUE", float
     )
 
     def __post_init__(self) -> None:
         check_option("attenuation_method", self.attenuation_method, METHODS)
         for name in ("reference_attenuation", "attenuation_above"):
-            if (value := getattr(self, name)) is not None and not 0 <= value <= _MOST_ATTENUATION:
-                raise InputError(
-                    f"`{name}=` is in dB/cm/MHz one way, from 0 to {_MOST_ATTENUATION:g}; got "
-                    f"{value:g}."
-                )
+            self._require_between(name, 0, _MAX_ATTENUATION, "one-way, in dB/cm/MHz")
+        for name in ("reference_attenuation_exponent", "attenuation_exponent"):
+            self._require_between(name, *_ATTENUATION_EXPONENTS, "a power of frequency")
+        limit = _MAX_BACKSCATTER_EXPONENT
+        self._require_between("reference_exponent", -limit, limit, "a power of frequency")
         if self.attenuation_window is not None:
             if self.attenuation_method == JOINT:
-                raise InputError("The joint fit has no window. Leave out `attenuation_window=`.")
+                raise InputError("The joint fit has no window.", "Leave out `attenuation_window=`.")
             if not 0 < self.attenuation_window < np.inf:
-                raise InputError("`attenuation_window=` is a depth in mm, above 0.")
+                raise InputError("`attenuation_window=` must be a depth in mm, above 0.")
         if self.frequency is not None:
             self.frequency = QUANTITIES["center_frequency"].parse("frequency", self.frequency)
-        if self.known_backscatter is not None and not self.known_backscatter[1].min() > 0:
-            raise InputError("The phantom's backscatter is in 1/(cm sr), above 0, and not in dB.")
+        _ = self.known_backscatter  # a faulty table is refused now, before any scan is analysed
+
+    def _require_between(self, name: str, low: float, high: float, meaning: str) -> None:
+        if (value := getattr(self, name)) is not None and not low <= value <= high:
+            raise InputError(
+                f"`{name}=` is {meaning}, and must lie between {low:g} and {high:g}; got {value:g}."
+            )
 
     @property
     def megahertz(self) -> float | None:
-        """The stated frequency."""
+        """The stated frequency in MHz."""
         return None if self.frequency is None else float(self.frequency) / 1e6
 
     @lazy
     def known_backscatter(self) -> Array | None:
-        """The phantom's: frequencies in MHz, over coefficients in 1/(cm sr)."""
+        """The phantom's backscatter: frequencies in MHz above coefficients in 1/(cm sr)."""
         value, exponent = self.reference_backscatter, self.reference_exponent
         if self.reference_table is not None:
             if value is not None or exponent is not None:
-                raise InputError("Give `reference_table=` or `reference_backscatter=`, not both.")
-            return _checked_table(self.reference_table)
+                raise InputError(
+                    "The phantom's backscatter is given twice.",
+                    "Give either `reference_table=` or `reference_backscatter=`.",
+                )
+            return read_backscatter(self.reference_table)
         if value is None and exponent is None:
             return None
         if value is None or exponent is None or self.megahertz is None:
             raise InputError(
-                "The phantom's backscatter takes three numbers: `reference_backscatter=`, the "
-                "`frequency=` at which it holds, and `reference_exponent=`."
+                "The phantom's backscatter takes three numbers.",
+                "Give `reference_backscatter=`, the `frequency=` at which it holds, and "
+                "`reference_exponent=`.",
             )
-        if not (value <= _MOST_BACKSCATTER and abs(exponent) <= _MOST_EXPONENT):
-            raise InputError(
-                "`reference_backscatter=` is in 1/(cm sr), such as 0.001, and "
-                f"`reference_exponent=` is at most about 4; got {value:g} and {exponent:g}."
-            )
-        return np.array([_ANY_FREQUENCY, value * (_ANY_FREQUENCY / self.megahertz) ** exponent])
+        require_plausible(value)
+        return np.array([FREQUENCY_LIMITS, value * (FREQUENCY_LIMITS / self.megahertz) ** exponent])
+
+    def phantom_attenuation(self, frequencies: Array) -> Array:
+        """Return the phantom's one-way attenuation in dB/cm, at frequencies in MHz."""
+        exponent = self.reference_attenuation_exponent or 1.0
+        return (self.reference_attenuation or 0.0) * frequencies**exponent
 
     def phantom_backscatter(self, frequencies: ArrayLike) -> Array:
-        """At frequencies in MHz: NaN beyond its table, and 1 if it is not known."""
+        """Return it at frequencies in MHz: NaN beyond its table, and 1 if it is not known."""
         if self.known_backscatter is None:
             return np.ones_like(frequencies, float)
         known, values = np.log(self.known_backscatter)
@@ -105,11 +127,11 @@ class SpectralSettings(Settings):
         """Refuse a phantom without its attenuation, and its properties without a phantom."""
         if given and self.reference_attenuation is None:
             raise InputError(
-                "The phantom's attenuation is needed. Give `reference_attenuation=` in dB/cm/MHz, "
-                "from its data sheet."
+                "The phantom's attenuation is needed.",
+                "Give `reference_attenuation=` in dB/cm/MHz, from its data sheet.",
             )
         if not given and (needless := [name for name in self.stated if name != "frequency"]):
-            raise InputError(f"`{needless[0]}=` needs a scan of a reference phantom. Give one.")
+            raise InputError(f"`{needless[0]}=` needs a scan of a reference phantom.", "Give one.")
 
     @property
     def stated(self) -> dict[str, object]:
@@ -118,27 +140,3 @@ class SpectralSettings(Settings):
         if self.reference_table is not None and self.known_backscatter is not None:
             values["reference_table"] = self.known_backscatter.T.tolist()
         return {name: each for name, each in values.items() if each != self.options()[name].default}
-
-
-def _is_header(cells: list[str]) -> bool:
-    return len(cells) > 1 and (cells[0].startswith("f") or "mhz" in cells[0])
-
-
-def _checked_table(table: PathLike | ArrayLike) -> Array:
-    if isinstance(table, str | Path):
-        with reading_errors(Path(table)):
-            found = table_in(Path(table), _is_header)
-        table = [[cell.replace(",", ".") for cell in row] for row in (found.rows if found else [])]
-    try:
-        frequencies, values = np.array(table, float).T
-        valid = len(np.unique(frequencies)) == len(values) > 1 and np.isfinite(values).all()
-    except (TypeError, ValueError):
-        valid = False
-    if not (
-        valid and _ANY_FREQUENCY[0] <= frequencies.min() <= frequencies.max() <= _ANY_FREQUENCY[1]
-    ):
-        raise InputError(
-            "`reference_table=` has two columns of numbers, headed frequency (in MHz) and "
-            "backscatter (in 1/(cm sr)), and a row for each of two frequencies or more."
-        )
-    return np.array([frequencies, values])[:, np.argsort(frequencies)]

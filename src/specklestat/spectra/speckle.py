@@ -12,6 +12,7 @@ from specklestat.maps.homodyned import HomodynedK
 from specklestat.maps.regions.estimates import Z_95, estimates
 from specklestat.signal.samples import Envelope
 from specklestat.spectra.analysis import SIGNS, interval
+from specklestat.spectra.aperture import FullAperture
 
 COLUMNS = (
     *("m_relative", "m_relative_low", "m_relative_high"),
@@ -24,6 +25,7 @@ _SLABS = 12
 class PhantomSpeckle:
     """A phantom's statistics in slabs of depth. They are NaN where it has no echo."""
 
+    aperture: FullAperture
     edges: Array  # depths, as `Geometry.depths` gives them
     m: Array
     m_se: Array
@@ -34,11 +36,13 @@ class PhantomSpeckle:
         """Pool all frames and lines."""
         rows = np.linspace(0, frames.geometry.shape[0], _SLABS + 1).astype(int)
         slab = np.digitize(np.arange(rows[-1]), rows[1:])[:, None]
+        aperture = FullAperture.of(frames)
+        lines = aperture.lines_of(frames.geometry)
 
         def measure(frame: Frame) -> list[list[float]]:
             envelope, found = frame.envelope, []
             for number in range(_SLABS):
-                region = envelope.region(envelope.usable & (slab == number))
+                region = envelope.region(envelope.usable & lines & (slab == number))
                 row = estimates(region) if region.usable.any() else {}
                 found.append(
                     [row["m"], row["m_se"], *_homodyned(region)] if "m" in row else [np.nan] * 4
@@ -48,10 +52,11 @@ class PhantomSpeckle:
         values = np.ma.masked_invalid(frames.found(measure))
         m, error, *homodyned = values.mean(axis=0).filled(np.nan).T
         error = error / np.sqrt(np.maximum(values[..., 0].count(axis=0), 1))
-        return cls(frames.geometry.depths(rows - 0.5), m, error, np.array(homodyned))
+        return cls(aperture, frames.geometry.depths(rows - 0.5), m, error, np.array(homodyned))
 
     def compared(self, envelope: Envelope, inside: Array) -> Row:
         """A region's `COLUMNS`, if the phantom has echo at most of its depths."""
+        inside = inside & self.aperture.lines_of(envelope.geometry)
         kept = inside & envelope.usable
         depths = envelope.geometry.depths(np.arange(len(kept)))
         counts = np.histogram(depths, self.edges, weights=kept.sum(axis=1))[0] * np.isfinite(self.m)

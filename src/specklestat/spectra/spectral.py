@@ -57,10 +57,12 @@ def spectral(
     reference: ArrayLike | ReferencePhantom | None = None,
     *,
     reference_attenuation: float | None = None,
+    reference_attenuation_exponent: float | None = None,
     reference_backscatter: float | None = None,
     reference_exponent: float | None = None,
     reference_table: PathLike | ArrayLike | None = None,
     frequency: float | str | None = None,
+    attenuation_exponent: float | None = None,
     attenuation_method: str | None = None,
     attenuation_window: float | None = None,
     attenuation_above: float | None = None,
@@ -78,6 +80,9 @@ def spectral(
         A uniform phantom, scanned with the same probe and settings and at least as deep.
     reference_attenuation : float
         The phantom's, in dB/cm/MHz one way.
+    reference_attenuation_exponent : float, optional
+        The power p of frequency that the phantom's attenuation follows, if it is not 1. The
+        phantom then attenuates by ``reference_attenuation * f**p`` dB/cm, with f in MHz.
     reference_backscatter, reference_exponent : float, optional
         The phantom's backscatter coefficient at `frequency`, in 1/(cm sr), and the power of
         frequency that it follows.
@@ -85,6 +90,9 @@ def spectral(
         In their place, rows of a frequency in MHz and the coefficient there.
     frequency : float or str, optional
         At which backscatter is given, in Hz. By default the centre of the phantom's echo.
+    attenuation_exponent : float, optional
+        The power of frequency that the tissue's attenuation follows. By default the joint fit
+        estimates it, and the other methods take it to be 1.
     attenuation_method : {"joint", "spectral-difference", "log-difference", "regularised"}
         The default, "joint", keeps edges and does not take brightness for attenuation.
     attenuation_window : float, optional
@@ -135,10 +143,12 @@ def spectral(
     """
     settings = SpectralSettings.given(
         reference_attenuation=reference_attenuation,
+        reference_attenuation_exponent=reference_attenuation_exponent,
         reference_backscatter=reference_backscatter,
         reference_exponent=reference_exponent,
         reference_table=reference_table,
         frequency=frequency,
+        attenuation_exponent=attenuation_exponent,
         attenuation_method=attenuation_method,
         attenuation_window=attenuation_window,
         attenuation_above=attenuation_above,

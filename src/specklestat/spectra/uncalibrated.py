@@ -16,7 +16,7 @@ from specklestat.spectra.analysis import REASON, SIGNS, TOO_LITTLE, SpectralAnal
 from specklestat.spectra.gates import Gates
 from specklestat.spectra.hscan import hscan_colour
 from specklestat.spectra.noise import TINY, Background, in_band
-from specklestat.spectra.phantom import FEWEST_BINS
+from specklestat.spectra.phantom import MIN_BINS
 from specklestat.spectra.sampling import Sampling
 from specklestat.spectra.settings import SpectralSettings
 
@@ -63,7 +63,7 @@ class Uncalibrated(SpectralAnalysis):
         band = in_band(ndimage.uniform_filter(echo, 3), background.floor[..., None])
         echo *= band
         total = echo.sum(axis=2)
-        used = (band.sum(axis=2) >= FEWEST_BINS) & (total > 0)
+        used = (band.sum(axis=2) >= MIN_BINS) & (total > 0)
         if not used.any():
             raise NoDataError("The frame has no echo above its noise. Check the contact.")
         values = (
