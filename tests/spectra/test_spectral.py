@@ -18,10 +18,10 @@ BOX = (abs(DOWN - 0.6) < 0.25) & (abs(ACROSS - 0.5) < 0.35)
 KNOWN = {"reference_attenuation": 0.5, "frequency": CARRIER}
 
 
-def echo(attenuation=0.5, decibels=0.0, exponent=0.0, seed=0, noise=1e-4, beam=BEAM):
+def echo(attenuation=0.5, decibels=0.0, exponent=0.0, seed=0, noise=1e-4, beam=BEAM, power=1.0):
     rng, ones = np.random.default_rng(seed), np.ones(SHAPE)
     scatterers = rng.standard_normal(SHAPE) * 10 ** (decibels / 20)
-    rf = pulse_echo(scatterers, attenuation * ones, exponent * ones, beam)
+    rf = pulse_echo(scatterers, attenuation * ones, exponent * ones, beam, power)
     return (rf + noise * rng.standard_normal(SHAPE)) * 10**DOWN
 
 
@@ -55,6 +55,82 @@ def test_a_uniform_tissue_comes_back(phantom, attenuation, decibels, exponent):
     assert mean(found) == pytest.approx(attenuation, abs=0.03)
     assert mean(found, "backscatter") == pytest.approx(decibels, abs=0.8)
     assert mean(found, "backscatter_exponent_relative") == pytest.approx(exponent, abs=0.25)
+
+
+@pytest.mark.parametrize("power", [0.95, 1.2, 1.5])
+def test_attenuation_that_follows_a_power_law(phantom, power):
+    liver = scan(echo(0.7, 3, -1, power=power))
+    for megahertz in (3, 4):
+        options = KNOWN | {"frequency": megahertz}
+        row = sst.spectral_statistics(liver, phantom, BOX, **options).iloc[0]
+        assert row.attenuation == pytest.approx(0.7 * (megahertz / 4) ** (power - 1), abs=0.04)
+        assert row.backscatter == pytest.approx(3 - 10 * np.log10(megahertz / 4), abs=1.2)
+        assert row.attenuation_exponent_low < power < row.attenuation_exponent_high
+        assert row.attenuation_exponent_high - row.attenuation_exponent_low < 0.4
+
+
+def test_the_wall_has_an_attenuation_exponent_of_its_own(phantom):
+    wall = DOWN < 0.25
+    rf = echo(np.where(wall, 1.2, 0.6), 6 * wall, power=np.where(wall, 1.0, 1.4))
+    found = sst.spectral(scan(rf), phantom, **KNOWN)
+    assert mean(found) == pytest.approx(0.6, abs=0.04)
+    assert mean(found, "backscatter") == pytest.approx(0, abs=1.5)
+    assert mean(found, "attenuation_exponent", DOWN < 0.15) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("method", ["joint", "log-difference"])
+def test_stated_attenuation_exponents(method):
+    steep = scan([echo(0.2 * 4**0.5, seed=n, power=1.5) for n in (100, 101)])
+    options = {"reference_attenuation": 0.2, "reference_attenuation_exponent": 1.5}
+    options |= {"attenuation_exponent": 1.2, "attenuation_method": method}
+    found = sst.spectral(scan(echo(0.7, power=1.2)), steep, **KNOWN | options)
+    assert mean(found) == pytest.approx(0.7, abs=0.04)
+    assert "attenuation_exponent" not in found
+
+
+def test_the_sides_are_left_out_where_the_phantom_shows_a_cut_aperture(reference, tissue):
+    gain = np.interp(np.arange(SHAPE[1]), [0, 14, SHAPE[1] - 15, SHAPE[1] - 1], [0.4, 1, 1, 0.4])
+    labels = np.where(BOX, 1, 0)
+    labels[400:1200, -8:] = 2
+    own, theirs = scan(tissue * gain), sst.ReferencePhantom.of(scan(reference * gain))
+    middle, side = sst.spectral_statistics(own, theirs, labels, **KNOWN).itertuples()
+    assert middle.backscatter == pytest.approx(5, abs=0.7)
+    assert middle.m_relative == pytest.approx(1, abs=0.04)
+    assert np.isnan(side.backscatter) and "aperture is cut" in side.spectral_reason
+    cropped = sst.spectral(own.isel(line=slice(60, None)), theirs, **KNOWN).backscatter[800]
+    assert np.isfinite(cropped[:60]).all() and np.isnan(cropped[-8:]).all()
+
+
+def test_an_array_that_is_shorter_than_the_phantom(phantom, tissue):
+    shallow = sst.spectral(scan(tissue[:-300]), phantom, **KNOWN)
+    assert mean(shallow, "backscatter", BOX[:-300]) == pytest.approx(5, abs=0.8)
+    with pytest.raises(sst.InputError, match="top may have been cropped"):
+        sst.spectral(scan(tissue[300:]), phantom, **KNOWN)
+
+
+def test_the_interval_allows_for_a_thin_layer_that_was_cropped_off(phantom):
+    rf = scan(echo(np.where(DOWN < 0.07, 1.4, 0.6))).isel(depth=slice(112, None))
+    row = sst.spectral_statistics(rf, phantom, BOX[112:], **KNOWN).iloc[0]
+    assert row.backscatter_low < 0 < row.backscatter_high
+
+
+def test_a_phantom_whose_file_states_another_focus(reference, tissue, tmp_path):
+    def saved(rf, focus):
+        np.savez(tmp_path / "scan.npz", rf=rf, fs=FS, focal_depth=focus)
+        return sst.read(tmp_path / "scan.npz", kind="rf", axes="depth, line")
+
+    own = saved(tissue, 0.03)
+    assert mean(sst.spectral(own, saved(reference[0], 30), **KNOWN)) == pytest.approx(0.8, abs=0.05)
+    with pytest.raises(sst.InputError, match=r"focal depth \(30 mm and 45 mm\)"):
+        sst.spectral(own, saved(reference[0], 0.045), **KNOWN)
+
+
+def test_units_are_those_of_the_cf_conventions(phantom, tissue):
+    stated = {"reference_backscatter": 2e-3, "reference_exponent": 3.5}
+    found = sst.spectral(scan(tissue), phantom, **KNOWN, **stated)
+    units = {each.units for each in found.data_vars.values() if "units" in each.attrs}
+    assert units == {"1", "MHz-1", "cm-1 MHz-1", "cm-1 sr-1", "um"}
+    assert "dB/cm/MHz" in found.attenuation.long_name
 
 
 @pytest.mark.parametrize("decibels", [-8, 8])
@@ -174,14 +250,16 @@ def test_a_known_phantom_gives_absolute_values(phantom, tissue, tmp_path):
     assert again.backscatter_coefficient[0] == pytest.approx(row.backscatter_coefficient)
 
 
-def test_the_size_of_gaussian_scatterers(phantom):
+@pytest.mark.parametrize("diameter", [120, 200])
+def test_the_size_of_gaussian_scatterers(phantom, diameter):
     wavenumber = 2 * np.pi * np.fft.rfftfreq(2 * SHAPE[0], 1e6 / FS)[:, None] / 1540  # per um
-    form = np.exp(-0.827 * (wavenumber * 60) ** 2 / 2)
+    form = np.exp(-0.827 * (wavenumber * diameter / 2) ** 2 / 2)
     rf = np.fft.irfft(np.fft.rfft(echo(0.7), 2 * SHAPE[0], 0) * form, axis=0)[: SHAPE[0]]
     stated = {"reference_backscatter": 1e-3, "reference_exponent": 4}
-    found = sst.spectral(scan(rf), phantom, **KNOWN, **stated)
-    assert mean(found, "scatterer_diameter") == pytest.approx(120, abs=10)
-    assert mean(found) == pytest.approx(0.7, abs=0.03)
+    row = sst.spectral_statistics(scan(rf), phantom, BOX, **KNOWN, **stated).iloc[0]
+    assert row.scatterer_diameter == pytest.approx(diameter, abs=4)
+    assert row.scatterer_diameter_low < diameter < row.scatterer_diameter_high
+    assert row.attenuation == pytest.approx(0.7, abs=0.03)
 
 
 def test_a_scan_that_starts_deep_needs_the_loss_above(phantom, tissue):
@@ -230,6 +308,9 @@ def test_without_a_phantom_there_is_only_what_depends_on_the_scanner():
         (lambda s: scan(s.values, start_depth=5), {}, "phantom reaches from 0.0 to 61.6 mm"),
         (lambda s: s[:200], {}, "too short for a slope"),
         (lambda _: scan(echo(beam=Beam(fs=FS, frequency=2e6))), {}, "frequencies"),
+        (lambda s: s * 300, {}, "dB above the phantom's"),
+        (lambda s: s / 300, {}, "dB below the phantom's"),
+        (scan, {"attenuation_exponent": 0}, "between 0.5 and 2.5"),
         (scan, {"reference_attenuation": None}, "reference_attenuation="),
         (scan, {"reference_attenuation": 50}, "dB/cm/MHz"),
         (scan, {"frequency": "9 MHz"}, "usable from"),

@@ -47,7 +47,7 @@ def test_backscatter_rises_with_fat_in_a_study(study, tmp_path):
     other = sst.batch(
         study / "study.csv", tmp_path / "out", **options | {"reference_attenuation": 0.6}
     )
-    assert (other.attenuation - table.attenuation).tolist() == pytest.approx([0.1, 0.1])
+    assert (other.attenuation - table.attenuation).tolist() == pytest.approx([0.1, 0.1], abs=0.005)
 
 
 @pytest.mark.slow

@@ -20,6 +20,7 @@ _DEPTH_ZONES = 3  # the aperture grows with depth, so each zone is judged on its
 _MAX_FRAMES = 8
 _SAMPLES_PER_BLOCK = 12  # along a line; more would only repeat the same speckle
 _MIN_CHANGE_DB, _MIN_DEVIATIONS = 0.5, 3.0  # a change must be both this large and this significant
+_CLEAR_CONTRAST = 1.5  # a side is left out only if one of its columns changes this much more
 _CLIP_DB = 4.0  # limits what one wire or bubble contributes
 _NORMAL_MAD = 0.6745  # the median absolute deviation of a standard normal variable
 
@@ -41,8 +42,8 @@ class FullAperture:
             return cls()
         edges = np.linspace(0, lines, columns + 1).round().astype(int)
         levels = [_block_levels(frame, edges) for frame in islice(phantom, _MAX_FRAMES)]
-        differs, unknown = _compare_with_middle(np.ma.stack(levels))
-        left, right = (_count_from_side(differs[::step], unknown[::step]) for step in (1, -1))
+        contrast = _contrast_with_middle(np.ma.stack(levels))
+        left, right = _count_from_side(contrast), _count_from_side(contrast[::-1])
         geometry = phantom.geometry
         positions = geometry.first_line + np.arange(lines)
         return cls(
@@ -71,8 +72,8 @@ def _block_levels(frame: Frame, edges: Array) -> Array:
     return 10 * np.ma.log10(np.add.reduceat(power, edges[:-1], axis=1) / np.diff(edges))
 
 
-def _compare_with_middle(levels: Array) -> tuple[Array, Array]:
-    """Return the columns that differ from the middle half, and those that have no samples."""
+def _contrast_with_middle(levels: Array) -> Array:
+    """Return each column's difference from the middle half, over the least that counts; or NaN."""
     quarter = levels.shape[2] // 4
     middle = slice(quarter, -quarter)
     change = levels - np.ma.median(levels[..., middle], axis=2, keepdims=True)
@@ -81,12 +82,12 @@ def _compare_with_middle(levels: Array) -> tuple[Array, Array]:
     zones = change.reshape(_DEPTH_ZONES, -1, change.shape[1])
     deviation = np.ma.median(np.abs(change[:, middle])) / _NORMAL_MAD
     error = deviation / np.sqrt(np.maximum(zones.count(axis=1), 1))
-    differs = np.abs(zones.mean(axis=1)) > np.maximum(_MIN_CHANGE_DB, _MIN_DEVIATIONS * error)
-    return np.ma.filled(differs, False).any(axis=0), change.count(axis=0) == 0
+    contrast = np.abs(zones.mean(axis=1)) / np.maximum(_MIN_CHANGE_DB, _MIN_DEVIATIONS * error)
+    return np.ma.filled(contrast.max(axis=0), np.nan)
 
 
-def _count_from_side(differs: Array, unknown: Array) -> int:
+def _count_from_side(contrast: Array) -> int:
     """Count the columns in the unbroken run that differs, from the first up to a quarter of all."""
-    outer = slice(len(differs) // 4)
-    run = np.logical_and.accumulate((differs | unknown)[outer]) & differs[outer]
-    return int(np.flatnonzero(run)[-1]) + 1 if run.any() else 0
+    outer = contrast[: len(contrast) // 4]
+    run = np.flatnonzero(np.logical_and.accumulate(~(outer <= 1)) & (outer > 1))
+    return int(run[-1]) + 1 if np.any(outer[run] > _CLEAR_CONTRAST) else 0

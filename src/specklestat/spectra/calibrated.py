@@ -157,7 +157,8 @@ class Calibrated(SpectralAnalysis):
     def _fit(self, frame: Frame) -> tuple[SpectralRatio, SpectralFit, str]:
         """Return the spectral ratio, its fit, and the reason if backscatter cannot be given."""
         settings, phantom, spectra = self.settings, self.phantom, self.spectra(frame)
-        if self.gates.rows < phantom.gates.rows and not self.gates.sampling.knows_start:
+        shortfall = phantom.gates.sampling.shape[0] - self.gates.sampling.shape[0]
+        if shortfall > self.gates.stride and not self.gates.sampling.knows_start:
             phantom.require_aligned(spectra)
         ratio = SpectralRatio.of(spectra, phantom, self.rows, settings, self.frequency)
         grid = BlockGrid.of(self.gates, frame.geometry)

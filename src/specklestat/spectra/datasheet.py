@@ -25,6 +25,7 @@ _POWER_OF_TEN = re.compile(
 )
 _FACTOR = re.compile(r"(?<![\d.])(?:0\.0*1|10+)(?![\d.])")
 _INVERSE = re.compile(r"(?<=[a-z)\]])\s*(?:\^|\*\*)?\s*[({]?-\s*1(?!\d)|(?<![\d.])1(?![\d.])")
+_NUMBER = re.compile(r"\s*[\d.,]+([eE][-+]?\d+)?\s*")
 _STERADIAN = re.compile(r"steradians?|ster|str|sr")
 
 
@@ -73,7 +74,7 @@ def _is_header(keys: list[str]) -> bool:
 def _convert(table: Table) -> Array | list[float]:
     """Return rows of a frequency in MHz and a coefficient in 1/(cm sr), or none if unreadable."""
     headings, rows = table.header, table.rows
-    if rows and not re.match(r"\s*[\d.,]", "".join(rows[0])):  # the units have a row of their own
+    if rows and not any(map(_NUMBER.fullmatch, rows[0])):  # the units have a row of their own
         headings, rows = [" ".join(pair) for pair in zip(headings, rows[0], strict=True)], rows[1:]
     headings = [_normalise(heading) for heading in headings]
     frequency, backscatter = _find_columns(headings)

@@ -26,7 +26,7 @@ _SHADOW_DB = 25.0  # a block this far below its row holds mostly echo from besid
 # Real scans drift from their phantom by about this much from top to bottom, through coupling, focus
 # and uneven scattering. It matters in shallow scans, where attenuation itself adds up to little.
 _LEVEL_TREND_DB = 0.6
-_CHI_SQUARE_MEDIAN = 0.455  # with one degree of freedom
+CHI_SQUARE_MEDIAN = 0.455  # with one degree of freedom
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def overdispersion(residuals: Array, weights: Array) -> Array:
     )
     present = weights[0] > 0
     squares = sums[:, present] ** 2 / totals[:, present]
-    return np.maximum(np.median(squares, axis=1) / _CHI_SQUARE_MEDIAN, 1)[:, None, None]
+    return np.maximum(np.median(squares, axis=1) / CHI_SQUARE_MEDIAN, 1)[:, None, None]
 
 
 def draw_noise(ratio: SpectralRatio, lines: BlockLines, weights: Array) -> tuple[Array, Array]:

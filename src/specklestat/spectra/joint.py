@@ -50,7 +50,7 @@ class Penalty:
 
 PENALTIES = (
     Penalty(strength=0.35, scale=0.016, widening=2.6, at_edge=0.7, along_beam=0.45),  # dB/cm/MHz
-    Penalty(strength=0.5, scale=0.4, widening=2.0, at_edge=0.0, along_beam=0.35),  # dB
+    Penalty(strength=0.9, scale=0.4, widening=2.0, at_edge=0.0, along_beam=0.9),  # dB
     Penalty(strength=1.0, scale=0.02, widening=1.0, at_edge=2.5, along_beam=1.0),  # the exponent
 )
 # Each stage measures the blocks' lines again, against the model of the stage before. Its numbers
@@ -77,7 +77,7 @@ def fit_jointly(ratio: SpectralRatio, grid: BlockGrid, exponent: float | None) -
     operators = build_operators(*shape, grid.step, grid.top)
     maps, differences = np.zeros((3, *shape)), np.zeros((3, 2, *shape))
     maps[ATTENUATION] = _INITIAL_ATTENUATION
-    layers = LayeredAttenuation.of(maps, prior.centres, grid)
+    layers = LayeredAttenuation.of(maps, prior.modes, grid)
     dispersion, history = np.ones(1), []
     for stage, widenings in enumerate(_STAGES):
         if stage:
@@ -93,9 +93,13 @@ def fit_jointly(ratio: SpectralRatio, grid: BlockGrid, exponent: float | None) -
             per_attenuation, border, constant = layers.linearise(ratio, lines)
             design = operators.design(per_attenuation, per_exponent)
             precision = prior.precision(layers.exponents)
+            # In a wall of layers, backscatter changes freely with depth and hides the exponent.
+            heterogeneity = layers.wall_heterogeneity(lines)
+            precision[0] *= heterogeneity**2
+            stiffness[BACKSCATTER, 0] /= layers.by_row(np.array([heterogeneity, 1]))
             equations = NormalEquations(operators, design, border, weights, stiffness, precision)
             observed = lines.observed.ravel() - constant
-            unknowns, exponents = equations.solve(observed[:, None], prior.centres[:, None])
+            unknowns, exponents = equations.solve(observed[:, None], prior.modes[:, None])
             maps = (operators.maps @ unknowns).reshape(3, *shape)
             differences = (operators.differences @ unknowns).reshape(3, 2, *shape)
             layers = LayeredAttenuation.of(maps, exponents[:, 0], grid)
@@ -104,7 +108,8 @@ def fit_jointly(ratio: SpectralRatio, grid: BlockGrid, exponent: float | None) -
     propagation = _ErrorPropagation(operators, equations, layers)
     noise, curvature_errors = draw_noise(ratio, lines, weights)
     rng = np.random.default_rng(2)
-    prior_errors = np.array([unit_draws(rng) / np.sqrt(each) for each in precision])
+    # Holding the wall's exponent at its prior does not make it known, so both have this error.
+    prior_errors = min(prior.deviations) * np.array([unit_draws(rng) for _ in prior.modes])
     errors = propagation.propagate(noise.reshape(-1, DRAWS), prior_errors)
     errors[CURVATURE] = curvature_errors
     exponent_map = np.broadcast_to(layers.by_row(layers.exponents), shape)

@@ -14,7 +14,7 @@ from specklestat.engine.frames import Frames
 from specklestat.signal.validity import padding
 from specklestat.spectra.aperture import FullAperture
 from specklestat.spectra.gates import MIN_ROWS, Gates, Spectra
-from specklestat.spectra.noise import TINY, Background, phantom_band
+from specklestat.spectra.noise import TINY, Background, in_band, phantom_band
 from specklestat.spectra.sampling import Sampling
 
 # A block this far from the median of its row holds a wire, an inclusion or a bubble.
@@ -27,9 +27,10 @@ _NO_ECHO = (
     "beamformed RF or IQ."
 )
 _MOST_RISE = 1.03  # of the mean frequency with depth, which a deep focus can cause
-# A shift between a scan and the phantom is plausible if its misfit is within this factor of the
-# best, and a scan is accepted if no shift of more than this many rows is plausible.
-_PLAUSIBLE_MISFIT, _MAX_SHIFT = 1.5, 2
+# A shorter scan starts where the phantom does if that fits this much better than ending where the
+# phantom does, and within this factor of the best shift.
+_CLEARLY_BETTER, _PLAUSIBLE_MISFIT = 1.25, 2.0
+_ALIGNMENT_SNR = 10
 MIN_BINS = 4  # for a slope with frequency
 
 
@@ -89,19 +90,24 @@ class PhantomSpectra:
         A plain array does not record whether its top or its bottom was cropped. But the beam's
         width changes with depth in the same way in both, and sets the coherence between lines.
         """
+        background = Background.of(spectra)
         own, theirs = (
             np.log(-np.log(np.clip(coherence, 0.01, 0.99)))
-            for coherence in (Background.of(spectra).coherence, self.coherence)
+            for coherence in (background.coherence, self.coherence)
         )
-        band = self.band[: len(own)] & (spectra.count.sum(axis=1, keepdims=True) > 0)
+        # Noise lowers the coherence too, so only bins far above it are compared.
+        power = np.median(spectra.power, axis=1)
+        band = in_band(power, _ALIGNMENT_SNR * background.floor)
+        band &= power > power.max(axis=1, keepdims=True) / _ALIGNMENT_SNR
         misfits = []
         for shift in range(len(theirs) - len(own) + 1):
             rows = slice(shift, shift + len(own))
             difference = np.ma.masked_array(own - theirs[rows], ~(band & self.band[rows]))
             by_row = np.ma.median(difference, axis=1).compressed()
-            misfits.append(np.var(by_row) if len(by_row) >= MIN_ROWS else np.inf)
-        plausible = np.flatnonzero(np.array(misfits) <= _PLAUSIBLE_MISFIT * min(misfits))
-        if plausible[0] > 0 or plausible[-1] > _MAX_SHIFT:
+            spread = np.mean(np.abs(by_row - np.median(by_row))) if len(by_row) >= MIN_ROWS else 1e9
+            misfits.append(spread)
+        beats_cropped_top = _CLEARLY_BETTER * misfits[0] < misfits[-1]
+        if not (beats_cropped_top and misfits[0] < _PLAUSIBLE_MISFIT * min(misfits)):
             raise NoDataError(
                 "The scan has fewer samples than the phantom, and its beam does not confirm that "
                 "both start at the same depth. Its top may have been cropped.",

@@ -104,7 +104,7 @@ class StudyPhantom:
     @property
     def fingerprint(self) -> list[object]:
         """What a scan's results take from it."""
-        slabs = [each.tolist() for each in vars(self.speckle).values()]
+        slabs = [np.asarray(each, str).tolist() for each in vars(self.speckle).values()]
         return [slabs, self.spectra and self.spectra.echo.tolist()]
 
     def require_like(self, frames: Frames) -> None:
