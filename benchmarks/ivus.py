@@ -11,7 +11,7 @@ import specklestat as sst
 from benchmarks import baselines
 from benchmarks.measuring import race
 from specklestat import ivus
-from specklestat.ivus.sections import agreement
+from specklestat.ivus.cross_sections import compare_contours
 from specklestat.simulate import artery
 
 
@@ -45,7 +45,7 @@ def contours():
     truth = np.vstack([_radii(each) for each in truths])
     for name, prepared in (("simulated RF", lambda scan: scan), ("simulated B-mode", pictures)):
         found = np.vstack([_radii(ivus.contours(prepared(scan))) for scan in scans])
-        yield from _rows(name, agreement(found, truth, range(len(scans))))
+        yield from _rows(name, compare_contours(found, truth, range(len(scans))))
     if folder := os.environ.get("IVUS_FRAMES"):
         found = ivus.contours(sst.read(folder, pitch=0.02))
         yield from _rows(

@@ -153,7 +153,7 @@ class TestClassifier:
         np.testing.assert_array_equal(
             sst.PlaqueClassifier.load(tmp_path / "model.json").predict(SCAN), model.predict(SCAN)
         )
-        later = json.loads((tmp_path / "model.json").read_text()) | {"format_version": 2}
+        later = json.loads((tmp_path / "model.json").read_text()) | {"format_version": 3}
         (tmp_path / "model.json").write_text(json.dumps(later))
         with pytest.raises(sst.InputError, match="newer specklestat"):
             sst.PlaqueClassifier.load(tmp_path / "model.json")

@@ -160,7 +160,7 @@ def test_plaque_is_painted_learnt_and_classified(panel, press, run, tmp_path):
     run("ivus", "train", tmp_path / "study.csv", "-o", tmp_path / "trained")
     assert (tmp_path / "trained/model.json").read_text() == (tmp_path / "model.json").read_text()
     press(panel.tab("Contours"), "Find")
-    opened.editors["contours.xml"].outlines.radii[:, 1] = np.nan
+    opened.editors["contours.xml"].review.radii[:, 1] = np.nan
     assert press(panel.tab("Plaque"), "Classify").startswith("No plaque was classified. No wall")
     assert panel.tab("Plaque").status.failed and len(panel.tab("Plaque").layers("classified")) == 1
 

@@ -1,78 +1,132 @@
-"""IVUS contours in the XML of echoPlaque and DeepIVUS.
+"""IVUS contours in the XML format of echoPlaque and DeepIVUS.
 
-Only sizes, the scale and points are read or written, so no field about a patient passes through.
+Only sizes, the scale, points and our own annotations are read or written, so no field about a
+patient passes through. The annotations are XML attributes, which the other programs ignore.
 """
 
+import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.core.errors import InputError, shape_text
+from specklestat.core.errors import InputError
 from specklestat.io.read_errors import reading_errors
+from specklestat.io.results import require_version
 from specklestat.io.xml_files import parse_xml
 
-Polygons = Mapping[tuple[int, str], Array]  # (x, y) in pixels, by frame number and border
-_TYPES = {"lumen": "L", "wall": "V"}
+FORMAT_VERSION = 2  # Version 1, which 0.2.0 wrote, has no annotations and no version number.
+_TYPES = {"lumen": "L", "wall": "V", "stent": "S"}
+_REVIEW_TAG, _CHECKSUM = "SpecklestatReview", "checksum"
+Annotations = Mapping[str, str]
 
 
-def read_contour_xml(path: Path, shape: tuple[int, int]) -> Polygons:
-    """The lumens and walls in a file that was drawn on pictures of this shape."""
+@dataclass(frozen=True)
+class XmlContour:
+    """One contour of a file."""
+
+    points: Array  # (x, y) in pixels
+    hand_drawn: bool = True
+    annotations: Annotations = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ContourFile:
+    """The contents of a file. A size or a scale of 0 is unknown."""
+
+    shape: tuple[int, ...]  # frames, rows and columns
+    pixel: tuple[float, ...]  # height and width, in mm
+    contours: Mapping[tuple[int, str], XmlContour]  # by the frame's number and the border
+    frame_annotations: Mapping[int, Annotations]
+    annotations: Annotations  # of the whole pullback; empty in another program's file
+    speed: float = 0.0  # of the pullback, in mm/s; it is written but not read
+
+
+def read_contour_xml(path: Path) -> ContourFile:
+    """Read the contours of the lumen, the wall and the stent."""
     with reading_errors(path):
         if not path.is_file():
             raise InputError(f"there is no file at {path}.")
         root = parse_xml(path)
         if root.tag != "AnalysisState":
             raise InputError("it holds no IVUS contours, whose root element is AnalysisState.")
-        drawn_on = tuple(int(root.findtext(f"ImageState/{name}dim") or 0) for name in "YX")
-        if all(drawn_on) and drawn_on != shape:
-            raise InputError(
-                f"it was drawn on pictures of {shape_text(drawn_on)} pixels, but this scan's are "
-                f"{shape_text(shape)}."
-            )
-        shifted = any(float(root.findtext(f"FrameState/{name}offset") or 0) for name in "XY")
+        shifted = any(_read_number(root, f"FrameState/{axis}offset") for axis in "XY")
         if shifted and root.findtext("FrameState/ImageRelativePoints", "").strip() == "FALSE":
-            raise InputError("its points are placed on the screen. Save them image-relative.")
-        borders, polygons = {code: name for name, code in _TYPES.items()}, {}
+            raise InputError("its points are relative to the screen.", "Save them image-relative.")
+        annotations = {}
+        if (review := root.find(_REVIEW_TAG)) is not None:
+            annotations = review.attrib
+            require_version(int(annotations["format_version"]), FORMAT_VERSION, "contour")
+        borders, contours, frames = {code: name for name, code in _TYPES.items()}, {}, {}
         for frame in root.iter("Fm"):
-            for contour in frame.iter("Ctr"):
-                points = [(point.text or "").split(",") for point in contour.iter("p")]
-                if points and (border := borders.get(contour.findtext("Type", "").strip())):
-                    polygons[int(frame.findtext("Num", "")), border] = np.array(points, float)
-        if not polygons:
-            raise InputError("it holds no contour of a lumen or a vessel.")
-        return polygons
+            number = int(frame.findtext("Num", ""))
+            if annotations and frame.attrib:
+                frames[number] = frame.attrib
+            for element in frame.iter("Ctr"):
+                border = borders.get(element.findtext("Type", "").strip())
+                if border and element.find("p") is not None:
+                    contours[number, border] = _read_contour(element)
+        if not contours:
+            raise InputError("it holds no contour of a lumen, a vessel or a stent.")
+        sizes = ("NumberOfFrames", "Ydim", "Xdim")
+        shape = tuple(int(_read_number(root, f"ImageState/{name}")) for name in sizes)
+        pixel = tuple(_read_number(root, f"ImageCalibration/{axis}Calibration") for axis in "YX")
+        return ContourFile(shape, pixel, contours, frames, annotations)
 
 
-def write_contour_xml(
-    path: Path,
-    polygons: Polygons,
-    shape: tuple[int, int, int],
-    pixel: tuple[float, float] | None,
-) -> None:
-    """Write contours for a pullback of (frames, rows, columns), whose pixels are so many mm."""
+def _read_number(root: ElementTree.Element, path: str) -> float:
+    return float(root.findtext(path, "").strip() or 0)
+
+
+def _read_contour(element: ElementTree.Element) -> XmlContour:
+    texts = [point.text or "" for point in element.iter("p")]
+    points = np.array([text.split(",") for text in texts], float)
+    # If another program has moved the points, our annotations no longer describe them.
+    unchanged = element.get(_CHECKSUM) == _compute_checksum(texts)
+    hand_drawn = element.findtext("HandDrawn", "").strip() != "F"
+    return XmlContour(points, hand_drawn, element.attrib if unchanged else {})
+
+
+def _compute_checksum(points: list[str]) -> str:
+    return str(zlib.crc32(" ".join(points).encode()))
+
+
+def write_contour_xml(path: Path, contents: ContourFile) -> None:
+    """Write a file, with every element that the readers of DeepIVUS and AIVUS require."""
     root = ElementTree.Element("AnalysisState")
-    count, rows, columns = shape
+    (count, rows, columns), (height, width) = contents.shape, contents.pixel
     sizes = {"Xdim": columns, "Ydim": rows, "NumberOfFrames": count}
-    _add(root, "ImageState", sizes | {"FirstFrameLoaded": 0, "LastFrameLoaded": count - 1})
-    if pixel:
-        _add(root, "ImageCalibration", {"XCalibration": pixel[1], "YCalibration": pixel[0]})
-    state = _add(root, "FrameState", {"ImageRelativePoints": "TRUE", "Xoffset": 0, "Yoffset": 0})
+    _add_element(root, "ImageState", sizes | {"FirstFrameLoaded": 0, "LastFrameLoaded": count - 1})
+    scale = {"XCalibration": width, "YCalibration": height, "PullbackSpeed": contents.speed}
+    _add_element(root, "ImageCalibration", scale)
+    placement = {"ImageRelativePoints": "TRUE", "Xoffset": 0, "Yoffset": 0}
+    state = _add_element(root, "FrameState", placement)
     for number in range(count):
-        frame = _add(state, "Fm", {"Num": number})
+        frame = _add_element(state, "Fm", {"Num": number})
+        frame.attrib.update(contents.frame_annotations.get(number, {}))
         for border, code in _TYPES.items():
-            if (number, border) in polygons:
-                # Other programs read whole numbers only.
-                points = np.rint(polygons[number, border]).astype(int).tolist()
-                contour = _add(frame, "Ctr", {"Npts": len(points), "Type": code})
-                for x, y in points:
-                    ElementTree.SubElement(contour, "p").text = f"{x},{y}"
+            if contour := contents.contours.get((number, border)):
+                _add_contour(frame, code, contour)
+    ElementTree.SubElement(
+        root, _REVIEW_TAG, dict(contents.annotations), format_version=str(FORMAT_VERSION)
+    )
     ElementTree.ElementTree(root).write(path, "utf-8", xml_declaration=True)
 
 
-def _add(
+def _add_contour(frame: ElementTree.Element, code: str, contour: XmlContour) -> None:
+    # The other programs read only whole numbers.
+    texts = [f"{x},{y}" for x, y in np.rint(contour.points).astype(int).tolist()]
+    header = {"Npts": len(texts), "Type": code, "HandDrawn": "T" if contour.hand_drawn else "F"}
+    element = _add_element(frame, "Ctr", header)
+    element.attrib.update({**contour.annotations, _CHECKSUM: _compute_checksum(texts)})
+    for text in texts:
+        ElementTree.SubElement(element, "p").text = text
+
+
+def _add_element(
     parent: ElementTree.Element, tag: str, children: Mapping[str, object]
 ) -> ElementTree.Element:
     element = ElementTree.SubElement(parent, tag)

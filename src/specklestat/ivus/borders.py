@@ -1,6 +1,7 @@
-"""Where a network sees the lumen's border and the wall, and contours that are steady along them.
+"""Detection of the lumen border and the vessel wall by a neural network, and their smoothing.
 
-The network was trained on simulated arteries alone, by training/ivus.
+The network was trained only on simulated arteries, by the code in training/ivus. In this module,
+radii are fractions of the radius of the field of view.
 """
 
 from dataclasses import dataclass
@@ -11,68 +12,116 @@ from scipy import ndimage, special
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.networks import session
 
-# Radii are shares of the field of view here. Without any evidence a border's spread is 0.34.
-_SPREAD_LEVELS = np.array([0.16, 0.5, 0.84])  # a median, and a standard deviation to each side
-_LEAST_SPREAD = 0.002
-_UNSURE = 0.03  # 0.15 mm in the usual field of 5 mm
-_LOST = 0.08  # the median spread of a border that is not there
-_RIM = 0.97  # beyond it a border is out of view
-_MOST_OUT_OF_VIEW, _LEAST_SEEN, _MOST_INFERRED_LUMEN = 0.25, 1 / 6, 0.75  # of a contour's lines
-_CRAMPED, _MOST_INFERRED_CRAMPED = 0.5, 0.4  # a lumen's radius, and a share of the wall's lines
-_DESPIKING = (1, 5)  # a median over five lines
-_HARMONICS = (14, 9)  # at which the lumen and the wall are smoothed to half
+LUMEN_BORDER, WALL_BORDER = 0, 1  # their indices in arrays of borders
+_SPREAD_QUANTILES = (0.16, 0.84)  # one standard deviation to each side of the median
+_MIN_SPREAD = 0.002
+_UNCERTAIN_SPREAD = 0.03  # 0.15 mm in the usual field of view, whose radius is 5 mm
+_MISSING_SPREAD = 0.08  # Without any evidence for a border, the spread is 0.34.
+_RIM = 0.97  # A border beyond this radius is out of view.
+# These limits are fractions of a contour's lines.
+_MAX_OUT_OF_VIEW, _MIN_VISIBLE, _MAX_INFERRED_LUMEN = 0.25, 1 / 6, 0.75
+_WIDE_LUMEN_RADIUS, _MAX_INFERRED_BESIDE_WIDE_LUMEN = 0.5, 0.4
+_MEDIAN_WINDOW = (1, 5)  # five neighbouring lines
+_CUTOFF_HARMONICS = (14, 9)  # Smoothing halves these harmonics of the lumen and of the wall.
+CATHETER_RADIUS = 0.13
+_SPECKLE_SIGMA = 1.2  # samples
+_BLACK_DEVIATIONS, _WHITE_QUANTILE = 1.5, 0.995  # the window of the enhanced image
+_MIN_BLOOD_SAMPLES = 50
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """One frame's borders as (lumen or wall, angle)."""
+class BorderEstimate:
+    """The borders in one frame. Arrays have the axes (border, angle)."""
 
     radii: Array
-    spread: Array  # a standard deviation
-    hidden: Array  # by a shadow or a branch, or out of view
-    calcium: Array  # for each angle
+    spread: Array  # the standard deviation of the radius
+    obscured: Array  # by a shadow or a side branch, or because the border is out of view
+    calcium: Array  # has only the angle axis
 
     @property
     def inferred(self) -> Array:
-        """Where a border is continued rather than seen."""
-        unsure = ndimage.median_filter(self.spread, _DESPIKING, mode="wrap") > _UNSURE
-        return self.hidden | unsure
+        """Where a border is continued from its neighbours rather than seen."""
+        spread = ndimage.median_filter(self.spread, _MEDIAN_WINDOW, mode="wrap")
+        return self.obscured | (spread > _UNCERTAIN_SPREAD)
+
+    @property
+    def out_of_view(self) -> Array:
+        """Where a border may lie beyond the field of view."""
+        return self.radii + self.spread > _RIM
 
     @property
     def found(self) -> Array:
-        """For each border, whether enough of it shows to give an area."""
-        out_of_view = np.mean(self.radii + self.spread > _RIM, axis=1) > _MOST_OUT_OF_VIEW
-        lost = np.median(self.spread, axis=1) > _LOST
-        inferred = self.inferred.mean(axis=1)
-        found = ~out_of_view & ~lost & (np.mean(~self.hidden, axis=1) >= _LEAST_SEEN)
-        lumen = found[0] and inferred[0] <= _MOST_INFERRED_LUMEN
-        # With little room beyond the lumen, a wall that does not show may well lie out of view.
-        cramped = np.median(self.radii[0]) > _CRAMPED and inferred[1] > _MOST_INFERRED_CRAMPED
-        return np.array([lumen, lumen and found[1] and not cramped])
+        """For each border, whether enough of it is visible to give an area."""
+        in_view = self.out_of_view.mean(axis=1) <= _MAX_OUT_OF_VIEW
+        present = np.median(self.spread, axis=1) <= _MISSING_SPREAD
+        has_lumen, has_wall = in_view & present & (np.mean(~self.obscured, axis=1) >= _MIN_VISIBLE)
+        lumen_inferred, wall_inferred = self.inferred.mean(axis=1)
+        has_lumen &= lumen_inferred <= _MAX_INFERRED_LUMEN
+        # Beside a very wide lumen, a wall that is not visible probably lies out of view.
+        if np.median(self.radii[LUMEN_BORDER]) > _WIDE_LUMEN_RADIUS:
+            has_wall &= wall_inferred <= _MAX_INFERRED_BESIDE_WIDE_LUMEN
+        return np.array([has_lumen, has_lumen and has_wall])
 
 
-def sighted(picture: Array) -> Sighting:
-    """The borders in an unwrapped picture, from the network's answers to it and its mirror."""
-    network = session(__package__, "borders")
-    first, mirrored = (
-        network.run(None, {"planes": np.ascontiguousarray(picture[None, None, :, ::way])})[0][0]
-        for way in (1, -1)
-    )
-    logits = np.array([first, mirrored[..., ::-1]])
-    chances = special.softmax(logits[:, :2], axis=2).mean(axis=0)
-    # Each row adds the part of itself that lies under a level of the cumulative probability.
-    under = _SPREAD_LEVELS.reshape(-1, 1, 1, 1).astype(np.float32) - chances.cumsum(axis=1)
-    low, radii, high = np.clip(under / (chances + np.float32(1e-9)) + 1, 0, 1).mean(axis=2)
-    marks = ndimage.uniform_filter1d(logits[:, 2:].mean(axis=(0, 2)), 3, mode="wrap") > 0
-    return Sighting(radii, np.maximum((high - low) / 2, _LEAST_SPREAD), marks[:2], marks[2])
+def detect_borders(image: Array, smooth: Array) -> BorderEstimate:
+    """Estimate the borders in an unwrapped image, from two passes of the network.
+
+    `smooth` is the image after `reduce_speckle`. The second pass sees it mirrored, and with darker
+    blood. Otherwise the network misses the lumen where blood is almost as bright as plaque.
+    """
+    first = _run_network(image)
+    first_probabilities = special.softmax(first[:2], axis=1)
+    lumen = _find_quantile(first_probabilities[LUMEN_BORDER], 0.5)
+    second = _run_network(_darken_blood(image, smooth, lumen)[:, ::-1])[..., ::-1]
+    logits = (first + second) / 2
+    radii = _find_quantile(special.softmax(logits[:2], axis=1), 0.5)
+    # The spread comes from the mixture of both passes, so that it grows where they disagree.
+    mixture = (first_probabilities + special.softmax(second[:2], axis=1)) / 2
+    low, high = (_find_quantile(mixture, quantile) for quantile in _SPREAD_QUANTILES)
+    flags = ndimage.uniform_filter1d(logits[2:].mean(axis=1), 3, mode="wrap") > 0
+    return BorderEstimate(radii, np.maximum((high - low) / 2, _MIN_SPREAD), flags[:2], flags[2])
 
 
-def steadied(radii: Array, spread: Array) -> Array:
-    """One border of consecutive frames, as (frame, angle), with each leaning on its neighbours.
+def _run_network(image: Array) -> Array:
+    """Return the logits of both borders and of three flags, as (channel, radius, angle)."""
+    inputs = {"planes": np.ascontiguousarray(image[None, None])}
+    return session(__package__, "borders").run(None, inputs)[0][0]
 
-    This is a Kalman smoother of a random walk. The size of each step is measured where both
-    frames are sure, so a border that shows stays where it is, however fast the vessel changes,
-    and one in a shadow follows the frames in which it shows.
+
+def _find_quantile(probabilities: Array, quantile: float) -> Array:
+    """Return a quantile of the radius on each line, from probabilities of (..., radius, angle)."""
+    # Each row contributes the fraction of itself that lies below the quantile.
+    remaining = np.float32(quantile) - probabilities.cumsum(axis=-2)
+    return np.clip(remaining / (probabilities + np.float32(1e-9)) + 1, 0, 1).mean(axis=-2)
+
+
+def row_radii(image: Array) -> Array:
+    """Return the radius of each row of an unwrapped image, as a column."""
+    return (np.arange(len(image), dtype=np.float32)[:, None] + 0.5) / len(image)
+
+
+def reduce_speckle(image: Array) -> Array:
+    """Blur an unwrapped image slightly."""
+    return ndimage.gaussian_filter(image, _SPECKLE_SIGMA, mode=("nearest", "wrap"), truncate=3)
+
+
+def _darken_blood(image: Array, smooth: Array, lumen: Array) -> Array:
+    """Stretch the grey levels of the smooth image so that blood is nearly black."""
+    radius = row_radii(image)
+    blood = image[(radius > CATHETER_RADIUS) & (radius < lumen)]
+    black = 0.0
+    if blood.size >= _MIN_BLOOD_SAMPLES:
+        black = max(black, float(np.median(blood) - _BLACK_DEVIATIONS * blood.std()))
+    white = float(np.quantile(smooth[::2, ::2], _WHITE_QUANTILE))
+    return np.clip((smooth - black) / max(white - black, 0.05), 0, 1)
+
+
+def kalman_smooth(radii: Array, spread: Array) -> Array:
+    """Smooth one border, given as (frame, angle), along the pullback.
+
+    The model is a random walk. The size of each step is measured on the lines where both frames
+    are certain. A visible border therefore stays where it is, however fast the vessel changes,
+    and a border in a shadow follows the frames in which it is visible.
     """
     variance = spread**2
     weight = 1 / (variance[1:] + variance[:-1])
@@ -87,8 +136,8 @@ def steadied(radii: Array, spread: Array) -> Array:
     return radii
 
 
-def rounded(radii: Array, border: int) -> Array:
-    """Contours, as (frame, angle), without spikes and ripples."""
-    radii = ndimage.median_filter(radii, _DESPIKING, mode="wrap")
-    spectrum = np.fft.rfft(radii)
-    return np.fft.irfft(spectrum / (1 + (np.arange(spectrum.shape[1]) / _HARMONICS[border]) ** 4))
+def smooth_contours(radii: Array, border: int) -> Array:
+    """Remove spikes and ripples from contours, given as (frame, angle)."""
+    spectrum = np.fft.rfft(ndimage.median_filter(radii, _MEDIAN_WINDOW, mode="wrap"))
+    harmonics = np.arange(spectrum.shape[1])
+    return np.fft.irfft(spectrum / (1 + (harmonics / _CUTOFF_HARMONICS[border]) ** 4))

@@ -9,15 +9,19 @@ from typing import Annotated, Any
 import typer
 import xarray as xr
 
+from specklestat.core.errors import InputError
 from specklestat.core.settings import Given
 from specklestat.io.reader import read
 from specklestat.ivus import plaque_report
-from specklestat.ivus.contouring import Contouring, outlined
+from specklestat.ivus.follow_up import Visit, compare_visits, get_scalars, parse_landmarks
+from specklestat.ivus.follow_up_report import FOLLOW_UP_FILES, write_follow_up
 from specklestat.ivus.model import PlaqueModel
-from specklestat.ivus.outlines import Outlines
 from specklestat.ivus.pullback import Pullback, as_pullback
-from specklestat.ivus.report import CONTOUR_FILES, MAP_FILES, analyse_pullback
-from specklestat.ivus.vessel import Bands, Mixtures, Tissues, vessel_maps
+from specklestat.ivus.report import CONTOUR_FILES, MAP_FILES, PullbackAnalysis, write_results
+from specklestat.ivus.review import Review
+from specklestat.ivus.sampling import Sampling
+from specklestat.ivus.segmentation import ContourMasks, build_review
+from specklestat.ivus.vessel import Mixtures, vessel_maps
 from specklestat.toolkit.options import (
     Group,
     OutputOptions,
@@ -31,9 +35,11 @@ from specklestat.toolkit.options import (
 
 Family = Annotated[str, typer.Option(help="gamma, nakagami or rayleigh.", metavar="NAME")]
 Components = Annotated[int, typer.Option(help="Components of each tissue's mixture.", metavar="N")]
-View = Annotated[
+MaskView = Annotated[
     str | None, option("Whether masks were drawn polar or cartesian, if both would fit.", "VIEW")
 ]
+Gate = Annotated[bool, typer.Option(help="Use only end diastole, if the artery pulsates.")]
+SamplingOptions = Annotated[Given, Group(Sampling.options)]
 Manifest = Annotated[
     Path,
     typer.Argument(metavar="MANIFEST", help="A table with the columns file, labels and artery."),
@@ -50,8 +56,8 @@ class ModelOptions:
     family: Family = "gamma"
     components: Components = 3
 
-    def classifier(self) -> Any:
-        """The untrained classifier."""
+    def create_classifier(self) -> Any:
+        """Create the untrained classifier."""
         from specklestat.ivus.classifier import PlaqueClassifier
 
         return PlaqueClassifier(self.method, family=self.family, n_components=self.components)
@@ -73,44 +79,95 @@ def reconstruct(
 
 @dataclass(frozen=True)
 class ContourOptions:
-    """The user's own contours, and gating."""
+    """The reader's contours and choices."""
 
+    review: Annotated[Path | None, option("A saved review, or any contour XML.", "FILE")] = None
     lumen: Annotated[Path | None, option("Your own lumen: a mask or contour XML.", "FILE")] = None
     wall: Annotated[Path | None, option("Your own wall: a mask or contour XML.", "FILE")] = None
-    view: View = None
+    stent: Annotated[Path | None, option("A stent: a mask or contour XML.", "FILE")] = None
+    view: MaskView = None
     truth: Annotated[Path | None, option("Contour XML to score against.", "FILE")] = None
-    gate: Annotated[bool, typer.Option(help="Use end diastole alone, if the artery pulsates.")] = (
-        True
-    )
+    segment: Annotated[
+        str | None, option("The first and the last frame to summarise.", "FIRST,LAST")
+    ] = None
+    references: Annotated[
+        str | None, option("The reference frames. One may be left blank.", "DISTAL,PROXIMAL")
+    ] = None
+    gate: Gate = True
+
+
+def _parse_frames(name: str, text: str | None) -> list[int | None]:
+    """Read the numbers of two frames, either of which may be blank."""
+    parts = [part.strip() for part in (text or ",").split(",")]
+    if len(parts) != 2 or not all(part.isdecimal() or not part for part in parts):
+        raise InputError(f"`{name}=` is the numbers of two frames, such as 120,840; got {text!r}.")
+    return [int(part) if part else None for part in parts]
 
 
 def _analyse(
     scan: xr.DataArray,
     out: OutputOptions,
     own: ContourOptions,
+    sampling: Given,
     files: Sequence[str],
-    analysis_of: Callable[[Pullback, Outlines], Contouring | Bands | Tissues],
+    make_analysis: Callable[[Pullback, Review], PullbackAnalysis],
 ) -> None:
-    pullback = Pullback.of(scan)
+    pullback, how = Pullback.of(scan), Sampling.given(**sampling)
+    choices = [*_parse_frames("segment", own.segment), *_parse_frames("references", own.references)]
+    sources = {"review": own.review, "lumen": own.lumen, "wall": own.wall, "stent": own.stent}
     with out.recording(pullback.frames, files) as recording:
-        outlines = outlined(
-            pullback, own.lumen, own.wall, gate=own.gate, view=own.view, progress=recording.progress
+        review = build_review(
+            pullback, **sources, gate=own.gate, view=own.view, progress=recording.progress
         )
-        found = analyse_pullback(recording, pullback, analysis_of(pullback, outlines), own.truth)
-    echo_table(
-        found.frames.filter(regex="^frame|_area$|burden|unit|reason").dropna(axis=1, how="all")
+        review.choose_frames(*choices)
+        found = write_results(recording, pullback, make_analysis(pullback, review), how, own.truth)
+    columns = found.frames.filter(
+        regex="^frame|(lumen|vessel|plaque|stent)_area$|burden|unit|reason"
     )
+    echo_table(columns.dropna(axis=1, how="all"))
     if len(found.frames) > 1:
         typer.echo()
-        echo_rows(found.results.dropna().items())
+        echo_rows(found.summary.dropna().items())
     if found.agreement is not None:
         typer.echo()
         echo_table(found.agreement)
 
 
-def contours(file: ScanFile, out: OutputOptions, own: ContourOptions, reading: Reading) -> None:
+def contours(
+    file: ScanFile,
+    out: OutputOptions,
+    own: ContourOptions,
+    sampling: SamplingOptions,
+    reading: Reading,
+) -> None:
     scan = read(file, **reading)
-    _analyse(scan, out, own, CONTOUR_FILES, lambda _, outlines: Contouring(outlines=outlines))
+    _analyse(scan, out, own, sampling, CONTOUR_FILES, lambda _, review: ContourMasks(review=review))
+
+
+def compare(
+    baseline: Annotated[Path, typer.Argument(metavar="BASELINE", help="The first pullback.")],
+    follow_up: Annotated[Path, typer.Argument(metavar="FOLLOW_UP", help="The later pullback.")],
+    out: OutputOptions,
+    sampling: SamplingOptions,
+    reading: Reading,
+    baseline_review: Annotated[Path | None, option("The baseline's contour XML.", "FILE")] = None,
+    follow_up_review: Annotated[Path | None, option("The follow-up's contour XML.", "FILE")] = None,
+    landmarks: Annotated[
+        str | None,
+        option("Frames that show the same place, as baseline=follow-up: 120=96,610=571.", "PAIRS"),
+    ] = None,
+    gate: Gate = True,
+) -> None:
+    pins, how = parse_landmarks(landmarks), Sampling.given(**sampling)
+    pullbacks = [Pullback.of(read(file, **reading)) for file in (baseline, follow_up)]
+    with out.folder(FOLLOW_UP_FILES) as folder, progress_bar("frames") as progress:
+        visits = [
+            Visit.measure(pullback, review=review, gate=gate, progress=progress)
+            for pullback, review in zip(pullbacks, (baseline_review, follow_up_review), strict=True)
+        ]
+        result = compare_visits(visits, pins, how)
+        write_follow_up(folder, visits, result, how)
+    echo_rows(get_scalars(result).items())
 
 
 def map_vessel(
@@ -118,10 +175,11 @@ def map_vessel(
     out: OutputOptions,
     how: Annotated[Given, Group(Mixtures.options)],
     own: ContourOptions,
+    sampling: SamplingOptions,
     reading: Reading,
 ) -> None:
     maps = partial(vessel_maps, mixture=Mixtures(**how))
-    _analyse(read(file, **reading), out, own, MAP_FILES, maps)
+    _analyse(read(file, **reading), out, own, sampling, MAP_FILES, maps)
 
 
 def classify(
@@ -129,18 +187,25 @@ def classify(
     model: Annotated[Path, option("The model.json that train wrote.", "FILE")],
     out: OutputOptions,
     own: ContourOptions,
+    sampling: SamplingOptions,
     reading: Reading,
 ) -> None:
     maps = partial(vessel_maps, model=PlaqueModel.load(model))
-    _analyse(read(file, **reading), out, own, MAP_FILES, maps)
+    _analyse(read(file, **reading), out, own, sampling, MAP_FILES, maps)
 
 
 def train(
-    manifest: Manifest, out: OutputOptions, model: ModelOptions, reading: Reading, view: View = None
+    manifest: Manifest,
+    out: OutputOptions,
+    model: ModelOptions,
+    reading: Reading,
+    view: MaskView = None,
 ) -> None:
     with out.folder(plaque_report.TRAINING_FILES) as folder:
         plaque_report.train(
-            model.classifier(), *plaque_report.labelled_scans(manifest, reading, view), folder
+            model.create_classifier(),
+            *plaque_report.labelled_scans(manifest, reading, view),
+            folder,
         )
 
 
@@ -149,11 +214,11 @@ def evaluate(
     out: OutputOptions,
     model: ModelOptions,
     reading: Reading,
-    view: View = None,
+    view: MaskView = None,
     folds: Annotated[int, typer.Option(help="Groups of arteries to hold out.", metavar="N")] = 5,
 ) -> None:
     with out.folder(plaque_report.EVALUATION_FILES) as folder:
         labelled = plaque_report.labelled_scans(manifest, reading, view)
-        result = plaque_report.evaluate(model.classifier(), *labelled, folder, folds)
+        result = plaque_report.evaluate(model.create_classifier(), *labelled, folder, folds)
     echo_table(result.recall.rename_axis("recall").reset_index())
     typer.echo(f"Balanced accuracy per pixel: {result.balanced_accuracy:.3f}")

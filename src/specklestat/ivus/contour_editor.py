@@ -10,11 +10,11 @@ import xarray as xr
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.io.results import whole_file
-from specklestat.ivus.burden import Tables
 from specklestat.ivus.contour_figures import Viewport
-from specklestat.ivus.drawn import BORDERS, write_xml, xml_radii
-from specklestat.ivus.outlines import Outlines
+from specklestat.ivus.measurements import Tables
 from specklestat.ivus.pullback import Pullback
+from specklestat.ivus.review_files import import_contours, open_review, write_review
+from specklestat.ivus.segmentation import build_review
 from specklestat.ivus.views import round_resampled
 from specklestat.scan.geometry import Geometry
 
@@ -37,11 +37,12 @@ class EditedContours:
             raise InputError(
                 f"Open this scan again, {'with' if is_polar else 'without'} geometry=ivus."
             )
-        self.outlines, self._tables = Outlines.traced(pullback), Tables(pullback)
+        self.review = build_review(pullback)
+        self._tables = Tables(pullback, self.review)
         self.unsaved = False  # whether a contour was dragged since they were written
         viewport = Viewport(pullback.view, _CUT_SIZE)
         self.cuts = np.zeros((len(pullback.frames), 2, _CUT_SIZE), np.float32)
-        for outcome in pullback.frames.each(lambda frame: viewport.cuts(pullback.grey(frame))):
+        for outcome in pullback.frames.each(lambda frame: viewport.cut(pullback.grey(frame))):
             if outcome.found is not None:
                 self.cuts[outcome.frame.position] = outcome.found
             self._measure(outcome.frame.position)
@@ -52,22 +53,21 @@ class EditedContours:
         return self._tables.frames
 
     def _measure(self, position: int) -> None:
-        number, outlines = self.pullback.frames.numbers[position], self.outlines
-        self._tables.add(number, outlines.fields(position), outlines.reasons[position])
+        self._tables.update(position)
 
     def _radii(self, position: int) -> Array:
-        radii = self.outlines.radii[position]
-        stand_ins = self.outlines.view.reach * np.array(_STAND_INS)[:, None]
+        radii = self.review.radii[position, :2]
+        stand_ins = self.review.view.reach * np.array(_STAND_INS)[:, None]
         return np.where(np.isnan(radii), np.fmax(stand_ins, _STAND_IN_WALL * radii[0]), radii)
 
     def _places(self, radii: Array, count: int) -> Array:
-        view = self.outlines.view
+        view = self.review.view
         angles = view.angles[0] + np.arange(count) * math.tau / count
         return np.stack(view.drawing.indices(round_resampled(radii, count), angles), axis=-1)
 
     def curves(self, position: int) -> Array:
         """Both contours, as (border, point, 2). One that was not found is NaN."""
-        return self._places(self.outlines.radii[position], _CURVE_POINTS)
+        return self._places(self.review.radii[position, :2], _CURVE_POINTS)
 
     def handles(self, position: int) -> Array:
         """The lumen's handles and then the wall's, as (handle, 2)."""
@@ -75,27 +75,23 @@ class EditedContours:
 
     def drag(self, position: int, handle: int, place: Array) -> None:
         """Pull a contour through a place, and the stretch beside it smoothly along."""
-        view, border = self.outlines.view, handle // HANDLES
+        view, border = self.review.view, handle // HANDLES
         x, y = view.drawing.positions(*place)
         aside = np.angle(np.exp(1j * (view.angles - math.atan2(y, x)))) * HANDLES / math.tau
         radii = self._radii(position)[border]
         pull = math.hypot(x, y) - radii[np.abs(aside).argmin()]
         pulled = radii + pull * np.cos(np.pi / 2 * np.clip(aside / _PULLED, -1, 1)) ** 2
-        self.outlines.replace(position, border, np.maximum(pulled, _LEAST_RADIUS * view.reach))
+        self.review.set_contour(position, border, np.maximum(pulled, _LEAST_RADIUS * view.reach))
         self.unsaved = True
         self._measure(position)
 
     def read(self, path: Path) -> None:
         """Take the contours in an XML file in place of ours."""
-        radii = xml_radii(path, self.outlines.view, self.pullback.frames.numbers)
-        for border in range(len(BORDERS)):
-            for position in np.flatnonzero(np.isfinite(radii[:, border, 0])).tolist():
-                self.outlines.replace(position, border, radii[position, border])
-                self._measure(position)
+        import_contours(self.review, open_review(path, self.review))
+        self._tables = Tables(self.pullback, self.review)
 
     def write(self, path: Path, *, overwrite: bool) -> None:
         """Save every contour as XML."""
-        outlines, frames = self.outlines, self.pullback.frames
         with whole_file(path, overwrite=overwrite) as partial:
-            write_xml(partial, outlines.radii, outlines.view, frames.numbers, frames.facts)
+            write_review(self.review, partial)
         self.unsaved = False

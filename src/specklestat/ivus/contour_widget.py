@@ -20,7 +20,7 @@ from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
 
 CURVES, GRIPS = "contours", "contour handles"
-_COLOURS = list(figures.CONTOUR_COLOURS.values())
+_COLOURS = list(figures.CONTOUR_COLOURS.values())[:2]
 # Fixed, since laying the figure out anew would slow each step and drag.
 _MARGINS = {"left": 0.16, "right": 0.98, "bottom": 0.17, "top": 0.98, "hspace": 0.06}
 _HANDLE_SIZE = 0.018  # of the picture's side
@@ -119,7 +119,7 @@ class VesselSection(Section):
     def _go_to(self, event: Any) -> None:
         edited, opened = self._shown[0], self.opened
         if edited and opened and event.xdata is not None and opened.is_stack:
-            along = figures.places_along(edited.table)[0]
+            along = figures.locate_frames(edited.table)[0]
             position = np.abs(along - event.xdata).argmin()
             self.viewer.dims.set_point(self.viewer.dims.ndim - 3, position * opened.grid.frame_step)
 
@@ -135,25 +135,25 @@ class VesselSection(Section):
         if redraw:
             self._draw_pullback(edited, table)
         for cursor in self._cursors:
-            cursor.set_xdata([figures.places_along(table)[0][position]] * 2)
+            cursor.set_xdata([figures.locate_frames(table)[0][position]] * 2)
         self.canvas.draw_idle()
         self._place_layers(opened, edited, position)
         row = table.iloc[position].to_dict()
         advice = "Drag a handle to give the contour yourself." if row["reason"] else ""
-        said = self.worded(figures.page_caption(row)), advice, self._summary
+        said = self.worded(figures.describe_frame(row)), advice, self._summary
         self.status.setText(" ".join(filter(None, said)))
 
     def _draw_pullback(self, edited: EditedContours, table: Any) -> None:
         self._cursors, self._summary = [], ""
         if len(table) > 1 and "lumen_area" in table:
-            results, outlines = summarise(table), edited.outlines
+            results, review = summarise(table), edited.review
             for axes in (self.cut, self.areas):
                 axes.clear()
                 axes.tick_params(labelsize=7)
             figures.draw_cut(
-                self.cut, outlines, figures.places_along(table)[0], edited.cuts, 1, None
+                self.cut, review, figures.locate_frames(table)[0], edited.cuts[:, 1], np.pi / 2
             )
-            figures.draw_areas(self.areas, table, results.to_dict(), outlines.view.unit)
+            figures.draw_areas(self.areas, table, results.to_dict(), review.view.unit)
             self._cursors = [axes.axvline(color="#29b6f6") for axes in (self.cut, self.areas)]
             self._summary = (
                 f"Minimal lumen area {cell_text(results['minimal_lumen_area'])} in frame "

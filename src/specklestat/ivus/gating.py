@@ -1,88 +1,140 @@
-"""Finding end diastole in a pullback that pulsates, from its pictures alone."""
+"""Image-based gating: finding the end-diastolic frames of a pullback without an ECG.
+
+The heartbeat moves the artery to and fro about the catheter. That motion is the first principal
+component of the images once the slow change along the pullback is removed. The artery rests
+longest in diastole, and end diastole is the last frame before it moves away. Each beat is found
+on its own, so a premature beat or a pause does not shift the phase of the others.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-import scipy  # its `signal` loads on first use, which spares other runs half a second
+import scipy  # scipy.signal loads on first use, which saves other runs half a second.
+from scipy import ndimage
 
 from specklestat.core.arrays import Array
 
 _HEART_RATES = (35, 180)  # beats a minute
-_PERIODS = (6, 60)  # frames, if their rate is unknown
-_FEWEST_BEATS = 3
-# A beat later, pictures must have regained this share of the likeness that they had lost.
-_LEAST_RETURN = 0.15
-_LAG_COST = 0.25  # the handicap of the longest lag, so that two beats do not pass for one
-_GAPS, _IRREGULARITY = (0.6, 1.5), 0.25  # of the usual beat: the limits, and the usual spread
-_LIKENESS = 3.0  # the cost of linking opposite phases, against an onset of one deviation
-_SYSTOLE = 0.25  # of a beat: the fast motion that follows end diastole
-_BLOCK = 4  # samples a side that are averaged, which takes most of the speckle out
+_PERIODS = (6, 60)  # frames; these limits apply if the frame rate is unknown
+_MIN_BEATS = 3
+_MAX_TRAVEL = 2.5  # mm a beat; a faster pullback would keep too few frames
+_MIN_RECURRENCE = 0.15  # the autocorrelation after one beat, as a fraction of that after one frame
+_HARMONIC_HEIGHT = 0.7  # The first peak of at least this fraction of the highest is the period.
+# These durations are fractions of the usual beat.
+_TREND_SIGMA, _WINDOW, _SMOOTHING_SIGMA = 0.5, 3.0, 0.03
+_SHORTEST_BEAT, _LONGEST_BEAT, _LONGEST_RISE = 0.5, 2.1, 0.55
+_MIN_PROMINENCE = 0.8  # of a systolic peak, in standard deviations of the signal
+_ONSET = 0.1  # Systole begins when the signal has risen by this fraction of its peak.
+_MIN_AGREEMENT = 0.4  # the correlation between overlapping windows that ties their signs
+_BLOCK = 4  # Averaging blocks with this side removes most of the speckle.
 
 
-def thumbnail(picture: Array) -> Array:
-    """What gating keeps of an unwrapped picture: a flat vector of unit length and zero mean."""
-    rows, lines = picture.shape
-    small = picture.reshape(rows // _BLOCK, _BLOCK, lines // _BLOCK, _BLOCK).mean(axis=(1, 3))
-    small = (small - small.mean()).ravel()
-    return small / (np.sqrt(np.sum(small**2)) + np.float32(1e-9))
+class Gating(NamedTuple):
+    """The result of gating, with one value for each frame."""
+
+    end_diastole: Array  # all false if no heartbeat was found
+    signal: Array  # the artery's displacement, which peaks in systole; NaN without a heartbeat
 
 
-def _unlikeness(thumbnails: Array, lag: int) -> Array:
-    return 1 - np.einsum("ij,ij->i", thumbnails[lag:], thumbnails[:-lag])
+def make_thumbnail(image: Array) -> Array:
+    """Reduce an unwrapped image to a short vector that describes where its edges lie.
+
+    The radial gradient ignores shadows, which come and go abruptly along the pullback.
+    """
+    rows, lines = image.shape
+    small = image.reshape(rows // _BLOCK, _BLOCK, lines // _BLOCK, _BLOCK).mean(axis=(1, 3))
+    edges = (small[2:] - small[:-2]).ravel()
+    return edges / (np.sqrt(np.sum(edges**2)) + np.float32(1e-9))
 
 
-def heart_period(thumbnails: Array, frame_rate: float | None) -> int | None:
-    """The frames after which pictures come to look alike again, or None if they do not."""
+def gate_frames(
+    thumbnails: Array, frame_rate: float | None, frame_spacing: float | None = None
+) -> Gating:
+    """Find the last still frame before each heartbeat."""
+    chosen = np.zeros(len(thumbnails), bool)
+    period = estimate_period(thumbnails, frame_rate)
+    if period is None or period * (frame_spacing or 0) > _MAX_TRAVEL:
+        return Gating(chosen, np.full(len(chosen), np.nan))
+    signal = _measure_displacement(_remove_trend(thumbnails, _TREND_SIGMA * period), period)
+    chosen[_find_onsets(signal, period)] = True
+    return Gating(chosen, signal)
+
+
+def measure_heart_rate(times: Array) -> float:
+    """Return the mean heart rate in beats a minute, from the times of the beats in seconds."""
+    intervals = np.abs(np.diff(times))
+    if not intervals.size or not np.isfinite(intervals).all():
+        return np.nan
+    # A longer interval is a stretch in which no frame was chosen.
+    return 60 / intervals[intervals <= _LONGEST_BEAT * np.median(intervals)].mean()
+
+
+def _remove_trend(thumbnails: Array, sigma: float) -> Array:
+    """Subtract the slow change along the pullback, and give every stretch the same weight."""
+    motion = thumbnails - ndimage.gaussian_filter1d(thumbnails, sigma, axis=0, truncate=3)
+    power = ndimage.gaussian_filter1d(np.sum(motion**2, axis=1), sigma)
+    return motion / np.sqrt(power + np.float32(1e-12))[:, None]
+
+
+def estimate_period(thumbnails: Array, frame_rate: float | None) -> int | None:
+    """Return the number of frames after which the images recur, or None if they do not."""
     shortest, longest = _PERIODS
     if frame_rate:
         shortest = max(shortest, int(60 * frame_rate / _HEART_RATES[1]))
         longest = int(60 * frame_rate / _HEART_RATES[0])
-    longest = min(longest, len(thumbnails) // _FEWEST_BEATS)
+    longest = min(longest, len(thumbnails) // _MIN_BEATS)
     if longest < shortest:
         return None
-    curve = np.array([np.median(_unlikeness(thumbnails, lag)) for lag in range(1, longest + 3)])
-    least = _LEAST_RETURN * curve.max()
-    dips = 1 + scipy.signal.find_peaks(-curve, prominence=least / 2)[0]
-    dips = [lag for lag in dips if lag >= shortest and curve[:lag].max() - curve[lag - 1] > least]
-    if not dips:
+    motion = _remove_trend(thumbnails, longest / 5)
+    lags = range(1, longest + 3)
+    curve = np.array([np.einsum("ij,ij", motion[lag:], motion[:-lag]) for lag in lags])
+    curve /= len(motion) - np.array(lags)
+    # Noise has no correlation from one frame to the next, but it has peaks by chance.
+    height = _MIN_RECURRENCE * max(curve[0], _MIN_RECURRENCE)
+    peaks = scipy.signal.find_peaks(curve, height=height, prominence=height / 2)[0]
+    peaks = peaks[peaks + 1 >= shortest]
+    if not peaks.size or curve[0] < height:
         return None
-    # The vessel also passes a place twice within a beat, but that dip is the shallower.
-    return int(min(dips, key=lambda lag: curve[lag - 1] * (1 + _LAG_COST * lag / longest)))
+    return int(peaks[curve[peaks] >= _HARMONIC_HEIGHT * curve[peaks].max()][0]) + 1
 
 
-def end_diastole(thumbnails: Array, frame_rate: float | None) -> Array:
-    """For each frame, whether it is the last still one before a beat. All false without a pulse."""
-    chosen = np.zeros(len(thumbnails), bool)
-    if (period := heart_period(thumbnails, frame_rate)) is None:
-        return chosen
-    chosen[_beats(thumbnails, _onset(thumbnails, period), period)] = True
-    chosen[-round(_SYSTOLE * period) :] = False  # no beat can be seen to follow these
-    return chosen
+def _measure_displacement(motion: Array, period: int) -> Array:
+    """Join the first principal components of overlapping windows into one standardised signal."""
+    count = len(motion)
+    length = min(round(_WINDOW * period), count)
+    starts = np.unique(np.r_[0 : count - length : max(period // 2, 1), count - length])
+    taper = np.hanning(length + 2)[1:-1]
+    weight, previous = np.zeros(count), np.zeros(count)
+    runs: list[Array] = []  # each is the sum of windows whose signs are tied to one another
+    for start in starts:
+        window = slice(start, start + length)
+        gram = np.einsum("ik,jk", motion[window], motion[window])
+        component = np.zeros(count)
+        component[window] = np.linalg.eigh(gram)[1][:, -1]
+        agreement = component @ previous
+        if abs(agreement) < _MIN_AGREEMENT:
+            runs.append(np.zeros(count))
+        previous = -component if agreement < 0 else component
+        runs[-1][window] += taper * previous[window]
+        weight[window] += taper
+    # Systole is shorter than diastole, so the signal is skewed towards it.
+    signal = sum(np.sign(np.sum(run**3)) * run for run in runs) / weight
+    signal = ndimage.gaussian_filter1d(signal, _SMOOTHING_SIGMA * period)
+    return signal / (signal.std() + 1e-12)
 
 
-def _onset(thumbnails: Array, period: int) -> Array:
-    """How far the picture is about to move, less how far it has just moved, in deviations."""
-    noise = np.quantile(_unlikeness(thumbnails, 1), 0.1)
-    onset = np.zeros(len(thumbnails))
-    for lag in range(1, 1 + max(1, round(_SYSTOLE * period))):
-        moved = np.sqrt(np.maximum(_unlikeness(thumbnails, lag) - noise, 0))
-        onset[lag:-lag] += (moved[lag:] - moved[:-lag]) / lag
-    return onset / (onset.std() + 1e-12)
-
-
-def _beats(thumbnails: Array, onset: Array, period: int) -> list[int]:
-    """The chain of frames, about a beat apart and alike, that has the strongest onsets."""
-    gaps = np.arange(round(_GAPS[0] * period), round(_GAPS[1] * period) + 1)
-    unlike = np.array(
-        [np.pad(_unlikeness(thumbnails, gap), (gap, 0), "edge") for gap in gaps.tolist()]
-    )
-    scale = np.median(_unlikeness(thumbnails, period // 2)) - np.median(unlike.min(axis=0))
-    costs = _LIKENESS * (unlike - unlike.min(axis=0).mean()) / max(scale, 1e-9)
-    costs += (np.log(gaps / period)[:, None] / _IRREGULARITY) ** 2 / 2
-    total, before = onset.copy(), np.full(len(onset), -1)
-    for at in range(gaps[0], len(onset)):
-        reached = total[at - gaps[gaps <= at]] - costs[gaps <= at, at]
-        if at >= gaps[-1] or reached.max() > 0:  # a chain must start within the first beat
-            total[at], before[at] = total[at] + reached.max(), at - gaps[reached.argmax()]
-    chain = [len(onset) - gaps[-1] + int(total[-gaps[-1] :].argmax())]
-    while before[chain[-1]] >= 0:
-        chain.append(before[chain[-1]])
-    return chain
+def _find_onsets(signal: Array, period: int) -> list[int]:
+    """Return the last frame before the signal rises to each of its systolic peaks."""
+    # The padding makes a peak of a beat that the end of the pullback cuts short.
+    padded = np.r_[signal, signal.min()]
+    peaks = scipy.signal.find_peaks(
+        padded, height=0, distance=_SHORTEST_BEAT * period, prominence=_MIN_PROMINENCE
+    )[0]
+    onsets = []
+    for peak in peaks:
+        start = max(peak - round(_LONGEST_RISE * period), 0)
+        rise = signal[start : peak + 1]
+        onset = start + np.flatnonzero(rise <= rise.min() + _ONSET * np.ptp(rise))[-1]
+        if onset > 0 and np.ptp(rise) > _MIN_PROMINENCE:
+            onsets.append(int(onset))
+    return onsets

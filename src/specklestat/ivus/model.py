@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError, NoDataError
@@ -22,14 +22,24 @@ from specklestat.ivus.polar import CALCIFIED, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
 from specklestat.stats.em import FAMILIES, Mixture
 
-FORMAT, FORMAT_VERSION = "specklestat plaque model", 1
+FORMAT, FORMAT_VERSION = (
+    "specklestat plaque model",
+    2,
+)  # Version 1 lacks the traits of B-mode images.
 _SMOOTHING = 1.5  # of the scores, in rows of the polar grid
 _LOWEST_SCORE = -8  # under the best class's, so that one place cannot veto its neighbours
 _GAP_BLUR, _LEAST_PRESENT = 4, 0.02  # a gap is classified where some samples lie this near
 _SHADOW = math.log(10) * 1.2  # 12 dB under the wall, in log intensity
 # The ratio between two acquisitions beyond which they are clearly different.
 _TOLERANCES = {"sample spacing": 1.1, "line count": 1.1, "axial resolution cell": 1.6}
+_IMAGE_TOLERANCES = {
+    "pixel size": 1.1,
+    "radial speckle size": 1.25,
+    "angular speckle size": 1.3,
+    "speckle contrast": 1.3,
+}
 _JUDGED_FRAMES = 9
+_TREND_SIGMA = 6  # samples of the polar grid; slower changes of the grey level are anatomy
 Traits = dict[str, float | None]  # of an acquisition, by the names of the tolerances
 
 
@@ -120,10 +130,10 @@ class PlaqueModel:
 
 def _differences(given: Traits, trained: Traits) -> Iterator[str]:
     for name, ours in given.items():
-        theirs = trained[name]
+        theirs, tolerance = trained.get(name, ours), (_TOLERANCES | _IMAGE_TOLERANCES)[name]
         if (ours is None) != (theirs is None):
             yield f"the {name} is known for only one of them"
-        elif ours and theirs and abs(math.log(ours / theirs)) > math.log(_TOLERANCES[name]):
+        elif ours and theirs and abs(math.log(ours / theirs)) > math.log(tolerance):
             yield f"its {name} is {ours:.3g}, not {theirs:.3g}"
 
 
@@ -137,10 +147,11 @@ def _mixture(
 
 
 def acquisition_of(pullback: Pullback) -> Traits:
-    """The numbers by which acquisitions are compared. A picture has only its scale."""
+    """Measure the numbers by which acquisitions are compared."""
     frames = pullback.frames
     if not pullback.is_raw:
-        return dict.fromkeys(_TOLERANCES) | {"sample spacing": pullback.picture_grid.spacing}
+        scale = {"sample spacing": pullback.picture_grid.spacing}
+        return dict.fromkeys(_TOLERANCES) | scale | _measure_image_traits(pullback)
     # The cell that is measured varies with what a frame shows, so it is judged once for them all.
     spread = np.unique(np.linspace(0, len(frames) - 1, _JUDGED_FRAMES).astype(int)).tolist()
     cells = []
@@ -151,6 +162,27 @@ def acquisition_of(pullback: Pullback) -> Traits:
             break
     cell = float(np.median(cells)) if cells else None
     return dict(zip(_TOLERANCES, (frames.geometry.spacing, frames.shape[-1], cell), strict=True))
+
+
+def _measure_image_traits(pullback: Pullback) -> Traits:
+    """Measure what a scanner leaves in its B-mode images, whatever artery they show.
+
+    The speckle is measured in the brighter half of the tissue outside the lumen's usual place. Its
+    size, in samples of the polar grid, is its spread over that of the step between neighbours.
+    """
+    frames, measured = pullback.frames, []
+    for position in np.unique(np.linspace(0, len(frames) - 1, _JUDGED_FRAMES).astype(int)).tolist():
+        with suppress(NoDataError):
+            grey = pullback.on_classifier_grid(frames[position])
+            grey = grey[len(grey) // 3 : -len(grey) // 8]
+            trend = ndimage.gaussian_filter(grey, _TREND_SIGMA, mode=("nearest", "wrap"))
+            speckle, bright = grey - trend, trend >= np.median(trend)
+            spread = np.abs(speckle[bright]).mean()
+            steps = [np.abs(speckle - np.roll(speckle, 1, axis))[bright].mean() for axis in (0, 1)]
+            measured.append([*(spread / (np.array(steps) + 1e-9)), spread])
+    pixel = frames.geometry.spacing if frames.geometry.calibrated else None
+    speckle_traits = np.median(measured, axis=0).tolist() if measured else [None] * 3
+    return dict(zip(_IMAGE_TOLERANCES, (pixel, *speckle_traits), strict=True))
 
 
 def context_scores(network: Network, polar: Polar) -> Array:

@@ -20,11 +20,11 @@ from specklestat.io.reader import read
 from specklestat.io.tables import write_table
 from specklestat.ivus import chain, display
 from specklestat.ivus import tissue_figures as figures
-from specklestat.ivus.contour_figures import section
-from specklestat.ivus.methods import of_classifier
-from specklestat.ivus.outlines import Outlines
+from specklestat.ivus.contour_figures import mask_outside_wall, plot_cross_section
+from specklestat.ivus.methods import describe_classifier
 from specklestat.ivus.polar import TISSUES
 from specklestat.ivus.pullback import Pullback, as_pullback
+from specklestat.ivus.segmentation import build_review
 from specklestat.ivus.vessel import Tissues
 from specklestat.report import facts, methods
 from specklestat.report.document import Report
@@ -157,7 +157,7 @@ def train(
     report.table(
         [*classifier.get_params().items(), ("signal", model.kind), *model.acquisition.items()]
     )
-    report.methods(of_classifier(classifier.get_params(), len(scans)))
+    report.methods(describe_classifier(classifier.get_params(), len(scans)))
     report.save(folder / REPORT)
 
 
@@ -165,10 +165,12 @@ def classifier_figure(classifier: "PlaqueClassifier", scan: xr.DataArray) -> Fig
     """One frame with its contours and tissues."""
     title = "B-mode (simulated)" if Acquisition.of(scan).simulated else "B-mode"
     pullback = Pullback.of(scan)
-    frame, outlines = pullback.frames[0], Outlines.traced(pullback)
-    tissues = Tissues(pullback=pullback, outlines=outlines, model=classifier.model_)
-    labels = None if outlines.reasons[0] else tissues.run(frame)["labels"]
-    return section(outlines, 0, pullback.display_grey(frame), title, labels)
+    frame, review = pullback.frames[0], build_review(pullback)
+    tissues = Tissues(pullback=pullback, review=review, model=classifier.model_)
+    classes = None
+    if not review.reasons[0]:
+        classes = mask_outside_wall(tissues.run(frame)["labels"], review, 0), figures.TISSUE_PALETTE
+    return plot_cross_section(review, 0, pullback.display_grey(frame), title, classes)
 
 
 def evaluate(
@@ -190,7 +192,9 @@ def evaluate(
         f"{result.arteries} arteries. Balanced accuracy per pixel: {result.balanced_accuracy:.3f}."
     )
     report.text("Classes were weighed equally, whatever their share of the labels.")
-    figure = figures.confusion({"Per pixel": result.per_pixel, "Per plaque": result.per_plaque})
+    figure = figures.plot_confusion(
+        {"Per pixel": result.per_pixel, "Per plaque": result.per_plaque}
+    )
     report.figure(
         figure,
         "Each artery was classified by a model that had not seen it.",
@@ -201,7 +205,7 @@ def evaluate(
     report.heading("Settings")
     report.table([*classifier.get_params().items(), ("folds", min(folds, result.arteries))])
     report.methods(
-        of_classifier(classifier.get_params(), len(scans)),
+        describe_classifier(classifier.get_params(), len(scans)),
         f"It was cross-validated by artery, in {min(folds, result.arteries)} folds.",
     )
     report.save(folder / REPORT)

@@ -128,7 +128,7 @@ def classify_open_scan(
     edited = find_editor(opened) or EditedContours(opened.scan)
     pullback, labels = edited.pullback, opened.blank()
     analysis = Tissues(
-        pullback=pullback, outlines=edited.outlines, model=classifier.model_, probabilities=False
+        pullback=pullback, review=edited.review, model=classifier.model_, probabilities=False
     )
     failures = []
     for outcome in report_progress(pullback.frames, progress).outcomes(analysis):

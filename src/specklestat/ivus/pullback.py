@@ -79,6 +79,12 @@ class Pullback:
             return cls(ivus_frames(scan, band))
         return cls(Frames.of(scan, pictures=True, exclude=False))
 
+    @property
+    def scan(self) -> xr.DataArray:
+        """The scan that the frames belong to."""
+        assert self.frames.scan is not None
+        return self.frames.scan
+
     def require_catheter(self) -> None:
         """Refuse a file that neither says nor shows that it is IVUS: any dark top is a lumen.
 
@@ -114,15 +120,16 @@ class Pullback:
         low, high = np.quantile(thinned(grey, _PIXELS_FOR_LIMITS), _PICTURE_LIMITS)
         grey, pixel = ((grey - low) / (high - low or 1)).astype(np.float32), pixel_of(geometry)
         widest = min(np.multiply(geometry.shape, pixel)) / 2
-        centre, marks = screen.catheter_centre(grey, pixel), screen.console_marks(grey)
+        centre, marks = screen.locate_catheter(grey, pixel), screen.find_console_marks(grey)
         view = PictureView(geometry, centre, float(widest), marks)
         unwrapped = (view.unwrapping(*GRID) @ grey.reshape(len(grey), -1).T).T
-        return replace(view, radius=view.radius * screen.field_share(unwrapped.reshape(-1, *GRID)))
+        return replace(
+            view, radius=view.radius * screen.measure_field_of_view(unwrapped.reshape(-1, *GRID))
+        )
 
     @lazy
     def _surveyed(self) -> list[Array]:
-        assert self.frames.scan is not None
-        return filled_frames(self.frames.scan, _SURVEYED)
+        return filled_frames(self.scan, _SURVEYED)
 
     @lazy
     def _unwrapping(self) -> sparse.csr_array:
@@ -170,7 +177,11 @@ class Pullback:
 
     def unwrapped(self, frame: Frame) -> Array:
         """`grey` on the network's polar grid."""
-        return (self._unwrapping @ self.grey(frame).ravel()).reshape(GRID)
+        return self.unwrap(self.grey(frame))
+
+    def unwrap(self, values: Array) -> Array:
+        """Average any values of a frame onto the network's polar grid."""
+        return (self._unwrapping @ values.ravel()).reshape(GRID)
 
     def polar(self, frame: Frame, factor: int | None = None) -> Polar:
         """A frame on the grid of mixtures and classes.
@@ -182,8 +193,11 @@ class Pullback:
             return Polar.of(Envelope.of(frame.amplitude, frame.geometry), factor)
         geometry, (_, wrapping, samples) = self.picture_grid, self._to_picture_grid
         decibels = frame.recipe.acquisition.dynamic_range or DYNAMIC_RANGE
-        grey = self._on_picture_grid(frame)
-        amplitude, rings = np.exp(grey * np.float32(decibels * _LOG_PER_DB)), screen.even_rows(grey)
+        grey = self.on_classifier_grid(frame)
+        amplitude, rings = (
+            np.exp(grey * np.float32(decibels * _LOG_PER_DB)),
+            screen.count_catheter_rows(grey),
+        )
         envelope = Envelope.of(amplitude.copy(), geometry, clean=False)
         amplitude[:rings] = np.nan
         return UnwrappedPolar(envelope, 1, amplitude / envelope.scale, rings, wrapping, samples)
@@ -193,7 +207,7 @@ class Pullback:
 
         def unwrapped(position: int) -> Array:
             with suppress(NoDataError):
-                return self._on_picture_grid(self.frames[position])
+                return self.on_classifier_grid(self.frames[position])
             return np.zeros(_CLASSIFIED_GRID, np.float32)
 
         frames, grid = self.frames, self.picture_grid
@@ -203,7 +217,8 @@ class Pullback:
         scan = as_scan(stack if frames.stacked else stack[0], kind="bmode", geometry="ivus")
         return amended(scan, file=frames.facts.file, **scale, **pace)
 
-    def _on_picture_grid(self, frame: Frame) -> Array:
+    def on_classifier_grid(self, frame: Frame) -> Array:
+        """Return the grey levels of an image on the polar grid on which it is classified."""
         return (self._to_picture_grid[0] @ self.grey(frame).ravel()).reshape(_CLASSIFIED_GRID)
 
     @lazy

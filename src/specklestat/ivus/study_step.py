@@ -1,36 +1,261 @@
-"""The step of a study that outlines and measures IVUS pullbacks."""
+"""The step of a study that measures IVUS pullbacks, and matches the visits of each subject."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
+import pandas as pd
+
+from specklestat.core.arrays import Row
+from specklestat.core.errors import InputError, as_flags
 from specklestat.core.settings import setting
-from specklestat.scan.history import recorded_settings
+from specklestat.io.manifest import Entry
+from specklestat.report.document import Report
 from specklestat.toolkit.study_step import (
+    Measure,
     StepResult,
+    StudyResults,
     StudyScan,
     StudyStep,
+    list_untested,
 )
+
+if TYPE_CHECKING:  # Every study loads this module, so the methods are imported only on use.
+    from specklestat.ivus.sampling import Sampling
+
+_FRAME_COLUMNS = ("first_frame", "last_frame", "distal_reference", "proximal_reference")
+_NORMALISED = "normalised_tav_mm3"
+_AREA, _VOLUME = "mm\u00b2", "mm\u00b3"
+_TESTED = [
+    Measure("percent_atheroma_volume", "percent atheroma volume", "%"),
+    Measure("plaque_volume_mm3", "total atheroma volume", _VOLUME),
+    Measure(_NORMALISED, "normalised total atheroma volume", _VOLUME),
+    Measure("minimal_lumen_area", "minimal lumen area", _AREA),
+    Measure("max_plaque_burden", "greatest plaque burden"),
+    Measure("area_stenosis", "area stenosis"),
+    Measure("remodelling_index", "remodelling index"),
+    Measure("minimal_stent_area", "minimal stent area", _AREA),
+    Measure("stent_expansion", "stent expansion"),
+    Measure("percent_neointima_volume", "percent neointima volume", "%"),
+]
+_UNTESTED = """lumen_volume_mm3 vessel_volume_mm3 mean_plaque_area mla_plaque_burden
+reference_lumen_area lesion_length_mm length_mm coverage max_calcium_arc_deg stent_volume_mm3
+neointima_volume_mm3 malapposition_volume_mm3 max_neointima_area max_malapposition_area
+hypoechogenic_volume_mm3 hyperechogenic_volume_mm3 calcium_volume_mm3 unknown_volume_mm3
+lipidic_volume_mm3 fibrotic_volume_mm3 calcified_volume_mm3 indeterminate_volume_mm3"""
 
 
 @dataclass(kw_only=True)
 class PullbackStep(StudyStep):
-    """The contours and the maps of each pullback."""
+    """The contours and the summary of each pullback, and the change between visits."""
 
-    TABLES = ("vessels",)
+    HEADING = "IVUS pullbacks (the analysis ivus)"
+    TABLES = ("pullbacks", "vessels", "follow_up")
+    COLUMNS = (*_FRAME_COLUMNS, "landmarks", "artery")
+    FILE_COLUMNS = ("contours",)
+    READS_BMODE = True
     classifier: Path | None = setting(None, "The plaque model of the analysis ivus.", "FILE", Path)
+    interval: float | None = setting(None, "Measure one frame every so many mm.", "MM", float)
+    reviewed_only: bool = setting(False, "Use only the contours that a reader checked.", type=bool)
+    gate: bool = setting(True, "Use only end diastole, if the artery pulsates.", type=bool)
+
+    @property
+    def _sampling(self) -> "Sampling":
+        from specklestat.ivus.sampling import Sampling
+
+        return Sampling(interval=self.interval, reviewed_only=self.reviewed_only)
+
+    def list_measures(self) -> list[Measure]:
+        return [*_TESTED, *list_untested(*_UNTESTED.split())]
 
     def analyse(self, scan: StudyScan) -> StepResult:
-        from specklestat.ivus.contouring import outlined
-        from specklestat.ivus.methods import of_vessel
         from specklestat.ivus.model import PlaqueModel
         from specklestat.ivus.pullback import Pullback
-        from specklestat.ivus.report import MAP_FILES, analyse_pullback
+        from specklestat.ivus.registration import map_artery
+        from specklestat.ivus.report import CONTOUR_FILES, MAP_FILES, write_results
+        from specklestat.ivus.segmentation import ContourMasks, build_review
         from specklestat.ivus.vessel import vessel_maps
 
         pullback = Pullback.of(scan.scan, scan.preparation["band"])
         model = PlaqueModel.load(self.classifier) if self.classifier else None
-        analysis = vessel_maps(pullback, outlined(pullback), model)
-        with scan.recording("ivus", MAP_FILES, pullback.frames, scan.roi) as recording:
-            table = analyse_pullback(recording, pullback, analysis).frames
-        methods = of_vessel(recorded_settings(recording.result))
-        return StepResult(tables={"vessels": table}, methods=methods)
+        choices = [_read_frame_number(scan.entry, name) for name in _FRAME_COLUMNS]
+        review = build_review(pullback, review=scan.entry.path("contours"), gate=self.gate)
+        review.choose_frames(*choices)
+        review.require_lumen()
+        # A mixture that is fitted to B-mode would describe the console, and not the tissue.
+        with_maps = pullback.is_raw or model is not None
+        analysis = (
+            vessel_maps(pullback, review, model) if with_maps else ContourMasks(review=review)
+        )
+        files = MAP_FILES if with_maps else CONTOUR_FILES
+        with scan.recording("ivus", files, pullback.frames, scan.roi) as recording:
+            found = write_results(recording, pullback, analysis, self._sampling)
+        try:
+            details = {"artery": map_artery(review).to_lists()}
+        except InputError as error:  # This matters only if the pullback has to be matched.
+            details = {"error": str(error)}
+        summary = found.summary.to_dict()
+        row = {"frame": None, "region": "all"} | self._pick_measures(summary)
+        tables = {"pullbacks": pd.DataFrame([summary]), "vessels": found.frames}
+        return StepResult([row], tables=tables, methods=found.methods, details=details)
+
+    def _pick_measures(self, summary: Row) -> Row:
+        """Areas in square samples must not be pooled with areas in square mm."""
+        names = [measure.name for measure in self.list_measures() if measure.name in summary]
+        has_scale = summary["area_unit"] == "mm2"
+        return {name: summary[name] for name in names if has_scale or not name.endswith("_area")}
+
+    def complete(self, study: StudyResults) -> None:
+        if "pullbacks" not in study.tables:
+            return
+        changes: dict[int, Row] = {}
+        for rows in _group_visits(study):
+            changes |= self._match_visits(study, rows)
+        if changes:
+            study.tables["follow_up"] = pd.DataFrame(changes.values(), list(changes)).sort_index()
+        for table in (study.results, study.tables["pullbacks"]):
+            if "mean_plaque_area" in table:
+                table[_NORMALISED] = (
+                    table["mean_plaque_area"] * table["length_mm"].dropna().median()
+                )
+
+    def _match_visits(self, study: StudyResults, rows: Sequence[int]) -> dict[int, Row]:
+        """Replace the measures of one artery's visits with those of the stretch that they share.
+
+        Return the change since the first row, or the reason why there is none, for each other row.
+        """
+        from specklestat.ivus import follow_up
+        from specklestat.ivus.registration import ArteryMap
+
+        def load(row: int) -> tuple[pd.DataFrame, ArteryMap]:
+            if "error" in (details := study.details["ivus"][row]):
+                raise InputError(details["error"])
+            return study.tables["vessels"].loc[[row]].infer_objects(), ArteryMap.from_lists(
+                details["artery"]
+            )
+
+        (first, *later), matched, changes = rows, {}, {}
+        for row in later:
+            changes[row] = {"baseline_file": study.entries[first].get("file")}
+            try:
+                (frames, artery), (later_frames, later_artery) = load(first), load(row)
+                landmarks = follow_up.parse_landmarks(study.entries[row].get("landmarks"))
+                match = follow_up.match_frames(
+                    frames, artery, later_frames, later_artery, landmarks
+                )
+                result = follow_up.measure_change(frames, later_frames, match, self._sampling)
+                changes[row] |= follow_up.get_scalars(result) | {"reason": ""}
+                matched[row] = later_frames, match
+            except InputError as error:
+                changes[row]["reason"] = _withhold(study, row, error)
+        try:
+            if matched:
+                summaries = follow_up.summarise_shared(
+                    frames, list(matched.values()), self._sampling
+                )
+                for row, summary in zip([first, *matched], summaries, strict=True):
+                    _enter_shared(study, row, self._pick_measures(summary))
+        except InputError as error:  # Each visit overlaps the first, but they share no stretch.
+            for row in matched:
+                changes[row]["reason"] = _withhold(study, row, error)
+        return changes
+
+    def describe_methods(self, study: StudyResults) -> list[str]:
+        from specklestat.ivus.methods import describe_follow_up
+
+        sentences = [
+            "Normalised total atheroma volume was the mean plaque area times the median length."
+        ]
+        return [*sentences, *describe_follow_up()] if "follow_up" in study.tables else sentences
+
+    def describe(self, report: Report, study: StudyResults) -> None:
+        if "pullbacks" not in study.tables:
+            return
+        report.heading("IVUS pullbacks")
+        table = study.tables["pullbacks"]
+        if unchecked := int((table["frames_reviewed"] < table["frames_used"]).sum()):
+            report.warning(
+                f"{unchecked} of {len(table)} pullbacks use contours that no reader has checked. "
+                "Review them in the viewer, and name each saved file in the column contours."
+            )
+        columns = [
+            "percent_atheroma_volume",
+            "minimal_lumen_area",
+            "length_mm",
+            "coverage",
+            "frames_used",
+        ]
+        report.frame(_name_rows(study, table[[*columns, "frames_reviewed"]]))
+        if (changes := study.tables.get("follow_up")) is not None:
+            report.text(
+                "The statistics of an artery with several visits use only the stretch that all its "
+                "visits share. This table compares each later pullback with the first."
+            )
+            if failed := int((changes["reason"] != "").sum()):
+                report.warning(f"Pullbacks that could not be matched, and are left out: {failed}.")
+            columns = [
+                "pav_change",
+                "tav_change_mm3",
+                "length_mm",
+                "coverage",
+                "similarity",
+                "reason",
+            ]
+            report.frame(_name_rows(study, changes.filter(columns)))
+
+
+def _read_frame_number(entry: Entry, column: str) -> int | None:
+    if (cell := entry.get(column)) is None:
+        return None
+    with suppress(ValueError):
+        return int(cell.removesuffix(".0"))  # pandas adds ".0" in a column that has gaps.
+    raise InputError(f"The column {column} must hold the number of a frame; got {cell!r}.")
+
+
+def _group_visits(study: StudyResults) -> Iterator[list[int]]:
+    """Yield the rows of each artery that has several visits, with the earliest visit first.
+
+    If several readers measured one visit, each reader's pullbacks are matched among themselves.
+    """
+    labels = study.labels.loc[study.tables["pullbacks"].index].dropna(subset=["subject", "visit"])
+    labels = labels.assign(
+        artery=[study.entries[row].get("artery") for row in labels.index],
+        order=labels["visit"].map(list(study.visits).index),
+    )
+    keys = labels.columns.intersection(["subject", "lesion", "artery"]).tolist()
+    for _, artery in labels.sort_values("order", kind="stable").groupby(keys, dropna=False):
+        has_readers = artery.groupby("visit")["operator"].nunique().max() > 1
+        for _, rows in artery.groupby("operator", dropna=False) if has_readers else [("", artery)]:
+            if rows["visit"].nunique() > 1:
+                yield rows.index.tolist()
+
+
+def _locate_summary(study: StudyResults, row: int) -> pd.Series:
+    """Return a mask of the row of the results that holds a pullback's summary."""
+    return study.results["frame"].isna() & (study.results.index == row)
+
+
+def _enter_shared(study: StudyResults, row: int, measures: Row) -> None:
+    for name, value in measures.items():
+        study.results.loc[_locate_summary(study, row), name] = value
+        study.tables["pullbacks"].loc[row, f"shared_{name}"] = value
+
+
+def _withhold(study: StudyResults, row: int, error: InputError) -> str:
+    """Leave a pullback out of the statistics, because its change would be of different frames."""
+    reason = as_flags(f"It could not be matched with the first visit. {error}")
+    summary, results = _locate_summary(study, row), study.results
+    names = [*(measure.name for measure in _TESTED), *_UNTESTED.split()]
+    results.loc[summary, results.columns.intersection(names)] = np.nan
+    results.loc[summary, ["status", "reason"]] = "no estimate", reason
+    return reason
+
+
+def _name_rows(study: StudyResults, table: pd.DataFrame) -> pd.DataFrame:
+    files = pd.DataFrame(
+        {"file": [study.entries[row].get("file") for row in table.index]}, table.index
+    )
+    return pd.concat([files, table], axis=1)

@@ -11,13 +11,22 @@ PAINTED_TISSUES = {
     4: ("calcified", "#ff5a1f"),
 }
 
+CONTOUR_COLOURS = {"lumen": "#ff3b30", "vessel": "#ffb000", "stent": "#29d3ff"}
+
 SUBJECT = Subject(
-    outputs={"ivus": "specklestat.ivus.tissue_figures:list_outputs"},
+    outputs={
+        "ivus": "specklestat.ivus.tissue_figures:list_outputs",
+        "echogenicity": "specklestat.ivus.tissue_figures:ECHO_OUTPUTS",
+    },
     command_groups={"ivus": "Intravascular ultrasound."},
     commands={
         "ivus contours": Command(
             "specklestat.ivus.commands:contours",
-            "Outline and measure the lumen and vessel of a pullback.",
+            "Segment and measure the lumen and vessel of a pullback.",
+        ),
+        "ivus compare": Command(
+            "specklestat.ivus.commands:compare",
+            "Match two pullbacks of an artery, and measure the change of its plaque.",
         ),
         "ivus reconstruct": Command(
             "specklestat.ivus.commands:reconstruct",

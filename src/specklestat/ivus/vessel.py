@@ -14,12 +14,12 @@ from specklestat.core.errors import InputError, NoDataError, check_option
 from specklestat.core.settings import Settings, setting
 from specklestat.engine.analysis import PROBABILITY, Analysis, Fields, Output, number
 from specklestat.engine.frame import Frame
-from specklestat.ivus.contouring import outlined
-from specklestat.ivus.drawn import Drawn
 from specklestat.ivus.model import PlaqueModel, acquisition_of
-from specklestat.ivus.outlines import Outlines
 from specklestat.ivus.polar import LIPIDIC, LUMEN, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
+from specklestat.ivus.review import Review
+from specklestat.ivus.review_files import ContourSource, ReviewSource
+from specklestat.ivus.segmentation import build_review
 from specklestat.stats.binning import binned
 from specklestat.stats.em import FAMILIES, fit_mixture
 
@@ -38,8 +38,10 @@ def probability_maps(
     *,
     n_components: int = COMPONENTS,
     family: str = "gamma",
-    lumen: Drawn | None = None,
-    wall: Drawn | None = None,
+    review: ReviewSource | None = None,
+    lumen: ContourSource | None = None,
+    wall: ContourSource | None = None,
+    stent: ContourSource | None = None,
     gate: bool = True,
 ) -> xr.Dataset:
     """Probability maps of IVUS, with the lumen's and the wall's contours.
@@ -50,7 +52,7 @@ def probability_maps(
         Polar RF or an envelope, laid out ([frame,] radius, angle), or B-mode.
     model : PlaqueClassifier, optional
         Without one, each frame gets a mixture of `n_components` of `family`.
-    lumen, wall, gate : optional
+    review, lumen, wall, stent, gate : optional
         As for `contours`.
 
     Returns
@@ -84,8 +86,8 @@ def probability_maps(
             "open a saved one with `PlaqueClassifier.load`."
         )
     mixture = Mixtures.given(components=n_components, family=family)
-    outlines = outlined(pullback, lumen, wall, gate=gate)
-    return pullback.frames.analysed(vessel_maps(pullback, outlines, trained, mixture))
+    found = build_review(pullback, review=review, lumen=lumen, wall=wall, stent=stent, gate=gate)
+    return pullback.frames.analysed(vessel_maps(pullback, found, trained, mixture))
 
 
 @dataclass(kw_only=True)
@@ -103,14 +105,14 @@ class Mixtures(Settings):
 
 def vessel_maps(
     pullback: Pullback,
-    outlines: Outlines,
+    review: Review,
     model: PlaqueModel | None = None,
     mixture: Mixtures | None = None,
 ) -> "Bands | Tissues":
     """The analysis of `probability_maps`."""
     if model is None:
-        return Bands(pullback=pullback, outlines=outlines, mixture=mixture or Mixtures())
-    return Tissues(pullback=pullback, outlines=outlines, model=model)
+        return Bands(pullback=pullback, review=review, mixture=mixture or Mixtures())
+    return Tissues(pullback=pullback, review=review, model=model)
 
 
 @dataclass(kw_only=True)
@@ -119,7 +121,7 @@ class Bands(Analysis):
 
     NAME = "ivus"
     pullback: Pullback
-    outlines: Outlines
+    review: Review
     mixture: Mixtures
 
     @property
@@ -129,19 +131,19 @@ class Bands(Analysis):
             outputs[f"component_{k}"] = Output(f"component {k}", PROBABILITY)
             if self.pullback.is_raw:  # those of a picture would describe its console
                 outputs |= {f"{n}_{k}": number(f"{n} of component {k}") for n in _PARAMETERS}
-        return {**outputs, **self.outlines.outputs}
+        return {**outputs, **self.review.outputs}
 
     @property
     def recorded(self) -> dict[str, object]:
         how = {"model": f"{self.mixture.family} mixture", "components": self.mixture.components}
-        return self.outlines.recorded | how
+        return self.review.recorded | how
 
     def run(self, frame: Frame) -> Fields:
         polar, family = self.pullback.polar(frame), FAMILIES[self.mixture.family]
         mixture = fit_mixture(binned(polar.amplitude), family, self.mixture.components)
         maps = polar.fine(mixture.probability_maps(polar.amplitude))
         scales = mixture.scales * polar.frame.scale**family.power
-        fields, outputs = self.outlines.fields(frame.position), self.outputs
+        fields, outputs = self.review.fields(frame.position), self.outputs
         for k, parts in enumerate(zip(maps, mixture.weights, mixture.shapes, scales, strict=True)):
             for name, part in zip(("component", *_PARAMETERS), parts, strict=True):
                 fields[f"{name}_{k + 1}"] = part
@@ -184,19 +186,19 @@ class Classifying(Analysis):
 class Tissues(Classifying):
     """Lumen inside its contour, a model's classes from there to the wall, and nothing beyond."""
 
-    outlines: Outlines
+    review: Review
 
     @property
     def outputs(self) -> Mapping[str, Output]:
         shadow = {"shadow": Output("shadow behind calcium", dtype=bool)}
-        return {**super().outputs, **shadow, **self.outlines.outputs}
+        return {**super().outputs, **shadow, **self.review.outputs}
 
     @property
     def recorded(self) -> dict[str, object]:
-        return self.outlines.recorded | super().recorded
+        return self.review.recorded | super().recorded
 
     def run(self, frame: Frame) -> Fields:
-        if reason := self.outlines.reasons[frame.position]:
+        if reason := self.review.reasons[frame.position]:
             raise NoDataError(reason)
         polar = self.pullback.polar(frame, self.model.factor)
         labels, maps, shadow = self.model.classified(polar)
@@ -205,11 +207,11 @@ class Tissues(Classifying):
         likeliest = np.array(self.model.classes, np.uint8)[kinds][maps[kinds].argmax(axis=0)]
         labels = self._between(polar.fine(likeliest * (labels > 0)), frame.position)
         fields = self._by_tissue(polar, maps) | {"labels": labels, "shadow": polar.fine(shadow)}
-        return fields | self.outlines.fields(frame.position)
+        return fields | self.review.fields(frame.position)
 
     def _between(self, plaque: Array, position: int) -> Array:
         """The media is as dark as lipid, so darkness just inside the wall is left indeterminate."""
-        view, (lumen, wall) = self.outlines.view, self.outlines.radii[position]
+        view, (lumen, wall, _) = self.review.view, self.review.radii[position]
         media = _MEDIA if view.geometry.calibrated else view.reach * _MEDIA / _USUAL_FIELD
         kept = view.inside(wall) & ((plaque != LIPIDIC) | view.inside(wall - media))
         return np.where(view.inside(lumen), np.uint8(LUMEN), plaque * kept)

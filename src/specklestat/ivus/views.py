@@ -18,6 +18,7 @@ from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 ANGLE = "angle"  # the dimension of a Cartesian scan's contours
 _PICTURE_LINES = 256
+_USUAL_FIELD_RADIUS = 5.0  # mm
 _FINE_LINES = 2048  # a contour is drawn from this many radii, so that its steps are under a pixel
 _MOST_SUBSAMPLES = 8  # along each side of a cell of an unwrapped grid
 
@@ -29,6 +30,18 @@ def round_resampled(values: Array, count: int, start: float = 0.0) -> Array:
     before = np.floor(at).astype(int)
     share = (at - before).astype(np.float32)
     return values[..., before % known] * (1 - share) + values[..., (before + 1) % known] * share
+
+
+def contour_points(radii: Array) -> Array:
+    """Return the points of contours as x + iy, from radii at equal angles that start at zero."""
+    return radii * np.exp(2j * np.pi * np.arange(radii.shape[-1]) / radii.shape[-1])
+
+
+def fit_circle(points: Array) -> tuple[complex, float]:
+    """Return the centre and the radius of the least-squares circle through points of x + iy."""
+    terms = np.c_[2 * points.real, 2 * points.imag, np.ones(len(points))]
+    x, y, rest = np.linalg.lstsq(terms, np.abs(points) ** 2)[0]
+    return complex(x, y), math.sqrt(max(rest + x * x + y * y, 0))
 
 
 class View(ABC):
@@ -70,6 +83,11 @@ class View(ABC):
         return LINE if self.geometry.name == "ivus" else ANGLE
 
     @property
+    def reach_mm(self) -> float:
+        """The radius of the field of view in mm. Without a scale, the usual one is assumed."""
+        return self.reach if self.geometry.calibrated else _USUAL_FIELD_RADIUS
+
+    @property
     def unit(self) -> str:
         """Of lengths."""
         return "mm" if self.geometry.calibrated else "samples"
@@ -91,6 +109,13 @@ class View(ABC):
             raise InputError("A contour's mask must surround the catheter, on every line.")
         radii = self._rays[0]
         return radii[len(radii) - 1 - met[::-1].argmax(axis=0)] + radii[0]
+
+    def innermost_label(self, labels: Array) -> int:
+        """Return the label that most rays from the catheter meet first."""
+        met = np.append(labels.ravel(), 0)[self._rays[1]]
+        first = met[(met != 0).argmax(axis=0), np.arange(met.shape[1])]
+        values, counts = np.unique(first[first != 0], return_counts=True)
+        return values[counts.argmax()] if values.size else labels.max()
 
     @lazy
     def _rays(self) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import xarray as xr
 from specklestat.engine.frames import Frames
 from specklestat.io.tables import write_table
 from specklestat.ivus.classifier import PlaqueClassifier
-from specklestat.ivus.methods import of_classifier
+from specklestat.ivus.methods import describe_classifier
 from specklestat.ivus.plaque_report import classifier_figure
 from specklestat.lesions.agreement import compare_lesions
 from specklestat.lesions.detection import locate
@@ -70,7 +70,7 @@ def _ivus_part(report: Report, folder: Path, seed: int) -> list[str]:
         "The IVUS data were simulated RF, whose envelope was taken after a time gain and a "
         "band-pass filter [@vegas2014chapter]. The borders of the lumen and the vessel "
         "[@mintz2001] were found by a network trained on simulated arteries.",
-        of_classifier(classifier.get_params(), _TRAINING_ARTERIES),
+        describe_classifier(classifier.get_params(), _TRAINING_ARTERIES),
     ]
 
 

@@ -20,7 +20,7 @@ def simulate(
         str,
         typer.Argument(
             metavar="PHANTOM",
-            help="liver, fatty-liver, reference, artery, ablation, texture or walk.",
+            help="liver, fatty-liver, reference, artery, pullback, ablation, texture or walk.",
         ),
     ] = "liver",
     seed: SeedOption = 0,

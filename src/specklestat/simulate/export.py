@@ -9,10 +9,11 @@ import xarray as xr
 from specklestat import simulate
 from specklestat.core.errors import InputError, check_option
 from specklestat.core.settings import Settings, setting
+from specklestat.engine.analysis import Scale
 from specklestat.io.reader import read
 from specklestat.io.results import save
 from specklestat.report.panels import Panels
-from specklestat.scan.acquisition import amended
+from specklestat.scan.acquisition import Acquisition, amended
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.history import provenance
 from specklestat.scan.model import as_scan, frame_at
@@ -20,7 +21,17 @@ from specklestat.signal.detection import envelope
 from specklestat.simulate.steatosis import REFERENCE_FRAMES, reference_truth
 from specklestat.simulate.thermal_ablation import ABLATION_FRAMES
 
-PHANTOMS = ("liver", "fatty-liver", "reference", "artery", "ablation", "texture", "walk")
+PHANTOMS = (
+    "liver",
+    "fatty-liver",
+    "reference",
+    "artery",
+    "pullback",
+    "ablation",
+    "texture",
+    "walk",
+)
+_PULLBACK_FRAMES = 40
 FILES = ("scan.nc", "truth.nc", "scan.png")
 
 
@@ -30,7 +41,11 @@ class Phantom(Settings):
 
     name: str
     seed: int
-    frames: int | None = setting(None, "Frames of an artery, a reference or an ablation.", "N", int)
+    frames: int | None = setting(
+        None, "Frames of an artery, pullback, reference or ablation.", "N", int
+    )
+    visit: int = setting(0, "For pullback: each visit starts and turns differently.", "N", int)
+    growth: float = setting(0.0, "For pullback: the plaque's gain in thickness.", "MM", float)
     picture: str = setting(
         "islands", "For texture and walk: a picture, or a built-in name.", "FILE"
     )
@@ -41,7 +56,12 @@ class Phantom(Settings):
     def made(self) -> tuple[xr.DataArray, xr.Dataset]:
         """The scan and its truth."""
         check_option("phantom", self.name, PHANTOMS)
-        if self.frames is not None and self.name not in ("artery", "reference", "ablation"):
+        if self.frames is not None and self.name not in (
+            "artery",
+            "pullback",
+            "reference",
+            "ablation",
+        ):
             raise InputError(f"The phantom {self.name} has one frame. Leave out `frames=`.")
         if self.name == "liver":
             return simulate.liver(rng=self.seed)
@@ -56,6 +76,8 @@ class Phantom(Settings):
         if self.name == "ablation":
             frames = ABLATION_FRAMES if self.frames is None else self.frames
             return simulate.ablation(frames, baseline=frames // 4, rng=self.seed)
+        if self.name == "pullback":
+            return self._simulate_visit()
         if self.picture in simulate.TEXTURES:
             grey = simulate.texture(self.picture, rng=self.seed)
         else:
@@ -69,6 +91,19 @@ class Phantom(Settings):
         scan = amended(as_scan(walk, kind="envelope"), simulated=True)
         return scan, xr.Dataset({"omega": (scan.dims, rms**2)}, scan.coords)
 
+    def _simulate_visit(self) -> tuple[xr.DataArray, xr.Dataset]:
+        if self.visit < 0:
+            raise InputError(f"`visit=` must be 0 or more; got {self.visit}.")
+        rng = np.random.default_rng([self.seed, self.visit])
+        return simulate.pullback(
+            _PULLBACK_FRAMES if self.frames is None else self.frames,
+            visit=self.visit,
+            start=rng.uniform(0, 3),
+            rotation=rng.uniform(0, 360),
+            growth=self.growth,
+            rng=self.seed,
+        )
+
 
 def write_phantom(folder: Path, phantom: Phantom) -> None:
     """Write `FILES`."""
@@ -80,5 +115,10 @@ def write_phantom(folder: Path, phantom: Phantom) -> None:
     )
     save(truth.assign_attrs(made), folder / "truth.nc")
     panels = Panels(Geometry.of(scan), 1)
-    panels.bmode("B-mode (simulated)", envelope(frame_at(scan, 0)).values)
+    if Acquisition.of(scan).kind == "bmode":
+        panels.map(
+            "B-mode (simulated)", frame_at(scan, 0).values, Scale("grey level", 0, 255, "gray")
+        )
+    else:
+        panels.bmode("B-mode (simulated)", envelope(frame_at(scan, 0)).values)
     panels.figure.savefig(folder / "scan.png")

@@ -164,7 +164,13 @@ def _gather(
         for name in study.steps
     }
     found = StudyResults(
-        entries, design.labels, results, collect_step_tables(records), details, folder
+        entries,
+        design.labels,
+        results,
+        collect_step_tables(records),
+        details,
+        folder,
+        design.visits.names,
     )
     for step in study.steps.values():
         step.complete(found)

@@ -110,6 +110,7 @@ class StudyResults:
     tables: dict[str, pd.DataFrame]  # The steps' further tables, by their names.
     details: Mapping[str, Mapping[int, Any]]  # Each `StepResult.details`, by step and then by row.
     folder: Path
+    visits: Sequence[str] = ()  # The names of the visits, from first to last.
 
     @property
     def measured(self) -> pd.DataFrame:

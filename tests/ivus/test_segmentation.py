@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageDraw
+from scipy import ndimage
 
 import specklestat as sst
 from specklestat import ivus
@@ -80,6 +81,25 @@ class TestPictures:
         assert jaccard(there.lumen[:, 20:340, 230:550], found.lumen) > 0.98
         assert int(there.vessel.sum()) == pytest.approx(int(found.vessel.sum()), rel=0.02)
 
+    @pytest.mark.parametrize("surround", ["screen", "ring", "thin ring"])
+    def test_what_surrounds_the_field_is_no_shadow(self, pictures, pullback, found, surround):
+        screens = np.pad(30 + 0.85 * pictures[:2], ((0, 0), (70, 70), (70, 70)))
+        y, x = np.indices(screens.shape[1:]) - (SIZE + 139) / 2
+        width = {"screen": 0, "ring": 18, "thin ring": 5}[surround]
+        ring = abs(np.hypot(x, y) - (SIZE + width) / 2) < width / 2
+        screens[:, ring] = 150 + 70 * np.sin(3 * np.arctan2(y, x)[ring])
+        scan = sst.as_scan(screens.astype(np.uint8), kind="bmode", **SCALE)
+        there, plain = ivus.measure(scan, ivus.contours(scan))[0], ivus.measure(pullback, found)[0]
+        arcs = ["calcium_total_deg", "hidden_arc_deg"]
+        np.testing.assert_allclose(there[arcs], plain[arcs][:2], atol=8)
+
+    def test_a_model_refuses_another_scanner(self, pullback):
+        labels = cartesian(TRUTH.labels.assign_attrs(SCAN.attrs, kind="bmode"), nearest=True)
+        model = sst.PlaqueClassifier("bayes").fit(pullback[0], labels[0].astype(int))
+        blurred = pullback[1].copy(data=ndimage.gaussian_filter(pullback[1].values, 1.5))
+        with pytest.raises(sst.InputError, match="speckle size"):
+            model.predict(blurred)
+
     def test_a_round_picture_is_never_taken_for_polar(self, pictures, found):
         told = ivus.contours(sst.as_scan(pictures, kind="bmode", geometry="ivus", **SCALE))
         np.testing.assert_array_equal(told.lumen, found.lumen)
@@ -104,7 +124,7 @@ class TestPictures:
         maps = ivus.probability_maps(pullback, model)
         frames, plaques = ivus.measure(pullback, maps)
         assert np.mean(maps.labels.values[labels == 3] == 3) > 0.9
-        parts = frames.filter(regex="(ic|fied|indeterminate)_area").sum(axis=1)
+        parts = frames.filter(regex="(lipidic|fibrotic|calcified|indeterminate)_area").sum(axis=1)
         np.testing.assert_allclose(parts, frames.plaque_area, rtol=0.01)
         assert len(plaques) and plaques.shape_1.isna().all()
 
@@ -135,10 +155,20 @@ def test_the_real_calcified_frame_has_a_burden_only_with_your_own_wall(data):
     assert own.plaque_burden.item() > 0 and not own.reason.item()
 
 
+@pytest.mark.parametrize("options", [{"blood": -10}, {"wire": True, "blood": -15}])
+def test_the_lumen_holds_and_the_guide_catheter_is_left_out(options):
+    scan, truth = sst.simulate.pullback(
+        9, frame_spacing=2, guide_frames=2, size=240, rng=11, **options
+    )
+    frames, _ = ivus.measure(scan, ivus.contours(scan))
+    assert frames.excluded.tolist() == 7 * [""] + 2 * ["guide catheter"]
+    assert abs(frames.lumen_area / truth.lumen_area.values - 1)[:7].mean() < 0.05
+
+
 def test_a_hidden_border_follows_the_frames_in_which_it_shows():
     radii, spread = np.repeat([[0.4], [0.3], [0.4]], 8, axis=1), np.full((3, 8), 0.003)
     radii[1, :2], spread[1, :2] = 0.9, 0.5
-    steady = borders.steadied(radii, spread)
+    steady = borders.kalman_smooth(radii, spread)
     assert steady[1, 2:] == pytest.approx(0.3, abs=0.001)  # a sudden stenosis stays
     assert steady[1, :2] == pytest.approx(0.4, abs=0.02)
 
@@ -152,6 +182,15 @@ class TestYourContours:
         np.testing.assert_array_equal(result.lumen[2:], found.lumen[2:])
         assert ivus.measure(pullback, result)[0].lumen.tolist() == 2 * ["given"] + 2 * ["estimated"]
 
+    @pytest.mark.parametrize("inner", [1, 2])
+    def test_one_label_map_for_both_borders(self, pullback, inner):
+        lumen, vessel = true_mask("lumen")[0], true_mask("wall")[0]
+        labels = np.select([lumen, vessel], [inner, 3 - inner])
+        result = ivus.contours(pullback[0], lumen=labels, wall=labels)
+        assert jaccard(result.lumen, lumen) > 0.98 and jaccard(result.vessel, vessel) > 0.98
+        with pytest.raises(sst.InputError, match="same mask"):
+            ivus.contours(pullback[0], lumen=vessel, wall=vessel)
+
     @pytest.mark.parametrize("polar", [False, True])
     def test_xml_comes_back_as_it_went(self, polar, pullback, tmp_path):
         scan = (SCAN if polar else pullback)[1:]
@@ -160,7 +199,7 @@ class TestYourContours:
         scores = ivus.score_contours(result, path)
         assert scores.frame.tolist() == [1, 1, 2, 2, 3, 3] and scores.jaccard.min() > 0.985
         again = ivus.contours(scan[1:], lumen=path, wall=path)
-        assert again.wall_given.all() and jaccard(again.vessel, result.vessel[1:]) > 0.99
+        assert not again.wall_given.any() and jaccard(again.vessel, result.vessel[1:]) > 0.99
 
     def test_xml_of_another_program(self, pullback, tmp_path):
         corners = "".join(
@@ -199,8 +238,8 @@ def test_the_commands_take_a_folder_of_pictures(run, pictures, found, tmp_path):
     assert results.plaque_volume_mm3 == pytest.approx(plaque, rel=0.05)
     assert pd.read_csv(tmp_path / "out/agreement.csv").jaccard.min() > 0.985
     assert (tmp_path / "out/report.html").read_text().count('"picture": "') == 4
-    run("ivus", "map", folder, "--wall", mine, "-o", tmp_path / "maps")
+    run("ivus", "map", folder, "--wall", mine, "--segment", "1,2", "-o", tmp_path / "maps")
     assert sst.load(tmp_path / "maps/maps.nc").component_1.shape == pictures.shape
-    assert set(pd.read_csv(tmp_path / "maps/frames.csv").wall) == {"given"}
+    assert pd.read_csv(tmp_path / "maps/frames.csv").used.tolist() == [False, True, True, False]
     run("ivus", "reconstruct", folder, "-o", tmp_path / "polar")
     assert sst.load(tmp_path / "polar/polar.nc").bmode.shape == (4, 256, 256)
