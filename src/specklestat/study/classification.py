@@ -15,7 +15,7 @@ from specklestat.stats.intervals import varies
 from specklestat.stats.logistic import FOLDS, LogisticModel, assess_calibration, train_logistic
 from specklestat.stats.roc import Outcomes, auc, auc_interval, delong_test, score_calls
 from specklestat.study.classifier_file import TrainedClassifier
-from specklestat.study.columns import COVARIATE_PREFIX
+from specklestat.study.columns import COVARIATE_PREFIX, spell_score
 from specklestat.study.comparisons import Comparison, Contrast
 from specklestat.study.design import Design
 from specklestat.study.observations import average_scans
@@ -214,4 +214,4 @@ def _has_enough_measures(rows: pd.DataFrame, measures: Sequence[str]) -> Array:
 def _find_reader_score(rows: pd.DataFrame, design: Design) -> dict[str, Array]:
     if not design.has("reader_score"):
         return {}
-    return {design.columns["reader_score"]: rows["reader_rank"].to_numpy(float)}
+    return {spell_score(design.columns["reader_score"]): rows["reader_rank"].to_numpy(float)}

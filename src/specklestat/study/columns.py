@@ -18,7 +18,7 @@ from specklestat.study.visits import says_before_and_after
 
 _NUMBER = "(id|identifier|code|no|nr|num|number)"
 _SUBJECT_WORDS = "subject subj patient pat pt participant volunteer animal mouse rat"
-_RADS = "(acr)?(bi|ti|li|o)rads(category|score|assessment)?"
+_RADS = "(acr)?(?P<organ>bi|ti|li|o)rads(category|score|assessment)?"
 
 
 def _with_endings(words: str) -> list[str]:
@@ -147,6 +147,12 @@ def find_roles(
 def has_role(heading: str) -> bool:
     """Return whether this is the usual heading of some role."""
     return any(_matches(heading, usual) for each in _HEADINGS.values() for usual in each)
+
+
+def spell_score(heading: str) -> str:
+    """Return the name of a reader's score as a paper writes it, such as BI-RADS for birads."""
+    system = re.fullmatch(_RADS, _keep_letters(heading))
+    return f"{system['organ'].upper()}-RADS" if system else heading
 
 
 def drop_unrecorded(cells: pd.Series) -> pd.Series:

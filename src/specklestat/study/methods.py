@@ -9,8 +9,8 @@ from specklestat.stats.cross_validation import REPEATS
 from specklestat.stats.logistic import FOLDS
 from specklestat.stats.regression import GEE
 from specklestat.study.classification import CLASSIFIER, COVARIATES_ALONE, HELD_OUT
-from specklestat.study.findings import UNADJUSTED_TESTS, Findings
-from specklestat.study.observations import has_lesions, has_several_lesions
+from specklestat.study.findings import SIGNIFICANCE_LEVEL, UNADJUSTED_TESTS, Findings
+from specklestat.study.observations import count_lesions, has_lesions, has_several_lesions
 
 _TESTS = {
     "Welch t": "Independent groups were compared by Welch's t test and by the Mann-Whitney test.",
@@ -19,9 +19,10 @@ _TESTS = {
     "Spearman": "A trend over grades was tested by Spearman's rank correlation.",
     "Kruskal-Wallis": "Three or more groups were compared by the Kruskal-Wallis test.",
     "Friedman": "Three or more paired measurements were compared by Friedman's test.",
-    GEE: "Where subjects had several lesions, groups were compared by generalised estimating "
-    "equations clustered by subject, with an independence working correlation, bias-corrected "
-    "robust standard errors [@mancl2001] and Satterthwaite's degrees of freedom [@bell2002].",
+    GEE: "To allow for several lesions in a subject, groups were compared by generalised "
+    "estimating equations clustered by subject, with an independence working correlation, "
+    "bias-corrected robust standard errors [@mancl2001] and Satterthwaite's degrees of freedom "
+    "[@bell2002].",
 }
 _RANK_METHODS: dict[tuple[str, ...], str] = {
     ("exact",): "The p values of rank tests were exact.",
@@ -38,6 +39,7 @@ def describe_statistics(findings: Findings, *, from_scans: bool = True) -> list[
         return []
     return [
         _describe_observations(findings, from_scans),
+        _count_observations(findings),
         *_describe_tests(findings),
         *_describe_multiplicity(findings),
         *_describe_roc(findings),
@@ -51,11 +53,20 @@ def _describe_observations(findings: Findings, from_scans: bool) -> str:
     if not findings.design.has("subject"):
         return f"Each {source} counted as a subject."
     unit = "lesion" if has_lesions(findings.scans) else "subject"
+    is_repeated = findings.design.has("visit") or any(each.paired for each in findings.comparisons)
+    where = " in each group and visit" if is_repeated else ""
     frames = "over any frames of a scan and then " if from_scans else ""
     return (
         f"Measures were averaged {frames}over a {unit}'s {source}s, so that each {unit} counted "
-        "once in each group and visit."
+        f"once{where}."
     )
+
+
+def _count_observations(findings: Findings) -> str:
+    scans = findings.scans.dropna(subset="subject")
+    subjects = scans["subject"].nunique()
+    lesions = f"{count_lesions(scans)} lesions of " if has_several_lesions(scans) else ""
+    return f"The statistics were made on {lesions}{subjects} subjects." if subjects > 1 else ""
 
 
 def _describe_tests(findings: Findings) -> Iterator[str]:
@@ -97,8 +108,8 @@ def _describe_multiplicity(findings: Findings) -> Iterator[str]:
         has_ranks = len(findings.column("p_rank", "groups", "correlation"))
         ranks = "; those of the accompanying rank tests were not" if has_ranks else ""
         yield (
-            f"Tests were two-sided. The p values of the {count} comparisons were adjusted together "
-            f"by Holm's method [@holm1979]{ranks}."
+            f"Tests were two-sided, at a level of {SIGNIFICANCE_LEVEL}. The p values of the "
+            f"{count} comparisons were adjusted together by Holm's method [@holm1979]{ranks}."
         )
     if (count := len(findings.column("p", "adjusted"))) > 1:
         yield f"Holm's method was applied separately to the {count} tests with covariates."
@@ -107,6 +118,8 @@ def _describe_multiplicity(findings: Findings) -> Iterator[str]:
 def _describe_roc(findings: Findings) -> Iterator[str]:
     if len(findings.column("auc", "groups", "classifier")):
         yield "Areas under ROC curves (AUC) have 95% score intervals [@newcombe2006]."
+        if has_several_lesions(findings.scans):
+            yield "Those intervals took the number of subjects, not of lesions, as the sample size."
     if not len(findings.column("cutoff", "groups")):
         return
     fixed = [name for name in findings.names if findings.design.settings.find_roc_sign(name)]
@@ -166,14 +179,14 @@ def _describe_classifiers(findings: Findings) -> Iterator[str]:
 def _describe_rivals(findings: Findings) -> Iterator[str]:
     compared = findings.tables["classifier"].dropna(subset="p")["model"].unique()
     rivals = [
-        "a model of the covariates alone" if name == COVARIATES_ALONE else f"the score {name}"
+        "a model of the covariates alone" if name == COVARIATES_ALONE else f"the {name} score"
         for name in compared
         if name != CLASSIFIER
     ]
     if rivals:
         clustered = ", extended to several lesions in one subject [@obuchowski1997]"
         yield (
-            f"Its AUC was compared with that of {' and '.join(rivals)} by DeLong's test "
+            f"Its AUC was compared with that of {' and of '.join(rivals)} by DeLong's test "
             f"[@delong1988]{clustered if has_several_lesions(findings.scans) else ''}, without "
             "adjustment for multiple comparisons."
         )

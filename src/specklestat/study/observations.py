@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from specklestat.core.arrays import Row
+from specklestat.study.columns import spell_score
 from specklestat.study.design import Design, varies_within
 from specklestat.study.levels import natural_key
 
@@ -61,6 +62,11 @@ def has_lesions(rows: pd.DataFrame) -> bool:
     return bool((rows["lesion"].fillna("") != "").any())
 
 
+def count_lesions(rows: pd.DataFrame) -> int:
+    """Return the number of different lesions."""
+    return len(rows[rows["lesion"] != ""].drop_duplicates(UNIT))
+
+
 def find_recurring(rows: pd.DataFrame, role: str) -> pd.Series:
     """Return which rows belong to a subject or lesion that is in two groups, or at two visits."""
     return rows.groupby(UNIT)[role].transform("nunique") > 1
@@ -105,7 +111,7 @@ def characterise_groups(scans: pd.DataFrame, design: Design) -> Iterator[Row]:
     """Yield the rows of characteristics.csv: each group's covariates and reader's scores."""
     variables = {each.name: each.column for each in design.covariates}
     if design.has("reader_score"):
-        variables[design.columns["reader_score"]] = "reader_score"
+        variables[spell_score(design.columns["reader_score"])] = "reader_score"
     units = scans.dropna(subset="subject").drop_duplicates([*UNIT, "group"])
     for group in design.groups.among(units["group"]) if variables else ():
         rows, place = units[units["group"] == group], {"group": group}
@@ -116,10 +122,14 @@ def characterise_groups(scans: pd.DataFrame, design: Design) -> Iterator[Row]:
             row, values = place | {"characteristic": name}, rows[column]
             if pd.api.types.is_float_dtype(values):
                 yield row | {"count": values.count(), "mean": values.mean(), "sd": values.std()}
-                continue
-            for category in sorted(set(units[column].dropna()), key=natural_key):
-                count = int((values == category).sum())
-                percent = 100 * count / len(values)
+                members = {}
+            else:
+                categories = sorted(set(units[column].dropna()), key=natural_key)
+                members = {category: values == category for category in categories}
+            if units[column].isna().any():
+                members["missing"] = values.isna()
+            for category, is_member in members.items():
+                count, percent = int(is_member.sum()), 100 * is_member.mean()
                 yield row | {"category": category, "count": count, "percent": percent}
 
 

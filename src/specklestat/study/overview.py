@@ -10,7 +10,7 @@ import pandas as pd
 from specklestat.study.classification import CLASSIFIER, EXTREME_Z, HELD_OUT
 from specklestat.study.comparisons import MAX_GROUPS
 from specklestat.study.findings import SIGNIFICANCE_LEVEL, UNADJUSTED_TESTS, Findings
-from specklestat.study.observations import UNIT, find_confounders, has_lesions
+from specklestat.study.observations import count_lesions, find_confounders, has_lesions
 
 NO_SUBJECTS = (
     "There is no subject column, so each scan counts as a subject. If any subject was scanned "
@@ -34,17 +34,12 @@ def summarise_findings(findings: Findings) -> list[str]:
 
 def list_warnings(findings: Findings) -> list[str]:
     """Return all that was left out, could not be done, or may mislead."""
-    design, scans = findings.design, findings.scans
+    design = findings.design
     warnings = [NO_SUBJECTS] if design.columns and not design.has("subject") else []
     warnings += design.notes
     if design.unexplained:
         warnings.append(_UNEXPLAINED.format(names=", ".join(design.unexplained)))
-    checked = {role: role for role in ("subject", "group", "visit", "operator", "reference")}
-    checked |= {"usable reader's score": "reader_rank"}
-    checked = {name: column for name, column in checked.items() if _is_given(findings, column)}
-    for name, column in (checked | {each.name: each.column for each in design.covariates}).items():
-        if blank := scans.loc[scans[column].isna(), "scan"].nunique():
-            warnings.append(f"Rows that have no {name}, and are left out where it counts: {blank}.")
+    warnings += _count_blanks(findings)
     if left_out := max((each.left_out for each in findings.comparisons), default=0):
         warnings.append(
             f"Subjects in two groups or visits, unlike most, were left out: {left_out}. "
@@ -55,8 +50,27 @@ def list_warnings(findings: Findings) -> list[str]:
     return [*warnings, *findings.omissions, *_check_models(findings)]
 
 
-def _is_given(findings: Findings, column: str) -> bool:
-    return findings.design.has("reader_score" if column == "reader_rank" else column)
+def _count_blanks(findings: Findings) -> Iterator[str]:
+    design, scans = findings.design, findings.scans
+
+    def count(column: str) -> int:
+        return scans.loc[scans[column].isna(), "scan"].nunique()
+
+    for role in filter(design.has, ("subject", "group", "visit", "operator", "reference")):
+        if blank := count(role):
+            yield f"Rows that have no {role}, and are left out where it counts: {blank}."
+    if design.has("reader_score") and (blank := count("reader_rank")):
+        yield (
+            f"Rows without a usable {design.columns['reader_score']}: {blank}. They are left out "
+            "of the comparison with that score."
+        )
+    for covariate in design.covariates:
+        if blank := count(covariate.column):
+            imputed = ", and a classifier gives them the median" if findings.classifications else ""
+            yield (
+                f"Rows that have no {covariate.name}: {blank}. The adjusted tests leave them "
+                f"out{imputed}."
+            )
 
 
 def _describe_design(findings: Findings) -> Iterator[str]:
@@ -68,7 +82,7 @@ def _describe_design(findings: Findings) -> Iterator[str]:
     roles += [f"{each.name} as covariate" for each in design.covariates]
     counts = f"Subjects: {scans['subject'].nunique()}."
     if has_lesions(scans):
-        counts += f" Lesions: {len(scans[scans['lesion'] != ''].drop_duplicates(UNIT))}."
+        counts += f" Lesions: {count_lesions(scans)}."
     yield f"Columns used: {', '.join(roles)}. {counts}"
     yield from dict.fromkeys(
         f"{design.columns[each.role]} ({', '.join(each.levels)}): {each.design}."
@@ -107,6 +121,9 @@ def _check_levels(findings: Findings) -> Iterator[str]:
     design, scans = findings.design, findings.scans
     for role in filter(design.has, ("group", "visit")):
         heading, names = design.columns[role], scans[role].dropna().unique()
+        levels = design.groups if role == "group" else design.visits
+        if absent := [name for name in levels.names if name not in names]:
+            yield f"These values of {heading} have no result to compare: {', '.join(absent)}."
         if len(names) == 1:
             yield f"Every result has the {heading} {names[0]}, so there is nothing to compare."
         elif role == "group" and len(names) > MAX_GROUPS:

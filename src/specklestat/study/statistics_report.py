@@ -53,12 +53,13 @@ class _Sections:
     def __init__(self, report: Report, findings: Findings) -> None:
         self.report, self.findings = report, findings
         self.unit = "lesion" if has_lesions(findings.scans) else "subject"
+        self.labels = {measure.name: measure.label for measure in findings.measures}
         self.has_regions = findings.scans["region"].nunique() > 1
 
     def add_characteristics(self, table: pd.DataFrame) -> None:
         def summarise(row: pd.Series) -> str:
             if pd.notna(row["mean"]):
-                return f"{cell_text(row['mean'])} (SD {cell_text(row['sd'])})"
+                return _with_sd(row["mean"], row["sd"])
             share = f" ({row['percent']:.0f}%)" if pd.notna(row["percent"]) else ""
             return f"{row['count']}{share}"
 
@@ -76,13 +77,18 @@ class _Sections:
         report, findings = self.report, self.findings
         report.heading("Groups and visits")
         report.text(
-            "The difference is the mean of the first-named side (the positives) minus that of the "
-            "other, with its 95% interval (groups.csv). p belongs to the difference, and p_rank to "
-            "the rank test. p_adjusted allows for all of the study's tests, and a star marks those "
-            f"under {SIGNIFICANCE_LEVEL}."
+            "The difference is the mean of the first-named side minus that of the other, with its "
+            "95% interval and its p value (groups.csv). p_adjusted allows for all of the study's "
+            f"tests, and a star marks those under {SIGNIFICANCE_LEVEL}."
+            + " p_rank belongs to the rank test."
+            * bool(table["p_rank"].notna().any())
         )
-        columns = "comparison measure test subjects positive_mean negative_mean difference"
-        self._show(table, f"{columns} p p_adjusted p_rank")
+        sides = {}
+        for title, side in (("first", "positive"), ("other", "negative")):
+            columns = table[[f"{side}_mean", f"{side}_sd", f"{side}s"]].itertuples(index=False)
+            sides[title] = [f"{_with_sd(mean, sd)}, n = {n}" for mean, sd, n in columns]
+        shown = "comparison measure first other difference test p p_adjusted p_rank"
+        self._show(table.assign(**sides), shown)
         if (overall := findings.tables.get("overall")) is not None:
             report.text("These tests are across all levels at once (overall.csv).")
             self._show(overall, "levels measure subjects test spearman p p_adjusted")
@@ -110,8 +116,9 @@ class _Sections:
                 "Quote the columns that end in _cv. There, each subject is classified by a cut-off "
                 "that was chosen without that subject."
             )
-        columns = "comparison positive_if auc cutoff sensitivity_apparent specificity_apparent"
-        self._show(areas, f"{columns} sensitivity_cv specificity_cv")
+        areas = areas.assign(positive_if=areas["positive_if"].str.partition(" ")[0])
+        columns = "comparison measure positive_if auc cutoff sensitivity_apparent"
+        self._show(areas, f"{columns} specificity_apparent sensitivity_cv specificity_cv")
         for each in [each for each in findings.comparisons if not each.paired][:_MAX_PLOTTED]:
             if len(findings.measures) <= figures.MAX_LARGE_PANELS:
                 caption = "The legend says whether higher or lower values count as positive."
@@ -120,7 +127,8 @@ class _Sections:
             for title, rows in _select(areas, each.place).groupby("comparison", sort=False):
                 rows = rows.sort_values("auc", ascending=False, kind="stable")
                 drawn = rows[["measure", "positive_if", "auc", "auc_low", "auc_high"]]
-                figure = figures.plot_forest(drawn["positive_if"], drawn.iloc[:, 2:], "AUC", 0.5)
+                labels = drawn["measure"].map(self.labels) + ", " + drawn["positive_if"]
+                figure = figures.plot_forest(labels, drawn.iloc[:, 2:], "AUC", 0.5)
                 caption = f"Each measure's AUC for {title}, with its 95% interval."
                 self._add_figure(figure, each.place, "roc", caption, drawn)
 
@@ -215,7 +223,8 @@ class _Sections:
         rows = _select(self.findings.tables["coefficients"], result.place).dropna(subset="sd")
         drawn = rows[["predictor", "coefficient", "lowest_in_folds", "highest_in_folds"]]
         title = "log odds ratio per standard deviation"
-        figure = figures.plot_forest(drawn["predictor"], drawn.iloc[:, 1:], title, 0)
+        labels = drawn["predictor"].replace(self.labels)
+        figure = figures.plot_forest(labels, drawn.iloc[:, 1:], title, 0)
         caption = (
             f"The coefficients for {result.classifier.target} (coefficients.csv). A bar is the "
             "range over the folds, not a confidence interval. Correlated predictors share their "
@@ -281,9 +290,9 @@ class _Sections:
             self._plot_measures(stratum.place, "bland-altman", draw_pair, caption)
 
     def add_subjects(self, table: pd.DataFrame) -> None:
-        self.report.heading("Subjects")
-        self.report.text(f"subjects.csv has the means of each {self.unit}.")
-        if len(self.findings.measures) <= figures.MAX_LARGE_PANELS:
+        if len(self.findings.measures) <= figures.MAX_LARGE_PANELS:  # More would not fit the page.
+            self.report.heading("Subjects")
+            self.report.text(f"These are the means of each {self.unit} (subjects.csv).")
             self.report.frame(table.loc[:, (table.notna() & (table != "")).any()])
 
     def _plot_measures(
@@ -317,6 +326,8 @@ class _Sections:
                 values = list(
                     map(_with_interval, values, table[f"{name}_low"], table[f"{name}_high"])
                 )
+            elif name in ("measure", "most_often_best"):
+                values = values.replace(self.labels)
             elif name == "p_adjusted":
                 values = [cell_text(p) + " *" * (p < SIGNIFICANCE_LEVEL) for p in values]
             shown[name] = list(values)
@@ -328,6 +339,10 @@ def _draw_levels(comparison: Comparison, axes: Axes, measure: Measure) -> pd.Dat
     if comparison.within:  # The values may be changes of the measure.
         axes.set_title(figures.wrap_label(comparison.within), fontsize=10)
     return figures.draw_levels(axes, comparison.tabulate(measure.name), comparison.paired)
+
+
+def _with_sd(mean: float, sd: float) -> str:
+    return cell_text(mean) + (f" (SD {cell_text(sd)})" if pd.notna(sd) else "")
 
 
 def _select(table: pd.DataFrame, wanted: Row) -> pd.DataFrame:
