@@ -105,7 +105,10 @@ def table_statistics(
             with styled(style):
                 describe_findings(report, findings)
                 report.save(scratch / REPORT)
-    return TableStatistics(findings.tables, summarise_findings(findings), list_warnings(findings))
+    summary = summarise_findings(findings)
+    if design.unused:
+        summary.append(f"These columns were not used: {', '.join(design.unused)}.")
+    return TableStatistics(findings.tables, summary, list_warnings(findings))
 
 
 def _read_cells(table: PathLike | pd.DataFrame, settings: DesignSettings) -> pd.DataFrame:
