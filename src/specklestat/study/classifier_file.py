@@ -49,7 +49,8 @@ class TrainedClassifier:
         numbers = [float(stored[name]) for name in ("intercept", "penalty", "prevalence")]
         model = LogisticModel(Scaling(**arrays), np.array(stored["coefficients"], float), *numbers)
         covariates = [Covariate(c["name"], tuple(c["categories"])) for c in fields["covariates"]]
-        classifier = cls(**fields | {"model": model, "covariates": covariates})
+        fields = fields | {"model": model, "covariates": covariates}
+        classifier = cls(**fields)
         vectors = [*arrays.values(), model.coefficients]
         if (
             any(vector.shape != (len(classifier.predictors),) for vector in vectors)

@@ -162,14 +162,14 @@ def compare_contrast(
 
 def compare_all_levels(comparison: Comparison, measure: str) -> Row:
     """Return a row of overall.csv: one test across three or more levels."""
-    row = comparison.place | {"levels": ", ".join(comparison.levels), "measure": measure}
+    row: Row = comparison.place | {"levels": ", ".join(comparison.levels), "measure": measure}
     row["design"] = comparison.design
     if comparison.paired:
         samples = comparison.match_pairs(measure, comparison.levels)
         return row | {"subjects": len(samples[0])} | compare_several(samples, paired=True)
     rows = comparison.observations.dropna(subset=measure)
     row["subjects"], values = rows["subject"].nunique(), rows[measure].to_numpy(float)
-    if row["subjects"] < len(rows):
+    if rows["subject"].duplicated().any():
         return row | regress_measure(rows, measure, comparison.encode_levels(rows), [])
     if comparison.grades:
         trend = correlate_ranks(comparison.encode_levels(rows)[:, 0], values)
