@@ -161,7 +161,7 @@ class TestPictures:
         Image.fromarray(tiles.astype("u2")).save(tmp_path / "mask.png")
         check(tmp_path / "mask.png", tiles)
         Image.fromarray(writers.GREY[0]).resize(SHAPE[::-1]).save(tmp_path / "mask.png")
-        refused(tmp_path / "mask.png", "picture or a smoothed mask")
+        refused(tmp_path / "mask.png", "image or a smoothed mask")
 
 
 def test_text_matrices(tmp_path):

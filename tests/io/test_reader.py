@@ -104,7 +104,7 @@ def test_headerless_files(tmp_path):
     np.testing.assert_array_equal(sst.read(tmp_path / "scan.bin", shape="40x256", dtype=">i2"), RF)
     np.savetxt(tmp_path / "column.txt", RF[0].ravel(), "%d")
     np.testing.assert_array_equal(sst.read(tmp_path / "column.txt", shape=(256, 40)), RF[0])
-    with pytest.raises(sst.InputError, match="no whole number"):
+    with pytest.raises(sst.InputError, match="not a whole number"):
         sst.read(tmp_path / "scan.bin", shape="41x256", dtype="int16")
 
 
@@ -239,7 +239,7 @@ def test_a_corrupt_cell_of_a_text_matrix_costs_no_row(tmp_path, row):
     cells = scenes.speckle(shape=(60, 24)).astype(str)
     cells[row, 0] = "#DIV/0!"
     (tmp_path / "scan.csv").write_text("\n".join(map(",".join, cells)))
-    with pytest.raises(sst.InputError, match="no matrix of numbers"):
+    with pytest.raises(sst.InputError, match="not a matrix of numbers"):
         sst.read(tmp_path / "scan.csv")
 
 
