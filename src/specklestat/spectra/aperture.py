@@ -22,7 +22,7 @@ _SAMPLES_PER_BLOCK = 12  # along a line; more would only repeat the same speckle
 _MIN_CHANGE_DB, _MIN_DEVIATIONS = 0.5, 3.0  # a change must be both this large and this significant
 _CLEAR_CONTRAST = 1.5  # a side is left out only if one of its columns changes this much more
 _CLIP_DB = 4.0  # limits what one wire or bubble contributes
-_NORMAL_MAD = 0.6745  # the median absolute deviation of a standard normal variable
+NORMAL_MAD = 0.6745  # the median absolute deviation of a standard normal variable
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _contrast_with_middle(levels: Array) -> Array:
     # Frames may repeat the same speckle, so the error is taken from the scatter of their mean.
     change = change.clip(-_CLIP_DB, _CLIP_DB).mean(axis=0)
     zones = change.reshape(_DEPTH_ZONES, -1, change.shape[1])
-    deviation = np.ma.median(np.abs(change[:, middle])) / _NORMAL_MAD
+    deviation = np.ma.median(np.abs(change[:, middle])) / NORMAL_MAD
     error = deviation / np.sqrt(np.maximum(zones.count(axis=1), 1))
     contrast = np.abs(zones.mean(axis=1)) / np.maximum(_MIN_CHANGE_DB, _MIN_DEVIATIONS * error)
     return np.ma.filled(contrast.max(axis=0), np.nan)

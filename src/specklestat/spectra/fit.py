@@ -23,9 +23,6 @@ _DEFAULT_ASPECT, _ASPECT_LIMITS = 1.5, (0.7, 2.5)
 _OUTLIER_DB, _OUTLIER_DEVIATIONS = 5.0, 3.5
 _LAYER_DB = 15.0  # up to this contrast, a thin layer that runs along a row counts as tissue
 _SHADOW_DB = 25.0  # a block this far below its row holds mostly echo from beside the beam
-# Real scans drift from their phantom by about this much from top to bottom, through coupling, focus
-# and uneven scattering. It matters in shallow scans, where attenuation itself adds up to little.
-_LEVEL_TREND_DB = 0.6
 CHI_SQUARE_MEDIAN = 0.455  # with one degree of freedom
 
 
@@ -103,15 +100,16 @@ def overdispersion(residuals: Array, weights: Array) -> Array:
 def draw_noise(ratio: SpectralRatio, lines: BlockLines, weights: Array) -> tuple[Array, Array]:
     """Draw errors of the blocks' lines, as (2, row, column, draw), and of the frame's curvature.
 
-    The phantom's error is shared by a whole row, and a trend of the level and the curvature by
-    the whole frame.
+    The phantom's speckle error is shared by a whole row, and that of the curvature by the whole
+    frame. An uneven phantom may also drift from top to bottom by as much as it varies from place
+    to place. That matters in shallow scans, where attenuation itself adds up to little.
     """
     rng = np.random.default_rng(0)
     own = rng.standard_normal((*weights.shape, DRAWS), np.float32)
     shared = rng.standard_normal((2, *ratio.phantom_variance.shape, DRAWS))
     draws = own + shared * np.sqrt(ratio.phantom_variance)[..., None]
     draws /= np.sqrt(np.where(weights > 0, weights, np.inf))[..., None]
-    trend = np.linspace(0, _LEVEL_TREND_DB, len(ratio.echo))
+    trend = ratio.phantom_mottle * np.linspace(0, 1, len(ratio.echo))
     draws[0] += trend[:, None, None] * unit_draws(rng)
     curvature = lines.curvature_se * unit_draws(rng)
     return draws - lines.regression.line(ratio.curvature_term)[..., None] * curvature, curvature

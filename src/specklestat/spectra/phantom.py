@@ -12,7 +12,7 @@ from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.signal.validity import padding
-from specklestat.spectra.aperture import FullAperture
+from specklestat.spectra.aperture import NORMAL_MAD, FullAperture
 from specklestat.spectra.gates import MIN_ROWS, Gates, Spectra
 from specklestat.spectra.noise import TINY, Background, in_band, phantom_band
 from specklestat.spectra.sampling import Sampling
@@ -21,7 +21,7 @@ from specklestat.spectra.sampling import Sampling
 _TARGET_DB = 6.0
 _UNCOUPLED_DB = 4.0  # and a frame this far from the others has poor contact
 # Of `unevenness`. Speckle alone gives 0.6, a real phantom with targets 0.9, real livers from 1.2.
-_UNIFORM_DB = 1.1
+_SPECKLE_DB, _UNIFORM_DB = 0.65, 1.1
 _NO_ECHO = (
     "The phantom has too little echo above its noise. Check its coupling, and that the file holds "
     "beamformed RF or IQ."
@@ -114,6 +114,11 @@ class PhantomSpectra:
                 "Give the whole scan, from the skin down.",
                 "State the depth of its first sample with `start_depth=`, which may be 0.",
             )
+
+    @property
+    def mottle(self) -> float:
+        """The standard deviation of the blocks' levels in dB, beyond that which speckle causes."""
+        return float(np.sqrt(max(self.unevenness**2 - _SPECKLE_DB**2, 0)) / NORMAL_MAD)
 
     @property
     def caution(self) -> str | None:

@@ -110,6 +110,7 @@ class SpectralRatio:
     frequency: float  # fr in MHz
     blur: float  # the variance in MHz squared by which a gate blurs a spectrum
     phantom_variance: Array  # (row, 1): that of the phantom's spectrum over that of one block
+    phantom_mottle: float  # the standard deviation of its level in dB, beyond that of speckle
 
     @classmethod
     def of(
@@ -141,6 +142,7 @@ class SpectralRatio:
             frequencies=frequencies,
             centre=phantom.centre,
             frequency=frequency,
+            phantom_mottle=phantom.mottle,
             blur=phantom.gates.blur,
             phantom_variance=(spectra.count.max(1) / np.maximum(phantom.count[rows], 1))[:, None],
         )
