@@ -64,9 +64,9 @@ _THIN_LAYER_DB, _THIN_LAYER_ROWS = 3.0, 4  # steps this large and this close bou
 _LAYER_CHANGES = (0.2, 0.0, 0.3)  # standard deviations of the three maps from layer to layer
 _CONFOUNDED_FRACTION = 0.3  # of a layer's change of exponent, which may really be attenuation
 _ROUGHNESS_FRACTION = 0.25  # of the attenuation map's roughness
-_CHANGE_FRACTION = 0.3  # of its change since the second iteration
+_CHANGE_FRACTION = 0.15  # of its change since the second iteration
 _GRADIENT_SHIFT = 4.5  # the blocks by which smoothing may displace a gentle gradient
-_NOISE_GRADIENT = 0.003  # dB/cm/MHz per block, which speckle leaves in the map of uniform tissue
+_NOISE_GRADIENT = 0.004  # dB/cm/MHz per block, which speckle leaves in the map of uniform tissue
 
 
 def fit_jointly(ratio: SpectralRatio, grid: BlockGrid, exponent: float | None) -> SpectralFit:

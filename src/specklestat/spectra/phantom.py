@@ -21,7 +21,7 @@ from specklestat.spectra.sampling import Sampling
 _TARGET_DB = 6.0
 _UNCOUPLED_DB = 4.0  # and a frame this far from the others has poor contact
 # Of `unevenness`. Speckle alone gives 0.6, a real phantom with targets 0.9, real livers from 1.2.
-_SPECKLE_DB, _UNIFORM_DB = 0.65, 1.1
+_SPECKLE_DB, _UNIFORM_DB = 0.6, 1.1
 _NO_ECHO = (
     "The phantom has too little echo above its noise. Check its coupling, and that the file holds "
     "beamformed RF or IQ."
