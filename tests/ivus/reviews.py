@@ -4,7 +4,7 @@ import numpy as np
 
 import specklestat as sst
 from specklestat.ivus.review import Review
-from specklestat.ivus.views import PictureView
+from specklestat.ivus.views import CartesianView
 from specklestat.scan.geometry import Geometry
 
 ANGLES = np.linspace(0, 2 * np.pi, 256, endpoint=False)
@@ -26,6 +26,6 @@ def make_review(count, spacing=0.5, lumen=1.0, wall=2.0, pixel=0.04, centre=(119
     scan = sst.as_scan(
         images, kind="bmode", sample_spacing=pixel, pitch=pixel, frame_spacing=spacing
     )
-    review = Review.blank(scan, PictureView(Geometry.of(scan), centre, 120 * pixel))
+    review = Review.blank(scan, CartesianView(Geometry.of(scan), centre, 120 * pixel))
     review.radii[:, 0], review.radii[:, 1], review.calcium[:] = lumen, wall, 0
     return review

@@ -3,7 +3,7 @@ import pytest
 import scenes
 
 import specklestat as sst
-from specklestat.ivus.catheter import catheter_frequency
+from specklestat.ivus.catheter import estimate_frequency
 from specklestat.scan.geometry import Geometry
 from specklestat.simulate import backscatter
 from specklestat.simulate.speckle import modulated
@@ -60,7 +60,7 @@ def test_a_reversed_axis_keeps_its_scale_and_an_uneven_one_is_refused():
 
 def test_a_stride_in_depth_leaves_the_catheters_frequency():
     scan = sst.simulate.artery(rng=0)[0]
-    assert catheter_frequency(scan[::2]) == pytest.approx(catheter_frequency(scan), rel=0.05)
+    assert estimate_frequency(scan[::2]) == pytest.approx(estimate_frequency(scan), rel=0.05)
 
 
 def test_a_stride_in_frames_leaves_a_volume():

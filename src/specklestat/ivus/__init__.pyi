@@ -1,5 +1,7 @@
 from .chain import band_pass as band_pass
+from .chain import develop as develop
 from .chain import downsample as downsample
+from .chain import log_compress as log_compress
 from .chain import polar_envelope as polar_envelope
 from .chain import reconstruct as reconstruct
 from .chain import time_gain as time_gain
@@ -7,8 +9,6 @@ from .chain import without_ring_down as without_ring_down
 from .classifier import PlaqueClassifier as PlaqueClassifier
 from .composition import ECHO_CLASSES as ECHO_CLASSES
 from .composition import echogenicity as echogenicity
-from .display import develop as develop
-from .display import log_compress as log_compress
 from .follow_up import compare as compare
 from .measurements import measure as measure
 from .polar import TISSUES as TISSUES
@@ -16,4 +16,4 @@ from .segmentation import contours as contours
 from .segmentation import score_contours as score_contours
 from .segmentation import write_contours as write_contours
 from .summary import summarise as summarise
-from .vessel import probability_maps as probability_maps
+from .tissue_maps import probability_maps as probability_maps

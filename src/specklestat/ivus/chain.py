@@ -7,24 +7,27 @@ from numbers import Integral
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, check_option
 from specklestat.ivus.catheter import (
     ATTENUATION,
+    DYNAMIC_RANGE,
     TGC_MODES,
     as_ivus,
     as_ivus_envelope,
-    catheter_frequency,
-    default_band,
-    ivus_detector,
-    radial_gain,
+    choose_band,
+    compute_radial_gain,
+    create_detector,
+    estimate_frequency,
 )
 from specklestat.ivus.polar import isotropic_factor, row_means
-from specklestat.scan.acquisition import Acquisition
+from specklestat.scan.acquisition import Acquisition, amended
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH
 from specklestat.scan.stacks import transform_frames
+from specklestat.scan.units import QUANTITIES
 from specklestat.signal import detection
 from specklestat.signal import validity as usable
 from specklestat.signal.detection import Band
@@ -49,7 +52,7 @@ def time_gain(
         Polar RF or an envelope, with a known `fs`.
     mode : {"chapter", "attenuation", "none"}
         "chapter" is 1 - 10**(-a f r / 20), which only dims the catheter's neighbourhood.
-        "attenuation" is 10**(2 a f r / 20), which restores the loss there and back.
+        "attenuation" is 10**(2 a f r / 20), which compensates for the two-way attenuation.
     attenuation : float
         a, in dB/cm/MHz.
     frequency : float or str, optional
@@ -75,14 +78,14 @@ def time_gain(
     if mode == "none":
         return scan
     check_option("mode", mode, TGC_MODES)
-    gain = radial_gain(scan, mode, attenuation, frequency or catheter_frequency(scan))
+    gain = compute_radial_gain(scan, mode, attenuation, frequency or estimate_frequency(scan))
     if Acquisition.of(scan).kind == "rf":
         return transform_frames(scan, lambda rf: (rf - np.nanmean(rf, axis=0)) * gain)
     return transform_frames(scan, lambda frame: frame * gain)
 
 
 def band_pass(scan: ArrayLike, band: Band | None = None) -> xr.DataArray:
-    """RF through a zero-phase Butterworth filter of order 4, by default from 20 to 60 MHz.
+    """Filter RF with a zero-phase Butterworth band-pass of order 4, by default 20 to 60 MHz.
 
     Parameters
     ----------
@@ -110,25 +113,25 @@ def band_pass(scan: ArrayLike, band: Band | None = None) -> xr.DataArray:
     scan = as_ivus(scan)
     if Acquisition.of(scan).kind != "rf":
         raise InputError(f"The band-pass filters RF, but this scan is {Acquisition.of(scan).kind}.")
-    edges = detection.band_edges(scan, band or default_band(scan) or _CHAPTER_BAND)
+    edges = detection.band_edges(scan, band or choose_band(scan) or _CHAPTER_BAND)
     response = partial(detection.butterworth_response, band=edges)
 
-    def filtered(frame: Array) -> Array:
+    def filter_frame(frame: Array) -> Array:
         rf = frame.astype(np.float32, order="C")
         padding = usable.padding(rf)
         detection.remove_offset(rf, padding)
         return np.where(padding, np.nan, detection.filtered_lines(rf, edges[0], response, np.real))
 
-    return transform_frames(scan, filtered)
+    return transform_frames(scan, filter_frame)
 
 
 def polar_envelope(
     scan: ArrayLike, *, tgc: str | None = None, band: Band | None = None
 ) -> xr.DataArray:
-    """The chain up to the envelope, on the scan's own grid: what Nakagami maps should use.
+    """Run the chain up to the envelope, on the scan's own grid. Use this for Nakagami maps.
 
     RF with a known `fs` gets the chapter's gain and band-pass by default. An envelope is taken
-    as it is. The gain is applied last, which is the same but lets clipping be seen first.
+    as it is. The gain is applied last, which is equivalent and keeps clipping detectable.
 
     Parameters
     ----------
@@ -156,12 +159,12 @@ def polar_envelope(
     [20000000.0, 60000000.0]
     """
     scan = as_ivus(scan)
-    detect, known = ivus_detector(scan, tgc, band)
+    detect, known = create_detector(scan, tgc, band)
     return known.written_to(transform_frames(scan, detect))
 
 
 def without_ring_down(envelope: ArrayLike) -> xr.DataArray:
-    """An envelope whose first rows, where the catheter rings alike at all angles, are NaN.
+    """Set the catheter's ring-down to NaN. It fills the first rows, alike at all angles.
 
     Parameters
     ----------
@@ -180,11 +183,11 @@ def without_ring_down(envelope: ArrayLike) -> xr.DataArray:
     True
     """
 
-    def cleared(frame: Array) -> Array:
+    def clear_rings(frame: Array) -> Array:
         rings = ring_down(Envelope.of(frame)) if np.any(frame > 0) else 0
         return np.where(np.arange(len(frame))[:, None] < rings, np.float32(np.nan), frame)
 
-    return transform_frames(as_ivus_envelope(envelope), cleared)
+    return transform_frames(as_ivus_envelope(envelope), clear_rings)
 
 
 def downsample(envelope: ArrayLike, factor: int | None = None) -> xr.DataArray:
@@ -219,7 +222,7 @@ def downsample(envelope: ArrayLike, factor: int | None = None) -> xr.DataArray:
     factor = isotropic_factor(scan.shape) if factor is None else factor
     if not (isinstance(factor, Integral) and 1 <= factor <= scan.sizes[DEPTH]):
         raise InputError(
-            f"`factor=` is a whole number from 1 to {scan.sizes[DEPTH]}; got {factor}."
+            f"`factor=` must be a whole number from 1 to {scan.sizes[DEPTH]}; got {factor}."
         )
     if factor == 1:
         return scan
@@ -234,7 +237,7 @@ def downsample(envelope: ArrayLike, factor: int | None = None) -> xr.DataArray:
 def reconstruct(
     scan: ArrayLike, *, tgc: str | None = None, band: Band | None = None
 ) -> xr.DataArray:
-    """From RF to the isotropic polar envelope without ring-down, where mixtures are fitted.
+    """Turn RF into the isotropic polar envelope without ring-down, to which mixtures are fitted.
 
     Parameters
     ----------
@@ -262,3 +265,74 @@ def reconstruct(
     ((1024, 256), (256, 256))
     """
     return downsample(without_ring_down(polar_envelope(scan, tgc=tgc, band=band)))
+
+
+def log_compress(envelope: ArrayLike, dynamic_range: float = DYNAMIC_RANGE) -> xr.DataArray:
+    """Compress an envelope to grey levels from 0 to 1, below each frame's brightest echo.
+
+    Parameters
+    ----------
+    envelope : xarray.DataArray or array_like
+        Polar linear amplitude.
+    dynamic_range : float
+        In dB.
+
+    Returns
+    -------
+    xarray.DataArray
+        B-mode.
+
+    Examples
+    --------
+    >>> log_compress(np.array([[1.0, 0.1, 0.01]]), 40).values
+    array([[1. , 0.5, 0. ]])
+    """
+    dynamic_range = QUANTITIES["dynamic_range"].parse("dynamic_range", dynamic_range)
+
+    def compress(frame: Array) -> Array:
+        peak = np.fmax.reduce(frame, axis=None, initial=0) or 1  # a blank frame stays black
+        return np.clip(1 + 20 * np.log10(np.fmax(frame / peak, 1e-15)) / dynamic_range, 0, 1)
+
+    return amended(transform_frames(as_ivus_envelope(envelope), compress), kind="bmode")
+
+
+def develop(
+    bmode: ArrayLike, *, knee: float = 1.0, emphasis: float = 0.5, sigma: float = 1.5
+) -> xr.DataArray:
+    """Apply the digital development process (DDP), a non-linear gain with edge emphasis.
+
+    The chapter gives no formula. This one is x (1 + k) / (b + k), where b is x moved by the
+    fraction `emphasis` towards its Gaussian blur of `sigma` samples, and k is `knee`.
+
+    Parameters
+    ----------
+    bmode : xarray.DataArray
+        Grey levels from `log_compress`.
+    knee, emphasis, sigma : float
+
+    Returns
+    -------
+    xarray.DataArray
+        Grey levels from 0 to 1.
+
+    References
+    ----------
+    Vegas-Sanchez-Ferrero, Martin-Fernandez and Sanches (2014). A Gamma mixture model for IVUS
+    imaging. In Multi-Modality Atherosclerosis Imaging and Diagnosis, 155-171.
+
+    Examples
+    --------
+    >>> scan, truth = sst.simulate.artery(rng=0)
+    >>> develop(log_compress(sst.ivus.reconstruct(scan))).kind
+    'bmode'
+    """
+    scan = as_ivus(bmode)
+    if Acquisition.of(scan).kind != "bmode":
+        raise InputError("Development works on grey levels.", "Apply `log_compress` first.")
+    modes = "nearest", "wrap" if Geometry.of(scan).wraps else "nearest"
+
+    def develop_frame(x: Array) -> Array:
+        background = x + emphasis * (ndimage.gaussian_filter(x, sigma, mode=modes) - x)
+        return np.clip(x * (1 + knee) / (background + knee), 0, 1)
+
+    return transform_frames(scan, develop_frame)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
-from specklestat.ivus import training, vessel
+from specklestat.ivus import tissue_maps, training
 from specklestat.ivus.model import PlaqueModel
 from specklestat.ivus.polar import LABEL_COUNT, LUMEN, TISSUES
 from specklestat.ivus.pullback import Pullback
@@ -103,7 +103,9 @@ class PlaqueClassifier(BaseEstimator):
         check_is_fitted(self)
         pullback = Pullback.of(scan)
         return pullback.frames.analysed(
-            vessel.Classifying(pullback=pullback, model=self.model_, probabilities=probabilities)
+            tissue_maps.Classification(
+                pullback=pullback, model=self.model_, probabilities=probabilities
+            )
         )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -143,7 +145,7 @@ class PlaqueClassifier(BaseEstimator):
                 guess = each.polar.fine(model.classified(each.polar, balanced=True)[0])
                 np.add.at(samples, (each.labels, guess), 1)
                 wraps = each.acquisition.geometry == "ivus"
-                for label, inside in vessel.plaques(each.labels, wraps):
+                for label, inside in tissue_maps.find_plaques(each.labels, wraps):
                     plaques[label, np.bincount(guess[inside]).argmax()] += 1
         return Evaluation(_confusion(samples), _confusion(plaques).drop(TISSUES[LUMEN]), count)
 

@@ -12,7 +12,7 @@ import xarray as xr
 from specklestat.core.errors import InputError
 from specklestat.core.settings import Given
 from specklestat.io.reader import read
-from specklestat.ivus import plaque_report
+from specklestat.ivus import classifier_report, reconstruction_report
 from specklestat.ivus.follow_up import Visit, compare_visits, get_scalars, parse_landmarks
 from specklestat.ivus.follow_up_report import FOLLOW_UP_FILES, write_follow_up
 from specklestat.ivus.model import PlaqueModel
@@ -21,7 +21,7 @@ from specklestat.ivus.report import CONTOUR_FILES, MAP_FILES, PullbackAnalysis, 
 from specklestat.ivus.review import Review
 from specklestat.ivus.sampling import Sampling
 from specklestat.ivus.segmentation import ContourMasks, build_review
-from specklestat.ivus.vessel import Mixtures, vessel_maps
+from specklestat.ivus.tissue_maps import MixtureSettings, create_map_analysis
 from specklestat.toolkit.options import (
     Group,
     OutputOptions,
@@ -66,15 +66,17 @@ class ModelOptions:
 def reconstruct(
     file: ScanFile,
     out: OutputOptions,
-    how: Annotated[Given, Group(plaque_report.Reconstruction.options)],
+    how: Annotated[Given, Group(reconstruction_report.Reconstruction.options)],
     reading: Reading,
 ) -> None:
     scan = as_pullback(read(file, **reading))
     with (
-        out.folder(plaque_report.RECONSTRUCTION_FILES) as folder,
+        out.folder(reconstruction_report.RECONSTRUCTION_FILES) as folder,
         progress_bar("frames") as progress,
     ):
-        plaque_report.reconstruct(scan, folder, progress, plaque_report.Reconstruction(**how))
+        reconstruction_report.reconstruct(
+            scan, folder, progress, reconstruction_report.Reconstruction(**how)
+        )
 
 
 @dataclass(frozen=True)
@@ -173,12 +175,12 @@ def compare(
 def map_vessel(
     file: ScanFile,
     out: OutputOptions,
-    how: Annotated[Given, Group(Mixtures.options)],
+    how: Annotated[Given, Group(MixtureSettings.options)],
     own: ContourOptions,
     sampling: SamplingOptions,
     reading: Reading,
 ) -> None:
-    maps = partial(vessel_maps, mixture=Mixtures(**how))
+    maps = partial(create_map_analysis, mixture=MixtureSettings(**how))
     _analyse(read(file, **reading), out, own, sampling, MAP_FILES, maps)
 
 
@@ -190,7 +192,7 @@ def classify(
     sampling: SamplingOptions,
     reading: Reading,
 ) -> None:
-    maps = partial(vessel_maps, model=PlaqueModel.load(model))
+    maps = partial(create_map_analysis, model=PlaqueModel.load(model))
     _analyse(read(file, **reading), out, own, sampling, MAP_FILES, maps)
 
 
@@ -201,10 +203,10 @@ def train(
     reading: Reading,
     view: MaskView = None,
 ) -> None:
-    with out.folder(plaque_report.TRAINING_FILES) as folder:
-        plaque_report.train(
+    with out.folder(classifier_report.TRAINING_FILES) as folder:
+        classifier_report.train(
             model.create_classifier(),
-            *plaque_report.labelled_scans(manifest, reading, view),
+            *classifier_report.read_labelled_scans(manifest, reading, view),
             folder,
         )
 
@@ -217,8 +219,8 @@ def evaluate(
     view: MaskView = None,
     folds: Annotated[int, typer.Option(help="Groups of arteries to hold out.", metavar="N")] = 5,
 ) -> None:
-    with out.folder(plaque_report.EVALUATION_FILES) as folder:
-        labelled = plaque_report.labelled_scans(manifest, reading, view)
-        result = plaque_report.evaluate(model.create_classifier(), *labelled, folder, folds)
+    with out.folder(classifier_report.EVALUATION_FILES) as folder:
+        labelled = classifier_report.read_labelled_scans(manifest, reading, view)
+        result = classifier_report.evaluate(model.create_classifier(), *labelled, folder, folds)
     echo_table(result.recall.rename_axis("recall").reset_index())
     typer.echo(f"Balanced accuracy per pixel: {result.balanced_accuracy:.3f}")

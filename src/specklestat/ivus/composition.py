@@ -17,7 +17,7 @@ from specklestat.ivus.borders import CATHETER_RADIUS, reduce_speckle, row_radii
 from specklestat.ivus.pullback import GRID, Pullback
 from specklestat.ivus.review import STENT_BORDER, Review
 from specklestat.ivus.segmentation import pair_with_scan
-from specklestat.ivus.views import View, round_resampled
+from specklestat.ivus.views import View, resample_circular
 from specklestat.stats.binning import binned
 from specklestat.stats.em import FAMILIES, fit_mixture
 
@@ -92,7 +92,7 @@ def classify_echogenicity(pullback: Pullback, review: Review, frame: Frame) -> A
     radius, millimetre = row_radii(grey), 1 / view.reach_mm
 
     def resample(values: Array) -> Array:
-        return round_resampled(values, GRID[1], -view.angles[0])
+        return resample_circular(values, GRID[1], -view.angles[0])
 
     lumen, wall, stent = resample(review.radii[at]) / view.reach
     calcified = resample(review.calcium[at]) > 0.5

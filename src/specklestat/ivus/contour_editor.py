@@ -15,7 +15,7 @@ from specklestat.ivus.measurements import Tables
 from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.review_files import import_contours, open_review, write_review
 from specklestat.ivus.segmentation import build_review
-from specklestat.ivus.views import round_resampled
+from specklestat.ivus.views import resample_circular
 from specklestat.scan.geometry import Geometry
 
 HANDLES = 16  # on each contour
@@ -63,7 +63,7 @@ class EditedContours:
     def _places(self, radii: Array, count: int) -> Array:
         view = self.review.view
         angles = view.angles[0] + np.arange(count) * math.tau / count
-        return np.stack(view.drawing.indices(round_resampled(radii, count), angles), axis=-1)
+        return np.stack(view.drawing.indices(resample_circular(radii, count), angles), axis=-1)
 
     def curves(self, position: int) -> Array:
         """Both contours, as (border, point, 2). One that was not found is NaN."""

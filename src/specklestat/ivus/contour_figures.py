@@ -13,7 +13,7 @@ from specklestat.ivus.borders import WALL_BORDER
 from specklestat.ivus.review import BORDERS, Review
 from specklestat.ivus.subject import CONTOUR_COLOURS
 from specklestat.ivus.tissue_figures import Palette
-from specklestat.ivus.views import View, round_resampled
+from specklestat.ivus.views import View, resample_circular
 from specklestat.report.charts import chart
 from specklestat.report.document import cell_text
 from specklestat.report.drawing import add_key
@@ -57,7 +57,7 @@ class Viewport:
 
     def trace(self, values: Array, count: int) -> Array:
         """Resample values round a contour at `count` angles, starting from the image's x axis."""
-        return round_resampled(values, count, self.rotation - self.view.angles[0])
+        return resample_circular(values, count, self.rotation - self.view.angles[0])
 
 
 def mask_outside_wall(labels: Array, review: Review, position: int) -> Array:

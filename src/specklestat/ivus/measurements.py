@@ -20,7 +20,7 @@ from specklestat.ivus.polar import LUMEN, TISSUES
 from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.review import Review
 from specklestat.ivus.segmentation import pair_with_scan
-from specklestat.ivus.vessel import plaques
+from specklestat.ivus.tissue_maps import find_plaques
 from specklestat.scan.model import FRAME
 from specklestat.stats.binning import binned
 from specklestat.stats.em import FAMILIES, fit_mixture
@@ -146,7 +146,7 @@ class Tables:
         polar, view = self.pullback.polar(frame), self.pullback.view
         geometry, rows = polar.frame.geometry, list[Row]()
         step = math.degrees(geometry.line_step or 0)
-        for label, inside in plaques(polar.coarse(labels), geometry.wraps, _SMALLEST_PLAQUE):
+        for label, inside in find_plaques(polar.coarse(labels), geometry.wraps, _SMALLEST_PLAQUE):
             angles = step * (np.flatnonzero(inside.any(axis=0)) + geometry.first_line)
             middle = np.angle(np.exp(1j * np.radians(angles)).sum(), deg=True)
             row = {"frame": frame.number, "plaque": len(rows) + 1, "tissue": TISSUES[label]}

@@ -16,8 +16,7 @@ from specklestat.core.errors import InputError, NoDataError
 from specklestat.core.version import __version__
 from specklestat.io.read_errors import reading_errors
 from specklestat.io.results import require_version, whole_file
-from specklestat.ivus.features import features
-from specklestat.ivus.network import Network
+from specklestat.ivus.context_network import Network, features
 from specklestat.ivus.polar import CALCIFIED, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
 from specklestat.stats.em import FAMILIES, Mixture
@@ -150,7 +149,7 @@ def acquisition_of(pullback: Pullback) -> Traits:
     """Measure the numbers by which acquisitions are compared."""
     frames = pullback.frames
     if not pullback.is_raw:
-        scale = {"sample spacing": pullback.picture_grid.spacing}
+        scale = {"sample spacing": pullback.classifier_grid.spacing}
         return dict.fromkeys(_TOLERANCES) | scale | _measure_image_traits(pullback)
     # The cell that is measured varies with what a frame shows, so it is judged once for them all.
     spread = np.unique(np.linspace(0, len(frames) - 1, _JUDGED_FRAMES).astype(int)).tolist()

@@ -14,7 +14,7 @@ from specklestat.ivus.contour_editor import EditedContours
 from specklestat.ivus.contour_widget import find_editor
 from specklestat.ivus.polar import LUMEN
 from specklestat.ivus.subject import CLASSIFIED, PAINTED_TISSUES, TISSUE_LABELS
-from specklestat.ivus.vessel import Tissues, probability_maps
+from specklestat.ivus.tissue_maps import TissueMaps, probability_maps
 from specklestat.scan.labels import mask_at
 from specklestat.scan.model import frame_at
 from specklestat.toolkit.widgets import layers
@@ -127,7 +127,7 @@ def classify_open_scan(
     """Classify every frame between its contours. Also return why any frame has no plaque."""
     edited = find_editor(opened) or EditedContours(opened.scan)
     pullback, labels = edited.pullback, opened.blank()
-    analysis = Tissues(
+    analysis = TissueMaps(
         pullback=pullback, review=edited.review, model=classifier.model_, probabilities=False
     )
     failures = []

@@ -28,7 +28,7 @@ from specklestat.ivus.sampling import Sampling, complete_table, select_frames
 from specklestat.ivus.segmentation import ContourMasks, score_review
 from specklestat.ivus.summary import summarise
 from specklestat.ivus.tissue_figures import ECHO_PALETTE, TISSUE_PALETTE
-from specklestat.ivus.vessel import Bands, Tissues
+from specklestat.ivus.tissue_maps import MixtureMaps, TissueMaps
 from specklestat.report.document import Report
 from specklestat.report.recording import MAPS, Recording
 from specklestat.scan.history import recorded_settings
@@ -39,7 +39,7 @@ MAP_FILES = (MAPS, "maps.png", "probabilities.png", "plaques.csv", *_SHARED)
 _MANY_FRAMES = 600  # A longer pullback gets smaller pages, each of which still takes about 20 kB.
 _PAGE_SIZES = (400, 256)
 _FULL_COVERAGE = 0.995
-PullbackAnalysis = ContourMasks | Bands | Tissues
+PullbackAnalysis = ContourMasks | MixtureMaps | TissueMaps
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class _ReportedAnalysis(Analysis):
         self.review, count = self.analysis.review, len(self.pullback.frames)
         self.viewport = figures.Viewport(self.review.view, _PAGE_SIZES[count > _MANY_FRAMES])
         self.cuts = np.zeros((count, 2, self.viewport.size), np.float32)
-        classes = self.analysis.model.classes if isinstance(self.analysis, Tissues) else []
+        classes = self.analysis.model.classes if isinstance(self.analysis, TissueMaps) else []
         self.tissues = np.full_like(self.cuts, np.nan) if classes else None
         self.tables = Tables(self.pullback, self.review, classes)
         self.pages: list[dict[str, Any]] = [{"lines": []} for _ in range(count)]
@@ -110,7 +110,7 @@ def write_results(
         pass
     table, summary = frames.marked(reported.tables.frames), pd.Series()
     report = recording.report("IVUS maps" if with_maps else "IVUS contours")
-    if isinstance(analysis, Tissues) and analysis.model.simulated:
+    if isinstance(analysis, TissueMaps) and analysis.model.simulated:
         report.warning(
             "The model was trained on simulated data, so it says nothing about real tissue."
         )

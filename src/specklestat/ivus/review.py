@@ -19,7 +19,7 @@ from specklestat.engine.analysis import Fields, Output
 from specklestat.engine.frames import REASON
 from specklestat.ivus.borders import LUMEN_BORDER, WALL_BORDER
 from specklestat.ivus.gating import measure_heart_rate
-from specklestat.ivus.views import View, recorded_view, view_of
+from specklestat.ivus.views import View, record_view, restore_view
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.coordinates import frame_positions, frame_times
 from specklestat.scan.history import recorded_settings
@@ -118,7 +118,7 @@ class Review:
             raise InputError(
                 "This result holds no contours.", "Give the result of `ivus.contours`."
             )
-        review, settings = cls.blank(result, view_of(result)), recorded_settings(result)
+        review, settings = cls.blank(result, restore_view(result)), recorded_settings(result)
         for name, values in review._stored_arrays().items():
             if name in result:
                 values[...] = result[name].values
@@ -329,4 +329,4 @@ class Review:
             )
         settings |= {"gated": bool(self.end_diastole.any()), "segment": self.segment}
         settings["references"] = None if self.references == (None, None) else self.references
-        return settings | recorded_view(self.view)
+        return settings | record_view(self.view)

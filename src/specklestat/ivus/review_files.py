@@ -25,7 +25,7 @@ from specklestat.io.read_errors import reading_errors
 from specklestat.io.results import load
 from specklestat.ivus.borders import LUMEN_BORDER
 from specklestat.ivus.review import BORDERS, REVIEWED, ContourOrigin, Exclusion, Review
-from specklestat.ivus.views import View, round_resampled
+from specklestat.ivus.views import View, resample_circular
 from specklestat.scan.labels import checked_mask, mask_at
 
 ContourSource: TypeAlias = ArrayLike | PathLike  # a mask, a mask's file, or contour XML
@@ -51,7 +51,7 @@ def encode_review(review: Review) -> ContourFile:
     """Describe a review in the terms of contour XML."""
     view, image, facts = review.view, review.view.drawing, review.facts
     angles = view.angles[0] + np.linspace(0, math.tau, _XML_POINTS, endpoint=False)
-    rows, columns = image.indices(round_resampled(review.radii, _XML_POINTS), angles)
+    rows, columns = image.indices(resample_circular(review.radii, _XML_POINTS), angles)
     contours = {}
     for at, border in np.argwhere(review.present):
         origin = ContourOrigin(review.origins[at, border])
@@ -184,7 +184,7 @@ def _decode_contour(review: Review, position: int, border: int, contents: Contou
     if annotations := contour.annotations:
         origin = ContourOrigin[annotations["origin"].upper()]
         radii = np.array(annotations["radii"].split(), float) * image.pixel[1] / _RADIUS_STEPS
-        radii = round_resampled(radii, len(view.angles))
+        radii = resample_circular(radii, len(view.angles))
         column, row = np.array(contents.annotations["catheter"].split(","), float)
         # The catheter may have been located a little differently when the file was written.
         if shift := complex(*image.positions(row, column)):
@@ -226,6 +226,6 @@ def read_mask_contours(
         labels = mask_at(mask, position)
         inside = labels != 0
         if border == LUMEN_BORDER and inside.any():
-            inside = labels == view.innermost_label(labels)
-        contours.append(view.outermost(inside))
+            inside = labels == view.find_innermost_label(labels)
+        contours.append(view.trace_mask(inside))
     return np.array(contours)

@@ -19,7 +19,7 @@ from specklestat.ivus.cross_sections import compare_contours
 from specklestat.ivus.pullback import GRID, Pullback
 from specklestat.ivus.review import BORDERS, NO_LUMEN, ContourOrigin, Exclusion, Review
 from specklestat.ivus.review_files import ContourSource, ReviewSource
-from specklestat.ivus.views import round_resampled
+from specklestat.ivus.views import resample_circular
 from specklestat.scan.coordinates import frame_positions, frame_times
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.stacks import lazy_stack
@@ -203,7 +203,7 @@ def trace_contours(
             radii[found, border] = borders.smooth_contours(smoothed, border)
     radii[:, WALL_BORDER] = np.maximum(radii[:, WALL_BORDER], radii[:, LUMEN_BORDER])
     radii, inferred, calcium, shadow = (
-        round_resampled(values, len(view.angles), view.angles[0])
+        resample_circular(values, len(view.angles), view.angles[0])
         for values in (radii, inferred, calcium, shadow)
     )
     review.radii[:, :2], review.inferred[:, :2] = radii * view.reach, inferred > 0.5

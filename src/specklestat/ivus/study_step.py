@@ -77,7 +77,7 @@ class PullbackStep(StudyStep):
         from specklestat.ivus.registration import map_artery
         from specklestat.ivus.report import CONTOUR_FILES, MAP_FILES, write_results
         from specklestat.ivus.segmentation import ContourMasks, build_review
-        from specklestat.ivus.vessel import vessel_maps
+        from specklestat.ivus.tissue_maps import create_map_analysis
 
         pullback = Pullback.of(scan.scan, scan.preparation["band"])
         model = PlaqueModel.load(self.classifier) if self.classifier else None
@@ -88,7 +88,9 @@ class PullbackStep(StudyStep):
         # A mixture that is fitted to B-mode would describe the console, and not the tissue.
         with_maps = pullback.is_raw or model is not None
         analysis = (
-            vessel_maps(pullback, review, model) if with_maps else ContourMasks(review=review)
+            create_map_analysis(pullback, review, model)
+            if with_maps
+            else ContourMasks(review=review)
         )
         files = MAP_FILES if with_maps else CONTOUR_FILES
         with scan.recording("ivus", files, pullback.frames, scan.roi) as recording:

@@ -13,9 +13,8 @@ from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, check_option
 from specklestat.engine.runner import run
-from specklestat.ivus.features import features
+from specklestat.ivus.context_network import Network, calibration, features
 from specklestat.ivus.model import PlaqueModel, Traits, acquisition_of, context_scores
-from specklestat.ivus.network import Network, calibration
 from specklestat.ivus.polar import LABEL_COUNT, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
 from specklestat.scan.acquisition import Acquisition

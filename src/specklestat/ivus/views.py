@@ -1,4 +1,4 @@
-"""Where a frame's samples lie as the catheter sees them, whether it is polar or Cartesian."""
+"""The positions of a frame's samples relative to the catheter, for polar and Cartesian frames."""
 
 import math
 from abc import ABC, abstractmethod
@@ -17,19 +17,21 @@ from specklestat.scan.model import LINE
 from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 ANGLE = "angle"  # the dimension of a Cartesian scan's contours
-_PICTURE_LINES = 256
+_CARTESIAN_LINES = 256
 _USUAL_FIELD_RADIUS = 5.0  # mm
-_FINE_LINES = 2048  # a contour is drawn from this many radii, so that its steps are under a pixel
-_MOST_SUBSAMPLES = 8  # along each side of a cell of an unwrapped grid
+_FINE_LINES = 2048  # A contour is filled from this many radii, so its steps are under a pixel.
+_MAX_SUBSAMPLES = 8  # along each side of a cell of an unwrapped grid
 
 
-def round_resampled(values: Array, count: int, start: float = 0.0) -> Array:
-    """Values at equal steps round a circle, at `count` other steps from the angle `start`."""
+def resample_circular(values: Array, count: int, start: float = 0.0) -> Array:
+    """Interpolate values at equal angles onto `count` equal angles that begin at `start`."""
     known = values.shape[-1]
     at = (np.arange(count) / count + start / math.tau) * known
     before = np.floor(at).astype(int)
-    share = (at - before).astype(np.float32)
-    return values[..., before % known] * (1 - share) + values[..., (before + 1) % known] * share
+    fraction = (at - before).astype(np.float32)
+    return (
+        values[..., before % known] * (1 - fraction) + values[..., (before + 1) % known] * fraction
+    )
 
 
 def contour_points(radii: Array) -> Array:
@@ -45,7 +47,11 @@ def fit_circle(points: Array) -> tuple[complex, float]:
 
 
 class View(ABC):
-    """Radii are in mm, or in samples without a scale. Angles run from +x towards +y (down)."""
+    """The geometry of a frame, as seen from the catheter.
+
+    Radii are in mm, or in samples without a scale. Angles run clockwise on the screen, from +x
+    towards +y.
+    """
 
     geometry: Geometry
 
@@ -66,16 +72,16 @@ class View(ABC):
 
     @property
     @abstractmethod
-    def drawing(self) -> "PictureView":
-        """The Cartesian picture on which users draw."""
+    def drawing(self) -> "CartesianView":
+        """The view of the Cartesian image on which users draw."""
 
     @abstractmethod
     def indices(self, radius: Array, angle: Array) -> tuple[Array, Array]:
-        """The fractional (row, column) of places."""
+        """Return the fractional row and column of points."""
 
     @abstractmethod
     def area(self, inside: Array) -> float:
-        """The area of a mask."""
+        """Return the area of a mask."""
 
     @property
     def dim(self) -> str:
@@ -89,28 +95,31 @@ class View(ABC):
 
     @property
     def unit(self) -> str:
-        """Of lengths."""
+        """The unit of lengths."""
         return "mm" if self.geometry.calibrated else "samples"
 
     def inside(self, radii: Array) -> Array:
-        """The samples within a contour. One that is missing holds none."""
-        return self.places[0] < round_resampled(radii, _FINE_LINES, -self.angles[0])[self._turns]
+        """Return the mask of the samples within a contour. It is empty for a missing contour."""
+        return self.places[0] < resample_circular(radii, _FINE_LINES, -self.angles[0])[self._turns]
 
     @lazy
     def _turns(self) -> Array:
         return np.rint(self.places[1] / math.tau * _FINE_LINES).astype(np.intp) % _FINE_LINES
 
-    def outermost(self, inside: Array) -> Array:
-        """The contour of a mask, or NaN if it is empty."""
+    def trace_mask(self, inside: Array) -> Array:
+        """Return the outer contour of a mask, or NaN if the mask is empty."""
         if not inside.any():
             return np.full(len(self.angles), np.nan)
         met = np.append(inside.ravel(), False)[self._rays[1]]
         if not met.any(axis=0).all():
-            raise InputError("A contour's mask must surround the catheter, on every line.")
+            raise InputError(
+                "A mask does not surround the catheter on every line.",
+                "Check that it belongs to this scan.",
+            )
         radii = self._rays[0]
         return radii[len(radii) - 1 - met[::-1].argmax(axis=0)] + radii[0]
 
-    def innermost_label(self, labels: Array) -> int:
+    def find_innermost_label(self, labels: Array) -> int:
         """Return the label that most rays from the catheter meet first."""
         met = np.append(labels.ravel(), 0)[self._rays[1]]
         first = met[(met != 0).argmax(axis=0), np.arange(met.shape[1])]
@@ -121,32 +130,34 @@ class View(ABC):
     def _rays(self) -> tuple[Array, Array]:
         count = 2 * max(self.geometry.shape)
         radii = (np.arange(count) + 0.5) / count * float(self.places[0].max())
-        return radii, self.nearest(radii[:, None], self.angles)
+        return radii, self.find_nearest(radii[:, None], self.angles)
 
-    def nearest(self, radius: Array, angle: Array) -> Array:
-        """The flat index of the sample at each place; one past the last outside the frame."""
+    def find_nearest(self, radius: Array, angle: Array) -> Array:
+        """Return the flat index of the sample at each point, or the frame's size outside it."""
         height, width = self.geometry.shape
         rows, columns = (np.rint(at).astype(np.intp) for at in self.indices(radius, angle))
         columns = columns % width if self.geometry.wraps else columns
         within = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
         return np.where(within, rows * width + columns, height * width)
 
-    def unwrapping(self, rows: int, lines: int) -> sparse.csr_array:
-        """The matrix that averages a flat frame over each cell of a polar grid of the field."""
+    def build_unwrapping(self, rows: int, lines: int) -> sparse.csr_array:
+        """Build the matrix that averages a flattened frame over each cell of a polar grid."""
         down, around = (
-            int(np.clip(np.ceil(2 * side / count), 2, _MOST_SUBSAMPLES))
+            int(np.clip(np.ceil(2 * side / count), 2, _MAX_SUBSAMPLES))
             for side, count in zip(self.geometry.shape, (rows, lines), strict=True)
         )
         radius = (np.arange(rows * down) + 0.5).reshape(rows, 1, down, 1) / (rows * down)
         turn = (np.arange(lines * around) + 0.5).reshape(lines, 1, around) / around - 0.5
-        taken = self._echo_at(self.nearest(radius * self.reach, turn * math.tau / lines)).ravel()
+        taken = self._avoid_marks(
+            self.find_nearest(radius * self.reach, turn * math.tau / lines)
+        ).ravel()
         size, each = math.prod(self.geometry.shape), down * around
         parts = np.full(taken.size, 1 / each, np.float32), taken, np.arange(0, taken.size + 1, each)
         matrix = sparse.csr_array(parts, (rows * lines, size + 1))[:, :size]
         matrix.sum_duplicates()
         return matrix
 
-    def _echo_at(self, samples: Array) -> Array:
+    def _avoid_marks(self, samples: Array) -> Array:
         return samples
 
 
@@ -171,13 +182,13 @@ class PolarView(View):
         return radius[:, None].astype(np.float32), self.angles
 
     @lazy
-    def drawing(self) -> "PictureView":
+    def drawing(self) -> "CartesianView":
         raster = Raster(self.geometry, DRAWING_SIZE)
         side = raster.pixel
         geometry = Geometry(
             raster.shape, "linear", spacing=side, start=0.0, line_step=side, radius=0.0
         )
-        return PictureView(geometry, (-raster.z[0] / side, -raster.x[0] / side), self.reach)
+        return CartesianView(geometry, (-raster.z[0] / side, -raster.x[0] / side), self.reach)
 
     def indices(self, radius: Array, angle: Array) -> tuple[Array, Array]:
         return self.geometry.indices(radius * np.cos(angle), radius * np.sin(angle))
@@ -187,8 +198,8 @@ class PolarView(View):
 
 
 @dataclass(eq=False)
-class PictureView(View):
-    """A Cartesian picture with the catheter somewhere in it."""
+class CartesianView(View):
+    """A Cartesian image, in which the catheter need not be central."""
 
     geometry: Geometry
     centre: tuple[float, float]  # (row, column)
@@ -197,8 +208,8 @@ class PictureView(View):
 
     @property
     def pixel(self) -> tuple[float, float]:
-        """Its height and width."""
-        return pixel_of(self.geometry)
+        """The height and the width of a pixel."""
+        return get_pixel_size(self.geometry)
 
     @property
     def reach(self) -> float:
@@ -206,7 +217,7 @@ class PictureView(View):
 
     @property
     def angles(self) -> Array:
-        return np.arange(_PICTURE_LINES) * math.tau / _PICTURE_LINES
+        return np.arange(_CARTESIAN_LINES) * math.tau / _CARTESIAN_LINES
 
     @lazy
     def places(self) -> tuple[Array, Array]:
@@ -214,11 +225,11 @@ class PictureView(View):
         return np.hypot(x, y).astype(np.float32), np.arctan2(y, x)
 
     @property
-    def drawing(self) -> "PictureView":
+    def drawing(self) -> "CartesianView":
         return self
 
     def positions(self, rows: Array, columns: Array) -> tuple[Array, Array]:
-        """The (x, y) of pixels, from the catheter's centre."""
+        """Return the x and y of pixels, measured from the catheter's centre."""
         return (columns - self.centre[1]) * self.pixel[1], (rows - self.centre[0]) * self.pixel[0]
 
     def indices(self, radius: Array, angle: Array) -> tuple[Array, Array]:
@@ -230,8 +241,8 @@ class PictureView(View):
     def area(self, inside: Array) -> float:
         return np.count_nonzero(inside) * math.prod(self.pixel)
 
-    def _echo_at(self, samples: Array) -> Array:
-        """A pixel under a mark is taken from the nearest that is not."""
+    def _avoid_marks(self, samples: Array) -> Array:
+        """Replace each pixel under a console's mark with the nearest pixel that is not."""
         if self.marks is None or not self.marks.any():
             return samples
         nearest = ndimage.distance_transform_edt(
@@ -241,22 +252,22 @@ class PictureView(View):
         return np.append(flat.ravel(), flat.size)[samples]
 
 
-def pixel_of(geometry: Geometry) -> tuple[float, float]:
-    """The height and width of a picture's pixels."""
+def get_pixel_size(geometry: Geometry) -> tuple[float, float]:
+    """Return the height and the width of an image's pixels, which are 1 without a scale."""
     return geometry.spacing or 1.0, geometry.line_step or 1.0
 
 
-def recorded_view(view: View) -> dict[str, object]:
-    """The settings from which `view_of` rebuilds a view."""
-    if isinstance(view, PictureView):
+def record_view(view: View) -> dict[str, object]:
+    """Return the settings from which `restore_view` rebuilds a view."""
+    if isinstance(view, CartesianView):
         return {"catheter_row_and_column": view.centre, "field_radius": view.radius}
     return {}
 
 
-def view_of(result: xr.Dataset) -> View:
-    """The view in which a result's contours were found."""
+def restore_view(result: xr.Dataset) -> View:
+    """Rebuild the view in which a result's contours were found."""
     geometry, settings = Geometry.of(result), recorded_settings(result)
     if geometry.name == "ivus":
         return PolarView(geometry)
     row, column = settings["catheter_row_and_column"]
-    return PictureView(geometry, (row, column), settings["field_radius"])
+    return CartesianView(geometry, (row, column), settings["field_radius"])

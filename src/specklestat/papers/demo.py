@@ -8,8 +8,8 @@ import xarray as xr
 from specklestat.engine.frames import Frames
 from specklestat.io.tables import write_table
 from specklestat.ivus.classifier import PlaqueClassifier
+from specklestat.ivus.classifier_report import plot_classified_frame
 from specklestat.ivus.methods import describe_classifier
-from specklestat.ivus.plaque_report import classifier_figure
 from specklestat.lesions.agreement import compare_lesions
 from specklestat.lesions.detection import locate
 from specklestat.lesions.methods import describe_search
@@ -65,7 +65,7 @@ def _ivus_part(report: Report, folder: Path, seed: int) -> list[str]:
     classifier = PlaqueClassifier().fit([s for s, _ in others], [t["labels"] for _, t in others])
     report.heading("IVUS")
     caption = f"A simulated artery, classified by a model trained on {_TRAINING_ARTERIES} others."
-    report.figure(classifier_figure(classifier, scan), caption, folder / "ivus.png")
+    report.figure(plot_classified_frame(classifier, scan), caption, folder / "ivus.png")
     return [
         "The IVUS data were simulated RF, whose envelope was taken after a time gain and a "
         "band-pass filter [@vegas2014chapter]. The borders of the lumen and the vessel "

@@ -16,7 +16,7 @@ from specklestat.ivus import chain
 from specklestat.ivus import tissue_figures as figures
 from specklestat.ivus.classifier import PlaqueClassifier
 from specklestat.ivus.polar import CALCIFIED, LUMEN, TISSUES, isotropic_factor
-from specklestat.ivus.vessel import COMPONENTS, probability_maps
+from specklestat.ivus.tissue_maps import COMPONENTS, probability_maps
 from specklestat.papers.claims import Claim, Experiment, PairedDifference, all_of
 from specklestat.report import charts
 from specklestat.report.greys import brightest

@@ -1,4 +1,4 @@
-"""An IVUS pullback through a diseased artery."""
+"""Simulated polar RF of a diseased artery, with lipidic, fibrotic and calcified plaque."""
 
 import numpy as np
 import xarray as xr
@@ -16,7 +16,7 @@ _MEDIA_THICKNESS = 0.17  # mm
 _RADIUS = np.arange(_SHAPE[0])[:, None] * sample_spacing(_FS, None)  # mm
 _SHADOW_DB, _LOSS_DB_A_MM = 27, 4
 _LUMEN, _LIPIDIC, _FIBROTIC, _CALCIFIED, _MEDIA, _ADVENTITIA = range(1, 7)
-# Echo in dB, its spread between arteries, and scatterers in a cell.
+# Each tissue's echo in dB, its spread between arteries, and its scatterers in a resolution cell.
 _TISSUES = {
     _LUMEN: (-18, 2, 25),
     _LIPIDIC: (-9, 1.5, 2),
@@ -36,7 +36,7 @@ def artery(frames: int | None = None, *, rng: Seed = None) -> tuple[xr.DataArray
     Parameters
     ----------
     frames : int, optional
-        Frames 0.5 mm apart, along which the shapes drift. By default a lone frame.
+        Frames 0.5 mm apart, along which the shapes drift. By default there is one frame.
     rng : int or numpy.random.Generator, optional
 
     Returns
@@ -59,8 +59,8 @@ def artery(frames: int | None = None, *, rng: Seed = None) -> tuple[xr.DataArray
     gain, turn = 110 * 10 ** (rng.uniform(-4, 4) / 20), rng.uniform(0, 2 * np.pi)
     made = []
     for position in range(frames or 1):
-        tissue, lumen, wall = _anatomy(np.sin(phases + speeds * position), turn)
-        rf, labels = _echo(tissue, levels, rng)
+        tissue, lumen, wall = _draw_anatomy(np.sin(phases + speeds * position), turn)
+        rf, labels = _simulate_echo(tissue, levels, rng)
         digitised = np.clip(np.rint(gain * rf), -2048, 2047).astype(np.int16)
         made.append((digitised, labels, lumen, wall))
     rf, labels, lumen, wall = (np.array(part) for part in zip(*made, strict=True))
@@ -74,8 +74,8 @@ def artery(frames: int | None = None, *, rng: Seed = None) -> tuple[xr.DataArray
     return scan, truth
 
 
-def _anatomy(drift: Array, turn: float) -> tuple[Array, Array, Array]:
-    """Tissue numbers, and the lumen's and the wall's radii, from twelve numbers in -1 to 1."""
+def _draw_anatomy(drift: Array, turn: float) -> tuple[Array, Array, Array]:
+    """Return the tissues and both borders' radii, given twelve shape parameters in -1 to 1."""
     angle = np.linspace(0, 2 * np.pi, _SHAPE[1], endpoint=False) - turn
     lumen = (
         1.25
@@ -89,20 +89,22 @@ def _anatomy(drift: Array, turn: float) -> tuple[Array, Array, Array]:
         [into < 0, into < 1, wall > _RADIUS], [_LUMEN, _FIBROTIC, _MEDIA], _ADVENTITIA
     )
 
-    def pool(label: int, centre: float, half_arc: float, depth: float, half_depth: float) -> None:
-        """Angles are in radians, and depths in shares of the plaque's thickness."""
+    def add_pool(
+        label: int, centre: float, half_arc: float, depth: float, half_depth: float
+    ) -> None:
+        """Angles are in radians, and depths in fractions of the plaque's thickness."""
         aside = np.angle(np.exp(1j * (angle - centre))) / half_arc
         inside = aside**4 + ((into - depth) / half_depth) ** 2 < 1
         tissue[inside & (tissue == _FIBROTIC)] = label
 
-    pool(
+    add_pool(
         _LIPIDIC,
         centre=0.4 * drift[5],
         half_arc=0.7 + 0.25 * drift[6],
         depth=0.55,
         half_depth=0.27 + 0.05 * drift[7],
     )
-    pool(
+    add_pool(
         _CALCIFIED,
         centre=2.4 + 0.5 * drift[8],
         half_arc=0.55 + 0.25 * drift[9],
@@ -112,8 +114,8 @@ def _anatomy(drift: Array, turn: float) -> tuple[Array, Array, Array]:
     return tissue, lumen, wall
 
 
-def _echo(tissue: Array, levels: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """A frame's RF, and its labels."""
+def _simulate_echo(tissue: Array, levels: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return a frame's RF and its labels."""
     shadow = (np.cumsum(tissue == _CALCIFIED, axis=0) > 0) & (tissue != _CALCIFIED)
     texture = ndimage.gaussian_filter(rng.standard_normal(_SHAPE), (20, 3), mode="wrap")
     decibels = levels[tissue] + 2 * texture / texture.std() * (tissue != _LUMEN)

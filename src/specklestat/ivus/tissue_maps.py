@@ -1,4 +1,4 @@
-"""Probability maps of an IVUS frame, its contours, and what lies between them."""
+"""Probability maps of IVUS frames, from a mixture or from a trained plaque classifier."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 COMPONENTS = 4
 _LABELS = {"labels": Output("tissue: 1 lumen, 2 lipidic, 3 fibrotic, 4 calcified", dtype=np.uint8)}
 _PARAMETERS = ("weight", "shape", "scale")
-_MEDIA, _USUAL_FIELD = 0.25, 4.0  # mm: its thickness, and the radius of a field without a scale
+_MEDIA_THICKNESS = 0.25  # mm
+_USUAL_FIELD_RADIUS = 4.0  # mm; this is assumed for a scan without a scale
 
 
 def probability_maps(
@@ -44,7 +45,7 @@ def probability_maps(
     stent: ContourSource | None = None,
     gate: bool = True,
 ) -> xr.Dataset:
-    """Probability maps of IVUS, with the lumen's and the wall's contours.
+    """Compute probability maps of IVUS, together with the contours of the lumen and the wall.
 
     Parameters
     ----------
@@ -60,7 +61,7 @@ def probability_maps(
     xarray.Dataset
         On the scan's grid. Without a model, `component_1` (darkest) onwards, which are bands of
         brightness and not tissues, and for raw echo their parameters. With one, a map for each
-        tissue, `shadow`, and `labels` inside the wall. Also all but the masks of `contours`.
+        tissue, `shadow`, and `labels` inside the wall. It also holds the radii of `contours`.
 
     References
     ----------
@@ -82,17 +83,18 @@ def probability_maps(
     trained = getattr(model, "model_", model)
     if not (trained is None or isinstance(trained, PlaqueModel)):
         raise InputError(
-            f"The model is a trained PlaqueClassifier; got {model!r}. Call its `fit` first, or "
-            "open a saved one with `PlaqueClassifier.load`."
+            f"The model must be a trained PlaqueClassifier; got {model!r}.",
+            "Call its `fit` first.",
+            "Open a saved one with `PlaqueClassifier.load`.",
         )
-    mixture = Mixtures.given(components=n_components, family=family)
+    mixture = MixtureSettings.given(components=n_components, family=family)
     found = build_review(pullback, review=review, lumen=lumen, wall=wall, stent=stent, gate=gate)
-    return pullback.frames.analysed(vessel_maps(pullback, found, trained, mixture))
+    return pullback.frames.analysed(create_map_analysis(pullback, found, trained, mixture))
 
 
 @dataclass(kw_only=True)
-class Mixtures(Settings):
-    """The mixture that each frame gets when there is no classifier."""
+class MixtureSettings(Settings):
+    """The mixture that is fitted to each frame when there is no classifier."""
 
     family: str = setting("gamma", "gamma, nakagami or rayleigh.", "NAME")
     components: int = setting(COMPONENTS, "Components of each mixture.", "N", int)
@@ -103,33 +105,33 @@ class Mixtures(Settings):
             raise InputError(f"`components=` must be at least 2; got {self.components}.")
 
 
-def vessel_maps(
+def create_map_analysis(
     pullback: Pullback,
     review: Review,
     model: PlaqueModel | None = None,
-    mixture: Mixtures | None = None,
-) -> "Bands | Tissues":
-    """The analysis of `probability_maps`."""
+    mixture: MixtureSettings | None = None,
+) -> "MixtureMaps | TissueMaps":
+    """Create the analysis behind `probability_maps`."""
     if model is None:
-        return Bands(pullback=pullback, review=review, mixture=mixture or Mixtures())
-    return Tissues(pullback=pullback, review=review, model=model)
+        return MixtureMaps(pullback=pullback, review=review, mixture=mixture or MixtureSettings())
+    return TissueMaps(pullback=pullback, review=review, model=model)
 
 
 @dataclass(kw_only=True)
-class Bands(Analysis):
-    """The posteriors of each frame's own mixture, beside its contours."""
+class MixtureMaps(Analysis):
+    """The posterior probabilities of a mixture that is fitted to each frame, and its contours."""
 
     NAME = "ivus"
     pullback: Pullback
     review: Review
-    mixture: Mixtures
+    mixture: MixtureSettings
 
     @property
     def outputs(self) -> Mapping[str, Output]:
         outputs = {}
         for k in range(1, self.mixture.components + 1):
             outputs[f"component_{k}"] = Output(f"component {k}", PROBABILITY)
-            if self.pullback.is_raw:  # those of a picture would describe its console
+            if self.pullback.is_raw:  # The parameters of B-mode would describe its console.
                 outputs |= {f"{n}_{k}": number(f"{n} of component {k}") for n in _PARAMETERS}
         return {**outputs, **self.review.outputs}
 
@@ -151,8 +153,8 @@ class Bands(Analysis):
 
 
 @dataclass(kw_only=True)
-class Classifying(Analysis):
-    """A model's labels, and perhaps its probabilities, everywhere in the frame."""
+class Classification(Analysis):
+    """A model's labels, and optionally its probabilities, over the whole frame."""
 
     NAME = "ivus"
     pullback: Pullback
@@ -175,16 +177,16 @@ class Classifying(Analysis):
     def run(self, frame: Frame) -> Fields:
         polar = self.pullback.polar(frame, self.model.factor)
         labels, maps, _ = self.model.classified(polar)
-        return self._by_tissue(polar, maps) | {"labels": polar.fine(labels)}
+        return self._name_maps(polar, maps) | {"labels": polar.fine(labels)}
 
-    def _by_tissue(self, polar: Polar, maps: Array) -> Fields:
+    def _name_maps(self, polar: Polar, maps: Array) -> Fields:
         names = [TISSUES[label] for label in self.model.classes]
         return dict(zip(names, polar.fine(maps), strict=True)) if self.probabilities else {}
 
 
 @dataclass(kw_only=True)
-class Tissues(Classifying):
-    """Lumen inside its contour, a model's classes from there to the wall, and nothing beyond."""
+class TissueMaps(Classification):
+    """A model's classes between the lumen and the wall, with lumen inside and 0 outside."""
 
     review: Review
 
@@ -203,27 +205,28 @@ class Tissues(Classifying):
         polar = self.pullback.polar(frame, self.model.factor)
         labels, maps, shadow = self.model.classified(polar)
         kinds = [at for at, label in enumerate(self.model.classes) if label != LUMEN]
-        # By the calibrated probabilities, or rare tissue would swell.
+        # Use the calibrated probabilities, because equal priors would inflate rare tissues.
         likeliest = np.array(self.model.classes, np.uint8)[kinds][maps[kinds].argmax(axis=0)]
-        labels = self._between(polar.fine(likeliest * (labels > 0)), frame.position)
-        fields = self._by_tissue(polar, maps) | {"labels": labels, "shadow": polar.fine(shadow)}
+        labels = self._confine_to_wall(polar.fine(likeliest * (labels > 0)), frame.position)
+        fields = self._name_maps(polar, maps) | {"labels": labels, "shadow": polar.fine(shadow)}
         return fields | self.review.fields(frame.position)
 
-    def _between(self, plaque: Array, position: int) -> Array:
-        """The media is as dark as lipid, so darkness just inside the wall is left indeterminate."""
+    def _confine_to_wall(self, plaque: Array, position: int) -> Array:
+        """Dark tissue just inside the wall stays indeterminate, as the media resembles lipid."""
         view, (lumen, wall, _) = self.review.view, self.review.radii[position]
-        media = _MEDIA if view.geometry.calibrated else view.reach * _MEDIA / _USUAL_FIELD
+        millimetre = 1 if view.geometry.calibrated else view.reach / _USUAL_FIELD_RADIUS
+        media = _MEDIA_THICKNESS * millimetre
         kept = view.inside(wall) & ((plaque != LIPIDIC) | view.inside(wall - media))
         return np.where(view.inside(lumen), np.uint8(LUMEN), plaque * kept)
 
 
-def plaques(labels: Array, wraps: bool, fewest: int = 1) -> Iterator[tuple[int, Array]]:
-    """The label and the samples of each connected plaque. One may lie across the seam."""
+def find_plaques(labels: Array, wraps: bool, min_samples: int = 1) -> Iterator[tuple[int, Array]]:
+    """Yield the label and the mask of each connected plaque, which may cross the last line."""
     for label in list(TISSUES)[1:]:
         parts = ndimage.label(labels == label)[0]
         if wraps:
             _join_across_seam(parts)
-        for part in 1 + np.flatnonzero(np.bincount(parts.ravel())[1:] >= fewest):
+        for part in 1 + np.flatnonzero(np.bincount(parts.ravel())[1:] >= min_samples):
             yield label, parts == part
 
 
