@@ -81,7 +81,7 @@ def against_radiologists():
 
 def against_mirp():
     import specklestat as sst
-    from specklestat.lesions.texture import measure_texture
+    from specklestat.lesions.features.texture import measure_texture
 
     _, scans, masks = read_cases("train", 12)
     arrays = {f"image{n}": scan.values for n, scan in enumerate(scans)}

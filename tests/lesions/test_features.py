@@ -11,12 +11,12 @@ from PIL import Image
 from scipy import ndimage
 
 import specklestat as sst
-from specklestat.lesions.texture import (
+from specklestat.lesions.features.texture import (
     estimate_fractal_dimension,
     estimate_lacunarity,
     measure_texture,
 )
-from specklestat.lesions.tissue_mask import TissueMask
+from specklestat.lesions.features.tissue_mask import TissueMask
 from specklestat.scan.acquisition import amended
 from specklestat.scan.geometry import Geometry
 

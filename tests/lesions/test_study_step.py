@@ -127,3 +127,23 @@ def test_one_outline_over_two_reference_lesions_is_paired_with_the_closer():
     paired, unpaired = match_lesions(outline, truth, Geometry(ROWS.shape))
     assert (paired["truth_lesion"], paired["missed"], paired["false_positive"]) == (1, False, True)
     assert (unpaired["truth_lesion"], unpaired["missed"], unpaired["dice"]) == (2, False, 0)
+
+
+def test_a_random_seed_and_a_diagnosis_place_no_lesion():
+    np.save("echo.npy", scenes.speckle())
+    row = {"file": "echo.npy", "kind": "envelope", "seed": "3", "truth": "benign"}
+    assert run_study([row], None).region.item() == "all"
+    unplaced = run_study([row], None, analyses="lesions")
+    assert unplaced.status.item() == "no estimate" and "no mask" in unplaced.reason.item()
+
+
+def test_an_organ_study_counts_a_scan_without_a_lesion(in_a_folder):
+    save("flat.png", np.full(ROWS.shape, 90))
+    save("truth.png", 255 * blob())
+    case = save_case("a", blob(radius=0))
+    rows = [{"file": name, "truth": "truth.png"} for name in (case["file"], "flat.png")]
+    results = run_study(rows, organ="liver")
+    assert set(results.status) == {"no estimate"} and "blank" in results.reason[1]
+    assert pd.read_csv("out/lesions.csv").missed.tolist() == [True, True]
+    assert pd.read_csv("out/candidates.csv").empty
+    assert "left out of the statistics" in (in_a_folder / "out/report.html").read_text()

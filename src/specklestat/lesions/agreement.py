@@ -10,7 +10,7 @@ from scipy import ndimage, optimize
 
 from specklestat.core.arrays import Array, Row
 from specklestat.core.errors import InputError, shape_text
-from specklestat.lesions.morphology import measure_size
+from specklestat.lesions.features.morphology import measure_size
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.labels import mask_at
 from specklestat.scan.model import FRAME

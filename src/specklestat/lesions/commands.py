@@ -12,7 +12,7 @@ from specklestat.io.reader import read
 from specklestat.lesions import report, training
 from specklestat.lesions.bmode import picture_frames
 from specklestat.lesions.detection import LesionDetection
-from specklestat.lesions.figures import PLACED, with_sizes
+from specklestat.lesions.figures import PLACED, select_columns
 from specklestat.lesions.training_card import summarise_scores
 from specklestat.report.recording import MAPS
 from specklestat.toolkit.dicom_option import (
@@ -35,13 +35,13 @@ from specklestat.toolkit.options import (
 )
 
 _SHOWN = ["frame", "candidate", "score", "sample", "line", "diameter_mm"]
-_SHOWN += ["m", "around_m", "contrast_db"]
+_SHOWN += ["solidity", "echogenicity", "m", "around_m", "contrast_db"]
 
 
 def locate(
     file: ScanFile,
     out: OutputOptions,
-    how: Annotated[Given, Group(LesionDetection.options)],
+    options: Annotated[Given, Group(LesionDetection.options)],
     preparing: Preparing,
     reading: Reading,
     search: Annotated[Path | None, option("Look only inside this mask.", "MASK")] = None,
@@ -56,16 +56,16 @@ def locate(
     with out.recording(
         picture_frames(scan, **preparing), (*report.FILES, *DICOM_FILES)
     ) as recording:
-        table = report.locate_recording(recording, how, within, truth)
+        table = report.locate_recording(recording, options, within, truth)
         export.write(recording.folder / MAPS, {LABELS_FILE: "labels", MAP_FILE: "probability"})
     if missing := table.attrs["without_liver"]:
-        typer.echo(as_flags(report.without_liver_text(missing, len(recording.frames))))
+        typer.echo(as_flags(report.describe_missing_liver(missing, len(recording.frames))))
     if places := table.attrs["places"]:
         typer.echo("\n".join([*places, PLACED]))
     else:
         typer.echo(f"Candidate regions (not diagnoses): {table['candidate'].nunique()}")
     if len(table):
-        echo_table(with_sizes(table, _SHOWN))
+        echo_table(select_columns(table, _SHOWN))
 
 
 def train(

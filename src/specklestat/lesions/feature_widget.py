@@ -11,9 +11,9 @@ from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 from specklestat.core.arrays import Array, Row
 from specklestat.core.errors import NoDataError
 from specklestat.engine.frames import Frames
-from specklestat.lesions import measures
 from specklestat.lesions.bmode import picture_frames
-from specklestat.lesions.features import LesionFeatures
+from specklestat.lesions.features import measures
+from specklestat.lesions.features.measurement import LesionFeatures
 from specklestat.lesions.subject import CANDIDATES
 from specklestat.report.document import cell_text
 from specklestat.scan.labels import mask_at

@@ -1,4 +1,4 @@
-"""How candidate lesions are drawn and described."""
+"""The figure and the tables with which a report shows the candidate lesions of one scan."""
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from specklestat.engine.analysis import OUTLINE, Scale
 from specklestat.engine.frame import Frame
 from specklestat.lesions.candidates import Reason
 from specklestat.lesions.detection import LESION_SCORE, LesionDetection
+from specklestat.lesions.features import measures
 from specklestat.lesions.prompts import Prompts, PromptsByFrame
 from specklestat.maps.regions.display import with_interval
 from specklestat.report import maps
@@ -23,11 +24,14 @@ PLACED = (
     "You placed this outline. Plain tissue gets one too, so it is no evidence of a lesion and has "
     "no score."
 )
-_LIVER, _REFERENCE, _POINTED, _OUTSIDE = "#ffd23f", "#ff4fd8", "#00e5ff", "#ff5030"
-_SIDE_POINTS = 33  # along each side of a box, which curves under a convex probe
-_SET_ASIDE = dict(zip(Reason, ("#3fa9ff", "#e8402a", "#c9a36a", "#ff9ecb", "#7fe3e0"), strict=True))
-_PLACES = ["frame", "candidate", "score", "sample", "line", "x_mm", "z_mm"]
-_PLACES += ["diameter_mm", "area_mm2", "volume_mm3"]
+_LIVER, _REFERENCE, _PROMPT, _OUTSIDE = "#ffd23f", "#ff4fd8", "#00e5ff", "#ff5030"
+_SIDE_POINTS = 33  # Points along each side of a box, which curves under a convex probe.
+_MOST_DESCRIBED = 8  # Candidates in the table of features.
+_SET_ASIDE_COLOURS = dict(
+    zip(Reason, ("#3fa9ff", "#e8402a", "#c9a36a", "#ff9ecb", "#7fe3e0"), strict=True)
+)
+_SHOWN_COLUMNS = ["frame", "candidate", "score", "sample", "line", "x_mm", "z_mm"]
+_SHOWN_COLUMNS += ["diameter_mm", "area_mm2", "volume_mm3"]
 _CALIBRATED = (
     "A score is the probability that the region is a mass, in images like those of the "
     "training set, most of which hold one. Where masses are rarer, it is lower."
@@ -35,15 +39,15 @@ _CALIBRATED = (
 _UNCALIBRATED = "Scores rank the regions. They are not probabilities."
 
 
-def subject(hints: PromptsByFrame) -> str:
-    """What a run gives, as a title."""
-    return "Your outline" if hints else "Candidate regions"
+def choose_title(prompts: PromptsByFrame) -> str:
+    """Return the title of a run, which depends on whether the user placed the lesion."""
+    return "Your outline" if prompts else "Candidate regions"
 
 
-def caption(result: xr.Dataset, hints: PromptsByFrame) -> str:
-    """How to read `figure`."""
-    if hints:
-        return "The outline, and each sample's score for lying in it if a lesion is there."
+def write_caption(result: xr.Dataset, prompts: PromptsByFrame) -> str:
+    """Return the caption of the figure of `draw_candidates`."""
+    if prompts:
+        return "The outline, and the score that each sample lies in the lesion, if there is one."
     if result["set_aside"].any():
         return "Candidates, what was set aside and why, and the score of each sample."
     return "Candidates, and the score of each sample. Nothing was set aside in this frame."
@@ -67,17 +71,21 @@ def describe_prompts(prompts: PromptsByFrame, geometry: Geometry) -> list[str]:
     return sentences
 
 
-def figure(
+def draw_candidates(
     title: str, frame: Frame, result: xr.Dataset, reference: Array | None, analysis: LesionDetection
 ) -> Figure:
-    """Panels of one frame's result."""
-    set_aside, hints = result["set_aside"].values, analysis.prompts
-    drawn = {reason: colour for reason, colour in _SET_ASIDE.items() if (set_aside == reason).any()}
+    """Draw one frame with its outlines, the regions that were set aside, and its maps."""
+    set_aside, prompts = result["set_aside"].values, analysis.prompts
+    drawn = {
+        reason: colour
+        for reason, colour in _SET_ASIDE_COLOURS.items()
+        if (set_aside == reason).any()
+    }
     panels = Panels.in_rows(frame.geometry, 2 + bool(drawn) + ("m" in result))
-    axes = _echo(panels, title, frame)
-    key = {"outline" if hints else "candidate": OUTLINE} if result["labels"].any() else {}
+    axes = _draw_echo(panels, title, frame)
+    key = {"outline" if prompts else "candidate": OUTLINE} if result["labels"].any() else {}
     if own := analysis.get_prompts(frame):
-        key |= _draw_hints(panels, axes, own)
+        key |= _draw_prompts(panels, axes, own)
     if "liver" in result and result["liver"].any():
         panels.outline(axes, result["liver"].values, _LIVER)
         key["liver"] = _LIVER
@@ -87,22 +95,22 @@ def figure(
         key["reference"] = _REFERENCE
     panels.key(key | maps.left_out(panels, axes, result))
     if drawn:
-        axes = _echo(panels, "Set aside", frame)
+        axes = _draw_echo(panels, "Set aside", frame)
         for reason, colour in drawn.items():
             panels.shade(axes, set_aside == reason, colour, alpha=0.45)
         panels.key({reason.text: colour for reason, colour in drawn.items()})
     if "m" in result:
         maps.main_map(panels, result)
-    scale = probability_scale(has_m="m" in result)
-    name = "Extent, if it is a lesion" if hints else "Score of each sample"
+    scale = choose_score_scale(has_m="m" in result)
+    name = "Extent, if it is a lesion" if prompts else "Score of each sample"
     axes = panels.map(name, result["probability"].values, scale)
     maps.left_out(panels, axes, result)
     return panels.figure
 
 
-def _draw_hints(panels: Panels, axes: Axes, hints: Prompts) -> dict[str, str]:
-    """Mark them, and return their entries for a key."""
-    border = hints.box
+def _draw_prompts(panels: Panels, axes: Axes, prompts: Prompts) -> dict[str, str]:
+    """Mark the user's points and box, and return their entries for the legend."""
+    border = prompts.box
     if len(border):
         (top, left), (bottom, right) = border
         corners = np.array([(top, left), (top, right), (bottom, right), (bottom, left)])
@@ -110,9 +118,9 @@ def _draw_hints(panels: Panels, axes: Axes, hints: Prompts) -> dict[str, str]:
         border = sides.reshape(-1, 2)
     key = {}
     for name, points, style, colour in (
-        ("your seed", hints.inside, "+", _POINTED),
-        ("your box", border, "--", _POINTED),
-        ("outside", hints.outside, "x", _OUTSIDE),
+        ("your seed", prompts.inside, "+", _PROMPT),
+        ("your box", border, "--", _PROMPT),
+        ("outside", prompts.outside, "x", _OUTSIDE),
     ):
         if len(points):
             panels.points(axes, points, style, colour)
@@ -120,9 +128,9 @@ def _draw_hints(panels: Panels, axes: Axes, hints: Prompts) -> dict[str, str]:
     return key
 
 
-def with_sizes(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """Those of these columns that hold anything; without a scale, also the sizes in samples."""
-    shown = table[columns]
+def select_columns(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Return those `columns` that have a value. Without a scale, add the sizes in samples."""
+    shown = table.reindex(columns=columns)
     if table["area_mm2"].isna().all():
         unit = "pixels" if table["diameter_pixels"].notna().any() else "samples"
         sizes = {"diameter_pixels": table["diameter_pixels"], f"area_{unit}": table["samples"]}
@@ -130,12 +138,12 @@ def with_sizes(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     return shown.dropna(axis=1, how="all")
 
 
-def probability_scale(*, has_m: bool) -> Scale:
-    """A picture has no m, so there the user's colours are for the probability."""
+def choose_score_scale(*, has_m: bool) -> Scale:
+    """Return the colour scale of the score. It takes the user's style if there is no map of m."""
     return LESION_SCORE if has_m else current_style().applied_to(LESION_SCORE)
 
 
-def _echo(panels: Panels, title: str, frame: Frame) -> Axes:
+def _draw_echo(panels: Panels, title: str, frame: Frame) -> Axes:
     if frame.recipe.acquisition.kind != "bmode":
         return panels.bmode(title, frame.amplitude, bar=False)
     axes = panels.next(title)
@@ -143,10 +151,10 @@ def _echo(panels: Panels, title: str, frame: Frame) -> Axes:
     return axes
 
 
-def describe(
+def describe_candidates(
     report: Report, table: pd.DataFrame, set_aside: pd.DataFrame, analysis: LesionDetection
 ) -> None:
-    """The candidates and the regions that were set aside."""
+    """Add tables of the candidates, of their features, and of the regions that were set aside."""
     report.heading("The outline" if analysis.prompts else "Candidates")
     if analysis.prompts:
         report.text(" ".join(describe_prompts(analysis.prompts, analysis.frames.geometry)))
@@ -156,17 +164,39 @@ def describe(
     if table.empty:
         report.text("There is no candidate. That does not rule out a lesion.")
     else:
-        shown = with_sizes(table, _PLACES)
+        shown = select_columns(table, _SHOWN_COLUMNS)
         if table["intervals"].notna().any():
             report.text(
-                "Intervals are 95%, made after selection: the regions were chosen for standing "
-                "out, so their differences are overstated."
+                "The 95% intervals were made after selection. The regions were chosen for standing "
+                "out, so their differences from the surroundings are overstated."
             )
             names = "m", "around_m", "omega", "around_omega"
             shown = shown.assign(**{name: with_interval(table, name) for name in names})
             shown["contrast_db"] = table["contrast_db"]
         report.frame(shown)
+        _describe_features(report, table)
     if not set_aside.empty:
         report.heading("Set aside")
-        report.text("These regions are no candidates. To outline one anyway, give a `seed=` in it.")
+        report.text(
+            "These regions are not candidates. To outline one anyway, give a `seed=` in it."
+        )
         report.frame(set_aside.dropna(axis=1, how="all"))
+
+
+def _describe_features(report: Report, table: pd.DataFrame) -> None:
+    """Add a column of features for each of the largest candidates, in its largest section."""
+    largest = table.sort_values("samples", ascending=False).drop_duplicates("candidate")
+    largest = largest.head(_MOST_DESCRIBED).sort_values("candidate")
+    features = [*measures.AXES, *measures.SHAPE, *measures.ECHO, *measures.SPECKLE]
+    known = largest.dropna(axis=1, how="all")
+    report.heading("Features")
+    report.text(
+        "Each candidate is described in the frame where it is largest. candidates.csv has every "
+        "frame, and also the texture."
+    )
+    report.table(
+        ([each.label, *known[each.name]] for each in features if each.name in known),
+        ["feature", *(f"candidate {number}" for number in largest["candidate"])],
+    )
+    for number, note in largest.reindex(columns=["candidate", "note"]).dropna().to_numpy():
+        report.text(f"Candidate {number}: {note}")

@@ -38,7 +38,7 @@ _TEXTURE = (
     "distance of one pixel."
 )
 _ANNOTATIONS = "Calipers and colour Doppler were detected automatically and left out."
-_AGREEMENT = (
+AGREEMENT = (
     "Outlines were paired one to one with the reference lesions, and compared by the Dice "
     "coefficient, the 95th percentile Hausdorff distance, and Bland-Altman analysis of size "
     "[@bland1986]. A reference lesion was missed if outlines covered less than half of it, and an "
@@ -88,10 +88,8 @@ def describe_placement(placement: "Placement") -> list[str]:
     return [describe_search(placement.settings, has_liver=True)]
 
 
-def describe_features(
-    results: pd.DataFrame, lesions: pd.DataFrame | None, texture_spacing: float
-) -> list[str]:
-    """Describe those features that a study has, and any comparison with reference outlines."""
+def describe_features(results: pd.DataFrame, texture_spacing: float) -> list[str]:
+    """Describe those features that a table has. Its column `kind` holds each scan's kind."""
 
     def has(name: str) -> bool:
         return name in results and bool(results[name].notna().any())
@@ -104,6 +102,4 @@ def describe_features(
         sentences.append(_TEXTURE.format(grid=", or ".join(grids)))
         if (results["kind"] == "bmode").any():
             sentences.append(_ANNOTATIONS)
-    if lesions is not None and "dice" in lesions:
-        sentences.append(_AGREEMENT)
     return sentences

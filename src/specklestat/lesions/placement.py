@@ -13,6 +13,7 @@ from specklestat.core.errors import InputError
 from specklestat.core.settings import Given
 from specklestat.engine.frames import Frames
 from specklestat.engine.roi import list_named_regions
+from specklestat.io.manifest import Entry
 from specklestat.io.masks import Regions, read_regions
 from specklestat.lesions.detection import LesionDetection
 from specklestat.scan.labels import mask_at
@@ -21,6 +22,8 @@ from specklestat.toolkit.study_step import StudyScan
 PROMPT_COLUMNS = ("seed", "box", "outside")
 MASK, ORGAN = "mask", "organ"  # Values of the column placed_by, beside "seed" and "box".
 _LESION_NAME = re.compile(r"(lesion|tumou?r|mass|nodule|benign|malignant)(?![a-z])")
+_POINT = re.compile(r"[\dm]\s*[,; ]\s*-?\d")  # two numbers, perhaps with a unit
+_FILE_NAME = re.compile(r"\.[A-Za-z]")
 _SMALLEST_PART = 25  # samples; a smaller part of a mask is a slip of the brush
 
 
@@ -46,14 +49,28 @@ class Placement:
         return {n: name for n, name in self.regions.names.items() if not _LESION_NAME.match(name)}
 
 
+def find_lesion_columns(entries: Sequence[Entry]) -> set[str]:
+    """Return those of the columns seed, box, outside and truth that place or score lesions.
+
+    A manifest may have such a column for another purpose, such as a random seed or a diagnosis.
+    """
+    patterns = dict.fromkeys(PROMPT_COLUMNS, _POINT) | {"truth": _FILE_NAME}
+    return {
+        name
+        for name, pattern in patterns.items()
+        if any(pattern.search(entry.get(name) or "") for entry in entries)
+    }
+
+
 def place_lesions(
-    scan: StudyScan, frames: Frames, organ: str | None, names: Sequence[str]
+    scan: StudyScan, frames: Frames, columns: set[str], organ: str | None, names: Sequence[str]
 ) -> Placement | None:
     """Outline a row's lesions, or return None if the row places none.
 
     A seed or a box comes first. Next comes `organ`, for which a mask is the region to search.
     """
-    prompts = {name: cell for name in PROMPT_COLUMNS if (cell := scan.entry.get(name))}
+    cells = {name: scan.entry.get(name) for name in PROMPT_COLUMNS if name in columns}
+    prompts = {name: cell for name, cell in cells.items() if cell}
     if prompts:
         detection = LesionDetection.given(frames=frames, organ=organ, **prompts)
         return _detect("seed" if "seed" in prompts else "box", frames, detection)

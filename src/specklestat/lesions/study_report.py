@@ -5,8 +5,8 @@ import math
 import pandas as pd
 
 from specklestat.core.arrays import Row
-from specklestat.lesions import measures
 from specklestat.lesions.agreement import SIZES
+from specklestat.lesions.features import measures
 from specklestat.lesions.placement import MASK, ORGAN
 from specklestat.lesions.study_rows import NONE_FOUND
 from specklestat.report import charts

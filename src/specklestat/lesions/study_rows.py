@@ -12,15 +12,14 @@ from specklestat.core.errors import NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.io.masks import Regions
-from specklestat.lesions import measures
 from specklestat.lesions.agreement import match_lesions
-from specklestat.lesions.features import LesionFeatures
+from specklestat.lesions.features import measures
+from specklestat.lesions.features.measurement import LesionFeatures
+from specklestat.lesions.features.patch import EchoImage, make_grid
 from specklestat.lesions.methods import describe_placement
-from specklestat.lesions.patch import EchoImage, make_grid
 from specklestat.lesions.placement import ORGAN, PROMPT_COLUMNS, Placement
 from specklestat.lesions.table import build_table
 from specklestat.report.sequences import jpeg
-from specklestat.scan.acquisition import is_picture
 from specklestat.scan.labels import mask_at
 from specklestat.toolkit.study_step import StepResult
 
@@ -29,11 +28,6 @@ NONE_FOUND = "No lesion was found."
 _TISSUES = ("liver", "liver-box", "kidney", "box")  # Their outlines are arbitrary.
 _OF_TISSUE = ("samples", "area_mm2", "reason", *(each.name for each in measures.TEXTURE))
 _ONLY_IN_LESION_TABLE = ("candidate", "intervals", "note")
-# The region statistics give these for the whole mask, whereas a lesion's are of its interior.
-_SUPERSEDED = (
-    "m_se",
-    *(f"{n}_{end}" for n in ("alpha", "kappa", "entropy") for end in ("low", "high")),
-)
 
 _HALF_TILE = 56  # pixels, from the middle of an image of the contact sheet to its edge
 _TILE_MARGIN = 1.4  # An image is this many times as wide as its lesion.
@@ -97,7 +91,7 @@ class LesionRows:
         for label, row in rows.items():
             row["score"] = placement.scores.get((frame.number, label), math.nan)
         unpaired = []
-        if self.truth is not None and frame.number not in placement.reasons:
+        if self.truth is not None:
             for scores in match_lesions(
                 labels, mask_at(self.truth, frame.position), frame.geometry
             ):
@@ -135,8 +129,6 @@ class LesionRows:
             for name, value in row.items()
             if name not in _ONLY_IN_LESION_TABLE and not name.startswith(scoring)
         }
-        if not is_picture(self.frames.recipe.acquisition):
-            kept |= dict.fromkeys(_SUPERSEDED, math.nan)
         return kept | {"region": self._name_lesion(row["candidate"])}
 
     def _make_lesion_table(self, table: pd.DataFrame) -> pd.DataFrame:

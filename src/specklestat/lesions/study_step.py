@@ -3,16 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from specklestat.core.settings import Given, names_in, setting
 from specklestat.engine.roi import Roi, list_named_regions
 from specklestat.io.manifest import Entry
-from specklestat.lesions import measures
+from specklestat.io.masks import Regions
 from specklestat.lesions.bmode import picture_frames
 from specklestat.lesions.detection import ORGAN_CHOICES
-from specklestat.lesions.features import TEXTURE_SPACING, LesionFeatures, check_texture_spacing
-from specklestat.lesions.methods import describe_features, describe_search
+from specklestat.lesions.features import measures
+from specklestat.lesions.features.measurement import (
+    TEXTURE_SPACING,
+    LesionFeatures,
+    check_texture_spacing,
+)
+from specklestat.lesions.methods import AGREEMENT, describe_features, describe_search
 from specklestat.lesions.organs import choose_organ
-from specklestat.lesions.placement import ORGAN, PROMPT_COLUMNS, place_lesions, read_truth
+from specklestat.lesions.placement import (
+    ORGAN,
+    PROMPT_COLUMNS,
+    find_lesion_columns,
+    place_lesions,
+    read_truth,
+)
 from specklestat.lesions.study_report import describe_lesions
 from specklestat.lesions.study_rows import LESION, LesionRows
 from specklestat.report.document import Report
@@ -20,7 +33,7 @@ from specklestat.scan.acquisition import Acquisition, is_picture
 from specklestat.scan.history import recorded_settings
 from specklestat.toolkit.study_step import Measure, StepResult, StudyResults, StudyScan, StudyStep
 
-_NOT_PLACED = "This B-mode image has no mask, seed or box, so there was nothing to measure."
+_NOT_PLACED = "This row has no mask, seed or box, so there was nothing to measure."
 _NO_STATISTICS = "A B-mode image has no speckle statistics. Its masses are in candidates.csv."
 
 
@@ -65,28 +78,36 @@ class LesionStep(_OrganStep):
         self.spacing = TEXTURE_SPACING if self.texture_spacing is None else self.texture_spacing
         check_texture_spacing(self.spacing)
         # A mask on raw echo holds tissue, unless something in the study says that it is a lesion.
-        self.is_lesion_study = self.requested or self.organ is not None
-        self.has_lesions = False
+        self.is_lesion_study = self.has_lesions = False
+        self.columns: set[str] = set()
 
     def is_active(self, entries: Sequence[Entry]) -> bool:
-        return self.is_lesion_study or _has_any(entries, "roi", "truth", *PROMPT_COLUMNS)
+        has_masks = any(entry.get("roi") for entry in entries)
+        is_asked_for = self.requested or self.organ is not None
+        columns = find_lesion_columns(entries)
+        return is_asked_for or bool(columns - {"truth"}) or (has_masks and "truth" in columns)
+
+    def is_default_for_bmode(self, entries: Sequence[Entry]) -> bool:
+        return any(entry.get("roi") for entry in entries)
 
     def prepare(self, entries: Sequence[Entry], hints: Given, preparation: Given) -> None:
-        self.is_lesion_study |= _has_any(entries, "truth", *PROMPT_COLUMNS)
+        self.is_lesion_study, self.columns = self.is_active(entries), find_lesion_columns(entries)
 
     @property
     def fingerprint(self) -> object:
-        return super().fingerprint, self.is_lesion_study
+        return super().fingerprint, self.is_lesion_study, sorted(self.columns)
 
     def analyse(self, scan: StudyScan) -> StepResult:
         known = Acquisition.of(scan.scan)
         if not (self.is_lesion_study or is_picture(known)):
             return StepResult()
         frames = picture_frames(scan.scan, **scan.preparation)
-        truth = read_truth(scan)
-        placement = place_lesions(scan, frames, self.organ, self.region_names)
+        placement = place_lesions(scan, frames, self.columns, self.organ, self.region_names)
         if placement is None:
-            return StepResult(rows=[{"reason": _NOT_PLACED}] if is_picture(known) else [])
+            # Without this, the other steps would measure the whole frame.
+            scan.replace_regions(Regions(np.zeros(frames.geometry.shape, np.uint8)))
+            return StepResult(rows=[{"reason": _NOT_PLACED}])
+        truth = read_truth(scan) if "truth" in self.columns else None
         rows = LesionRows(frames, LesionFeatures.of(frames, self.spacing), placement, truth)
         if not is_picture(known) and placement.placed_by != ORGAN:
             scan.replace_regions(rows.name_regions())
@@ -94,7 +115,7 @@ class LesionStep(_OrganStep):
 
     def list_measures(self) -> list[Measure]:
         # Regions of tissue have an area and a volume too, but a study does not test those.
-        sizes = measures.SIZE if self.has_lesions or self.is_lesion_study else measures.AXES
+        sizes = measures.SIZE if self.has_lesions else measures.AXES
         features = measures.SHAPE + measures.ECHO + measures.TEXTURE + measures.SPECKLE
         return [*sizes, *features, measures.HEPATORENAL_INDEX, *measures.UNTESTED]
 
@@ -110,7 +131,9 @@ class LesionStep(_OrganStep):
         results.loc[is_lesion, "region"] = LESION
 
     def describe_methods(self, study: StudyResults) -> list[str]:
-        return describe_features(study.results, study.tables.get("lesions"), self.spacing)
+        return describe_features(study.results, self.spacing) + (
+            [AGREEMENT] if "dice" in study.tables.get("lesions", ()) else []
+        )
 
     def describe(self, report: Report, study: StudyResults) -> None:
         if "lesions" in study.tables:
@@ -137,7 +160,3 @@ class CandidateStep(_OrganStep):
         if is_picture(frames.recipe.acquisition) and self.organ is None:
             result.rows = [{"reason": _NO_STATISTICS}]
         return result
-
-
-def _has_any(entries: Sequence[Entry], *columns: str) -> bool:
-    return any(entry.get(name) for entry in entries for name in columns)

@@ -11,9 +11,9 @@ from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.lesions.bmode import picture_frames
 from specklestat.lesions.candidates import Reason
-from specklestat.lesions.features import TEXTURE_SPACING, LesionFeatures
-from specklestat.lesions.morphology import measure_size
-from specklestat.lesions.speckle_zones import ESTIMATES
+from specklestat.lesions.features.measurement import TEXTURE_SPACING, LesionFeatures
+from specklestat.lesions.features.morphology import measure_size
+from specklestat.lesions.features.speckle_zones import ESTIMATES
 from specklestat.scan.geometry import frame_thickness
 from specklestat.scan.labels import checked_labels, checked_mask, mask_at
 

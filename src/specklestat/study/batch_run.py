@@ -41,6 +41,7 @@ from specklestat.study.workers import run_jobs
 from specklestat.toolkit.study_step import (
     Measure,
     StudyResults,
+    StudyStep,
 )
 
 
@@ -96,7 +97,7 @@ def batch(
     study = StudySettings.of(settings, options)
     entries = read_manifest(manifest, study.column_names)
     _require_roi_column(entries)
-    study.steps = {name: step for name, step in study.steps.items() if step.is_active(entries)}
+    study.steps = _choose_steps(study.steps, entries)
     design, declared = Design.of(entries, study), declare_measures(study.steps.values())
     require_known(study.measures, declared)
     for step in study.steps.values():
@@ -130,6 +131,14 @@ def batch(
     results.attrs["files"] = files
     results.attrs["recalled"] = sum(record.recalled for record in records)
     return results
+
+
+def _choose_steps(steps: dict[str, StudyStep], entries: Sequence[Entry]) -> dict[str, StudyStep]:
+    """Keep the active steps. If none of them reads B-mode, add any that does so by default."""
+    active = {name for name, step in steps.items() if step.is_active(entries)}
+    if not any(steps[name].READS_BMODE for name in active):
+        active |= {name for name, step in steps.items() if step.is_default_for_bmode(entries)}
+    return {name: step for name, step in steps.items() if name in active}
 
 
 def _collect_records(
@@ -194,7 +203,9 @@ def _open_folder(
             yield Path(temporary), Path(temporary)
         return
     folder = expanded(output).absolute()
-    of_steps = [title for step in load_step_classes().values() for title in step.TABLES]
+    of_steps = dict.fromkeys(
+        title for step in load_step_classes().values() for title in step.TABLES
+    )
     names = [REPORT, *FILES, *(f"{title}.csv" for title in ("results", *of_steps))]
     with output_folder(
         folder, names, overwrite=overwrite, certain=certain, study=identity

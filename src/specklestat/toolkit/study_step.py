@@ -139,6 +139,10 @@ class StudyStep(Settings):
         """Whether it runs in this study. An option or a column of the manifest may call for it."""
         return self.requested
 
+    def is_default_for_bmode(self, entries: Sequence[Entry]) -> bool:
+        """Whether it also runs if no active step can read B-mode, in case a scan is B-mode."""
+        return False
+
     def prepare(self, entries: Sequence[Entry], hints: Given, preparation: Given) -> None:
         """Do what all scans share, such as reading a phantom. `hints` hold for every scan."""
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage, spatial
 
 from specklestat.core.arrays import Array, Row
-from specklestat.lesions.patch import LesionOutline
+from specklestat.lesions.features.patch import LesionOutline
 from specklestat.scan.geometry import Geometry
 
 _BORDER_POINTS = 2000  # at most about this many points of the border give the diameter

@@ -17,11 +17,11 @@ from specklestat.engine import registry
 from specklestat.engine.analysis import Fields
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.lesions.echo_pattern import measure_echo_pattern, measure_posterior_level
-from specklestat.lesions.morphology import measure_shape, measure_size
-from specklestat.lesions.patch import EchoImage, LesionOutline, LesionPatch, make_grid
-from specklestat.lesions.speckle_zones import FrameSpeckle, LesionZones
-from specklestat.lesions.texture import measure_texture
+from specklestat.lesions.features.echo_pattern import measure_echo_pattern, measure_posterior_level
+from specklestat.lesions.features.morphology import measure_shape, measure_size
+from specklestat.lesions.features.patch import EchoImage, LesionOutline, LesionPatch, make_grid
+from specklestat.lesions.features.speckle_zones import FrameSpeckle, LesionZones
+from specklestat.lesions.features.texture import measure_texture
 from specklestat.scan.acquisition import is_picture
 from specklestat.scan.labels import mask_at
 from specklestat.scan.model import DEPTH, LINE

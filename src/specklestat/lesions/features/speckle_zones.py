@@ -13,7 +13,7 @@ from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError
 from specklestat.core.kernels.morphology import box_round, grown
 from specklestat.engine.frame import Frame
-from specklestat.lesions.texture import estimate_fractal_dimension, estimate_lacunarity
+from specklestat.lesions.features.texture import estimate_fractal_dimension, estimate_lacunarity
 from specklestat.maps.adaptive import adaptive_m
 from specklestat.maps.entropy import Entropy
 from specklestat.maps.homodyned import HomodynedK
@@ -26,6 +26,12 @@ from specklestat.signal.samples import Envelope
 ESTIMATES = ("m", "m_low", "m_high", "omega", "omega_low", "omega_high")
 AFTER_SELECTION = "95%, made after selection"
 _POOLED = ("alpha", "kappa", "entropy")
+_REPORTED = {  # for each zone, by the prefix of its columns
+    "": (*ESTIMATES, "m_se", *(name + end for name in _POOLED for end in ("", "_low", "_high"))),
+    "core_": ("m", *_POOLED),
+    "rim_": ("m", *_POOLED),
+    "around_": (*ESTIMATES, *_POOLED),
+}
 _BLUR, _RING = 1.0, 7.0  # resolution cells: the margin that the beam blurs, and the ring around it
 _CONVENTIONAL_WINDOW = Size(3, 3, "pulses")
 
@@ -89,8 +95,7 @@ class FrameSpeckle:
         row: Row = {"intervals": AFTER_SELECTION}
         for prefix, zone in ({"": zones.interior} | zones.by_prefix).items():
             found = _estimate_zone(envelope.within(zone))
-            names = ESTIMATES if prefix in ("", "around_") else ("m",)
-            row |= {prefix + name: found.get(name, math.nan) for name in (*names, *_POOLED)}
+            row |= {prefix + name: found.get(name, math.nan) for name in _REPORTED[prefix]}
         row["contrast_db"] = 10 * math.log10(row["omega"] / row["around_omega"])
         row["m_ratio"] = row["m"] / row["around_m"]
         has_estimate = not math.isnan(row["m"])

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from specklestat.core.arrays import Array, Row
-from specklestat.lesions.patch import PIXELS_PER_DIAMETER, LesionPatch, smooth
+from specklestat.lesions.features.patch import PIXELS_PER_DIAMETER, LesionPatch, smooth
 
 # Bands of signed distance from the margin, in diameters of the lesion. Inside is negative.
 _RING = 0.0, 0.3

@@ -18,7 +18,7 @@ from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.morphology import box_round
 from specklestat.engine.frame import Frame
-from specklestat.lesions.tissue_mask import TissueMask
+from specklestat.lesions.features.tissue_mask import TissueMask
 from specklestat.scan.geometry import Geometry
 
 PIXELS_PER_DIAMETER = 64

@@ -1,0 +1,1 @@
+"""The features of an outlined lesion. `measurement` brings the other modules together."""
