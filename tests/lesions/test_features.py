@@ -178,6 +178,12 @@ class TestEcho:
         assert_same(*rows, [*ECHO, "level_skewness"], 0.1)
         assert_same(*rows, ["level_mean", "level_sd"], 0.5)
 
+    @pytest.mark.parametrize("cell", [(1, 1), (4, 1.5)])
+    def test_speckle_as_fine_as_the_pixels_is_no_annotation(self, cell):
+        decibels = 20 * np.log10(scenes.speckle(1, -15.0 * ellipse(), ROWS.shape, cell))
+        grey = np.clip(np.rint(255 * (1 + (decibels - 10) / 40)), 0, 255)
+        assert TissueMask.of(grey).crop(np.s_[40:160, 60:210]).mean() > 0.97
+
     def test_another_lesion_is_not_part_of_the_surroundings(self):
         mask, other = ellipse(), ellipse(PLANE - 52j, 40, 16)
         row = measure(draw(mask, added=-60 * other), mask + 2 * other)

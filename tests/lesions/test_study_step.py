@@ -138,12 +138,11 @@ def test_a_random_seed_and_a_diagnosis_place_no_lesion():
 
 
 def test_an_organ_study_counts_a_scan_without_a_lesion(in_a_folder):
-    save("flat.png", np.full(ROWS.shape, 90))
     save("truth.png", 255 * blob())
     case = save_case("a", blob(radius=0))
-    rows = [{"file": name, "truth": "truth.png"} for name in (case["file"], "flat.png")]
-    results = run_study(rows, organ="liver")
-    assert set(results.status) == {"no estimate"} and "blank" in results.reason[1]
-    assert pd.read_csv("out/lesions.csv").missed.tolist() == [True, True]
+    results = run_study([{"file": case["file"], "truth": "truth.png"}], organ="liver")
+    assert results.reason.item() == "No lesion was found."
+    assert "Reference lesions that were missed: 1 of 1" in results.attrs["warnings"][0]
+    assert pd.read_csv("out/lesions.csv").missed.tolist() == [True]
     assert pd.read_csv("out/candidates.csv").empty
     assert "left out of the statistics" in (in_a_folder / "out/report.html").read_text()

@@ -7,7 +7,7 @@ import pandas as pd
 from specklestat.core.arrays import Row
 from specklestat.lesions.agreement import SIZES
 from specklestat.lesions.features import measures
-from specklestat.lesions.placement import MASK, ORGAN
+from specklestat.lesions.placement import MASK
 from specklestat.lesions.study_rows import NONE_FOUND
 from specklestat.report import charts
 from specklestat.report.document import Report, cell_text
@@ -18,9 +18,9 @@ _MOST_TILES = 1000
 _ALL = "all"
 
 _LEFT_OUT = (
-    "A lesion that was missed, and a scan in which none was found, are left out of the statistics. "
-    "Small and faint lesions are missed most often, so this can make a group look larger or more "
-    "distinct than it is. Give those scans a seed, a box or a mask."
+    "A lesion without an outline is left out of the statistics. Small and faint lesions are missed "
+    "most often, so a group can look larger or more distinct than it is. Give those scans a seed "
+    "or a box."
 )
 _UNCHECKED = (
     "The networks drew outlines that no reference has checked. Look at each on the contact sheet, "
@@ -42,9 +42,8 @@ _SEVERAL_LABELS = (
 
 def describe_lesions(report: Report, study: StudyResults) -> None:
     """Add all of the sections."""
-    lesions = study.tables["lesions"]
-    lesions = lesions.assign(group=_get_groups(study).loc[lesions.index].to_numpy())
-    _describe_counts(report, study, lesions)
+    lesions = _tabulate_lesions(study)
+    _describe_counts(report, _tabulate_scans(study), lesions)
     if "dice" in lesions and lesions["dice"].notna().any():
         _describe_agreement(report, lesions.dropna(subset="dice"))
     _draw_contact_sheet(report, study)
@@ -54,39 +53,72 @@ def _get_groups(study: StudyResults) -> pd.Series:
     return study.labels["group"].fillna("no group")
 
 
-def _describe_counts(report: Report, study: StudyResults, lesions: pd.DataFrame) -> None:
+def list_lesion_warnings(study: StudyResults) -> list[str]:
+    """List what could bias the comparison of the lesions: above all, those that were missed."""
+    scans, lesions = _tabulate_scans(study), _tabulate_lesions(study)
+    ways, warnings = set(lesions["placed_by"]), []
+    if "missed" in lesions and (missed := lesions["missed"].eq(True)).any():
+        counts = _count_by_group(missed[lesions["dice"].notna().to_numpy()], scans["group"])
+        warnings.append(f"Reference lesions that were missed: {counts}. {_LEFT_OUT}")
+    none_found = (study.results["reason"] == NONE_FOUND).groupby(level=0).any()
+    if (unchecked := none_found[~scans["has_truth"]]).any():
+        counts = _count_by_group(unchecked, scans["group"])
+        warnings.append(f"Scans in which no lesion was found: {counts}. {_LEFT_OUT}")
+    if "false_positive" in lesions and (count := lesions["false_positive"].eq(True).sum()):
+        warnings.append(f"Outlines that are false positives: {count}. They are in the statistics.")
+    if ways - {MASK} and not scans["has_truth"].any():
+        warnings.append(_UNCHECKED)
+    if MASK in ways and len(ways) > 1:
+        warnings.append(_MIXED_OUTLINES)
+    outlined = lesions.dropna(subset="lesion").reindex(columns=["diameter_mm"])
+    if count := outlined.index[outlined["diameter_mm"].isna()].nunique():
+        warnings.append(_WITHOUT_SCALE.format(count=count))
+    return warnings
+
+
+def _count_by_group(flags: pd.Series, groups: pd.Series) -> str:
+    """Return text such as "3 of 20 (benign), 0 of 25 (malignant)". Both are indexed by scan."""
+    counts = flags.groupby(groups.loc[flags.index].to_numpy()).agg(["sum", "size"])
+    return ", ".join(
+        f"{flagged} of {total}" + (f" ({group})" if group else "")
+        for group, flagged, total in counts.itertuples()
+    )
+
+
+def _tabulate_lesions(study: StudyResults) -> pd.DataFrame:
+    lesions = study.tables["lesions"]
+    return lesions.assign(group=_get_groups(study).loc[lesions.index].to_numpy())
+
+
+def _tabulate_scans(study: StudyResults) -> pd.DataFrame:
+    """Return each scan's group, its number of lesions, and whether it has a reference."""
+    counts = study.tables["lesions"].groupby(level=0)["lesion"].nunique()
+    scans = pd.DataFrame({"group": _get_groups(study), "lesions": counts}).fillna({"lesions": 0})
+    details = study.details["lesions"]
+    return scans.assign(
+        has_truth=[row in details and details[row]["has_truth"] for row in scans.index]
+    )
+
+
+def _describe_counts(report: Report, scans: pd.DataFrame, lesions: pd.DataFrame) -> None:
     report.heading("Lesions")
     report.text(
         "lesions.csv has a row for each frame and lesion, with every feature. Those of shape, "
-        "margin and echo do not depend on gain or zoom; the mean level and its SD do."
+        "margin and echo do not depend on gain or zoom; the mean level and its SD follow the gain."
     )
-    outlined = lesions.dropna(subset="lesion")
-    counts = outlined.groupby(level=0)["lesion"].nunique()
-    scans = pd.DataFrame({"group": _get_groups(study), "lesions": counts}).fillna({"lesions": 0})
-    scans["has_truth"] = [
-        study.details["lesions"].get(row, {}).get("has_truth", False) for row in scans.index
-    ]
-    groups = [(name, name) for name in sorted(scans["group"].unique()) if name]
     rows = [
-        {"group": title} | _count(_select(scans, group), _select(lesions, group))
-        for title, group in (groups if len(groups) > 1 else []) + [(_ALL, None)]
+        {"group": group or _ALL} | _count(_select(scans, group), _select(lesions, group))
+        for group in _list_groups(scans)
     ]
     report.frame(pd.DataFrame(rows))
-    ways, total = set(lesions["placed_by"]), rows[-1]
-    was_searched = ORGAN in ways or (study.results["reason"] == NONE_FOUND).any()
-    if total.get("missed") or (was_searched and total["scans without a lesion"]):
-        report.warning(_LEFT_OUT)
-    if total.get("false positives"):
-        report.warning("False positives are in the statistics, like every other outline.")
-    if ways - {MASK} and not scans["has_truth"].any():
-        report.warning(_UNCHECKED)
-    if MASK in ways and len(ways) > 1:
-        report.warning(_MIXED_OUTLINES)
-    if MASK in ways and (several := int((counts > 1).sum())):
+    if (lesions["placed_by"] == MASK).any() and (several := int((scans["lesions"] > 1).sum())):
         report.text(_SEVERAL_LABELS.format(count=several))
-    unscaled = outlined.reindex(columns=["diameter_mm"])["diameter_mm"].isna()
-    if count := outlined.index[unscaled].nunique():
-        report.warning(_WITHOUT_SCALE.format(count=count))
+
+
+def _list_groups(table: pd.DataFrame) -> list[str | None]:
+    """List the groups if there are several, and then None, which stands for all of them."""
+    names = sorted(filter(None, table["group"].unique()))
+    return [*(names if len(names) > 1 else []), None]
 
 
 def _select(table: pd.DataFrame, group: str | None) -> pd.DataFrame:
@@ -113,13 +145,12 @@ def _count(scans: pd.DataFrame, lesions: pd.DataFrame) -> Row:
 def _describe_agreement(report: Report, scored: pd.DataFrame) -> None:
     report.heading("Agreement with the reference outlines")
     report.text(
-        "Each row of a stack counts. A reference lesion that no outline touches has a Dice of 0, "
+        "All frames count. A reference lesion that no outline touches has a Dice of 0, "
         "and no Hausdorff distance. Brackets hold the quartiles."
     )
-    names = sorted(filter(None, scored["group"].unique()))
     rows = [
         {"group": group or _ALL} | _summarise_agreement(_select(scored, group))
-        for group in [*(names if len(names) > 1 else []), None]
+        for group in _list_groups(scored)
     ]
     report.frame(pd.DataFrame(rows))
     pairs = {
@@ -142,7 +173,7 @@ def _describe_agreement(report: Report, scored: pd.DataFrame) -> None:
     drawn = []
     for axes, (measure, fit) in zip(panels, fits.items(), strict=True):
         points = charts.draw_bland_altman(axes, pairs[measure], pd.Series(fit))
-        axes.set(xlabel=f"mean of the two: {measure.label}", ylabel="outline minus reference")
+        axes.set(xlabel=f"{measure.label}, mean of the two", ylabel="outline minus reference")
         drawn.append(points.assign(measure=measure.name))
     caption = (
         "Bland-Altman plots of size: the bias and the 95% limits of agreement, with their "

@@ -26,7 +26,7 @@ from specklestat.lesions.placement import (
     place_lesions,
     read_truth,
 )
-from specklestat.lesions.study_report import describe_lesions
+from specklestat.lesions.study_report import describe_lesions, list_lesion_warnings
 from specklestat.lesions.study_rows import LESION, LesionRows
 from specklestat.report.document import Report
 from specklestat.scan.acquisition import Acquisition, is_picture
@@ -134,6 +134,9 @@ class LesionStep(_OrganStep):
         return describe_features(study.results, self.spacing) + (
             [AGREEMENT] if "dice" in study.tables.get("lesions", ()) else []
         )
+
+    def list_warnings(self, study: StudyResults) -> list[str]:
+        return list_lesion_warnings(study) if "lesions" in study.tables else []
 
     def describe(self, report: Report, study: StudyResults) -> None:
         if "lesions" in study.tables:

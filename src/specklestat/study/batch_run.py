@@ -128,6 +128,8 @@ def batch(
     results.attrs["unused_columns"] = design.unused
     results.attrs["overview"] = summarise_findings(findings) if findings else []
     results.attrs["warnings"] = list_warnings(findings) if findings else []
+    for step in study.steps.values():
+        results.attrs["warnings"] += step.list_warnings(found)
     results.attrs["files"] = files
     results.attrs["recalled"] = sum(record.recalled for record in records)
     return results

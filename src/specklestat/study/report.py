@@ -40,6 +40,8 @@ def build_report(
         report.warning(note)
     _add_cautions(report, results)
     _warn_of_duplicates(report, results, records)
+    for warning in (each for step in steps for each in step.list_warnings(study)):
+        report.warning(warning)
     if analysed := [record for record in records if not record.error]:
         # Scans may differ in their sentences, whose order must not follow the manifest's.
         analysed.sort(key=lambda record: (-len(record.steps), record.steps, record.acquisition))

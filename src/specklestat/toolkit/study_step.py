@@ -171,5 +171,9 @@ class StudyStep(Settings):
         """Return the sentences of the methods that hold for all scans."""
         return []
 
+    def list_warnings(self, study: StudyResults) -> list[str]:
+        """List what could mislead a reader. The command prints it, and the report opens with it."""
+        return []
+
     def describe(self, report: Report, study: StudyResults) -> None:
         """Add its own sections to the study's report."""

@@ -20,6 +20,8 @@ _BLACK = 0.012  # JPEG leaves a black surround darker than this
 _LEAST_CALIPER_LEVEL = 0.6
 _LEAST_CALIPER_STEP = 0.35  # between adjacent pixels; the beam blurs an echo more than this
 _LEAST_DOPPLER_STEP = 0.06
+_CALIPER_OVER_USUAL, _DOPPLER_OVER_USUAL = 10, 3  # times the median step between columns
+_SMALLEST_DOPPLER = 8  # pixels; a smaller black spot is a null of the speckle
 _CALIPER_STROKE = 5  # pixels; the strokes of calipers and text are thinner than this
 _FRINGE = 2  # pixels around an annotation that anti-aliasing and compression change
 _NEIGHBOURS = np.ones((3, 3), bool)
@@ -48,7 +50,12 @@ class TissueMask:
 
     def crop(self, box: Box) -> Array:
         """Return a mask of the pixels within `box` that show tissue."""
-        annotations = _find_calipers(self.grey[box]) | _find_doppler(self.grey[box])
+        grey = self.grey[box]
+        # Speckle as fine as a pixel has steep steps too, and a mark must exceed them.
+        usual_step = np.median(np.abs(np.diff(grey[::4], axis=1))) if grey.shape[1] > 1 else 1.0
+        caliper_step = max(_LEAST_CALIPER_STEP, _CALIPER_OVER_USUAL * usual_step)
+        doppler_step = max(_LEAST_DOPPLER_STEP, _DOPPLER_OVER_USUAL * usual_step)
+        annotations = _find_calipers(grey, caliper_step) | _find_doppler(grey, doppler_step)
         if annotations.any():
             annotations = ndimage.maximum_filter(annotations, 2 * _FRINGE + 1)
         return self._without_margin[box] & ~annotations
@@ -96,21 +103,21 @@ class TissueMask:
         return np.polyfit(rows[stretch], columns[stretch], 1)
 
 
-def _find_calipers(grey: Array) -> Array:
+def _find_calipers(grey: Array, least_step: float) -> Array:
     """Calipers and text are thin, bright strokes that rise within a single pixel."""
     darkest_beside = ndimage.minimum_filter1d(grey, 3, axis=1)
     bright = grey > _LEAST_CALIPER_LEVEL
     # A specular echo can rise as steeply along the beam, but never across it.
-    steep_sideways = bright & (grey - darkest_beside > _LEAST_CALIPER_STEP)
+    steep_sideways = bright & (grey - darkest_beside > least_step)
     if not steep_sideways.any():
         return steep_sideways
     darkest = np.minimum(darkest_beside, ndimage.minimum_filter1d(grey, 3, axis=0))
     background = np.maximum(darkest, ndimage.grey_opening(grey, _CALIPER_STROKE))
-    thin = bright & (grey - background > _LEAST_CALIPER_STEP)
+    thin = bright & (grey - background > least_step)
     return ndimage.binary_propagation(thin & steep_sideways, _NEIGHBOURS, thin)
 
 
-def _find_doppler(grey: Array) -> Array:
+def _find_doppler(grey: Array, least_step: float) -> Array:
     """The readers turn coloured pixels black. Unlike fluid, such a patch has an abrupt border."""
     black = grey == 0
     if not black.any():
@@ -118,5 +125,6 @@ def _find_doppler(grey: Array) -> Array:
     patches, count = ndimage.label(black, _NEIGHBOURS)
     brightest_beside = ndimage.maximum_filter(grey, 3)
     border = black & (brightest_beside > 0)
-    votes = np.where(brightest_beside[border] > _LEAST_DOPPLER_STEP, 1, -1)
-    return (np.bincount(patches[border], votes, minlength=count + 1) > 0)[patches]
+    votes = np.where(brightest_beside[border] > least_step, 1, -1)
+    is_abrupt = np.bincount(patches[border], votes, minlength=count + 1) > 0
+    return (is_abrupt & (np.bincount(patches.ravel()) >= _SMALLEST_DOPPLER))[patches]
