@@ -1,4 +1,8 @@
-"""Finding the scanned area on a scanner's screen, among text, scale bars and panels."""
+"""The bounding box of the echo on a scanner's screen, to which the networks' input is cropped.
+
+The networks were trained on exactly this crop. For the scanned area's true shape, which figures
+need, see `annotations`.
+"""
 
 import numpy as np
 from PIL import Image
@@ -7,21 +11,21 @@ from scipy import ndimage
 from specklestat.core.arrays import Array, Box
 from specklestat.core.kernels.morphology import box_round, main_parts
 
-_COARSE_SIDE = 200  # pixels along the longer side of the copy that is searched
+_COARSE_SIDE = 200  # The search uses a copy with this many pixels along its longer side.
 _BLACK_QUANTILE = 0.02
-_ABOVE_BLACK = 1.5 / 255  # more than JPEG leaves in a black surround
-_LEAST_TEXTURE = 0.15  # the share of pixels unlike the next one down; a panel has none
-_LETTER_HEIGHT = 7  # coarse pixels: what is thinner is text or a scale bar
-_LEAST_PART = 0.3  # of the largest part: a shadow can cut the fan in two
-_MARGIN = 2  # coarse pixels
+_ABOVE_BLACK = 1.5 / 255  # This exceeds the noise that JPEG leaves in a black background.
+_LEAST_TEXTURE = 0.15  # In echo, this fraction of the pixels differ from their vertical neighbour.
+_LETTER_HEIGHT = 7  # Anything thinner than this many coarse pixels is text or a scale bar.
+_LEAST_PART = 0.3  # Parts of this relative size are kept, as a shadow can split the sector.
+_MARGIN = 2  # This many coarse pixels are added on each side.
 
 
 def scanned_area(grey: Array) -> Box:
-    """The rows and columns that hold the fan or the rectangle of echo; all, if none stands out.
+    """Return the rows and columns that hold the echo, or the whole image if none stands out.
 
     `grey` runs from 0 for black to 1 for white.
     """
-    solid, step = coarse_echo(grey)
+    solid, step = _find_coarse_echo(grey)
     if not solid.any():
         return slice(0, grey.shape[0]), slice(0, grey.shape[1])
     box = box_round(solid, _MARGIN)
@@ -32,16 +36,16 @@ def scanned_area(grey: Array) -> Box:
     return rows, columns
 
 
-def coarse_echo(grey: Array) -> tuple[Array, int]:
+def _find_coarse_echo(grey: Array) -> tuple[Array, int]:
     """Return a coarse mask of the echo, and the number of pixels along a side of its squares."""
     step = max(1, round(max(grey.shape) / _COARSE_SIDE))
-    level = _reduced(grey, step)
-    texture = _reduced(grey != np.roll(grey, 1, axis=0), step)
+    level = _downsample(grey, step)
+    texture = _downsample(grey != np.roll(grey, 1, axis=0), step)
     lit = level > np.quantile(level, _BLACK_QUANTILE) + _ABOVE_BLACK
     echo = lit & (ndimage.uniform_filter(texture, 3) > _LEAST_TEXTURE)
     solid = ndimage.maximum_filter(ndimage.minimum_filter(echo, _LETTER_HEIGHT), _LETTER_HEIGHT)
     return main_parts(solid, _LEAST_PART), step
 
 
-def _reduced(values: Array, step: int) -> Array:
+def _downsample(values: Array, step: int) -> Array:
     return np.asarray(Image.fromarray(values.astype(np.float32, copy=False)).reduce(step))
