@@ -51,6 +51,9 @@ _BROAD = 3  # the blur of an unguided local mean, in blocks
 _TREND_LAG, _TREND_ROWS = 4, 31
 _STEEP = 0.1  # in log intensity per block; attenuation of half this does no harm
 _BLOCK_GAP = 0.4  # the approximate log-moment gap within one block of Rayleigh speckle
+# The side of a frame fades if its log intensity falls by this much per block, and by 3 dB in total.
+_FADE_SLOPE, _FADE_TOTAL = 0.05, 0.7
+_FADE_BLUR, _MIN_FADE_ROWS = 1.5, 20  # blocks
 _WRAP_MARGIN = 24
 _TILE = 4  # blocks; sums over tiles this wide are nearly independent
 _TAIL_BLUR = 2  # tiles
@@ -168,7 +171,7 @@ class Detrended:
     @classmethod
     def of(cls, cells: Cells) -> "Detrended":
         """Estimate omega without crossing edges, and compare every block with it."""
-        whole, trend_gain = cells, np.exp(_estimate_depth_trend(cells))
+        whole, trend_gain = cells, np.exp(_estimate_depth_trend(cells) + _estimate_side_fade(cells))
         cells = replace(cells, intensity=cells.intensity / trend_gain)
         roughness = _measure_roughness(cells)
         # Heterogeneous tissue has bright spots that are not structure, so edges cost more there.
@@ -245,6 +248,28 @@ def _estimate_depth_trend(cells: Cells) -> Array:
     slopes = ndimage.gaussian_filter1d(np.pad(slopes, _TREND_LAG // 2, "edge"), _TREND_ROWS / 5)
     trend = np.cumsum(slopes * np.clip(2 * np.abs(slopes) / _STEEP - 1, 0, 1))
     return (trend - trend.mean())[:, None].astype(f32)
+
+
+def _estimate_side_fade(cells: Cells) -> Array:
+    """Estimate the fall of log intensity towards each side of the frame, by column.
+
+    A linear probe's aperture is truncated at its ends, where the gain can fall by 10 dB within a
+    few resolution cells. That is too fast for the local mean to follow, so it would lower m.
+    """
+    level, filled = np.log(cells.intensity) - cells.spread, cells.count > 0
+    if cells.blocks.wraps or level.shape[1] < 2:
+        return np.zeros(level.shape[1], f32)
+    pairs = filled[:, 1:] & filled[:, :-1]
+    rows = pairs.sum(axis=0)
+    rises = (np.diff(level, axis=1) * pairs).sum(axis=0) / np.maximum(rows, 1)
+    slopes = ndimage.gaussian_filter1d(rises, _FADE_BLUR) * (rows >= _MIN_FADE_ROWS)
+    kept = np.zeros_like(slopes)
+    for inwards in (1, -1):
+        rising = inwards * slopes[::inwards]
+        from_side = rising * np.cumprod(rising > _FADE_SLOPE)
+        if from_side.sum() > _FADE_TOTAL:
+            kept[::inwards] += inwards * from_side
+    return np.r_[0, np.cumsum(kept)].astype(f32)
 
 
 def _measure_roughness(cells: Cells) -> Array:

@@ -81,3 +81,14 @@ def test_a_regions_numbers_do_not_depend_on_the_others():
     together, alone = (sst.region_statistics(speckle, roi) for roi in (tiles, tiles == 5000))
     assert together.region.tolist() == list(range(1000, 13000, 1000))
     assert together.m[4] == alone.m.item()
+
+
+def test_gain_that_fades_at_the_side_of_a_frame_leaves_m_alone():
+    frames = np.array([scenes.speckle(shape=(1000, 96), cell=(10, 2), seed=s) for s in range(4)])
+    gain = 10 ** (-14 / 20 * np.clip(1 - np.arange(96) / 20, 0, 1))
+    side = np.broadcast_to(np.arange(96) < 16, (1000, 96))
+    for view in (np.s_[..., :], np.s_[..., ::-1]):
+        plain, faded = (
+            sst.region_statistics(x[view], side[view]).m for x in (frames, frames * gain)
+        )
+        assert faded.mean() == pytest.approx(plain.mean(), abs=0.015)
