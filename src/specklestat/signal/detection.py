@@ -213,7 +213,7 @@ def detect_rf_envelope(rf: Array, band: tuple[float, float] | None = None) -> Ar
     carrier = centre_frequency(rf)
     amplitude = filtered_lines(rf, carrier, partial(_analytic_response, carrier, band), np.abs)
     if missing.any():
-        amplitude[validity.widened(missing, math.ceil(0.5 / carrier))] = np.nan
+        amplitude[validity.dilate_in_depth(missing, math.ceil(0.5 / carrier))] = np.nan
     return amplitude
 
 
