@@ -98,9 +98,9 @@ def classifiers() -> Iterator[dict[str, object]]:
         found = []
         for _ in range(CLASSIFIERS):
             (values, outcomes), (new, truth) = draw(count, effect), draw(4000, effect)
-            log_odds = cross_validate_classifier(pd.DataFrame(values), outcomes).log_odds
+            result = cross_validate_classifier(pd.DataFrame(values), outcomes)
             true = auc(*truth.split(train_logistic(values, outcomes).predict_log_odds(new)))
-            area = auc_interval(log_odds, outcomes)
+            area = auc_interval(result.log_odds, outcomes, result.variance_factor)
             found.append((area.value, true, area.low <= true <= area.high))
         estimated, true, covered = np.mean(found, axis=0)
         yield {

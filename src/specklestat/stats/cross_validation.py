@@ -40,15 +40,18 @@ class CrossValidation:
         in the folds that hold out the subjects who contradict it. The predictions of each model are
         therefore first brought to the average mean and spread that the models have in training.
         """
-        values, total = self.predictors.to_numpy(), np.zeros(len(self.predictors))
-        means, spreads = [], []
-        for test, model in zip(self.test_sets, self.models, strict=True):
-            scores = model.predict_log_odds(values)
-            means.append(scores[~test].mean())
-            spreads.append(scores[~test].std())
-            if varies(scores[~test]):
-                total[test] += (scores[test] - means[-1]) / spreads[-1]
-        return np.mean(means) + np.mean(spreads) * total / REPEATS
+        z_scores, mean, spread = self._standardise_scores()
+        return mean + spread * (z_scores * self.test_sets).sum(axis=0) / REPEATS
+
+    @property
+    def variance_factor(self) -> float:
+        """How much more the cross-validated AUC varies than that of a fixed score, from 1 to 2.
+
+        Each subject enters the AUC twice: when it is scored, and when it trains the models that
+        score the others. For a linear score, that adds the share of the score's variance which is
+        due to noise in training. The models of the folds differ by about 1 / `FOLDS` of that share.
+        """
+        return 1 + min(FOLDS * float(self._standardise_scores()[0].var(axis=0).mean()), 1)
 
     def compare_with_best_measure(self, measures: Sequence[str]) -> Row:
         """Compare the mean AUC over folds with that of each training set's best measure."""
@@ -63,6 +66,15 @@ class CrossValidation:
             single.append(auc(*held_out.split(np.sign(gains[best]) * scores[test, best])))
             chosen.append(measures[best])
         return {"score": "auc"} | _compare_scores(combined, single, chosen)
+
+    def _standardise_scores(self) -> tuple[Array, float, float]:
+        """Return each model's z scores of all observations, and the models' usual mean and SD."""
+        values = self.predictors.to_numpy()
+        scores = np.array([model.predict_log_odds(values) for model in self.models])
+        training = [row[~test] for row, test in zip(scores, self.test_sets, strict=True)]
+        means, spreads = np.array([(each.mean(), each.std()) for each in training]).T
+        divisors = np.where(list(map(varies, training)), spreads, np.inf)  # A flat model scores 0.
+        return (scores - means[:, None]) / divisors[:, None], means.mean(), spreads.mean()
 
 
 def cross_validate_classifier(predictors: pd.DataFrame, outcomes: Outcomes) -> CrossValidation:

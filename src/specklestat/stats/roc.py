@@ -75,15 +75,15 @@ def auc(negative: Array, positive: Array) -> float:
     return float(_placements(positive, negative).mean())
 
 
-def auc_interval(scores: Array, outcomes: Outcomes) -> Interval:
+def auc_interval(scores: Array, outcomes: Outcomes, variance_factor: float = 1) -> Interval:
     """Return the AUC with Newcombe's score interval, for which the sample size is in subjects.
 
     Unlike a bootstrap interval, it does not shrink to a point when two small groups happen not to
-    overlap.
+    overlap. `variance_factor` widens it for scores that were learnt from the same subjects.
     """
     area, (negatives, positives) = auc(*outcomes.split(scores)), outcomes.count_subjects()
     a, others = np.linspace(0, 1, 10_001), (negatives + positives) / 2 - 1
-    variance = a * (1 - a) * (1 + others * ((1 - a) / (2 - a) + a / (1 + a)))
+    variance = variance_factor * a * (1 - a) * (1 + others * ((1 - a) / (2 - a) + a / (1 + a)))
     plausible = a[(a - area) ** 2 <= Z_95**2 * variance / (negatives * positives)]
     return Interval(area, float(plausible.min()), float(plausible.max()))
 

@@ -39,6 +39,8 @@ class Classification:
     truth: pd.Series  # 1 for a positive, 0 for a negative, and NaN if the class is unknown.
     rivals: dict[str, Array]  # Other scores of the same observations, such as a reader's.
     fold_models: list[LogisticModel] = field(default_factory=list)
+    # For each cross-validated score, the factor by which training widens its AUC's variance.
+    variance_factors: dict[str, float] = field(default_factory=dict)
     against_best_measure: Row = field(default_factory=dict)  # Its row of combination.csv.
 
     def select_scored(self, scores: Array) -> tuple[Array, Outcomes] | None:
@@ -59,7 +61,8 @@ class Classification:
             row = self.place | {"model": name, "validation": self.validation}
             row |= {"subjects": len(set(outcomes.subjects)), "positives": positives}
             row["negatives"] = len(ours) - positives
-            row |= auc_interval(scores[rows], outcomes).columns("auc")
+            factor = self.variance_factors.get(name, 1)
+            row |= auc_interval(scores[rows], outcomes, factor).columns("auc")
             if name != CLASSIFIER:
                 row["classifier_auc"] = auc(*outcomes.split(ours))
                 yield row | delong_test(ours, scores[rows], outcomes)
@@ -156,17 +159,25 @@ def train_classifier(
         subjects=rows["subject"].nunique(),
         model=train_logistic(predictors.to_numpy(), outcomes),
     )
-    rivals = _find_reader_score(rows, design)
-    if terms:
-        rivals[COVARIATES_ALONE] = cross_validate_classifier(predictors[terms], outcomes).log_odds
     place = comparison.place | {"target": contrast.title}
-    truth = pd.Series(outcomes.is_positive.astype(float), rows.index)
-    against_best = place | {"measures": ", ".join(measures), "subjects": classifier.subjects}
-    against_best |= validation.compare_with_best_measure(measures)
-    log_odds, models = validation.log_odds, validation.models
-    return Classification(
-        classifier, place, CROSS_VALIDATED, rows, log_odds, truth, rivals, models, against_best
+    result = Classification(
+        classifier,
+        place,
+        CROSS_VALIDATED,
+        rows,
+        validation.log_odds,
+        truth=pd.Series(outcomes.is_positive.astype(float), rows.index),
+        rivals=_find_reader_score(rows, design),
+        fold_models=validation.models,
+        variance_factors={CLASSIFIER: validation.variance_factor},
     )
+    if terms:
+        alone = cross_validate_classifier(predictors[terms], outcomes)
+        result.rivals[COVARIATES_ALONE] = alone.log_odds
+        result.variance_factors[COVARIATES_ALONE] = alone.variance_factor
+    described = place | {"measures": ", ".join(measures), "subjects": classifier.subjects}
+    result.against_best_measure = described | validation.compare_with_best_measure(measures)
+    return result
 
 
 def apply_classifier(

@@ -211,5 +211,5 @@ def _subtract_baseline(
         average_scans(rows[rows["visit"] == visit], [], measures).set_index(UNIT)
         for visit in (first, later)
     )
-    before[columns] = after[columns].reindex(before.index) - before[columns]
-    return before.dropna(subset=columns, how="all").reset_index()
+    changes = (after[columns].reindex(before.index) - before[columns]).dropna(how="all")
+    return changes.join(before.drop(columns=columns)).reset_index()

@@ -154,7 +154,8 @@ def _describe_classifiers(findings: Findings) -> Iterator[str]:
                 "whose predictions also calibrated the model by Platt scaling [@platt1999]. All "
                 f"these steps were repeated within each training set of {_CROSS_VALIDATION}. Each "
                 "case's held-out log odds were brought to a common scale and averaged over the "
-                "repeats. The coefficients are those of the model trained on all cases."
+                "repeats, and the interval of their AUC was widened for the variation between the "
+                "folds' models. The coefficients are those of a model trained on all cases."
             )
     if "classifier" in findings.tables:
         yield (

@@ -89,10 +89,13 @@ def average_scans(
     scans: pd.DataFrame, keys: Sequence[str], measures: Sequence[str]
 ) -> pd.DataFrame:
     """Return a row for each subject or lesion and each value of the `keys`, with its means."""
-    numeric = [*measures, *scans.select_dtypes("float")]
-    summaries = dict.fromkeys(scans, "first") | dict.fromkeys(numeric, "mean")
-    summaries = {name: how for name, how in summaries.items() if name not in [*UNIT, *keys]}
-    return scans.groupby([*UNIT, *keys], sort=False, as_index=False, dropna=False).agg(summaries)
+    values = scans.drop(columns=[*UNIT, *keys])
+    numeric = list(dict.fromkeys([*measures, *values.select_dtypes("float")]))
+    labels = [name for name in values if name not in numeric]
+    grouped = scans.groupby([*UNIT, *keys], sort=False, dropna=False)
+    return (
+        pd.concat([grouped[labels].first(), grouped[numeric].mean()], axis=1).copy().reset_index()
+    )
 
 
 def tabulate_subjects(scans: pd.DataFrame, design: Design, measures: Sequence[str]) -> pd.DataFrame:
@@ -104,7 +107,7 @@ def tabulate_subjects(scans: pd.DataFrame, design: Design, measures: Sequence[st
     for name in dict.fromkeys([*(["m"] if "m" in scans else []), *measures]):
         columns |= {name: (name, "mean"), f"{name}_sd": (name, "std")}
     rows = scans.dropna(subset="subject")
-    return rows.groupby(keys, sort=False, as_index=False, dropna=False).agg(**columns)
+    return rows.groupby(keys, sort=False, dropna=False).agg(**columns).copy().reset_index()
 
 
 def characterise_groups(scans: pd.DataFrame, design: Design) -> Iterator[Row]:
