@@ -14,8 +14,7 @@ import numpy as np
 from scipy import optimize
 
 import specklestat as sst
-from specklestat.maps import adaptive
-from specklestat.maps import detrending as cells
+from specklestat.maps import adaptive, detrending
 from specklestat.simulate import Tumour, liver, nakagami_speckle, texture
 
 SEEDS = range(2000, 2030)  # none that the tests or the benchmarks use
@@ -100,7 +99,7 @@ def scaled(value, factor):
 
 
 def vary(kinds, names):
-    for module in (adaptive, cells):
+    for module in (adaptive, detrending):
         for name, value in list(vars(module).items()):
             tuned = (
                 name.startswith("_")

@@ -91,3 +91,13 @@ def test_every_function_leaves_out_noise_as_speckle_map_does(function, model):
     direct = function(envelope, window=(15, 7))
     assert direct.no_echo[270:].mean() > 0.9
     assert direct.identical(sst.speckle_map(envelope, model, window=(15, 7)))
+
+
+def test_a_band_filters_rf_and_is_refused_for_a_plain_array():
+    rf = scenes.rf()
+    tone = 10 * rf.std() * np.hanning(len(rf)) * np.cos(0.2 * np.arange(len(rf)))
+    clean, toned = (sst.as_scan(x, kind="rf", fs=40e6) for x in (rf, rf + tone[:, None]))
+    expected = sst.nakagami(clean, band="4-14MHz").m.median().item()
+    assert sst.region_statistics(toned, band="4-14MHz").m[0] == pytest.approx(expected, abs=0.05)
+    with pytest.raises(sst.InputError, match="filters RF"):
+        sst.nakagami(abs(rf), band="4-14MHz")

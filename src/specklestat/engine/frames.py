@@ -69,6 +69,11 @@ class Frames:
         detect: Detector = np.asarray
         if not pictures:
             known.require_unprocessed(downsampled=downsampled)
+        if prepared.band and not known.kind:
+            raise InputError(
+                "`band=` filters RF, but a plain array is taken to be an envelope.",
+                "Describe it with sst.as_scan(values, kind='rf', fs=...).",
+            )
         if isinstance(data, xr.DataArray):
             scan = as_scan(data) if known.kind else labelled(data)
             facts = known = replace(Acquisition.of(scan), log_contrast=None)
