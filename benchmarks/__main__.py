@@ -9,6 +9,7 @@ from benchmarks import (
     commands,
     features,
     ivus,
+    lesion_features,
     livers,
     reading,
     sequences,
@@ -23,6 +24,8 @@ BENCHMARKS = {
     "volumes": sequences.volumes,
     "change": sequences.change,
     "lesions": accuracy.lesions,
+    "lesion-features": lesion_features.against_radiologists,
+    "mirp": lesion_features.against_mirp,
     "livers": livers.pictures,
     "liver-scores": livers.scores,
     "planted": livers.planted,
@@ -45,7 +48,7 @@ BENCHMARKS = {
     "studies": studies.false_findings,
     "recording": cohorts.recording,
 }
-ON_REQUEST = ("pymust", "viewer")  # they need a further package, or a screen
+ON_REQUEST = ("mirp", "pymust", "viewer")  # they need a further package, or a screen
 
 
 def print_table(name):

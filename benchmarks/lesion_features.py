@@ -83,7 +83,7 @@ def against_mirp():
     import specklestat as sst
     from specklestat.lesions.features.texture import measure_texture
 
-    _, scans, masks = read_cases("train", 12)
+    _, scans, masks = read_cases("train", 12)  # MIRP takes seconds for the shape of each
     arrays = {f"image{n}": scan.values for n, scan in enumerate(scans)}
     arrays |= {f"mask{n}": mask for n, mask in enumerate(masks)}
     with tempfile.TemporaryDirectory() as folder:

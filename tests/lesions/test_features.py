@@ -176,7 +176,10 @@ class TestEcho:
             Image.fromarray(colours).save(tmp_path / name)
             rows.append(sst.lesion_table(sst.read(tmp_path / name), mask).iloc[0])
         assert_same(*rows, [*ECHO, "level_skewness"], 0.1)
-        assert_same(*rows, ["level_mean", "level_sd"], 0.5)
+        grey = sst.read(tmp_path / "marked.png").values
+        tissue = TissueMask.of(grey.astype(np.float32)).crop(np.s_[:, :])
+        assert not tissue[(marked != clean).any(axis=2)].any() and tissue[mask].mean() > 0.8
+        assert rows[1].level_mean == pytest.approx(grey[tissue & mask].mean())
 
     @pytest.mark.parametrize("cell", [(1, 1), (4, 1.5)])
     def test_speckle_as_fine_as_the_pixels_is_no_annotation(self, cell):
