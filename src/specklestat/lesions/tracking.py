@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
-from skimage.feature import match_template
+from skimage import feature
 
 from specklestat.core.arrays import Array, Box
 from specklestat.core.errors import NoDataError
@@ -155,7 +155,8 @@ def _describe(grey: Array, region: Region) -> _Section | None:
 def _match(grey: Array, section: _Section, centre: Array) -> tuple[Array, float]:
     """Search around a point for a section's template. Return its shift and their correlation."""
     size = _measure(section.corners)
-    correlation = match_template(_sample_patch(grey, centre, size, _SEARCH_SIDE), section.template)
+    patch = _sample_patch(grey, centre, size, _SEARCH_SIDE)
+    correlation = feature.match_template(patch, section.template)
     peak = np.unravel_index(correlation.argmax(), correlation.shape)
     offset = (peak - np.subtract(correlation.shape, 1) / 2) * size / _LESION_PIXELS
     return centre + offset - section.corners.mean(axis=0), float(correlation.max())
