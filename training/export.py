@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from training.networks import build
 
-_LEAST_ROUNDED = 2000  # weights; smaller layers stay exact
+_MIN_QUANTISED = 2000  # weights; smaller layers stay exact
 
 
 def export(checkpoint: Path, folder: Path) -> None:
@@ -51,7 +51,7 @@ def _store_as_bytes(graph: onnx.GraphProto) -> None:
     """Round each filter to 8 bits. onnxruntime turns them back into floats once, on loading."""
     for tensor in list(graph.initializer):
         weights, name = numpy_helper.to_array(tensor), tensor.name
-        if weights.size < _LEAST_ROUNDED or weights.dtype != np.float32:
+        if weights.size < _MIN_QUANTISED or weights.dtype != np.float32:
             continue
         step = np.abs(weights).max(axis=(1, 2, 3), keepdims=True) / 127 + np.float32(1e-12)
         graph.initializer.remove(tensor)

@@ -15,12 +15,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training import examples, pointing
+from training import examples, simulated_prompts
 from training.examples import Examples
-from training.livers import Livers
 from training.networks import build
+from training.real_scenes import ImagePack
 from training.teacher import COMPONENTS
-from training.train import Length, batches, belief_loss, fit, mask_loss, pointed_loss
+from training.train import Length, batches, confidence_loss, fit, mask_loss, prompt_loss
 from training.weights import load_onnx
 
 _BATCH = 16
@@ -28,13 +28,13 @@ _PEAK_RATES = {"breast": 8e-4, "outline": 4e-4}
 
 
 def breast_loss(network: nn.Module, batch: Examples) -> Tensor:
-    """The loss against the published masks and the cached features of the pretrained encoder."""
+    """Compute the loss against the published masks and the pretrained encoder's features."""
     images, masks, features = batch
     levels = network.levels(images)
     similarity = functional.cosine_similarity(network.imitation(levels[0]).float(), features)
-    mask_logits, belief_logits = network.logits(levels[-1]).float().split(1, dim=1)
+    mask_logits, confidence_logits = network.logits(levels[-1]).float().split(1, dim=1)
     loss = mask_loss(mask_logits, masks, torch.ones_like(masks)) + 1.5 * (1 - similarity.mean())
-    return loss + 0.3 * belief_loss(belief_logits, masks)
+    return loss + 0.3 * confidence_loss(confidence_logits, masks)
 
 
 def main() -> None:
@@ -49,16 +49,16 @@ def main() -> None:
     random.seed(0)
     torch.manual_seed(0)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network, breasts = build(options.name).to(device), Livers(options.breasts, device)
+    network, breasts = build(options.name).to(device), ImagePack(options.breasts, device)
     if options.name == "breast":
         breasts.halve_resolution()
         make, loss = partial(examples.breast_examples, breasts), partial(breast_loss, network)
         load_onnx(network, options.start, make(32).inputs)
         network.imitation = nn.Conv2d(network.up[0][0].out_channels, COMPONENTS, 1)
     else:
-        make = partial(examples.mixed_outline_examples, Livers(options.livers, device), breasts)
-        loss, first = partial(pointed_loss, network, share=1), make(32)
-        prompts = pointing.first_hints(first.masks, 1)
+        make = partial(examples.mixed_outline_examples, ImagePack(options.livers, device), breasts)
+        loss, first = partial(prompt_loss, network, fraction=1), make(32)
+        prompts = simulated_prompts.draw_prompts(first.masks, 1)
         load_onnx(network, options.start, torch.cat([first.inputs, prompts], dim=1))
     network.to(device, memory_format=torch.channels_last)
     checkpoint, length = options.folder / f"{options.name}.pt", Length(options.steps, 0)

@@ -5,6 +5,7 @@
 
 The liver folder holds NAME.jpg beside NAME.json, which has polygons of [x, y] for `fan`, `liver`
 and `mass`. The breast manifest has the columns `file`, `roi`, `subject` and `source`.
+A mask lies beside its image, as NAME.png.
 """
 
 import io
@@ -33,7 +34,7 @@ _SAME_VIEW = 0.6  # thumbnails whose detail correlates more than this are near-d
 _LIVER_WEIGHTS = {"normal": 1.6, "benign": 1.4, "malignant": 1.0}
 _BREAST_WEIGHTS = {"BrEaST": 2.0, "BUS-UCLM": 1.0}
 _LINEAR_RADIUS = 30.0  # image heights; a linear probe is treated as a nearly flat convex probe
-_GLAND_DEPTH = 0.65  # lesions are only transplanted into this upper share of a breast image
+_GLAND_DEPTH = 0.65  # lesions are only transplanted into this upper fraction of a breast image
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Case:
 
 
 def fan_geometry(fan: np.ndarray) -> list[float]:
-    """The apex's x and y, the first and last radius, and the half angle; in heights of the mask."""
+    """Estimate the apex's x and y and the two radii, in image heights, and the half angle."""
     filled = np.flatnonzero(fan.any(axis=1))
     rows = filled[int(0.15 * len(filled)) : int(0.45 * len(filled))]
     left = np.polyfit(rows, fan[rows].argmax(axis=1), 1)
@@ -61,17 +62,15 @@ def fan_geometry(fan: np.ndarray) -> list[float]:
     return [*(np.array([x, y, axis[0] - y, axis[-1] - y]) / len(fan)), half_angle]
 
 
-def held_out(pictures: list[Image.Image], kinds: np.ndarray) -> np.ndarray:
-    """A sixth of each kind, for choosing settings. Pictures of the same view stay together."""
+def held_out(images: list[Image.Image], kinds: np.ndarray) -> np.ndarray:
+    """Hold out a sixth of each class. Near-duplicate images stay together."""
     fine, coarse = (
-        np.array(
-            [p.resize(size, Image.BOX).resize((48, 48), Image.BICUBIC) for p in pictures], float
-        )
+        np.array([p.resize(size, Image.BOX).resize((48, 48), Image.BICUBIC) for p in images], float)
         for size in ((48, 48), (12, 12))
     )
-    likeness = np.corrcoef((fine - coarse)[:, 12:42, 12:36].reshape(len(pictures), -1))
-    _, groups = connected_components(likeness > _SAME_VIEW)
-    chosen = np.zeros(len(pictures), bool)
+    similarity = np.corrcoef((fine - coarse)[:, 12:42, 12:36].reshape(len(images), -1))
+    _, groups = connected_components(similarity > _SAME_VIEW)
+    chosen = np.zeros(len(images), bool)
     for group in np.random.default_rng(0).permutation(groups.max() + 1):
         members = groups == group
         if members.sum() < 5 and chosen[kinds == kinds[members][0]].mean() < 1 / FOLDS:

@@ -22,8 +22,8 @@ from torch.nn import functional
 from training import examples, imaging
 from training.draws import Draws, mean_over
 from training.export import write_onnx
-from training.livers import Livers
 from training.networks import UNet, build
+from training.real_scenes import ImagePack
 from training.scene import fan_view
 from training.weights import load_onnx
 
@@ -56,7 +56,7 @@ class WithPresence(nn.Module):
         return torch.cat([logits, presence], dim=1)
 
 
-def draw_scenes(livers: Livers, breasts: Livers) -> Iterator[tuple[Tensor, Tensor]]:
+def draw_scenes(livers: ImagePack, breasts: ImagePack) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield batches of images, and whether each shows a liver."""
     mixed = examples.cautious_liver_examples(livers, 32)
     yield mixed.inputs, mixed.masks[:, 0].mean((1, 2)) > _MIN_LIVER
@@ -64,15 +64,17 @@ def draw_scenes(livers: Livers, breasts: Livers) -> Iterator[tuple[Tensor, Tenso
     # are into rectangles, the test learns to recognise the probe.
     shape, device = examples.LIVER_SHAPE, livers.device
     for pack, count in ((breasts, 20), (livers, 6)):
-        scene = pack.draw(count).rescanned(fan_view(Draws(count, device), shape))
+        scene = pack.draw(count).rescan(fan_view(Draws(count, device), shape))
         has_liver = scene.liver.mean((1, 2, 3)) > _MIN_LIVER
-        yield imaging.picture(scene, 0.3), has_liver & (pack is livers)
+        yield imaging.render_bmode(scene, 0.3), has_liver & (pack is livers)
     scene = examples.whole_image(breasts.draw(10))
-    yield imaging.picture(scene, 0.1), torch.zeros(10, dtype=torch.bool)
+    yield imaging.render_bmode(scene, 0.1), torch.zeros(10, dtype=torch.bool)
 
 
 @torch.no_grad()
-def collect(model: WithPresence, packs: list[Livers], rounds: int) -> tuple[np.ndarray, np.ndarray]:
+def collect(
+    model: WithPresence, packs: list[ImagePack], rounds: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Compute the features and labels of the scenes in which the network sees a liver."""
     features, labels = [], []
     for _ in range(rounds):
@@ -95,7 +97,7 @@ def main() -> None:
     random.seed(0)
     torch.manual_seed(0)
     training, held_out = (
-        [Livers(pack, torch.device("cpu"), side) for pack in (options.livers, options.breasts)]
+        [ImagePack(pack, torch.device("cpu"), side) for pack in (options.livers, options.breasts)]
         for side in (False, True)
     )
     for pack in (*training, *held_out):

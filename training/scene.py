@@ -25,30 +25,30 @@ class View:
 
     @property
     def scanned(self) -> Tensor:
-        """1 inside the fan."""
+        """The mask of the scanned area."""
         return ((self.depth > 0) & (self.depth < 1) & (self.line.abs() < 1)).float()
 
 
 class Scene:
-    """Planes of (batch, 1, rows, columns). Masks run from 0 to 1."""
+    """Maps of the tissue, each shaped (batch, 1, rows, columns). Masks run from 0 to 1."""
 
     def __init__(self, view: View, level: Tensor, scanned: Tensor) -> None:
         self.view, self.scanned = view, scanned
         self.draws = Draws(len(level), level.device)
-        self.level = level  # mean echo, in dB
+        self.level = level  # The mean intensity, in dB.
         nothing = torch.zeros_like(level)
-        self.grain = nothing  # texture of about a resolution cell, in dB
-        self.roughness = nothing  # log of the power to which speckle is raised; m falls with it
-        self.sparseness = nothing  # 0 for dense scatterers, 1 for about one in a cell
+        self.grain = nothing  # Texture at about the size of a resolution cell, in dB.
+        self.roughness = nothing  # The log of the speckle's exponent. A higher one lowers m.
+        self.sparseness = nothing  # It is 0 for dense scatterers, and 1 for about one in a cell.
         self.liver = self.lesion = self.fluid = self.shadow = self.layer = nothing
-        self.target = nothing  # the lesion that a user points at
-        self.known = nothing + 1  # where the masks of fluid, shadow and layer can be trusted
+        self.target = nothing  # The lesion that a user points at.
+        self.known = nothing + 1  # Where the masks of fluid, shadow and layer can be trusted.
 
 
 def fan_view(draws: Draws, shape: tuple[int, int]) -> View:
-    """A picture that is filled by a sector, a convex probe's fan or a rectangle."""
+    """Draw an image's geometry: a sector, a convex probe's fan or a rectangle."""
     down, across = grid(shape, draws.device)
-    straight = draws.chance(0.3)
+    straight = draws.bernoulli(0.3)
     half_angle = mix(draws.uniform(0.4, 0.75), 0.02, straight)
     radius = mix(draws.uniform(0.02, 0.9), draws.uniform(15, 40), straight)
     top, margin = radius * half_angle.cos(), draws.uniform(0.93, 1.05)
@@ -59,11 +59,11 @@ def fan_view(draws: Draws, shape: tuple[int, int]) -> View:
 
 
 def line_view(draws: Draws, shape: tuple[int, int]) -> View:
-    """Blocks of raw samples, line beside line. A block is up to four times as wide as high."""
+    """Draw the geometry of raw echo in blocks, which are up to four times as wide as high."""
     down, line = grid(shape, draws.device)
     depth, stretch = (down + 1) / 2, draws.scale(0.6, 4)
     half_width = stretch * shape[1] / shape[0] / 2
-    half_angle = mix(0.02, torch.minimum(draws.uniform(0.3, 0.7), half_width), draws.chance(0.5))
+    half_angle = mix(0.02, torch.minimum(draws.uniform(0.3, 0.7), half_width), draws.bernoulli(0.5))
     distance, angle = half_width / half_angle + depth - 0.5, line * half_angle
     y = distance * angle.cos() - half_width / half_angle + 0.5
     return View(distance * angle.sin(), y, depth, line, stretch.sqrt() / shape[0])

@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.networks import Residual, standardised
+from training.networks import Residual, standardise
 
 WIDTH = 384  # of DINOv2-small's tokens
 _PATCH, _STRIDE = 14, 16  # one of its patches stands for this many pixels of ours
@@ -36,11 +36,11 @@ class Teacher(nn.Module):
             nn.PixelShuffle(2),
         )
 
-    def lesson(self, grey: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of the liver and its masses, and the features of two late layers."""
+    def predict_with_features(self, grey: Tensor) -> tuple[Tensor, Tensor]:
+        """Compute the logits of the liver and its masses, and the features of two late layers."""
         rows, columns = (side // _STRIDE for side in grey.shape[2:])
         small = functional.interpolate(
-            standardised(grey), (rows * _PATCH, columns * _PATCH), mode="bilinear"
+            standardise(grey), (rows * _PATCH, columns * _PATCH), mode="bilinear"
         )
         states = self.encoder(small.expand(-1, 3, -1, -1), output_hidden_states=True).hidden_states
         tokens = torch.cat([self.encoder.layernorm(states[layer][:, 1:]) for layer in _LAYERS], 2)
@@ -49,12 +49,12 @@ class Teacher(nn.Module):
         return logits, features[:, -2 * WIDTH :]
 
     def forward(self, grey: Tensor) -> Tensor:
-        return self.lesson(grey)[0]
+        return self.predict_with_features(grey)[0]
 
 
 @torch.no_grad()
 def encode_images(images: list[Image.Image], source: str = PRETRAINED) -> np.ndarray:
-    """The principal components of the untuned encoder's late features, for a student to imitate.
+    """Compute principal components of the untuned encoder's features, for a student to imitate.
 
     The result is shaped (image, component, rows, columns). Training warps these maps with their
     images, which on a CPU is far cheaper than running the encoder on every augmented example.
@@ -65,7 +65,7 @@ def encode_images(images: list[Image.Image], source: str = PRETRAINED) -> np.nda
     rows, columns = _CACHED_GRID
     for image in images:
         resized = image.resize((columns * _PATCH, rows * _PATCH), Image.BILINEAR)
-        grey = standardised(torch.tensor(np.asarray(resized) / 255).float()[None, None])
+        grey = standardise(torch.tensor(np.asarray(resized) / 255).float()[None, None])
         output = encoder(grey.expand(-1, 3, -1, -1).bfloat16(), output_hidden_states=True)
         late = [encoder.layernorm(output.hidden_states[layer][0, 1:]) for layer in _LAYERS[2:]]
         features.append(torch.cat(late, 1).float())

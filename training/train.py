@@ -17,11 +17,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training import examples, pointing
-from training.draws import blurred, mean_over, mix
+from training import examples, simulated_prompts
+from training.draws import blur, mean_over, mix
 from training.examples import Examples
-from training.livers import Livers
 from training.networks import build
+from training.real_scenes import ImagePack
 from training.teacher import WIDTH, Teacher
 
 MAKERS = {
@@ -31,29 +31,29 @@ MAKERS = {
     "outline": examples.outline_examples,
     "speckle": examples.speckle_examples,
 }
-_POINTED = {"outline": 1, "speckle": 0.2}  # the networks that take hints, and how often they do
-_BATCH, _POINTED_BATCH = 32, 64
+_PROMPTED = {"outline": 1, "speckle": 0.2}  # The fraction of their examples that have prompts.
+_BATCH, _PROMPTED_BATCH = 32, 64
 _RATE, _PRETRAINED_RATE, _DECAY = 2.5e-3, 6e-5, 0.08
-_FALSE_ALARM = 0.5  # against the cost of 1 for a lesion that is missed
-_CORRECTED = 0.4  # of the batches with hints get further clicks
-_WARM_UP = 0.04  # of the run
+_FALSE_ALARM = 0.5  # The cost of a false positive. A missed lesion costs 1.
+_CORRECTED = 0.4  # The fraction of prompted batches that get further clicks.
+_WARM_UP = 0.04  # As a fraction of the run.
 _SECONDS_BETWEEN_CHECKPOINTS = 45
 
 
 @dataclass(frozen=True)
 class Length:
-    """How long a run is: in steps, which repeats, or else in minutes."""
+    """The length of a run in steps, which is reproducible, or else in minutes."""
 
     steps: int | None
     minutes: float
 
-    def share(self, step: int, seconds: float) -> float:
-        """The part that is done."""
+    def fraction(self, step: int, seconds: float) -> float:
+        """Compute the fraction of the run that is done."""
         return step / self.steps if self.steps else seconds / 60 / self.minutes
 
 
 def mask_loss(logits: Tensor, masks: Tensor, weights: Tensor) -> Tensor:
-    """Cross-entropy, plus each example's Dice, in which a small lesion weighs as a large one."""
+    """Add cross-entropy and each example's Dice loss, which weighs all lesions alike."""
     logits = logits.float()
     entropy = functional.binary_cross_entropy_with_logits(logits, masks, weights, reduction="none")
     found = logits.sigmoid() * weights
@@ -65,50 +65,52 @@ def mask_loss(logits: Tensor, masks: Tensor, weights: Tensor) -> Tensor:
     return (2 * entropy.mean((0, 2, 3)) + missed.mean(0)).sum()
 
 
-def pointed_loss(network: nn.Module, batch: Examples, share: float) -> Tensor:
-    """The loss when the first mask is that of a lesion which a user points at."""
+def prompt_loss(network: nn.Module, batch: Examples, fraction: float) -> Tensor:
+    """Compute the loss when the first mask is that of a lesion which a user points at."""
     target = batch.masks[:, :1]
-    hints = pointing.first_hints(target, share)
-    clicks, is_corrected = random.choice((1, 1, 3)), random.random() < _CORRECTED * share
+    prompts = simulated_prompts.draw_prompts(target, fraction)
+    clicks, is_corrected = random.choice((1, 1, 3)), random.random() < _CORRECTED * fraction
     for _ in range(clicks if is_corrected else 0):
-        hints = pointing.corrected(network, batch.inputs, hints, target)
-    pointed = (hints.amax((1, 2, 3), keepdim=True) > 0).float()
-    # A hint gives its lesion away, so the search learns only from examples that have none.
-    weights = torch.cat([batch.weights[:, :1] * pointed, batch.weights[:, 1:] * (1 - pointed)], 1)
-    return mask_loss(network(torch.cat([batch.inputs, hints], dim=1)), batch.masks, weights)
+        prompts = simulated_prompts.add_correction(network, batch.inputs, prompts, target)
+    prompted = (prompts.amax((1, 2, 3), keepdim=True) > 0).float()
+    # A prompt gives its lesion away, so the search learns only from examples that have none.
+    weights = torch.cat([batch.weights[:, :1] * prompted, batch.weights[:, 1:] * (1 - prompted)], 1)
+    return mask_loss(network(torch.cat([batch.inputs, prompts], dim=1)), batch.masks, weights)
 
 
-def belief_loss(logits: Tensor, mass: Tensor) -> Tensor:
-    """Cross-entropy of whole regions: the masses, and the most convincing place without one.
+def confidence_loss(logits: Tensor, mass: Tensor) -> Tensor:
+    """Compute the cross-entropy of whole regions: the masses, and the worst false positive.
 
-    Dice rewards a bold guess, so a mask's own logits say little of whether its mass is real.
+    Dice loss rewards overconfidence, so a mask's own logits say little about whether it is real.
     """
     has_mass = (mass.sum((1, 2, 3)) > 4).float()
-    missed = mean_over(functional.softplus(-logits), blurred(mass, 3) ** 4).flatten()
-    elsewhere = logits.masked_fill(blurred(mass, 10) > 0, -20)
+    missed = mean_over(functional.softplus(-logits), blur(mass, 3) ** 4).flatten()
+    elsewhere = logits.masked_fill(blur(mass, 10) > 0, -20)
     worst = functional.avg_pool2d(elsewhere, 4).flatten(1).topk(8).values
     # A liver with one outlined mass may hold others.
     false = functional.softplus(worst).mean(1) * (1.5 - has_mass)
     return (missed * has_mass + false).mean()
 
 
-def taught_loss(network: nn.Module, batch: Examples, teacher: Teacher) -> Tensor:
-    """The loss against the published masks, the teacher's masks and the teacher's features."""
+def distillation_loss(network: nn.Module, batch: Examples, teacher: Teacher) -> Tensor:
+    """Compute the loss against the published masks, and the teacher's masks and features."""
     with torch.no_grad():
-        logits, features = teacher.lesson(batch.inputs)
+        logits, features = teacher.predict_with_features(batch.inputs)
         features = features - features.mean((0, 2, 3), keepdim=True)
     levels = network.levels(batch.inputs)
-    likeness = functional.cosine_similarity(network.imitation(levels[0]).float(), features.float())
-    # Where there is nothing to find, the teacher's doubts are not passed on.
-    heeded = 0.3 * batch.masks.amax((2, 3), keepdim=True)
-    masks = mix(batch.masks, logits.float().sigmoid(), heeded)
+    similarity = functional.cosine_similarity(
+        network.imitation(levels[0]).float(), features.float()
+    )
+    # Where there is nothing to find, the teacher's false positives are not passed on.
+    teacher_weight = 0.3 * batch.masks.amax((2, 3), keepdim=True)
+    masks = mix(batch.masks, logits.float().sigmoid(), teacher_weight)
     found = network.logits(levels[-1]).float()
-    loss = mask_loss(found[:, :2], masks, batch.weights) + 1.5 * (1 - likeness.mean())
-    return loss + 0.3 * belief_loss(found[:, 2:], batch.masks[:, 1:])
+    loss = mask_loss(found[:, :2], masks, batch.weights) + 1.5 * (1 - similarity.mean())
+    return loss + 0.3 * confidence_loss(found[:, 2:], batch.masks[:, 1:])
 
 
 def batches(make: Callable[[int], Examples], device: torch.device, size: int) -> Iterator[Examples]:
-    """Endless batches. On a GPU several are made at once, which is far cheaper."""
+    """Yield batches without end. On a GPU several are made at once, which is far cheaper."""
     count = max(32, size * (8 if device.type == "cuda" else 1))
     while True:
         made = make(count)
@@ -120,7 +122,7 @@ def batches(make: Callable[[int], Examples], device: torch.device, size: int) ->
 
 
 def _optimiser(network: nn.Module, rate: float) -> torch.optim.AdamW:
-    """Pretrained weights learn slowly, and only filters decay."""
+    """Create AdamW with a low rate for pretrained weights, and weight decay only for filters."""
     alike = defaultdict(list)
     for name, values in network.named_parameters():
         peak = _PRETRAINED_RATE if name.startswith("encoder") else rate
@@ -140,7 +142,7 @@ def fit(
     checkpoint: Path,
     peak_rate: float = _RATE,
 ) -> None:
-    """AdamW under a cosine schedule, from the checkpoint if there is one."""
+    """Train by AdamW with a cosine schedule, from the checkpoint if there is one."""
     device = next(network.parameters()).device
     optimiser = _optimiser(network, peak_rate)
     step, seconds = 0, 0.0
@@ -157,7 +159,7 @@ def fit(
         checkpoint.with_suffix(".part").replace(checkpoint)
 
     start, saved, losses = time.monotonic() - seconds, seconds, []
-    while (done := length.share(step, seconds)) < 1:
+    while (done := length.fraction(step, seconds)) < 1:
         rate = min(done / _WARM_UP + 0.01, 1) * (1 + math.cos(math.pi * done)) / 2
         for group in optimiser.param_groups:
             group["lr"] = rate * group["peak"]
@@ -184,8 +186,8 @@ def fit(
 
 
 @torch.no_grad()
-def report_held_out(network: nn.Module, livers: Livers) -> None:
-    """Print the plain Dice on the held-out pictures, before any of the product's later steps."""
+def report_held_out(network: nn.Module, livers: ImagePack) -> None:
+    """Print the plain Dice on the held-out images, before any of the product's later steps."""
     grey, truth = functional.avg_pool2d(livers.grey / 255, 2), livers.masks[:, 1:] > 127
     found = torch.cat([network.eval()(part)[:, :2] > 0 for part in grey.split(8)])
     dice = 2 * (found & truth).sum((2, 3)) / (found.sum((2, 3)) + truth.sum((2, 3)) + 1e-6)
@@ -222,21 +224,21 @@ def main() -> None:
         network.imitation = nn.Conv2d(network.up[0][0].out_channels, 2 * WIDTH, 1)
 
     def loss_of(batch: Examples) -> Tensor:
-        if name in _POINTED:
-            return pointed_loss(network, batch, _POINTED[name])
+        if name in _PROMPTED:
+            return prompt_loss(network, batch, _PROMPTED[name])
         if teacher:
-            return taught_loss(network, batch, teacher)
+            return distillation_loss(network, batch, teacher)
         return mask_loss(network(batch.inputs), batch.masks, batch.weights)
 
     network.to(device, memory_format=torch.channels_last)
     if options.compile:
         network.levels = torch.compile(network.levels, dynamic=False)
-    size = options.batch or (_POINTED_BATCH if name in _POINTED else _BATCH)
-    source = batches(partial(MAKERS[name], Livers(options.pack, device)), device, size)
+    size = options.batch or (_PROMPTED_BATCH if name in _PROMPTED else _BATCH)
+    source = batches(partial(MAKERS[name], ImagePack(options.pack, device)), device, size)
     fit(network, loss_of, source, Length(options.steps, options.minutes), folder / f"{name}.pt")
-    if name not in _POINTED:
+    if name not in _PROMPTED:
         vars(network).pop("levels", None)  # or each new shape would be compiled
-        report_held_out(network, Livers(options.pack, device, held_out=True))
+        report_held_out(network, ImagePack(options.pack, device, held_out=True))
 
 
 if __name__ == "__main__":

@@ -10,19 +10,19 @@ from torch.nn import functional
 
 from training.draws import Draws, mix
 from training.export import write_onnx
-from training.ivus.scanners import pictures
+from training.ivus.scanners import render_images
 from training.ivus.tissues import scenes
 from training.ivus.vessels import LINES, ROWS
 from training.networks import UNet
 from training.train import Length, fit
 
-Batch = tuple[Tensor, ...]  # pictures, and the edges, marks and emptiness of their scenes
+Batch = tuple[Tensor, ...]  # images, and the edges, marks and emptiness of their scenes
 _EDGES, _MARKS = 2, 3
-_EDGE_WIDTH = 0.8  # rows (sigma) over which the right answer is spread
+_EDGE_WIDTH = 0.8  # rows (sigma) over which the true edge is spread
 
 
 def _planes(grey: Tensor) -> Tensor:
-    """The grey level as it is and standardised, and the radius."""
+    """Stack the standardised grey level, the plain grey level and the radius."""
     centred = grey - grey.mean((2, 3), keepdim=True)
     standard = centred / (centred.square().mean((2, 3), keepdim=True).sqrt() + 0.02)
     radius = torch.ones_like(grey).cumsum(2) / grey.shape[2]
@@ -35,9 +35,9 @@ def _wrapped(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
 
 
 def build() -> UNet:
-    """A U-Net whose convolutions wrap round in angle.
+    """Build a U-Net whose convolutions wrap around in angle.
 
-    Its first two planes are logits, along each line, of where the lumen and the wall end. The
+    Its first two channels are logits, along each line, of where the lumen and the wall end. The
     means of the others along a line are the logits of `Scenes.marks`.
     """
     network = UNet(_planes, (4, _EDGES + _MARKS), (32, 48, 64, 96, 128), (0, 1, 2, 2, 2))
@@ -49,7 +49,7 @@ def build() -> UNet:
 
 
 def loss(logits: Tensor, edges: Tensor, marks: Tensor, empty: Tensor) -> Tensor:
-    """Cross-entropy of the edges and the marks, and the area between true and found contours."""
+    """Add the cross-entropy of edges and marks to the area between true and found contours."""
     logits, count = logits.float(), logits.shape[2]
     rows = torch.arange(count, device=logits.device).view(-1, 1) + 0.5
     truth = (-(((rows - edges * count) / _EDGE_WIDTH) ** 2) / 2).softmax(2)
@@ -63,12 +63,12 @@ def loss(logits: Tensor, edges: Tensor, marks: Tensor, empty: Tensor) -> Tensor:
 
 
 def batches(device: torch.device, size: int) -> Iterator[Batch]:
-    """Endless batches. A scene is seen by two scanners, and each picture also in a mirror."""
+    """Yield batches without end. Each scene is imaged by two scanners, and also mirrored."""
     draw = Draws(size * (8 if device.type == "cuda" else 1), device)
     while True:
         scene = scenes(draw)
         for _ in range(2):
-            made = pictures(draw, scene).nan_to_num(), scene.edges, scene.marks, scene.empty
+            made = render_images(draw, scene).nan_to_num(), scene.edges, scene.marks, scene.empty
             for tensors in (made, [tensor.flip(3) for tensor in made]):
                 yield from zip(*(tensor.split(size) for tensor in tensors), strict=True)
 
@@ -93,8 +93,8 @@ def main() -> None:
         Length(options.steps, options.minutes),
         options.folder / "ivus.pt",
     )
-    picture = torch.rand(1, 1, ROWS // 2, LINES)
-    write_onnx(network.cpu().eval(), picture, options.folder / "borders.onnx", free={})
+    image = torch.rand(1, 1, ROWS // 2, LINES)
+    write_onnx(network.cpu().eval(), image, options.folder / "borders.onnx", free={})
 
 
 if __name__ == "__main__":

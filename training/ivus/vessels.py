@@ -11,24 +11,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from training.draws import Draws, mix, turned
+from training.draws import Draws, mix, rotate
 
 ROWS, LINES = 320, 128
 _CANDIDATES = 24  # places at which the catheter is tried
 
 
 def step(distance: Tensor, width: float | Tensor = 0.02) -> Tensor:
-    """From 0 to 1 as the distance passes zero."""
+    """Rise smoothly from 0 to 1 as the distance passes zero."""
     return torch.sigmoid(distance / width)
 
 
 def bump(distance: Tensor, width: float | Tensor) -> Tensor:
-    """1 at zero, and 0.37 at `width`."""
+    """Evaluate a Gaussian that is 1 at zero and 0.37 at `width`."""
     return torch.exp(-((distance / width) ** 2))
 
 
 def aside(angle: Tensor, centre: Tensor) -> Tensor:
-    """The angle from a centre, between 0 and pi."""
+    """Compute the angle from a centre, between 0 and pi."""
     return ((angle - centre + math.pi) % math.tau - math.pi).abs()
 
 
@@ -57,25 +57,25 @@ class _Section:
 
     def __init__(self, draw: Draws) -> None:
         self.radius = draw.uniform(1.35, 2.9)
-        burden = mix(draw.uniform(0.25, 0.8), draw.uniform(0.12, 0.35), draw.chance(0.2))
+        burden = mix(draw.uniform(0.25, 0.8), draw.uniform(0.12, 0.35), draw.bernoulli(0.2))
         lumen = (self.radius * (1 - burden).sqrt()).clamp(min=0.75)
         self.thinnest = draw.uniform(0.08, 0.25)
         self.shift = (self.radius - lumen - self.thinnest).clamp(min=0) * draw.uniform() ** 0.5
         self.wall = _Oval(draw, self.radius, {2: 0.11, 3: 0.025, 4: 0.01})
         self.lumen = _Oval(draw, lumen, {2: 0.16, 3: 0.06, 4: 0.025, 5: 0.012})
         # An eccentric plaque, above all a calcified one, may flatten the lumen or bulge into it.
-        self.chord = lumen * mix(3.0, draw.uniform(0.35, 0.95), draw.chance(0.35))
+        self.chord = lumen * mix(3.0, draw.uniform(0.35, 0.95), draw.bernoulli(0.35))
         self.tilt, self.bulge = draw.around(0.7), draw.uniform(-0.25, 0.15)
         self.corner = draw.uniform(0.05, 0.2)
 
     def beyond_lumen(self, x: Tensor, y: Tensor, beyond_wall: Tensor) -> Tensor:
-        along, across = turned(x + self.shift, y, self.tilt)
+        along, across = rotate(x + self.shift, y, self.tilt)
         flat = along - self.chord - self.bulge * across**2
         lumen = _smooth_maximum(self.lumen.beyond(x + self.shift, y), flat, self.corner)
         return _smooth_maximum(lumen, beyond_wall + self.thinnest, 0.03)
 
     def catheter_place(self, draw: Draws, catheter: Tensor) -> list[Tensor]:
-        """Anywhere that it fits, and often against the wall."""
+        """Place the catheter anywhere that it fits, and often against the wall."""
         u, v = torch.rand(2, draw.count, 1, 1, _CANDIDATES, device=draw.device)
         reach = self.lumen.radius * u**0.7
         x, y = reach * torch.cos(math.tau * v) - self.shift, reach * torch.sin(math.tau * v)
@@ -101,13 +101,13 @@ class Vessels:
 
     @classmethod
     def drawn(cls, draw: Draws) -> "Vessels":
-        """Random ones."""
+        """Draw random vessels."""
         section, catheter = _Section(draw), draw.uniform(0.3, 0.68)
         across, down = section.catheter_place(draw, catheter)
-        field = mix(draw.uniform(4.3, 5.7), draw.scale(3.2, 8.5), draw.chance(0.5))
+        field = mix(draw.uniform(4.3, 5.7), draw.scale(3.2, 8.5), draw.bernoulli(0.5))
         farthest = section.radius + torch.hypot(across, down)
         cramped = (draw.uniform(0.5, 1.25) * farthest).clamp(min=1.4)  # the wall may be out of view
-        field = mix(torch.maximum(field, 0.97 * farthest), cramped, draw.chance(0.08))
+        field = mix(torch.maximum(field, 0.97 * farthest), cramped, draw.bernoulli(0.08))
         rows = (torch.arange(ROWS, device=draw.device).view(1, 1, -1, 1) + 0.5) / ROWS
         angle = torch.arange(LINES, device=draw.device).view(1, 1, 1, -1) * math.tau / LINES
         radius, heading = field * rows, angle + draw.around(math.pi)
@@ -119,21 +119,21 @@ class Vessels:
 
     @property
     def spacing(self) -> Tensor:
-        """From row to row."""
+        """The distance between rows."""
         return self.field / ROWS
 
     def reach(self, beyond: Tensor) -> Tensor:
-        """On each line, the radius at which a distance first turns positive."""
+        """Find on each line the radius at which a distance first turns positive."""
         inside = (0.5 - beyond / self.spacing).clamp(0, 1).cummin(2).values
         return inside.sum(2, keepdim=True) * self.spacing
 
     def facing(self, beyond: Tensor) -> Tensor:
-        """The cosine of the angle at which the beam meets a border's layers."""
+        """Compute the cosine of the angle at which the beam meets a border's layers."""
         along = torch.gradient(beyond, dim=2)[0] / self.spacing
         across = (beyond.roll(1, 3) - beyond.roll(-1, 3)) * LINES / (2 * math.tau * self.radius)
         return along.abs() / (torch.hypot(along, across) + 1e-6)
 
     def on_line(self, values: Tensor, radius: Tensor) -> Tensor:
-        """Each line's value at a radius."""
+        """Look up each line's value at a radius."""
         rows = (radius / self.spacing).long().clamp(0, ROWS - 1)
         return values.gather(2, rows.expand(-1, 1, 1, LINES))

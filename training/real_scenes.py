@@ -1,4 +1,4 @@
-"""Scenes cut from the real pictures."""
+"""Training scenes that are cut from real images."""
 
 import io
 from pathlib import Path
@@ -10,12 +10,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from specklestat.lesions.bmode import RANGE_DB
-from training.draws import Draws, blurred, grid, mean_over, mix, sampled, turned
+from training.draws import Draws, blur, grid, mean_over, mix, rotate, sample
 from training.scene import Scene, View
 
 
-class Livers:
-    """The packed pictures of one side of the split, on the device."""
+class ImagePack:
+    """The training images of a pack, or its held-out images, in memory on one device."""
 
     def __init__(self, pack: Path, device: torch.device, held_out: bool = False) -> None:
         stored = np.load(pack)
@@ -28,13 +28,17 @@ class Livers:
 
         self.device = device
         self.grey = decoded(".jpg")[:, None]
-        self.masks = decoded(".png").permute(0, 3, 1, 2).contiguous()  # fan, liver, mass
+        self.masks = (
+            decoded(".png").permute(0, 3, 1, 2).contiguous()
+        )  # The fan, the organ and the masses.
         self.geometry = torch.tensor(stored["geometry"][chosen], device=device).float()
         self.weights = torch.tensor(stored["weights"][chosen], device=device).float()
         self.features = None
         if "features" in stored:
             self.features = torch.tensor(stored["features"][chosen], device=device)
-        has_liver, self.has_mass = (self.masks[:, plane].flatten(1).any(1) > 0 for plane in (1, 2))
+        has_liver, self.has_mass = (
+            self.masks[:, channel].flatten(1).any(1) > 0 for channel in (1, 2)
+        )
         self.weights *= has_liver
         self.has_one_mass = torch.tensor(stored["mass_counts"][chosen] == 1, device=device)
         self.mass_boxes = bounding_boxes(self.masks[:, 2:] > 127)
@@ -42,20 +46,20 @@ class Livers:
     def halve_resolution(self) -> None:
         """Halve the images and masks, which makes small examples much cheaper to cut."""
         self.grey, self.masks = (
-            functional.avg_pool2d(planes.half(), 2).round().byte()
-            for planes in (self.grey, self.masks)
+            functional.avg_pool2d(channels.half(), 2).round().byte()
+            for channels in (self.grey, self.masks)
         )
 
-    def draw(self, count: int, with_mass: bool | None = None) -> "Drawn":
-        """Pictures at random: any, those with one mass, or those without a mass."""
+    def draw(self, count: int, with_mass: bool | None = None) -> "ImageBatch":
+        """Draw images at random: any, those with one mass, or those without a mass."""
         weights = self.weights
         if with_mass is not None:
             weights = weights * (self.has_one_mass if with_mass else ~self.has_mass)
-        return Drawn(self, torch.multinomial(weights, count, replacement=True))
+        return ImageBatch(self, torch.multinomial(weights, count, replacement=True))
 
 
 def bounding_boxes(masks: Tensor) -> Tensor:
-    """The top, bottom, left and right of each mask, from -1 to 1; shaped (4, batch, 1, 1, 1)."""
+    """Find the top, bottom, left and right of each mask, from -1 to 1, as (4, batch, 1, 1, 1)."""
     sides = []
     for places, other in zip(grid(masks.shape, masks.device), (3, 2), strict=True):
         filled, half = masks.any(other, keepdim=True), 1 / places.numel()
@@ -64,10 +68,10 @@ def bounding_boxes(masks: Tensor) -> Tensor:
     return torch.stack(sides)
 
 
-class Drawn:
-    """A batch of real pictures. Their x and y are in heights, from the top left corner."""
+class ImageBatch:
+    """A batch of real images. Their x and y are in image heights, from the top left corner."""
 
-    def __init__(self, livers: Livers, which: Tensor) -> None:
+    def __init__(self, livers: ImagePack, which: Tensor) -> None:
         self.draws, self.which = Draws(len(which), livers.device), which
         self.grey, self.masks = livers.grey[which] / 255, livers.masks[which] / 255
         geometry = livers.geometry[which].T[..., None, None, None]
@@ -77,14 +81,14 @@ class Drawn:
         self.mass_size = torch.maximum((bottom - top) / 2, (right - left) / 2 * self.width)
 
     def at(self, x: Tensor, y: Tensor, pixel: Tensor) -> tuple[Tensor, Tensor]:
-        """The level in dB, smoothed to suit pixels of this size, and the three masks."""
+        """Sample the three masks, and the level in dB, smoothed to suit pixels of this size."""
         across, down = 2 * x / self.width - 1, 2 * y - 1
         octaves = (pixel * self.grey.shape[2]).log2()
-        grey, coarser = sampled(self.grey, across, down), self.grey
+        grey, coarser = sample(self.grey, across, down), self.grey
         for octave in range(2):
             coarser = functional.avg_pool2d(coarser, 2)
-            grey = mix(grey, sampled(coarser, across, down), (octaves - octave).clamp(0, 1))
-        return RANGE_DB * grey, sampled(self.masks, across, down)
+            grey = mix(grey, sample(coarser, across, down), (octaves - octave).clamp(0, 1))
+        return RANGE_DB * grey, sample(self.masks, across, down)
 
     def _scene(self, view: View, x: Tensor, y: Tensor, pixel: Tensor, within: Tensor) -> Scene:
         level, masks = self.at(x, y, pixel)
@@ -96,50 +100,52 @@ class Drawn:
     def window(
         self, shape: tuple[int, int], centre: list[Tensor], size: list[Tensor], tilt: float
     ) -> Scene:
-        """A part of each picture, mirrored, turned and warped. Pairs are (x, y)."""
+        """Cut a mirrored, rotated and warped part from each image. Pairs are (x, y)."""
         draws = self.draws
         down, across = grid(shape, draws.device)
         warp = draws.uniform(0, 0.045)
         across, down = (axis + warp * draws.field(across + down, 4, 4) for axis in (across, down))
-        x, y = turned(across * size[0] / 2 * draws.sign(), down * size[1] / 2, draws.around(tilt))
+        x, y = rotate(across * size[0] / 2 * draws.sign(), down * size[1] / 2, draws.around(tilt))
         x, y = x + centre[0], y + centre[1]
         aside, below = x - self.apex_x, y - self.apex_y
         depth = (torch.hypot(aside, below) - self.near) / (self.far - self.near)
         view = View(x, y, depth, torch.atan2(aside, below) / self.half_angle, size[1] / shape[0])
         return self._scene(view, x, y, view.pixel * draws.uniform(0.7, 1.1), torch.ones_like(x))
 
-    def rescanned(self, view: View, beyond_liver: bool = False) -> Scene:
-        """The anatomy as another probe would show it, set to another depth."""
+    def rescan(self, view: View, beyond_liver: bool = False) -> Scene:
+        """Show the anatomy as another probe would, at another depth setting."""
         draws = self.draws
         first = draws.uniform(0.1, 0.7) if beyond_liver else 0.01
         reach = draws.uniform(0.35, 1.15).clamp(max=0.98) * (1 - first)
-        share = draws.uniform(0.55, 0.97)
+        fraction = draws.uniform(0.55, 0.97)
         # Raising depth to a power thickens or thins the abdominal wall.
         depth = first + reach * view.depth.clamp(min=0) ** draws.uniform(0.9, 1.5)
         distance = mix(self.near, self.far, depth)
-        angle = (view.line * share * draws.sign() + draws.around(0.97 - share)) * self.half_angle
+        angle = (
+            view.line * fraction * draws.sign() + draws.around(0.97 - fraction)
+        ) * self.half_angle
         x, y = self.apex_x + distance * angle.sin(), self.apex_y + distance * angle.cos()
         return self._scene(view, x, y, view.pixel * reach, view.scanned)
 
 
-def transplant(scene: Scene, livers: Livers, probability: float) -> None:
-    """Copy a real mass with its rim from another picture into the liver, mostly smaller."""
+def transplant(scene: Scene, livers: ImagePack, probability: float) -> None:
+    """Copy a real mass with its rim from another image into the organ, usually reduced in size."""
     draws, view = scene.draws, scene.view
     donor = livers.draw(draws.count, with_mass=True)
-    room = blurred(scene.liver * (1 - scene.lesion), 10) ** 8
+    room = blur(scene.liver * (1 - scene.lesion), 10) ** 8
     at_x, at_y = draws.place(room, view.x, view.y)
     shrink = (donor.mass_size / draws.scale(0.05, 0.35)).clamp(0.75, 2.2)
-    x, y = turned((view.x - at_x) * draws.sign(), view.y - at_y, draws.around(0.4))
+    x, y = rotate((view.x - at_x) * draws.sign(), view.y - at_y, draws.around(0.4))
     level, masks = donor.at(
         donor.mass_x + x * shrink, donor.mass_y + y * shrink, view.pixel * shrink
     )
     mass = masks[:, 2:]
-    cover = (2.2 * blurred(blurred(mass, 4), 3)).clamp(max=1) * masks[:, :1]
+    cover = (2.2 * blur(blur(mass, 4), 3)).clamp(max=1) * masks[:, :1]
     rim = cover * (1 - mass) * masks[:, 1:2]
     fits = (mean_over(scene.liver * (1 - scene.lesion), mass) > 0.9) & (
         mean_over(rim, cover) > 0.05
     )
-    done = draws.chance(probability) * fits
+    done = draws.bernoulli(probability) * fits
     ours, theirs = mean_over(scene.level, rim), mean_over(level, rim)
     contrast = ((ours + 5) / (theirs + 5)).sqrt() * draws.uniform(0.8, 1.2)
     scene.level = mix(scene.level, ours + (level - theirs) * contrast, cover * done)
@@ -148,10 +154,10 @@ def transplant(scene: Scene, livers: Livers, probability: float) -> None:
 
 
 def label_by_level(scene: Scene) -> None:
-    """The pictures have no outlines of vessels or of the wall, so mark only the plain cases."""
+    """Label only the obvious vessels and wall, because the images have no outlines of them."""
     plain = scene.liver * (1 - scene.lesion)
-    usual = blurred(scene.level * plain, 12) / (blurred(plain, 12) + 1e-3)
-    relief = blurred(scene.level, 1) - usual
+    usual = blur(scene.level * plain, 12) / (blur(plain, 12) + 1e-3)
+    relief = blur(scene.level, 1) - usual
     above_liver = (scene.liver.cumsum(2) < 0.5) * scene.liver.amax(2, keepdim=True)
     scene.fluid, scene.layer = plain * (relief < -6), above_liver
     lit = scene.level > mean_over(scene.level, plain) - 7
