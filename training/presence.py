@@ -19,8 +19,8 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training import examples, imaging
-from training.draws import Draws, mean_over
+from training import anatomy, examples, imaging
+from training.draws import Draws, grid, mean_over, mix
 from training.export import write_onnx
 from training.networks import UNet, build
 from training.real_scenes import ImagePack
@@ -69,6 +69,26 @@ def draw_scenes(livers: ImagePack, breasts: ImagePack) -> Iterator[tuple[Tensor,
         yield imaging.render_bmode(scene, 0.3), has_liver & (pack is livers)
     scene = examples.whole_image(breasts.draw(10))
     yield imaging.render_bmode(scene, 0.1), torch.zeros(10, dtype=torch.bool)
+    yield simulate_glands(breasts, 16), torch.zeros(16, dtype=torch.bool)
+
+
+def simulate_glands(breasts: ImagePack, count: int) -> Tensor:
+    """Put a homogeneous gland into breast images, as a stand-in for a thyroid or a testis."""
+    scene = examples.whole_image(breasts.draw(count))
+    draws, level = scene.draws, scene.level
+    down, across = grid(level.shape, draws.device)
+    half_height, half_width = draws.uniform(0.25, 0.6), draws.uniform(0.45, 1.3)
+    x = (across - draws.around(0.35)) / half_width
+    y = (down + draws.uniform(0.5, 0.85)) / half_height - 1
+    gland = torch.sigmoid(-anatomy.outline_distance(draws, x, y, draws.uniform(0.9, 1.1)) * 30)
+    size = draws.scale(0.012, 0.035)
+    speckle = draws.noise_at(down / size, across / size / draws.scale(1.5, 4))
+    texture = speckle * draws.uniform(1, 3.5) + draws.field(level, 8, 8) * draws.uniform(0, 2)
+    echo = mean_over(level, scene.scanned) * draws.uniform(0.8, 1.4) + texture
+    scene.level = mix(level, echo, gland)
+    anatomy.add_lesion(scene, 0.6, draws.scale(0.06, 0.25), gland, plain=0.9)
+    anatomy.add_gain(scene, 0.6)
+    return imaging.render_bmode(scene, 0.3)
 
 
 @torch.no_grad()
@@ -92,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("start", "livers", "breasts", "result"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--rounds", type=int, default=40, help="of 76 scenes each")
+    parser.add_argument("--rounds", type=int, default=40, help="of 92 scenes each")
     options = parser.parse_args()
     random.seed(0)
     torch.manual_seed(0)

@@ -112,7 +112,9 @@ def test_an_encoder_that_cannot_be_loaded_gets_one_message(table, encoder, tmp_p
 def test_a_subject_stays_in_one_fold_and_every_fold_has_a_lesion(rows):
     rows = [(20, True), (21, True), *rows]
     images = [TrainingImage("", 0, str(s), np.ones(1), np.array([has]), 1) for s, has in rows]
-    table = pd.DataFrame(rows, columns=["subject", "has"]).assign(fold=training.assign_folds(images))
+    table = pd.DataFrame(rows, columns=["subject", "has"]).assign(
+        fold=training.assign_folds(images)
+    )
     assert (table.groupby("subject").fold.nunique() == 1).all()
     assert table.groupby("fold").has.any().all() and table.fold.nunique() >= 2
 

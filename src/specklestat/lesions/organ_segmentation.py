@@ -27,10 +27,13 @@ _CORE_MARGIN = 6  # The pixels around a core that keep their probability.
 _MIN_IN_ORGAN = 0.3  # The mean probability of the organ over a lesion's core.
 _MIN_LISTED_SCORE = 0.1  # A region with a lower score is not even listed as set aside.
 _PROMPTED_FULL_PEAK = 0.6  # Like `Postprocessing.full_peak`, for a lesion that a user clicked on.
-# HEART
-_SURE_IF_CHAMBERED = 0.925
-_HOLLOW, _DIM_WALL, _WALL_PIXELS = 0.45, 0.66, 1500
-_WALL_MARGIN, _THINNEST_WALL = 10, 20
+_MIN_PRESENCE = 0.5
+# The learnt test does not refuse a heart, so these limits were set on one real cine of a heart. Its
+# chambers are dark, and no bright abdominal wall lies above them.
+_MIN_PROBABILITY_IF_HEART = 0.925
+_MAX_QUARTILE_RATIO = 0.45  # Of the lower to the upper quartile of the organ's grey levels.
+_MAX_WALL_LEVEL, _WALL_PIXELS = 0.66, 1500  # Of the brightest pixels above it, relative to white.
+_WALL_MARGIN, _MIN_WALL_ROWS = 10, 20  # The wall is sought this far below the organ's top.
 
 
 @dataclass(frozen=True)
@@ -77,19 +80,19 @@ class OrganSegmentation:
     def _is_present(self, inside: Array) -> bool:
         if inside.mean() < _MIN_ORGAN_AREA:
             return False
-        return bool(self.channels["organ"][inside].mean() >= self._needed(inside))
+        if "presence" in self.channels and self.channels["presence"].mean() < _MIN_PRESENCE:
+            return False
+        may_be_heart = self.organ.resembles_heart and self._has_chambers(inside)
+        needed = _MIN_PROBABILITY_IF_HEART if may_be_heart else _MIN_ORGAN_PROBABILITY
+        return bool(self.channels["organ"][inside].mean() >= needed)
 
-    def _needed(self, inside: Array) -> float:
+    def _has_chambers(self, inside: Array) -> bool:
         grey = smooth(resize(self.grey, self.organ.grid), 2)
         lower, upper = np.quantile(grey[inside], [0.25, 0.75])
         top = int(inside.any(axis=1).argmax())
-        above = grey[: max(top + _WALL_MARGIN, _THINNEST_WALL)]
+        above = grey[: max(top + _WALL_MARGIN, _MIN_WALL_ROWS)]
         wall = np.sort(above, axis=None)[-_WALL_PIXELS:].mean() / np.quantile(grey, 0.99)
-        return (
-            _SURE_IF_CHAMBERED
-            if lower <= _HOLLOW * upper and wall < _DIM_WALL
-            else _MIN_ORGAN_PROBABILITY
-        )
+        return bool(lower <= _MAX_QUARTILE_RATIO * upper and wall < _MAX_WALL_LEVEL)
 
     @lazy
     def detections(self) -> list[Detection]:

@@ -67,6 +67,7 @@ class Organ:
     credit: str  # It completes the sentence "The networks were trained on ...".
     citations: Sequence[str] = ()
     margins_mm: Mapping[str, float] = field(default_factory=dict)  # See `liver_region`.
+    resembles_heart: bool = False  # Its networks may mistake a heart for it, so that is checked.
 
     @property
     def has_mask(self) -> bool:
