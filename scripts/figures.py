@@ -14,7 +14,7 @@ from specklestat.despeckling.report import despeckle_recording
 from specklestat.papers.demo import run_demo
 from specklestat.report.recording import Recording
 from specklestat.scan.geometry import Geometry
-from specklestat.spectra.figures import main_figure
+from specklestat.spectra.figures import draw_main_maps
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
@@ -44,7 +44,7 @@ def draw_spectra(path):
     phantom = sst.simulate.reference_phantom(rng=0)
     maps = sst.spectral(scan, phantom, reference_attenuation=0.5, frequency="3 MHz")
     envelope, box = sst.envelope(scan).values, truth["labels"].values
-    main_figure(maps, Geometry.of(scan), envelope, "B-mode (simulated)", box).savefig(path)
+    draw_main_maps(maps, Geometry.of(scan), envelope, "B-mode (simulated)", box).savefig(path)
 
 
 if __name__ == "__main__":

@@ -238,7 +238,7 @@ def test_a_known_phantom_gives_absolute_values(phantom, tissue, tmp_path):
     row = sst.spectral_statistics(scan(tissue), phantom, BOX, **KNOWN, **stated).iloc[0]
     assert row.backscatter_coefficient_low < 2e-3 * 10**0.5 < row.backscatter_coefficient_high
     assert row.backscatter_exponent == pytest.approx(2.5, abs=0.2)
-    band = np.linspace(*phantom.spectra.usual_band, 100)
+    band = np.linspace(*phantom.spectra.typical_band, 100)
     slope, intercept = np.polyfit(band, 10 * np.log10(2e-3 * (band / 4) ** 2.5) + 5, 1)
     assert row.spectral_slope == pytest.approx(slope, abs=0.25)
     assert row.spectral_intercept == pytest.approx(intercept, abs=0.7)
@@ -301,7 +301,7 @@ def test_without_a_phantom_there_is_only_what_depends_on_the_scanner():
     ("changed", "options", "message"),
     [
         (sst.envelope, {}, "is an envelope.*Export RF or IQ"),
-        (lambda s: scan(abs(s.values), kind="bmode"), {}, "B-mode picture.*Export RF or IQ"),
+        (lambda s: scan(abs(s.values), kind="bmode"), {}, "B-mode image.*Export RF or IQ"),
         (lambda s: s.values, {}, "sampling rate is unknown"),
         (lambda s: scan(s.values, fs=25e6), {}, r"sampling rate \(25 MHz and 20 MHz\)"),
         (lambda s: scan(s.values, probe_radius=50), {}, r"geometry \(convex and linear\)"),

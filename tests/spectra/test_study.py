@@ -32,6 +32,14 @@ def test_the_command(study, run, tmp_path):
     maps = sst.load(tmp_path / "out/maps.nc")
     assert float(maps.attenuation[600:1000, 110:200].mean()) == pytest.approx(1.0, abs=0.04)
     assert "relative to this phantom" in (tmp_path / "out/report.html").read_text("utf-8")
+    methods = (tmp_path / "out/methods.txt").read_text("utf-8")
+    assert "exponent was estimated" in methods and "homodyned-K" in methods
+    assert "scatterer diameter" not in methods
+    (numbers,) = (tmp_path / "out/figures").glob("*spectra*.csv")
+    spectrum = pd.read_csv(numbers).query("fraction_used > 0.9")
+    truth = 9.03 + (1.5 - 3.5) * 10 * np.log10(spectrum.frequency_mhz / 3)
+    error = spectrum.measured_db - truth
+    assert len(spectrum) > 8 and error.std() < 0.7 and abs(error.mean()) < 3
     assert "depend on the scanner" in run(*words, "--overwrite")
 
 

@@ -17,7 +17,7 @@ from specklestat.scan.geometry import Geometry
 
 _ROWS, _COLUMNS, _MIN_LINES = 48, 32, 4  # of the blocks in which the mean intensity is taken
 _DEPTH_ZONES = 3  # the aperture grows with depth, so each zone is judged on its own
-_MAX_FRAMES = 8
+_MAX_FRAMES = 4
 _SAMPLES_PER_BLOCK = 12  # along a line; more would only repeat the same speckle
 _MIN_CHANGE_DB, _MIN_DEVIATIONS = 0.5, 3.0  # a change must be both this large and this significant
 _CLEAR_CONTRAST = 1.5  # a side is left out only if one of its columns changes this much more
@@ -42,7 +42,7 @@ class FullAperture:
             return cls()
         edges = np.linspace(0, lines, columns + 1).round().astype(int)
         levels = [_block_levels(frame, edges) for frame in islice(phantom, _MAX_FRAMES)]
-        contrast = _contrast_with_middle(np.ma.stack(levels))
+        contrast = _contrast_with_middle(np.array(levels))
         left, right = _count_from_side(contrast), _count_from_side(contrast[::-1])
         geometry = phantom.geometry
         positions = geometry.first_line + np.arange(lines)
@@ -52,6 +52,11 @@ class FullAperture:
             geometry.line_step,
         )
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether any lines are left out."""
+        return bool(np.isfinite([self.left, self.right]).any())
+
     def lines_of(self, geometry: Geometry) -> Array:
         """Return which lines of a scan have the whole aperture."""
         positions = geometry.first_line + np.arange(geometry.shape[1])
@@ -60,8 +65,16 @@ class FullAperture:
         return (positions > self.left - 0.5) & (positions < self.right + 0.5)
 
 
+def median_where(values: Array, present: Array, axis: int) -> Array:
+    """Return the median of the values that are present, along an axis that is kept; or NaN."""
+    ordered = np.sort(np.where(present, values, np.nan), axis=axis)
+    count = present.sum(axis=axis, keepdims=True)
+    low, high = (np.take_along_axis(ordered, each // 2, axis) for each in (count - 1, count))
+    return (low + high) / 2
+
+
 def _block_levels(frame: Frame, edges: Array) -> Array:
-    """Return each block's mean intensity in dB, masked where there are no samples to use."""
+    """Return each block's mean intensity in dB, or NaN where there are no samples to use."""
     height = len(frame.values) // _ROWS
     values = frame.values[: _ROWS * height].reshape(_ROWS, height, -1)
     # The variance ignores the offset of RF, and is proportional to the intensity of an envelope.
@@ -69,21 +82,29 @@ def _block_levels(frame: Frame, edges: Array) -> Array:
     power = np.var(values[:, ::step], axis=1, dtype=np.result_type(values, float)).real
     if frame.mask is not None:
         power[~frame.mask[: _ROWS * height].reshape(values.shape).all(axis=1)] = np.nan
-    return 10 * np.ma.log10(np.add.reduceat(power, edges[:-1], axis=1) / np.diff(edges))
+    power = np.add.reduceat(power, edges[:-1], axis=1) / np.diff(edges)
+    return 10 * np.log10(np.where(power > 0, power, np.nan))
 
 
 def _contrast_with_middle(levels: Array) -> Array:
     """Return each column's difference from the middle half, over the least that counts; or NaN."""
     quarter = levels.shape[2] // 4
     middle = slice(quarter, -quarter)
-    change = levels - np.ma.median(levels[..., middle], axis=2, keepdims=True)
+    change = levels - median_where(levels[..., middle], np.isfinite(levels[..., middle]), 2)
     # Frames may repeat the same speckle, so the error is taken from the scatter of their mean.
-    change = change.clip(-_CLIP_DB, _CLIP_DB).mean(axis=0)
-    zones = change.reshape(_DEPTH_ZONES, -1, change.shape[1])
-    deviation = np.ma.median(np.abs(change[:, middle])) / NORMAL_MAD
-    error = deviation / np.sqrt(np.maximum(zones.count(axis=1), 1))
-    contrast = np.abs(zones.mean(axis=1)) / np.maximum(_MIN_CHANGE_DB, _MIN_DEVIATIONS * error)
-    return np.ma.filled(contrast.max(axis=0), np.nan)
+    change, _ = _mean_and_count(change.clip(-_CLIP_DB, _CLIP_DB), 0)
+    central = np.abs(change[:, middle]).ravel()
+    deviation = median_where(central, np.isfinite(central), 0) / NORMAL_MAD
+    by_zone, rows = _mean_and_count(change.reshape(_DEPTH_ZONES, -1, change.shape[1]), 1)
+    threshold = np.maximum(_MIN_CHANGE_DB, _MIN_DEVIATIONS * deviation / np.sqrt(rows))
+    return np.fmax.reduce(np.abs(by_zone) / threshold, axis=0)
+
+
+def _mean_and_count(values: Array, axis: int) -> tuple[Array, Array]:
+    """Return the mean and the number of the values that are not NaN; both are NaN if none is."""
+    count = np.isfinite(values).sum(axis=axis)
+    count = np.where(count > 0, count, np.nan)
+    return np.nansum(values, axis=axis) / count, count
 
 
 def _count_from_side(contrast: Array) -> int:

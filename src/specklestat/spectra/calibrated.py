@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from specklestat.core.arrays import Array, Row
@@ -13,8 +14,13 @@ from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.analysis import Fields, Output
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.spectra.analysis import REASON, SIGNS, TOO_LITTLE, SpectralAnalysis, interval
-from specklestat.spectra.blas import single_threaded
+from specklestat.spectra.analysis import (
+    REASON,
+    SIGNS,
+    TOO_LITTLE_ECHO,
+    SpectralAnalysis,
+    interval_columns,
+)
 from specklestat.spectra.differences import fit_differences
 from specklestat.spectra.fit import (
     ATTENUATION,
@@ -26,7 +32,7 @@ from specklestat.spectra.fit import (
     SpectralFit,
     unit_draws,
 )
-from specklestat.spectra.gates import MIN_ROWS
+from specklestat.spectra.gates import MIN_ROWS, single_threaded
 from specklestat.spectra.joint import fit_jointly
 from specklestat.spectra.measures import (
     ATTENUATION_ERROR,
@@ -36,6 +42,7 @@ from specklestat.spectra.measures import (
 )
 from specklestat.spectra.phantom import PhantomSpectra
 from specklestat.spectra.ratio import DB, SpectralRatio
+from specklestat.spectra.region_spectra import measure_spectrum
 from specklestat.spectra.sampling import Sampling
 from specklestat.spectra.settings import JOINT, SpectralSettings
 
@@ -72,7 +79,7 @@ class Calibrated(SpectralAnalysis):
         """Refuse a phantom that does not match, and a frequency that it does not cover."""
         sampling = Sampling.of(frames)
         sampling.require_covered_by(phantom.gates.sampling)
-        gates, rows = phantom.gates.carried_to(sampling)
+        gates, rows = phantom.gates.transfer_to(sampling)
         frequency = reporting_frequency(phantom, settings)
         return cls(settings=settings, gates=gates, phantom=phantom, rows=rows, frequency=frequency)
 
@@ -99,12 +106,7 @@ class Calibrated(SpectralAnalysis):
 
     @property
     def recorded(self) -> dict[str, object]:
-        return self.settings.stated | {
-            "attenuation_method": self.settings.attenuation_method,
-            "frequency": self.frequency * 1e6,
-            "phantom": self.phantom.gates.sampling.facts.file,
-            "band_mhz": [round(edge, 3) for edge in self.phantom.usual_band],
-        }
+        return record_settings(self.phantom, self.settings)
 
     @property
     def columns(self) -> list[str]:
@@ -119,7 +121,7 @@ class Calibrated(SpectralAnalysis):
         known = self.of_attenuation if unseen else self.measures
         blocks = {name: each.transform(each.linear(fit.maps)) for name, each in known.items()}
         variance = np.mean(fit.errors[ATTENUATION] ** 2, axis=-1) + fit.edge_error**2
-        maps = self.enlarged(blocks | {"attenuation_se": np.sqrt(variance)}, fit.used, frame)
+        maps = self.expand_blocks(blocks | {"attenuation_se": np.sqrt(variance)}, fit.used, frame)
         missing = self.measures.keys() - maps.keys()
         return maps | {name: np.full_like(maps["attenuation"], np.nan) for name in missing}
 
@@ -130,13 +132,29 @@ class Calibrated(SpectralAnalysis):
         lines = self.phantom.aperture.lines_of(frame.geometry)
         return {name: self._row(fit, unseen, inside, lines) for name, inside in regions.items()}
 
+    @single_threaded()
+    def measure_spectra(
+        self, frame: Frame, regions: Mapping[int | str, Array]
+    ) -> dict[int | str, pd.DataFrame]:
+        """Return the backscatter spectrum of each region that has one, as in `measure_spectrum`."""
+        ratio, fit, unseen = self._fit(frame)
+        lines = self.phantom.aperture.lines_of(frame.geometry)
+        weights = {
+            name: self.gates.coverage(each & lines) * fit.used for name, each in regions.items()
+        }
+        return {
+            name: measure_spectrum(ratio, fit, each)
+            for name, each in weights.items()
+            if each.sum() >= 1 and not unseen
+        }
+
     def _row(self, fit: SpectralFit, unseen: str, inside: Array, lines: Array) -> Row:
-        weights = self.gates.shares(inside & lines) * fit.used
+        weights = self.gates.coverage(inside & lines) * fit.used
         if weights.sum() < 1:
             is_at_side = inside[:, ~lines].sum() > inside[:, lines].sum()
-            return {REASON: _AT_THE_SIDE if is_at_side else TOO_LITTLE}
+            return {REASON: _AT_THE_SIDE if is_at_side else TOO_LITTLE_ECHO}
         row: Row = {"frequency_mhz": self.frequency, REASON: unseen}
-        row["spectral_fraction"] = float(weights.sum() / self.gates.shares(inside).sum())
+        row["spectral_fraction"] = float(weights.sum() / self.gates.coverage(inside).sum())
         names = list(self.of_attenuation if unseen else self.measures)
         if (depth := weights.max(axis=1).sum()) < MIN_ROWS:
             names = [name for name in names if name not in self.of_attenuation]
@@ -151,7 +169,9 @@ class Calibrated(SpectralAnalysis):
         for name in names:
             measure = self.measures[name]
             half_width = _T_95 * np.sqrt(np.mean(measure.change(errors) ** 2))
-            row |= interval(name, measure.transform(measure.linear(means) + half_width * SIGNS))
+            row |= interval_columns(
+                name, measure.transform(measure.linear(means) + half_width * SIGNS)
+            )
         return row
 
     def _fit(self, frame: Frame) -> tuple[SpectralRatio, SpectralFit, str]:
@@ -177,10 +197,21 @@ class Calibrated(SpectralAnalysis):
         return ratio, fit, ""
 
 
+def record_settings(phantom: PhantomSpectra, settings: SpectralSettings) -> dict[str, object]:
+    """Return the settings of an analysis as its result records them."""
+    return settings.stated | {
+        "attenuation_method": settings.attenuation_method,
+        "frequency": reporting_frequency(phantom, settings) * 1e6,
+        "phantom": phantom.gates.sampling.facts.file,
+        "band_mhz": [round(edge, 3) for edge in phantom.typical_band],
+        "sides_left_out": phantom.aperture.is_cut,
+    }
+
+
 def reporting_frequency(phantom: PhantomSpectra, settings: SpectralSettings) -> float:
     """Return the stated frequency in MHz, or else the phantom's centre frequency to two digits."""
     frequency = settings.megahertz or float(f"{phantom.centre:.2g}")
-    low, high = phantom.usual_band
+    low, high = phantom.typical_band
     if not low <= frequency <= high:
         raise InputError(
             f"The phantom's echo is usable from {low:.3g} to {high:.3g} MHz, and not at "

@@ -10,10 +10,10 @@ from specklestat.core.settings import Given
 from specklestat.engine.roi import Roi
 from specklestat.io.reader import read
 from specklestat.spectra import report
-from specklestat.spectra.figures import NO_PHANTOM, region_summary
+from specklestat.spectra.figures import NO_PHANTOM, summarise_regions
 from specklestat.spectra.sampling import echo_frames
 from specklestat.spectra.settings import SpectralSettings
-from specklestat.spectra.spectral import ReferencePhantom, spectral_columns
+from specklestat.spectra.spectral import ReferencePhantom, create_columns
 from specklestat.toolkit.options import (
     Group,
     Mask,
@@ -35,7 +35,7 @@ def spectral(
     how: Spectral,
     reading: Reading,
     phantom: Annotated[
-        Path | None, option("A uniform phantom at the same settings.", "FILE")
+        Path | None, option("A scan of a uniform phantom at the same settings.", "FILE")
     ] = None,
     roi: RoiOption = None,
     mask: Mask = None,
@@ -45,9 +45,9 @@ def spectral(
     frames, regions = echo_frames(scan, "scan", mask_of(mask, scan)), Roi.read(roi, scan)
     if phantom is not None:
         reference = ReferencePhantom.of(read(phantom, **reading | {"frames": None}))
-    columns = spectral_columns(frames, reference, settings)
+    columns = create_columns(frames, reference, settings)
     with out.recording(frames, report.FILES, regions) as recording:
-        table = report.spectral_recording(recording, columns, regions.labels)
+        table = report.write_spectral_report(recording, columns, regions.labels)
     if phantom is None:
         typer.echo(f"Note: {as_flags(NO_PHANTOM)}", err=True)
-    echo_table(region_summary(table))
+    echo_table(summarise_regions(table))

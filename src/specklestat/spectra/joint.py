@@ -55,7 +55,7 @@ PENALTIES = (
 )
 # Each stage measures the blocks' lines again, against the model of the stage before. Its numbers
 # are the powers to which `Penalty.widening` is raised in its iterations.
-_STAGES = ((1.0,), (0.8, 0.6, 0.4, 0.2), (0.0, 0.0, 0.0))
+_STAGES = ((1.0,), (0.75, 0.5, 0.25), (0.0, 0.0, 0.0))
 _INITIAL_ATTENUATION = 0.6  # dB/cm/MHz, about which the first iteration is linearised
 _EDGE_DB = 5.0  # a smaller difference in backscatter hardly relaxes the other maps' penalties
 _THIN_LAYER_DB, _THIN_LAYER_ROWS = 3.0, 4  # steps this large and this close bound thin layers
@@ -83,6 +83,7 @@ def fit_jointly(ratio: SpectralRatio, grid: BlockGrid, exponent: float | None) -
         if stage:
             lines = ratio.refine_lines(_model(maps, layers, ratio), lines.curvature)
         per_exponent = lines.regression.line(ratio.exponent_term)
+        heterogeneity = layers.wall_heterogeneity(lines)
         for widening in widenings:
             # Any sooner, edges that have not yet been found would count as overdispersion.
             if not widening:
@@ -94,7 +95,6 @@ def fit_jointly(ratio: SpectralRatio, grid: BlockGrid, exponent: float | None) -
             design = operators.design(per_attenuation, per_exponent)
             precision = prior.precision(layers.exponents)
             # In a wall of layers, backscatter changes freely with depth and hides the exponent.
-            heterogeneity = layers.wall_heterogeneity(lines)
             precision[0] *= heterogeneity**2
             stiffness[BACKSCATTER, 0] /= layers.by_row(np.array([heterogeneity, 1]))
             equations = NormalEquations(operators, design, border, weights, stiffness, precision)

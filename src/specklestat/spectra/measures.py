@@ -1,12 +1,13 @@
-"""The measures that follow from the fitted attenuation and backscatter spectrum."""
+"""The measures that follow from the fitted spectrum, with their units and colour scales."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from specklestat.core.arrays import Array
-from specklestat.engine.analysis import Output
+from specklestat.engine.analysis import Output, Scale
 from specklestat.scan.acquisition import SOFT_TISSUE_SOUND_SPEED
 from specklestat.spectra.fit import (
     ATTENUATION,
@@ -15,17 +16,44 @@ from specklestat.spectra.fit import (
     BACKSCATTER_EXPONENT,
     CURVATURE,
 )
-from specklestat.spectra.hscan import hscan_colour
 from specklestat.spectra.phantom import PhantomSpectra
 from specklestat.spectra.ratio import DB, curvature_term, exponent_term
-from specklestat.spectra.scales import RELATIVE
 
 # The CF conventions take their units from UDUNITS, which has no decibel. So a decibel counts as the
 # pure number that it is, and the long name of the variable says that it is meant.
 ATTENUATION_ERROR = Output("Standard error of attenuation (dB/cm/MHz)", units="cm-1 MHz-1")
 _FORM_FACTOR = 0.827  # Gaussian: backscatter follows f^4 exp(-0.827 k^2 a^2) (Insana et al., 1990)
 _RAYLEIGH_EXPONENT = 4
-_EXPONENTS = np.linspace(-12, 12, 49)
+_EXPONENTS = np.linspace(-12, 12, 49)  # the backscatter exponents at which the H-scan is tabulated
+_RED, _MATCHED, _BLUE = 2, 4, 8  # the orders of the H-scan's Hermite filters (Parker, 2016)
+
+ATTENUATION_UNIT = "dB/cm/MHz"
+RELATIVE = "_relative"  # ends a measure's name if the phantom's backscatter is unknown
+_HSCAN = "(blue \u2212 red) / (blue + red)"
+_OF_SPECTRUM = {
+    "backscatter_exponent": Scale("power of frequency", colours="cividis"),
+    "spectral_slope": Scale("dB/MHz", colours="cividis"),
+    "spectral_intercept": Scale("dB", colours="magma"),
+    "midband_fit": Scale("dB", colours="magma"),
+    "hscan": Scale(_HSCAN, -0.3, 0.3, "RdBu", extend="both"),
+}
+SCALES = {
+    "attenuation": Scale(ATTENUATION_UNIT, 0.2, 1.4, extend="both"),
+    "attenuation_exponent": Scale("power of frequency", 0.8, 1.6, "cividis", extend="both"),
+    "attenuation_se": Scale(ATTENUATION_UNIT, 0, 0.2, "inferno", extend="max"),
+    "backscatter": Scale("dB over the phantom", colours="magma"),
+    "backscatter_coefficient": Scale("1/(cm sr)", colours="magma", log=True),
+    "scatterer_diameter": Scale("\u00b5m", colours="cividis"),
+    **_OF_SPECTRUM,
+    **{name + RELATIVE: scale for name, scale in _OF_SPECTRUM.items()},
+    "mean_frequency_scanner": Scale("MHz", colours="cividis"),
+    "hscan_scanner": Scale(_HSCAN, -0.6, 0.6, "RdBu", extend="both"),
+}
+
+
+def list_outputs() -> dict[str, Output]:
+    """List every map that a spectral analysis can give."""
+    return {name: Output(name.replace("_", " "), scale) for name, scale in SCALES.items()}
 
 
 @dataclass(frozen=True)
@@ -89,7 +117,7 @@ def backscatter_measures(
 
 def _lizzi_feleppa(phantom: PhantomSpectra, known: float, note: str) -> dict[str, SpectralMeasure]:
     """Return the line through the fitted spectrum in dB, over one band for all depths and scans."""
-    band = np.linspace(*phantom.usual_band, 32)
+    band = np.linspace(*phantom.typical_band, 32)
     terms = [term(band / phantom.centre) for term in (exponent_term, curvature_term)]
     slope, intercept = np.polyfit(band, np.transpose(terms), 1)
     midband = intercept + slope * band.mean()
@@ -129,3 +157,19 @@ def _scatterer_diameter(phantom: PhantomSpectra) -> SpectralMeasure:
 
     output = Output("Effective scatterer diameter", units="um")
     return SpectralMeasure(output, {BACKSCATTER_EXPONENT: 1}, transform=diameter)
+
+
+def hscan_colour(power: Array, relative: Array) -> Array:
+    """Return (blue - red) / (blue + red) for the amplitudes of the H-scan's filters, from -1 to 1.
+
+    The last axis of `power` is frequency. `relative` gives those frequencies over the one at which
+    the Gaussian-weighted Hermite function of order 4 peaks.
+    """
+    red, blue = (np.sqrt(power @ _hermite_response(order, relative)) for order in (_RED, _BLUE))
+    return (blue - red) / np.where(blue + red > 0, blue + red, np.nan)
+
+
+def _hermite_response(order: int, relative: Array) -> Array:
+    """Return the power response of a filter, scaled to the same energy for every order."""
+    square = _MATCHED * relative**2
+    return square**order * np.exp(-square) / math.gamma(order + 0.5)

@@ -1,4 +1,8 @@
-"""The noise under a frame's spectra, and the band that stands above it at each depth."""
+"""The electronic noise in a frame's spectra, and the band that stands above it at each depth.
+
+Neighbouring lines share most of their echo but none of their noise, so the coherence between them
+tells the two apart.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,29 +14,33 @@ from specklestat.core.arrays import Array
 from specklestat.spectra.gates import Spectra
 
 TINY = 1e-100
-_LEAST_SNR = 2.0  # of echo over noise, which is subtracted
-_UNDER_PEAK = 10 ** (-22 / 10)  # further down, harmonics and leakage rival the echo
-_FLAT_BINS, _FLAT_WITHIN = 4, 10 ** (2 / 10)  # a floor is level over several bins; a skirt is not
-_FLAT_ROWS = 9
-_COHERENT = 0.3  # under this, lines share too little to tell echo from noise by
-_COHERENCE_KEPT = 0.9  # noise that takes a tenth of the coherence adds 0.5 dB
-_EXPECTED_KEPT = 0.8  # a bin with less of the expected coherence holds too much noise
-_FADED = 0.6  # of the best coherence that the phantom has at that frequency
-_MOSTLY, _FEWEST_DROWNED = 0.8, 2  # of the rows below
-_MARGIN = 2  # rows and bins beside drowned echo, in which noise still adds a little
+_MIN_SNR = 2.0  # the least ratio of echo power to noise power in a usable bin
+_MIN_PEAK_FRACTION = 10 ** (
+    -22 / 10
+)  # further below the peak, harmonics and leakage rival the echo
+# White noise is flat within this factor over this many bins, in most of this many rows. The skirt
+# of the echo's spectrum is not.
+_FLAT_WITHIN, _FLAT_BINS, _FLAT_ROWS = 10 ** (2 / 10), 4, 9
+_COHERENT = 0.3  # below this coherence, lines share too little to tell echo from noise
+_COHERENCE_KEPT = 0.9  # noise that removes a tenth of the coherence adds 0.5 dB
+_EXPECTED_KEPT = 0.8  # a phantom's bin with less of the expected coherence holds too much noise
+_FADED = 0.6  # so does one with less of the best coherence that its frequency has at any depth
+# Noise is recognised if it affects this fraction of the rows below, and at least this many.
+_NOISY_FRACTION, _MIN_NOISY_ROWS = 0.8, 2
+_MARGIN = 2  # the rows and bins next to noisy ones, where noise still adds a little
 
 
 @dataclass(frozen=True)
 class Background:
-    """What the columns of a frame share, by row."""
+    """The noise and the coherence in each row of a frame, which all its columns share."""
 
-    floor: Array  # (row, 1): the most that white noise can be
-    noise: Array  # (row, 1): the same where it is plainly noise, and otherwise zero
-    coherence: Array  # (row, frequency): of neighbouring lines, with that noise allowed for
+    floor: Array  # (row, 1): an upper bound on the power of white noise
+    noise: Array  # (row, 1): the floor where it is clearly white noise, and otherwise zero
+    coherence: Array  # (row, frequency): between neighbouring lines, after subtracting that noise
 
     @classmethod
     def of(cls, spectra: Spectra) -> Self:
-        """Noise is what neighbouring lines do not share, at the frequency where that is least."""
+        """Measure the noise as the least power that neighbouring lines do not share."""
         count = spectra.count[..., None]
         unshared = ((spectra.power - spectra.cross) * count).sum(axis=1)
         unshared = np.minimum(unshared, (spectra.power * count).sum(axis=1))
@@ -43,7 +51,7 @@ class Background:
         flat = ndimage.median_filter(flat, (_FLAT_ROWS, 1), mode="mirror")
         floor = np.where(flat, lowest[:, -1:], lowest[:, :1])
         noise = floor * flat
-        # Each block counts alike, however bright it is.
+        # Each block has the same weight, however bright it is.
         weight = count / (spectra.power.sum(axis=2, keepdims=True) + TINY)
         weight /= weight.sum(axis=1, keepdims=True) + TINY
         echo, shared = (
@@ -55,8 +63,10 @@ class Background:
 
 
 def in_band(echo: Array, floor: Array) -> Array:
-    """Where an echo's expected power, with frequency last, can be used."""
-    return (echo > _LEAST_SNR * floor) & (echo > _UNDER_PEAK * echo.max(axis=-1, keepdims=True))
+    """Return the bins in which an echo's expected power can be used. Frequency comes last."""
+    return (echo > _MIN_SNR * floor) & (
+        echo > _MIN_PEAK_FRACTION * echo.max(axis=-1, keepdims=True)
+    )
 
 
 def phantom_band(echo: Array, background: Background, frequencies: Array) -> Array:
@@ -75,27 +85,30 @@ def phantom_band(echo: Array, background: Background, frequencies: Array) -> Arr
 
 
 def lines_per_sample(coherence: Array) -> Array:
-    """How many lines hold one independent sample of power, in a Gaussian beam."""
+    """Return how many lines hold one independent sample of power, in a Gaussian beam."""
     return np.maximum(np.sqrt(np.pi / -np.log(np.clip(coherence, 0.01, 0.99) ** 2)), 1)
 
 
 def noise_dominated(own: Array, phantom: Array, band: Array) -> Array:
-    """Where a receive filter hides noise from the floor, by (row, frequency).
+    """Return the bins, by (row, frequency), that hold noise which the floor does not show.
 
-    Such noise still lowers the coherence: one's against the other's, or both towards zero. So
-    do a focus and some tissues, but only noise does so all the way to the bottom.
+    A receive filter hides noise from the floor, but that noise still lowers the coherence. It
+    makes the scan's `own` coherence differ from the `phantom`'s, or takes both towards zero. A
+    focus and some tissues do that too, but only noise does it all the way to the bottom.
     """
     own, phantom = (ndimage.uniform_filter(each, 3, mode="nearest") for each in (own, phantom))
     best = np.max(phantom * band, axis=0)
-    telling, kept = band & (phantom > _COHERENT), own / np.maximum(phantom, 0.01)
-    shallow = kept[: len(kept) // 2][telling[: len(kept) // 2]]
-    usual = min(np.median(shallow), 1) if shallow.size else 1  # tissue blurs the beam
+    informative, kept = band & (phantom > _COHERENT), own / np.maximum(phantom, 0.01)
+    shallow = kept[: len(kept) // 2][informative[: len(kept) // 2]]
+    usual = min(np.median(shallow), 1) if shallow.size else 1  # tissue widens the beam
     unequal = (kept < _COHERENCE_KEPT * usual) | (kept > 1 / _COHERENCE_KEPT)
     faded = (best > 2 * _COHERENT) & (phantom < _FADED * best)
-    suspect = band & ((telling & unequal) | faded)
+    suspect = band & ((informative & unequal) | faded)
     below, suspect_below = (np.cumsum(each[::-1], axis=0)[::-1] for each in (band, suspect))
-    found = suspect & (suspect_below >= _MOSTLY * below) & (suspect_below >= _FEWEST_DROWNED)
-    # Loss grows with depth and frequency, so what lies beyond drowned echo is drowned too.
+    found = (
+        suspect & (suspect_below >= _NOISY_FRACTION * below) & (suspect_below >= _MIN_NOISY_ROWS)
+    )
+    # Attenuation grows with depth and frequency, so all that lies beyond a noisy bin is noisy too.
     middle = round(np.average(np.arange(band.shape[1]), weights=band.sum(axis=0) + TINY))
     upper = np.arange(band.shape[1]) >= middle
     found = np.logical_or.accumulate(found | np.logical_or.accumulate(found & upper, axis=1))

@@ -161,6 +161,11 @@ class SpectralRatio:
         """Return the decibels that a cumulative attenuation of 1 dB/MHz adds on the round trip."""
         return -2 * self.frequency * (self.frequencies / self.frequency) ** exponent
 
+    def expected_power(self, model: Array) -> Array:
+        """Return the power that the frame would have if its ratio in dB followed this model."""
+        decibels = np.clip(model + self.phantom_attenuation, -_MAX_MODEL_DB, _MAX_MODEL_DB)
+        return self.system * np.exp(decibels / DB)
+
     def regression(self, expected: Array) -> FrequencyRegression:
         """Weight each bin by its information, judged by the power that is expected there.
 
@@ -186,8 +191,7 @@ class SpectralRatio:
         `model` is the current fit in dB, by (row, column, frequency), without its `curvature`.
         """
         relative = model + self.phantom_attenuation
-        decibels = relative + curvature * self.curvature_term
-        expected = self.system * np.exp(np.clip(decibels, -_MAX_MODEL_DB, _MAX_MODEL_DB) / DB)
+        expected = self.expected_power(model + curvature * self.curvature_term)
         fit = self.regression(expected)
         excess = np.divide(self.echo, expected, out=np.ones_like(expected), where=fit.weight > 0)
         scale = np.maximum(fit.mean(excess), 1e-3)

@@ -1,4 +1,4 @@
-"""What spectra need to know of a scan, and its frames with any recorded gain undone."""
+"""How a scan was sampled, whether a phantom matches it, and its echo without the recorded gain."""
 
 import math
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from specklestat.scan.units import QUANTITIES
 GAIN = "gain_db"  # the coordinate in which a scan keeps its recorded time gain
 _SHARED_FACTS = ("center_frequency", "demodulation_frequency", "pitch", "probe_radius")
 _FOCUS_TOLERANCE = 0.01  # a fraction of the depth, which allows for rounding
-_SLABS = 8  # of depth, over which the centre frequency is the median
+_SLABS = 8  # the centre frequency is the median over this many slabs of depth
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,22 @@ class Sampling:
     shape: tuple[int, int]
     rate: float  # MHz
     spacing: float  # mm
-    first_sample: float  # counted from the probe's face
+    first_sample: float  # in samples from the probe's face
     gain: Array | None  # dB, by (frame, depth)
 
     @classmethod
     def of(cls, frames: Frames, name: str = "scan") -> Self:
-        """Refuse what has no spectrum in MHz."""
+        """Read the sampling of a scan or a phantom, and refuse one that has no spectrum in MHz."""
         known, geometry, scan = frames.recipe.acquisition, frames.geometry, frames.scan
         require_echo(known, name)
         if scan is None or not known.sampling_rate or not geometry.spacing:
             raise InputError(
-                f"The {name}'s sampling rate is unknown, and spectra need it. Give `fs=`."
+                f"The {name}'s sampling rate is unknown, and spectra need it.", "Give `fs=`."
             )
         if known.kind == "iq" and not known.demodulation_frequency:
             raise InputError(
-                f"The {name} is IQ, and does not say at which frequency it was demodulated. Give "
-                "`demodulation_frequency=`."
+                f"The {name} is IQ, and does not say at which frequency it was demodulated.",
+                "Give `demodulation_frequency=`.",
             )
         gain = None
         if GAIN in scan.coords:
@@ -67,7 +67,7 @@ class Sampling:
         return max(self.demodulation - self.rate / 2, 0), self.demodulation + self.rate / 2
 
     def echo(self, frame: Frame) -> Array:
-        """A frame's RF or IQ in single precision, as it was before the recorded gain."""
+        """Return a frame's RF or IQ in single precision, as it was before the recorded gain."""
         single = np.complex64 if self.facts.kind == "iq" else np.float32
         echo = frame.values.astype(single, order="C")
         echo[~np.isfinite(echo)] = 0
@@ -78,14 +78,14 @@ class Sampling:
         return echo
 
     def centre(self, frames: Frames, name: str = "scan") -> float:
-        """The echo's median frequency in MHz, in the first frame that has any."""
+        """Return the echo's median frequency in MHz, in the first frame that has any."""
         for frame in frames:
             if (centres := self.centres(self.echo(frame))).size:
                 return float(np.median(centres))
         raise NoDataError(f"The {name} has no usable samples: all are zero or missing.")
 
     def centres(self, echo: Array) -> Array:
-        """The median frequency in MHz of each slab of a frame that holds any signal."""
+        """Return the median frequency in MHz of each slab of a frame that holds any signal."""
         length = max(len(echo) // _SLABS, 1)
         slabs = echo[: length * _SLABS, :: max(echo.shape[1] // 16, 1)]
         slabs = slabs.reshape(-1, length, slabs.shape[1]) * np.hanning(length + 2)[1:-1, None]
@@ -95,18 +95,20 @@ class Sampling:
         return frequencies[np.argmax(below > below[:, -1:] / 2, axis=1)][below[:, -1] > 0]
 
     def require_covered_by(self, phantom: "Sampling") -> None:
-        """Refuse a phantom that was scanned otherwise, or not at these depths."""
+        """Refuse a phantom that was scanned with other settings, or not at these depths."""
         if differences := self._differences(phantom):
             raise InputError(
-                f"The scan and the phantom differ in {'; '.join(differences)}. Scan the phantom "
-                "with the same probe and settings."
+                f"The scan and the phantom differ in {'; '.join(differences)}.",
+                "Scan the phantom with the same probe and settings.",
             )
         (top, bottom), (first, last) = self._reach, phantom._reach
         if top < first - 0.5 or bottom > last + 0.5:
             raise InputError(
                 f"The phantom reaches from {first * self.spacing:.1f} to {last * self.spacing:.1f} "
                 f"mm deep, and the scan from {top * self.spacing:.1f} to "
-                f"{bottom * self.spacing:.1f}. Scan the phantom as deep, or crop the scan."
+                f"{bottom * self.spacing:.1f} mm.",
+                "Scan the phantom as deep as the scan.",
+                "Crop the bottom of the scan.",
             )
 
     @property
@@ -147,16 +149,17 @@ def _same_foci(own: tuple[float, ...], other: tuple[float, ...]) -> bool:
 def require_echo(known: Acquisition, name: str) -> None:
     """Refuse a scan that has lost its phase."""
     if known.kind in ("envelope", "bmode"):
-        what = "an envelope" if known.kind == "envelope" else "a B-mode picture"
+        what = "an envelope" if known.kind == "envelope" else "a B-mode image"
         raise InputError(
-            f"The {name} is {what}, which has lost the echo's frequencies. Export RF or IQ; if "
-            "it is RF after all, give `kind=rf`."
+            f"The {name} is {what}, which has lost the echo's frequencies.",
+            "Export RF or IQ.",
+            "Give `kind=rf` if it is RF after all.",
         )
 
 
 def echo_frames(
     data: ArrayLike, name: str, mask: ArrayLike | None = None, *, exclude: bool = True
 ) -> Frames:
-    """The frames of a scan or a phantom. A picture is refused in the words of spectra."""
+    """Return the frames of a scan or a phantom, which must be RF or IQ."""
     require_echo(Acquisition.of(data), name)
     return Frames.of(data, mask, exclude=exclude)

@@ -16,10 +16,10 @@ from specklestat.io.masks import RoiLike, regions_of
 from specklestat.spectra.analysis import SpectralAnalysis
 from specklestat.spectra.calibrated import Calibrated
 from specklestat.spectra.phantom import PhantomSpectra
+from specklestat.spectra.region_columns import SpectralColumns
+from specklestat.spectra.relative_speckle import PhantomSpeckle
 from specklestat.spectra.sampling import echo_frames
 from specklestat.spectra.settings import SpectralSettings
-from specklestat.spectra.speckle import PhantomSpeckle
-from specklestat.spectra.table import SpectralColumns
 from specklestat.spectra.uncalibrated import Uncalibrated
 
 
@@ -69,7 +69,7 @@ def spectral(
     mask: ArrayLike | None = None,
     exclude: bool = True,
 ) -> xr.Dataset:
-    """Maps of attenuation, backscatter and what follows from them, against a reference phantom.
+    """Map attenuation, backscatter and derived measures against a reference phantom.
 
     Parameters
     ----------
@@ -79,7 +79,7 @@ def spectral(
     reference : xarray.DataArray or ReferencePhantom, optional
         A uniform phantom, scanned with the same probe and settings and at least as deep.
     reference_attenuation : float
-        The phantom's, in dB/cm/MHz one way.
+        The phantom's one-way attenuation, in dB/cm/MHz.
     reference_attenuation_exponent : float, optional
         The power p of frequency that the phantom's attenuation follows, if it is not 1. The
         phantom then attenuates by ``reference_attenuation * f**p`` dB/cm, with f in MHz.
@@ -87,37 +87,41 @@ def spectral(
         The phantom's backscatter coefficient at `frequency`, in 1/(cm sr), and the power of
         frequency that it follows.
     reference_table : path or array_like, optional
-        In their place, rows of a frequency in MHz and the coefficient there.
+        Instead of those two, a table of the phantom's backscatter. The headings of a file or a
+        DataFrame may state the units; otherwise they are MHz and 1/(cm sr).
     frequency : float or str, optional
-        At which backscatter is given, in Hz. By default the centre of the phantom's echo.
+        The frequency in Hz at which attenuation and backscatter are reported. By default it is
+        the centre frequency of the phantom's echo.
     attenuation_exponent : float, optional
         The power of frequency that the tissue's attenuation follows. By default the joint fit
         estimates it, and the other methods take it to be 1.
     attenuation_method : {"joint", "spectral-difference", "log-difference", "regularised"}
-        The default, "joint", keeps edges and does not take brightness for attenuation.
+        The default, "joint", keeps edges and does not mistake a bright lesion for attenuation.
     attenuation_window : float, optional
         For the other methods, the window's depth in mm.
     attenuation_above : float, optional
-        In dB/cm/MHz, of tissue above the first usable echo, if the scan does not start at the skin.
+        The attenuation in dB/cm/MHz of the tissue above the first usable echo, if the scan does
+        not start at the skin.
     mask, exclude
         As for `nakagami`.
 
     Returns
     -------
     xarray.Dataset
-        On the scan's grid: `attenuation` and `attenuation_se` in dB/cm/MHz one way; `backscatter`
-        in dB over the phantom's; `backscatter_exponent`, `spectral_slope` (dB/MHz),
-        `spectral_intercept`, `midband_fit` (dB) and `hscan`. Those five end in `_relative` unless
-        the phantom's backscatter is given, which also adds `backscatter_coefficient` in 1/(cm sr)
-        and `scatterer_diameter` in micrometres. Without a phantom there are only
+        All maps lie on the scan's grid. `attenuation` and `attenuation_se` are one-way, in
+        dB/cm/MHz at `frequency`, and `attenuation_exponent` is there if it was estimated.
+        `backscatter` is in dB over the phantom's. `backscatter_exponent`, `spectral_slope`
+        (dB/MHz), `spectral_intercept` (dB), `midband_fit` (dB) and `hscan` end in `_relative`
+        unless the phantom's backscatter is given, which also adds `backscatter_coefficient` in
+        1/(cm sr) and `scatterer_diameter` in micrometres. Without a phantom there are only
         `mean_frequency_scanner` (MHz) and `hscan_scanner`, which depend on the scanner and depth.
 
     Notes
     -----
     Dividing by the phantom's spectrum at the same depth cancels the pulse, the focus and the time
-    gain. In dB, what remains is b + 10 n log10(f / f0) - 2 f A, for backscatter b with exponent n
-    under a loss A, the integral of attenuation along the line. The three are fitted to all blocks
-    of a frame at once, as maps that are smooth but for edges. See docs/spectra.md.
+    gain. What remains is the tissue's backscatter spectrum, reduced by the attenuation of all the
+    tissue above, which follows a power of frequency. Both are fitted to all blocks of a frame at
+    once, as maps that are smooth except at edges. docs/spectra.md has the equations.
 
     References
     ----------
@@ -158,7 +162,7 @@ def spectral(
         phantom = reference.spectra
     elif reference is not None:
         phantom = PhantomSpectra.of(echo_frames(reference, "phantom", exclude=exclude))
-    return frames.analysed(spectral_analysis(frames, phantom, settings))
+    return frames.analysed(create_analysis(frames, phantom, settings))
 
 
 def spectral_statistics(
@@ -170,20 +174,20 @@ def spectral_statistics(
     exclude: bool = True,
     **options: object,
 ) -> pd.DataFrame:
-    """The region table, with each spectral measure and its 95% interval.
+    """Return the region table, with each spectral measure and its 95% interval.
 
     Parameters
     ----------
     scan, reference, mask, exclude, **options
         As for `spectral`.
     roi : array_like, path or box, optional
-        As for `region_statistics`. The whole frame is fitted, so the loss above a region counts.
+        As for `region_statistics`. The whole frame is fitted, so the tissue above a region counts.
 
     Returns
     -------
     pandas.DataFrame
         The columns of `region_statistics`; the mean of each map of `spectral`, in its unit, with
-        `_low` and `_high`; and m and homodyned-K against the phantom's at the same depths.
+        `_low` and `_high`; and m and homodyned K relative to the phantom's at the same depths.
         `spectral_reason` says why any is missing.
 
     Examples
@@ -198,15 +202,15 @@ def spectral_statistics(
     frames = echo_frames(scan, "scan", mask, exclude=exclude)
     if reference is not None and not isinstance(reference, ReferencePhantom):
         reference = ReferencePhantom.of(reference, exclude=exclude)
-    regions, columns = regions_of(roi, scan), spectral_columns(frames, reference, settings)
+    regions, columns = regions_of(roi, scan), create_columns(frames, reference, settings)
     table = columns.table(frames, regions.labels if regions else None)
     return regions.named(table) if regions else table
 
 
-def spectral_analysis(
+def create_analysis(
     frames: Frames, phantom: PhantomSpectra | None, settings: SpectralSettings
 ) -> SpectralAnalysis:
-    """The analysis of a scan, with or without a phantom."""
+    """Create the analysis of a scan, with or without a phantom."""
     settings.require_phantom(phantom is not None)
     if phantom is None:
         return Uncalibrated.of(frames, settings)
@@ -215,12 +219,12 @@ def spectral_analysis(
 
 def prepare_tissue_maps(frames: Frames) -> Callable[[Frame], Fields]:
     """Return a function that makes those spectral maps of a frame which need no phantom."""
-    return spectral_analysis(frames, None, SpectralSettings.given()).run
+    return create_analysis(frames, None, SpectralSettings.given()).run
 
 
-def spectral_columns(
+def create_columns(
     frames: Frames, phantom: ReferencePhantom | None, settings: SpectralSettings
 ) -> SpectralColumns:
-    """The same, for regions."""
+    """Create the spectral columns of a scan's region table."""
     spectra, speckle = (phantom.spectra, phantom.speckle) if phantom else (None, None)
-    return SpectralColumns(spectral_analysis(frames, spectra, settings), speckle)
+    return SpectralColumns(create_analysis(frames, spectra, settings), speckle)

@@ -19,17 +19,17 @@ from specklestat.maps.adaptive import adaptive_m
 from specklestat.maps.regions.summaries import Summarising, checked_percentiles
 from specklestat.report import charts
 from specklestat.report.document import Report
-from specklestat.spectra import speckle
+from specklestat.spectra import relative_speckle
 from specklestat.spectra.analysis import REASON
-from specklestat.spectra.calibrated import reporting_frequency
+from specklestat.spectra.calibrated import record_settings, reporting_frequency
 from specklestat.spectra.figures import NO_PHANTOM
-from specklestat.spectra.methods import of_spectra
+from specklestat.spectra.measures import ATTENUATION_UNIT, RELATIVE
+from specklestat.spectra.methods import describe_spectra
 from specklestat.spectra.phantom import PhantomSpectra
-from specklestat.spectra.scales import ATTENUATION_UNIT, RELATIVE
+from specklestat.spectra.region_columns import SpectralColumns
+from specklestat.spectra.relative_speckle import PhantomSpeckle
 from specklestat.spectra.settings import SpectralSettings
-from specklestat.spectra.speckle import PhantomSpeckle
-from specklestat.spectra.spectral import spectral_analysis
-from specklestat.spectra.table import SpectralColumns
+from specklestat.spectra.spectral import create_analysis
 from specklestat.toolkit.study_step import (
     Measure,
     StepResult,
@@ -40,9 +40,10 @@ from specklestat.toolkit.study_step import (
 )
 
 DEPTH_BINS = 24
-_MOST_PROFILES = 200
+_MAX_PROFILES = 200
 _UNITS = {
     "attenuation": ATTENUATION_UNIT,
+    "attenuation_exponent": "",
     "backscatter": "dB over the phantom",
     "backscatter_coefficient": "1/(cm sr)",
     "backscatter_exponent": "",
@@ -54,7 +55,8 @@ _UNITS = {
     "mean_frequency_scanner": "MHz",
     "hscan_scanner": "",
 }
-# The other measures are functions of these, and each quantity is tested only once.
+# Each quantity is tested only once, and most other measures are functions of these. The attenuation
+# exponent is too imprecise to be worth its cost in the correction for multiple tests.
 _TESTED = (
     "attenuation",
     "backscatter",
@@ -84,7 +86,7 @@ class StudyPhantom:
 
     @classmethod
     def of(cls, frames: Frames, settings: SpectralSettings) -> Self:
-        """Pool all frames and lines."""
+        """Average over all frames and lines of the phantom."""
         spectra = None
         if settings.reference_attenuation is not None:
             spectra = PhantomSpectra.of(frames)
@@ -103,7 +105,7 @@ class StudyPhantom:
 
     @property
     def fingerprint(self) -> list[object]:
-        """What a scan's results take from it."""
+        """The values on which a scan's results depend."""
         slabs = [np.asarray(each, str).tolist() for each in vars(self.speckle).values()]
         return [slabs, self.spectra and self.spectra.echo.tolist()]
 
@@ -113,12 +115,13 @@ class StudyPhantom:
         same_rows = np.allclose((geometry.shape[0], geometry.spacing or 0, geometry.start), theirs)
         if self.spectra is None and not (same_rows and frames.recipe.acquisition.kind == self.kind):
             raise InputError(
-                "Its signal kind, depth or sampling differs from the reference phantom's."
+                "The scan's signal kind, depth or sampling differs from the reference phantom's.",
+                "Scan the phantom with the same probe and settings.",
             )
 
 
 def depth_profile(m: Array) -> Array:
-    """The median of a map in each bin of depth."""
+    """Return the median of a map in each bin of depth."""
     parts = [part[np.isfinite(part)] for part in np.array_split(m[:, ::4], DEPTH_BINS)]
     return np.array([np.median(part) if part.size else np.nan for part in parts])
 
@@ -149,7 +152,7 @@ class SpectralStep(StudyStep):
 
     @property
     def wants_spectra(self) -> bool:
-        """A phantom alone serves only for m and homodyned K, which an envelope also has."""
+        """Whether spectra are measured. A phantom on its own serves only m and homodyned K."""
         return self.requested or bool(self.spectral.stated)
 
     def is_active(self, entries: Sequence[Entry]) -> bool:
@@ -173,17 +176,17 @@ class SpectralStep(StudyStep):
         if reference:
             reference.require_like(frames)
         if self.wants_spectra:
-            analysis = spectral_analysis(
+            analysis = create_analysis(
                 frames, reference.spectra if reference else None, self.spectral
             )
         against = reference.speckle if reference else None
         columns, result = SpectralColumns(analysis, against, self.percentiles), StepResult()
         if self.requested:
-            from specklestat.spectra.report import FILES, spectral_recording
+            from specklestat.spectra.report import FILES, write_spectral_report
 
             with scan.recording("spectral", FILES, frames, roi) as recording:
-                spectral_recording(recording, columns, roi.labels)
-        for outcome in frames.each(lambda frame: columns.of_regions(frame, roi.labels)):
+                write_spectral_report(recording, columns, roi.labels)
+        for outcome in frames.each(lambda frame: columns.measure_regions(frame, roi.labels)):
             for label, row in (outcome.found or {}).items():
                 result.rows.append(
                     {"frame": outcome.frame.number, "region": roi.name_of(label)} | row
@@ -203,22 +206,23 @@ class SpectralStep(StudyStep):
                 measures.append(Measure(column, title, unit, tested, has_zero))
                 measures += [
                     Measure(
-                        f"{column}_p{level:g}", f"{title}, map's p{level:g}", unit, tested, has_zero
+                        f"{column}_p{level:g}",
+                        f"{title}, percentile {level:g}",
+                        unit,
+                        tested,
+                        has_zero,
                     )
                     for level in self.percentiles
                 ]
-        return measures + list_untested(*speckle.COLUMNS, "frequency_mhz", "spectral_fraction")
+        return measures + list_untested(
+            *relative_speckle.COLUMNS, "frequency_mhz", "spectral_fraction"
+        )
 
     def describe_methods(self, study: StudyResults) -> list[str]:
-        if not self.wants_spectra:
-            return []
-        settings = dict(self.spectral.stated)
-        if self.reference and (phantom := self.reference.spectra):
-            frequency = 1e6 * reporting_frequency(phantom, self.spectral)
-            settings |= {"frequency": frequency, "band_mhz": phantom.usual_band}
-        else:
-            settings["frequency"] = self.spectral.frequency
-        return of_spectra(settings)
+        settings = self.spectral.stated
+        if self.reference and self.reference.spectra:
+            settings = record_settings(self.reference.spectra, self.spectral)
+        return describe_spectra(settings, study.results)
 
     def describe(self, report: Report, study: StudyResults) -> None:
         _describe_missing(report, study.results)
@@ -229,9 +233,9 @@ class SpectralStep(StudyStep):
                     "For attenuation and backscatter from RF or IQ, give `reference_attenuation=`."
                 )
             report.figure(
-                _depth_figure(self.reference, list(study.details["spectral"].values())),
-                "A phantom's m should not change with depth; where it does, the scanner is the "
-                "cause.",
+                _draw_depth_profiles(self.reference, list(study.details["spectral"].values())),
+                "The median m of each scan and of the phantom, by depth. A phantom is uniform, so "
+                "any change of its m with depth is caused by the scanner.",
             )
 
 
@@ -243,17 +247,19 @@ def _describe_missing(report: Report, results: pd.DataFrame) -> None:
     if len(lacking) or "attenuation" not in results:
         report.heading("Spectra")
     if len(lacking):
-        report.warning(f"Files with a region that lacks a measure: {lacking['file'].nunique()}.")
+        report.warning(
+            f"In {lacking['file'].nunique()} of the files, a region lacks a spectral measure."
+        )
         report.frame(lacking.drop_duplicates())
     if "attenuation" not in results:
         report.warning(NO_PHANTOM)
 
 
-def _depth_figure(reference: StudyPhantom, profiles: Sequence[Sequence[float]]) -> Figure:
+def _draw_depth_profiles(reference: StudyPhantom, profiles: Sequence[Sequence[float]]) -> Figure:
     figure, (axes,) = charts.chart(size=(7, 3.2))
     rows = (np.arange(DEPTH_BINS) + 0.5) * reference.rows / DEPTH_BINS
     depths = reference.start + rows * (reference.spacing or 1)
-    for number, profile in enumerate(profiles[:_MOST_PROFILES]):
+    for number, profile in enumerate(profiles[:_MAX_PROFILES]):
         axes.plot(
             depths,
             profile,

@@ -3,7 +3,7 @@
 from specklestat.engine.registry import Command, Subject
 
 SUBJECT = Subject(
-    outputs={"spectral": "specklestat.spectra.scales:list_outputs"},
+    outputs={"spectral": "specklestat.spectra.measures:list_outputs"},
     commands={
         "spectral": Command(
             "specklestat.spectra.commands:spectral",

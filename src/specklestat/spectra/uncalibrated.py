@@ -1,4 +1,4 @@
-"""What spectra give without a phantom. All of it depends on the scanner and on depth."""
+"""The spectral measures that need no phantom. They depend on the scanner and on depth."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,15 +12,21 @@ from specklestat.core.errors import NoDataError
 from specklestat.engine.analysis import Fields, Output
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.spectra.analysis import REASON, SIGNS, TOO_LITTLE, SpectralAnalysis, interval
+from specklestat.spectra.analysis import (
+    REASON,
+    SIGNS,
+    TOO_LITTLE_ECHO,
+    SpectralAnalysis,
+    interval_columns,
+)
 from specklestat.spectra.gates import Gates
-from specklestat.spectra.hscan import hscan_colour
+from specklestat.spectra.measures import hscan_colour
 from specklestat.spectra.noise import TINY, Background, in_band
 from specklestat.spectra.phantom import MIN_BINS
 from specklestat.spectra.sampling import Sampling
 from specklestat.spectra.settings import SpectralSettings
 
-_FEWEST_TILES = 3
+_MIN_TILES = 3  # the fewest tiles of 2 x 2 blocks from which an interval is estimated
 
 
 @dataclass(kw_only=True)
@@ -35,7 +41,7 @@ class Uncalibrated(SpectralAnalysis):
 
     @classmethod
     def of(cls, frames: Frames, settings: SpectralSettings) -> Self:
-        """A stated frequency is preferred, since it is the same for all scans of a study."""
+        """Prefer a stated frequency to a measured one, because all scans of a study share it."""
         sampling = Sampling.of(frames)
         centre, probe = sampling.centre(frames), (sampling.facts.center_frequency or 0) / 1e6
         frequency = settings.megahertz or probe or centre
@@ -50,7 +56,7 @@ class Uncalibrated(SpectralAnalysis):
         return list(self.OUTPUTS)
 
     def run(self, frame: Frame) -> Fields:
-        return self.enlarged(*self._blocks(frame), frame)
+        return self.expand_blocks(*self._blocks(frame), frame)
 
     def region_rows(self, frame: Frame, regions: Mapping[int | str, Array]) -> dict[int | str, Row]:
         blocks, used = self._blocks(frame)
@@ -65,7 +71,7 @@ class Uncalibrated(SpectralAnalysis):
         total = echo.sum(axis=2)
         used = (band.sum(axis=2) >= MIN_BINS) & (total > 0)
         if not used.any():
-            raise NoDataError("The frame has no echo above its noise. Check the contact.")
+            raise NoDataError("The frame has no echo above its noise.", "Check the contact.")
         values = (
             echo @ frequencies / (total + TINY),
             hscan_colour(echo, frequencies / self.frequency),
@@ -73,19 +79,19 @@ class Uncalibrated(SpectralAnalysis):
         return dict(zip(self.OUTPUTS, np.nan_to_num(values), strict=True)), used
 
     def _row(self, blocks: Mapping[str, Array], used: Array, inside: Array) -> Row:
-        """Intervals come from the scatter between tiles of 2 x 2 blocks."""
-        covered = self.gates.shares(inside)
+        """Return a region's columns, with intervals from the scatter of 2 x 2 tiles."""
+        covered = self.gates.coverage(inside)
         shares = covered * used
         tiles = np.count_nonzero(_tile_sums(shares))
-        if shares.sum() < 1 or tiles < _FEWEST_TILES:
-            return {REASON: TOO_LITTLE}
+        if shares.sum() < 1 or tiles < _MIN_TILES:
+            return {REASON: TOO_LITTLE_ECHO}
         row: Row = {"frequency_mhz": self.frequency, REASON: ""}
         row["spectral_fraction"] = float(shares.sum() / covered.sum())
         for name, values in blocks.items():
             mean = np.average(values, weights=shares)
             variance = np.sum(_tile_sums(shares * (values - mean)) ** 2) * tiles / (tiles - 1)
             half = special.stdtrit(tiles - 1, 0.975) * np.sqrt(variance) / shares.sum()
-            row |= interval(name, mean + half * SIGNS)
+            row |= interval_columns(name, mean + half * SIGNS)
         return row
 
 

@@ -10,7 +10,7 @@ from specklestat.scan.acquisition import Acquisition
 from specklestat.spectra.phantom import PhantomSpectra
 from specklestat.spectra.sampling import echo_frames, require_echo
 from specklestat.spectra.settings import SpectralSettings
-from specklestat.spectra.spectral import spectral_analysis
+from specklestat.spectra.spectral import create_analysis
 from specklestat.toolkit.widgets.open_scan import (
     MapMethod,
     OpenScan,
@@ -31,10 +31,10 @@ def _compute(
     settings = SpectralSettings.given(**{name: given[name] for name in given if name != "phantom"})
     require_echo(Acquisition.of(opened.scan), "scan")
     phantom = opened.cached(_read_phantom, given["phantom"]) if given.get("phantom") else None
-    return opened.analyse(spectral_analysis(opened.frames, phantom, settings), position, progress)
+    return opened.analyse(create_analysis(opened.frames, phantom, settings), position, progress)
 
 
 def _read_phantom(opened: OpenScan, path: str) -> PhantomSpectra:
-    """Read a phantom. What the user said of the scan holds for its phantom too."""
+    """Read a phantom. The options with which the scan was read apply to it too."""
     phantom = read(Path(path).expanduser(), **given_facts(Acquisition.of(opened.scan)))
     return PhantomSpectra.of(echo_frames(phantom, "phantom"))

@@ -1,4 +1,4 @@
-"""m and homodyned-K against a phantom's at the same depth, where the beam has the same width."""
+"""Speckle statistics relative to a phantom's at the same depth, where the beam is as wide."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +11,7 @@ from specklestat.engine.frames import Frames
 from specklestat.maps.homodyned import HomodynedK
 from specklestat.maps.regions.estimates import Z_95, estimates
 from specklestat.signal.samples import Envelope
-from specklestat.spectra.analysis import SIGNS, interval
+from specklestat.spectra.analysis import SIGNS, interval_columns
 from specklestat.spectra.aperture import FullAperture
 
 COLUMNS = (
@@ -26,14 +26,14 @@ class PhantomSpeckle:
     """A phantom's statistics in slabs of depth. They are NaN where it has no echo."""
 
     aperture: FullAperture
-    edges: Array  # depths, as `Geometry.depths` gives them
+    edges: Array  # the depths between the slabs, as `Geometry.depths` gives them
     m: Array
     m_se: Array
-    homodyned: Array  # 1 / alpha, over kappa
+    homodyned: Array  # (2, slab): the homodyned-K parameters 1 / alpha and kappa
 
     @classmethod
     def of(cls, frames: Frames) -> Self:
-        """Pool all frames and lines."""
+        """Average over all frames, and over all lines that have the whole aperture."""
         rows = np.linspace(0, frames.geometry.shape[0], _SLABS + 1).astype(int)
         slab = np.digitize(np.arange(rows[-1]), rows[1:])[:, None]
         aperture = FullAperture.of(frames)
@@ -45,7 +45,9 @@ class PhantomSpeckle:
                 region = envelope.region(envelope.usable & lines & (slab == number))
                 row = estimates(region) if region.usable.any() else {}
                 found.append(
-                    [row["m"], row["m_se"], *_homodyned(region)] if "m" in row else [np.nan] * 4
+                    [row["m"], row["m_se"], *_estimate_homodyned(region)]
+                    if "m" in row
+                    else [np.nan] * 4
                 )
             return found
 
@@ -54,8 +56,8 @@ class PhantomSpeckle:
         error = error / np.sqrt(np.maximum(values[..., 0].count(axis=0), 1))
         return cls(aperture, frames.geometry.depths(rows - 0.5), m, error, np.array(homodyned))
 
-    def compared(self, envelope: Envelope, inside: Array) -> Row:
-        """A region's `COLUMNS`, if the phantom has echo at most of its depths."""
+    def compare(self, envelope: Envelope, inside: Array) -> Row:
+        """Return a region's `COLUMNS`, if the phantom has echo at most of its depths."""
         inside = inside & self.aperture.lines_of(envelope.geometry)
         kept = inside & envelope.usable
         depths = envelope.geometry.depths(np.arange(len(kept)))
@@ -68,12 +70,12 @@ class PhantomSpeckle:
         shares = counts[slabs] / counts.sum()
         m, error = shares @ self.m[slabs], np.linalg.norm(shares * self.m_se[slabs])
         spread = Z_95 * np.hypot(own["m_se"] / own["m"], error / m)
-        differences = _homodyned(region) - self.homodyned[:, slabs] @ shares
-        row = interval("m_relative", own["m"] / m * np.exp(spread * SIGNS))
+        differences = _estimate_homodyned(region) - self.homodyned[:, slabs] @ shares
+        row = interval_columns("m_relative", own["m"] / m * np.exp(spread * SIGNS))
         return row | dict(zip(COLUMNS[3:], differences.tolist(), strict=True))
 
 
-def _homodyned(region: Envelope) -> Array:
-    """1 / alpha, which stays finite in a phantom's Rayleigh speckle, and kappa."""
+def _estimate_homodyned(region: Envelope) -> Array:
+    """Return 1 / alpha, which stays finite in a phantom's Rayleigh speckle, and kappa."""
     found = HomodynedK().region_measures(region)
     return np.array([1 / found["alpha"], found["kappa"]])

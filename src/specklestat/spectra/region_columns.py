@@ -13,14 +13,14 @@ from specklestat.engine.frames import Frames
 from specklestat.maps.regions.summaries import percentile_columns
 from specklestat.maps.regions.table import region_rows, region_table
 from specklestat.scan.labels import region_masks
-from specklestat.spectra import speckle
+from specklestat.spectra import relative_speckle
 from specklestat.spectra.analysis import INTERVAL, REASON, SpectralAnalysis
-from specklestat.spectra.speckle import PhantomSpeckle
+from specklestat.spectra.relative_speckle import PhantomSpeckle
 
 
 @dataclass(frozen=True)
 class SpectralColumns:
-    """What regions get from spectra, from a phantom's speckle, or from both."""
+    """The columns that regions get from their spectra, from a phantom's speckle, or from both."""
 
     analysis: SpectralAnalysis | None
     phantom: PhantomSpeckle | None
@@ -28,15 +28,15 @@ class SpectralColumns:
 
     @property
     def names(self) -> list[str]:
-        """All of them, in order."""
+        """The names of all the columns, in order."""
         names = []
         if self.analysis:
             names += [name + end for name in self.analysis.columns for end in INTERVAL]
             names += ["frequency_mhz", "spectral_fraction", REASON]
-        return names + list(speckle.COLUMNS if self.phantom else ())
+        return names + list(relative_speckle.COLUMNS if self.phantom else ())
 
-    def of_regions(self, frame: Frame, labels: Array | None) -> dict[int | str, Row]:
-        """Every column of each region of a frame. What cannot be had is missing."""
+    def measure_regions(self, frame: Frame, labels: Array | None) -> dict[int | str, Row]:
+        """Return every column for each region of a frame, with NaN for what cannot be measured."""
         regions = region_masks(labels, frame.position, frame.geometry.shape)
         maps: Fields = {}
         try:
@@ -48,16 +48,16 @@ class SpectralColumns:
             found = {name: {REASON: str(error)} for name in regions}
         rows = {}
         for name, inside in regions.items():
-            against = self.phantom.compared(frame.envelope, inside) if self.phantom else {}
+            against = self.phantom.compare(frame.envelope, inside) if self.phantom else {}
             rows[name] = dict.fromkeys(self.names, float("nan")) | found.get(name, {}) | against
             rows[name] |= percentile_columns(maps, inside, self.percentiles)
         return rows
 
     def rows(self, frame: Frame, labels: Array | None) -> list[Row]:
-        """The frame's rows of the region table, with these columns added."""
-        own = self.of_regions(frame, labels)
+        """Return the frame's rows of the region table, with these columns added."""
+        own = self.measure_regions(frame, labels)
         return [row | own[row["region"]] for row in region_rows(frame, labels)]
 
     def table(self, frames: Frames, labels: Array | None) -> pd.DataFrame:
-        """The region table of a scan, with these columns added."""
+        """Return the region table of a scan, with these columns added."""
         return region_table(frames, labels, frames.each(lambda frame: self.rows(frame, labels)))
