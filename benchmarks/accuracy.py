@@ -10,6 +10,7 @@ from skimage import restoration
 import specklestat as sst
 from benchmarks import baselines
 from specklestat.simulate import TEXTURES, Tumour, artery, backscatter, liver, texture
+from specklestat.simulate.speckle import modulated
 
 SEEDS = range(1000, 1010)
 _BORDERS = ("nearest", "wrap")  # as the simulator has them
@@ -63,7 +64,25 @@ def coverage():
 
 
 def _m(method, scan):
-    return sst.nakagami(scan, method=method, exclude=True).m
+    return sst.nakagami(scan, method=method).m
+
+
+def noise():
+    """A region's m in noisy RF of sparse scatterers, against that of the same RF without noise."""
+    for scatterers in (0.5, 1, 3, 10):
+        found = defaultdict(list)
+        for rng in map(np.random.default_rng, range(1000, 1020)):
+            rf = modulated(backscatter(np.full((1000, 128), scatterers), 1, (10, 2), rng=rng), 0.15)
+            clean = sst.region_statistics(sst.as_scan(rf, kind="rf")).m.item()
+            found["clean"].append(clean)
+            for snr in (20, 12, 6):
+                noisy = rf + rf.std() * 10 ** (-snr / 20) * rng.normal(size=rf.shape)
+                row = sst.region_statistics(sst.as_scan(noisy, kind="rf")).iloc[0]
+                found[snr].append((row.m - clean, row.m_low < clean < row.m_high))
+        row = {"scatterers per cell": scatterers, "m": np.mean(found.pop("clean"))}
+        for snr, runs in found.items():
+            row[f"bias at {snr} dB"], row[f"coverage at {snr} dB"] = np.mean(runs, axis=0)
+        yield row
 
 
 def lesions():

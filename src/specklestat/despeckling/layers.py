@@ -21,7 +21,7 @@ _LENGTH, _THICKNESS = 6.0, 0.6
 _SIGNIFICANT = 3.6  # The number of standard deviations at which half of a difference is restored.
 _PEAK_OVER_MEAN = 2.2  # A segment's smoothed mean holds about half of a layer's peak.
 _BRIGHTEST_RATIO = 6  # Clipping keeps one bright speckle from being taken for a layer.
-_SAMPLES_FOR_SPREAD = 8000
+_SAMPLED_SQUARES = 2000
 
 
 def restore_layers(log_intensity: Array, intensity: Array, weight: Array) -> Array:
@@ -29,14 +29,17 @@ def restore_layers(log_intensity: Array, intensity: Array, weight: Array) -> Arr
     coverage = halved(weight) / 4
     ratio = halved(weight * intensity * np.exp(-log_intensity)) / (4 * coverage + TINY)
     # The cube root of a Gamma variable is nearly normal, so dark and bright layers count alike.
-    root = np.cbrt(np.minimum(ratio, f32(_BRIGHTEST_RATIO)))
-    mean = f32(np.average(root, weights=coverage))
+    root = np.exp(np.log(np.clip(ratio, TINY, f32(_BRIGHTEST_RATIO))) / 3)
+    mean = np.sum(root * coverage) / coverage.sum()
     means = _average_along_segments((root / mean - 1) * np.minimum(coverage, 1))
-    sample = thinned(means[:, coverage > 0], _SAMPLES_FOR_SPREAD)
+    sample = means.reshape(_ORIENTATIONS, -1)[
+        :, thinned(np.flatnonzero(coverage), _SAMPLED_SQUARES)
+    ]
     deviation = f32(MAD_TO_DEVIATION) * np.median(np.abs(sample)) + f32(1e-6)
     highest, lowest = means.max(axis=0), means.min(axis=0)
     strongest = np.where(highest > -lowest, highest, lowest)
-    significance = gate((strongest / (f32(_SIGNIFICANT) * deviation)) ** 2)
+    # The lower bound avoids subnormal numbers, which are slow.
+    significance = gate(np.maximum((strongest / (f32(_SIGNIFICANT) * deviation)) ** 2, f32(0.01)))
     change = 3 * np.log1p(np.maximum(strongest, f32(-0.9))) * significance
     return log_intensity + doubled(_PEAK_OVER_MEAN * change, log_intensity.shape)
 
