@@ -21,6 +21,7 @@ from benchmarks import (
 BENCHMARKS = {
     "accuracy": accuracy.maps,
     "coverage": accuracy.coverage,
+    "noise": accuracy.noise,
     "volumes": sequences.volumes,
     "change": sequences.change,
     "lesions": accuracy.lesions,
