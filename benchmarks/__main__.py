@@ -47,6 +47,8 @@ BENCHMARKS = {
     "viewer": viewer.speed,
     "batch": cohorts.batch,
     "studies": studies.false_findings,
+    "adjusted": studies.adjusted_tests,
+    "classifiers": studies.classifiers,
     "recording": cohorts.recording,
 }
 ON_REQUEST = ("mirp", "pymust", "viewer")  # they need a further package, or a screen

@@ -1,4 +1,7 @@
-"""How often a study without any true effect finds one. Its scans are simulated."""
+"""How often a study finds an effect that is not there, and how true its AUCs are.
+
+All the data are simulated.
+"""
 
 from collections.abc import Iterator
 

@@ -103,3 +103,12 @@ def test_a_combination_reveals_what_no_single_measure_shows():
     )
     row = cross_validate_regression(values, reference.to_numpy())
     assert row["combined"] == pytest.approx(errors.mean()) and row["difference_high"] < 0
+
+
+def test_the_interval_is_widened_most_where_the_models_are_noise():
+    noise, truth = np.random.default_rng(0).normal(size=(60, 8)), np.arange(60) < 25
+    useless, strong = (
+        cross_validate_classifier(pd.DataFrame(noise + effect * truth[:, None]), independent(truth))
+        for effect in (0, 2)
+    )
+    assert 1 < strong.variance_factor < 1.2 and 1.4 < useless.variance_factor <= 2

@@ -10,7 +10,7 @@ from specklestat.lesions.features import measures
 from specklestat.lesions.placement import MASK
 from specklestat.lesions.study_rows import NONE_FOUND
 from specklestat.report import charts
-from specklestat.report.document import Report, cell_text
+from specklestat.report.document import Report, cell_text, interval_text
 from specklestat.stats.agreement import bland_altman
 from specklestat.toolkit.study_step import StudyResults
 
@@ -198,13 +198,11 @@ def _summarise_agreement(scored: pd.DataFrame) -> Row:
 def _with_quartiles(values: pd.Series) -> str:
     if not values.count():
         return cell_text(None)
-    low, median, high = map(cell_text, values.astype(float).quantile([0.25, 0.5, 0.75]))
-    return f"{median} ({low} to {high})"
+    return interval_text(*values.astype(float).quantile([0.5, 0.25, 0.75]))
 
 
 def _with_interval(fit: Row, name: str) -> str:
-    value, low, high = (cell_text(fit[name + ending]) for ending in ("", "_low", "_high"))
-    return f"{value} ({low} to {high})"
+    return interval_text(*(fit[name + ending] for ending in ("", "_low", "_high")))
 
 
 def _draw_contact_sheet(report: Report, study: StudyResults) -> None:

@@ -167,3 +167,9 @@ def cell_text(value: object) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e7 else f"{value:#.3g}".rstrip(".")
     return _AREA_UNITS.get(str(value), str(value))
+
+
+def interval_text(value: float, low: float, high: float) -> str:
+    """Format an estimate for a table, with its interval in brackets if it has one."""
+    interval = f" ({cell_text(low)} to {cell_text(high)})" if pd.notna(low) else ""
+    return cell_text(value) + interval

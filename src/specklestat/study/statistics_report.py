@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from specklestat.core.arrays import Row
 from specklestat.report import charts
-from specklestat.report.document import Report, cell_text
+from specklestat.report.document import Report, cell_text, interval_text
 from specklestat.stats.roc import choose_direction
 from specklestat.study import figures
 from specklestat.study.classification import CLASSIFIER, HELD_OUT, Classification
@@ -324,7 +324,7 @@ class _Sections:
                 continue
             if f"{name}_low" in table:
                 values = list(
-                    map(_with_interval, values, table[f"{name}_low"], table[f"{name}_high"])
+                    map(interval_text, values, table[f"{name}_low"], table[f"{name}_high"])
                 )
             elif name in ("measure", "most_often_best"):
                 values = values.replace(self.labels)
@@ -348,8 +348,3 @@ def _with_sd(mean: float, sd: float) -> str:
 def _select(table: pd.DataFrame, wanted: Row) -> pd.DataFrame:
     """Return the rows that have these values."""
     return table[(table[list(wanted)] == pd.Series(wanted)).all(axis=1)]
-
-
-def _with_interval(value: float, low: float, high: float) -> str:
-    interval = f" ({cell_text(low)} to {cell_text(high)})" if pd.notna(low) else ""
-    return cell_text(value) + interval
