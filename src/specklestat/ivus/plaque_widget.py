@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QLabel
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.ivus.contour_editor import EditedContours
+from specklestat.ivus.contour_editor import ReviewEditor
 from specklestat.ivus.contour_widget import find_editor
 from specklestat.ivus.polar import LUMEN
 from specklestat.ivus.subject import CLASSIFIED, PAINTED_TISSUES, TISSUE_LABELS
@@ -125,7 +125,7 @@ def classify_open_scan(
     opened: OpenScan, classifier: Any, progress: ShowProgress
 ) -> tuple[Array, list[str]]:
     """Classify every frame between its contours. Also return why any frame has no plaque."""
-    edited = find_editor(opened) or EditedContours(opened.scan)
+    edited = find_editor(opened) or ReviewEditor(opened.scan)
     pullback, labels = edited.pullback, opened.blank()
     analysis = TissueMaps(
         pullback=pullback, review=edited.review, model=classifier.model_, probabilities=False

@@ -49,7 +49,7 @@ SUBJECT = Subject(
     study_steps={"ivus": "specklestat.ivus.study_step:PullbackStep"},
     viewer_maps="specklestat.ivus.plaque_widget:list_map_methods",
     widgets=[
-        "specklestat.ivus.contour_widget:VesselSection",
+        "specklestat.ivus.contour_widget:ContourSection",
         "specklestat.ivus.plaque_widget:PlaqueSection",
     ],
     layers={

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QMainWindow, QMessageBox, QOpenGLWidget, QWidget
 
 from specklestat.core.errors import InputError
 from specklestat.toolkit.widgets import layer_saving, layers
+from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import name_to_save
 from specklestat.toolkit.widgets.status import in_panel_words
 
@@ -29,7 +30,16 @@ class CloseGuard(QObject):
     def __init__(self, window: QMainWindow, viewer: napari.Viewer) -> None:
         super().__init__(window)
         self._window, self._viewer, self._agreed = window, viewer, False
+        # Work in an editor outlives the scan's layers, so deleting those must not hide it.
+        self._edited_scans: list[OpenScan] = []
+        viewer.layers.events.removing.connect(self._remember_edited_scans)
         window.installEventFilter(self)
+
+    def _remember_edited_scans(self, _: object = None) -> None:
+        scans = dict.fromkeys([*self._edited_scans, *layers.open_scans(self._viewer)])
+        self._edited_scans = [
+            opened for opened in scans if any(each.unsaved for each in opened.editors.values())
+        ]
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """Hold back the event that closes the window, until the user has chosen."""
@@ -42,6 +52,7 @@ class CloseGuard(QObject):
         return True
 
     def _unsaved(self) -> list[_Unsaved]:
+        self._remember_edited_scans()
         found = [
             _Unsaved(
                 f"{layer.name} of {layer.metadata[layers.OWNER].name}",
@@ -53,7 +64,7 @@ class CloseGuard(QObject):
         ]
         return found + [
             _Unsaved(f"{Path(name).stem} of {opened.name}", name, editor.write)
-            for opened in layers.open_scans(self._viewer)
+            for opened in self._edited_scans
             for name, editor in opened.editors.items()
             if editor.unsaved
         ]

@@ -65,7 +65,9 @@ class SavedResult:
 class Editor(Protocol):
     """Work on a scan that is not held in a labels layer, such as corrected contours."""
 
-    unsaved: bool
+    @property
+    def unsaved(self) -> bool:
+        """Whether it has changed since it was last saved."""
 
     def write(self, path: Path, *, overwrite: bool) -> None:
         """Save the work."""

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import napari
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QFileDialog,
     QFormLayout,
     QGroupBox,
     QHBoxLayout,
+    QMessageBox,
     QPushButton,
     QSizePolicy,
     QWidget,
@@ -174,6 +176,20 @@ class Section(QGroupBox):
         """Ask for a file."""
         name = QFileDialog.getOpenFileName(self, title, "", pattern)[0]
         return Path(name) if name else None
+
+    def folder_to_use(self, title: str) -> Path | None:
+        """Ask for a folder."""
+        name = QFileDialog.getExistingDirectory(self, title)
+        return Path(name) if name else None
+
+    def confirm(self, question: str) -> bool:
+        """Ask a question, and return whether the user said yes."""
+        answers = QMessageBox.StandardButton
+        box = QMessageBox(
+            QMessageBox.Icon.Question, "specklestat", question, answers.Yes | answers.No, self
+        )
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        return box.exec() == answers.Yes
 
     def save_as(self, suggested: str, write: Callable[..., object]) -> None:
         """Ask for a name, and call ``write(path, overwrite=...)``."""
