@@ -11,6 +11,7 @@ def panel(monkeypatch, tmp_path):
     from driving import settle
     from qtpy.QtCore import QCoreApplication, QEvent
 
+    from specklestat.viewer.close_guard import CloseGuard
     from specklestat.viewer.panel import open_window
 
     monkeypatch.setenv("NAPARI_CONFIG", str(tmp_path / "napari.yaml"))
@@ -21,6 +22,7 @@ def panel(monkeypatch, tmp_path):
     yield panel
     settle(panel)
     window = panel.window()
+    monkeypatch.setattr(CloseGuard, "_unsaved", lambda _: [])  # Nobody is here to answer.
     panel.viewer.close()
     # No event loop runs here to delete the window. Left for a later test's worker thread to
     # collect, its widgets can crash the process.

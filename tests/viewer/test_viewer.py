@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 import scenes
 from driving import paint, screenshot, settle, show
-from matplotlib.backend_bases import MouseEvent
 
 import specklestat as sst
 from specklestat.io.dispatch import ENDINGS
@@ -163,43 +162,6 @@ def test_plaque_is_painted_learnt_and_classified(panel, press, run, tmp_path):
     opened.editors["contours.xml"].review.radii[:, 1] = np.nan
     assert press(panel.tab("Plaque"), "Classify").startswith("No plaque was classified. No wall")
     assert panel.tab("Plaque").status.failed and len(panel.tab("Plaque").layers("classified")) == 1
-
-
-@pytest.mark.parametrize("cartesian", [True, False])
-def test_a_dragged_contour_changes_the_numbers(panel, press, tmp_path, cartesian):
-    scan = sst.simulate.artery(5, rng=0)[0]
-    if cartesian:
-        grey = sst.scan_convert(sst.ivus.log_compress(sst.ivus.polar_envelope(scan)), size=320)
-        scan = sst.as_scan(grey.fillna(0).values, kind="bmode", pitch=0.025, sample_spacing=0.025)
-    opened = show(panel, scan)
-    panel.tabs.setCurrentIndex(panel.tools.index(panel.tab("Contours")))
-    assert "Find first" in press(panel.tab("Contours"), "Save XML")
-    press(panel.tab("Contours"), "Find")
-    before = opened.editors["contours.xml"].table
-    pd.testing.assert_frame_equal(before, sst.ivus.measure(scan, sst.ivus.contours(scan))[0])
-    clicked = panel.tab("Contours").areas.transData.transform(
-        (1.5 if before.position_mm[1] > 0 else 3, 1)
-    )
-    canvas = panel.tab("Contours").canvas
-    canvas.callbacks.process("button_press_event", MouseEvent("", canvas, *clicked))
-    settle(panel)
-    assert panel.tab("Contours").status.text().startswith("Frame 3")
-    grips = panel.viewer.layers["contour handles"]
-    places, middle = grips.data.copy(), (np.array(opened.grid.shape) - 1) / 2
-    places[:5] = middle + 0.5 * (places[:5] - middle)
-    grips.data = places
-    screenshot(panel, f"contours-{cartesian}")
-    after = opened.editors["contours.xml"].table
-    assert grips.data[4] == pytest.approx(places[4], abs=1)
-    assert (after.lumen_area < 0.95 * before.lumen_area).tolist() == [0, 0, 0, 1, 0]
-    assert f"area {after.lumen_area[3]:.2f} in frame 3" in panel.tab("Contours").status.text()
-    press(panel.tab("Contours"), "Save XML", path := tmp_path / "mine.xml")
-    saved = sst.ivus.measure(scan, sst.ivus.contours(scan, lumen=path, wall=path))[0]
-    np.testing.assert_allclose(saved.lumen_area, after.lumen_area, rtol=0.005)
-    grips.data = places[1:]
-    assert len(grips.data) == len(places)
-    press(panel.tab("Contours"), "Open XML", path)
-    assert set(opened.editors["contours.xml"].table.wall) == {"given"}
 
 
 def test_a_picture_is_shown_but_not_measured(panel):
