@@ -70,7 +70,7 @@ def find_canvas(panel):
 
 def drag_through(panel, layer, points):
     """Drag the mouse through points of a layer's data, as a user would."""
-    canvas, camera = find_canvas(panel), panel.viewer.camera
+    canvas, camera = find_canvas(panel), panel.viewer.scene.camera
     panel.viewer.layers.selection.active = layer
     offsets = np.array([layer.data_to_world(point)[-2:] for point in points]) - camera.center[-2:]
     path = offsets[:, ::-1] * camera.zoom + (canvas.width() / 2, canvas.height() / 2)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import specklestat as sst
 from specklestat.ivus.contour_editor import HANDLES, ReviewEditor
+from specklestat.toolkit.widgets.open_scan import OpenScan
 
 FRAMES = 6
 POSITIONS = st.integers(0, FRAMES - 1)
@@ -69,3 +70,8 @@ def test_the_longitudinal_view_is_the_diameter_at_its_angle(editor, angle):
     rows, columns = np.rint(view.indices(0.99 * along, np.array(angle))).astype(int)
     grey = editor.pullback.grey(editor.pullback.frames[0])[rows, columns]
     assert np.corrcoef(cut, grey)[0, 1] > max(0.8, np.corrcoef(cut[::-1], grey)[0, 1])
+
+
+def test_the_pitch_alone_scales_an_array_in_the_viewer(editor):
+    scan = sst.as_scan(editor.pullback.scan.values, kind="bmode", pitch=0.03)
+    assert OpenScan(scan).area(np.ones(scan.shape[1:], bool)) == pytest.approx((320 * 0.03) ** 2)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import writers
 from driving import click_at, drag_through, press_key, screenshot, settle, show
 from matplotlib.backend_bases import MouseEvent
 from PIL import Image
@@ -55,16 +56,18 @@ def test_a_dragged_handle_changes_the_numbers(panel, tab, press, tmp_path, carte
     pd.testing.assert_frame_equal(editor.table, after)
 
 
-def test_a_review_goes_from_the_file_to_the_report(panel, tab, press, tmp_path, monkeypatch):
+def test_a_review_goes_from_dicom_to_the_report(panel, tab, press, tmp_path, monkeypatch):
     from qtpy.QtWidgets import QFileDialog
 
     scan, _ = sst.simulate.pullback(24, frame_spacing=0.25, rng=1)
-    np.save(tmp_path / "pullback.npy", scan.values)
-    panel.scan.hints.setText(f"kind=bmode pitch={scan.pitch} frame_spacing=0.25 frames=4:24")
-    assert "unknown" not in press(panel.scan, "Open scan", tmp_path / "pullback.npy")
+    tags = {"FrameTime": 500, "IVUSPullbackRate": 0.5, "PixelSpacing": [scan.pitch] * 2}
+    pixels = scan.values, "MONOCHROME2", 8
+    writers.dicom(tmp_path / "a.dcm", pixels=pixels, SequenceOfUltrasoundRegions=[], **tags)
+    panel.scan.hints.setText("frames=4:24")
+    assert "unknown" not in press(panel.scan, "Open scan", tmp_path / "a.dcm")
     _, editor = start_review(panel, press)
-    tab.interval.setCurrentText("Every 1 mm")
-    tab.interval.textActivated.emit("Every 1 mm")
+    tab.interval.setCurrentText("1 mm")
+    tab.interval.textActivated.emit("1 mm")
     panel.viewer.dims.set_point(0, 0)
     settle(panel)
     tab.mark.textActivated.emit("distal reference")

@@ -25,7 +25,7 @@ from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
 
 _FILE_NAME = "contours.xml"
-_INTERVALS = {"All frames": None, "Every 0.5 mm": 0.5, "Every 1 mm": 1.0}
+_INTERVALS = {"all": None, "0.5 mm": 0.5, "1 mm": 1.0}
 _KEYS = {
     "Accept": ("A", "Record that you checked this frame, and go to the next."),
     "Exclude": ("X", "Leave this frame out of the summary, or take it back in."),
@@ -76,6 +76,7 @@ class ContourSection(Section):
         self.border.addItems(BORDERS)
         self.mark.addItems([_MARK_PROMPT, *_MARKS])
         self.interval.addItems(list(_INTERVALS))
+        self.interval.setToolTip("The summary uses all frames, or one at each interval.")
         self.reviewed_only = QCheckBox("Reviewed only")
         self.longitudinal = LongitudinalView(self._go_to)
         self.contour_layers = ContourLayers(viewer, self._drag_handles, self._finish_drawing)
