@@ -11,28 +11,29 @@ SCENES = (
     *("uniform", "wall", "absorbing lesion", "bright lesion", "lesion of both"),
     *("gradual attenuation", "gradual backscatter", "layers of other exponents", "mottled"),
     *("vessels and reflectors", "white noise", "filtered noise"),
+    *("power law", "power law under a wall"),
 )
 _NOISE_DB = {"white noise": -50, "filtered noise": -45}
 _SEEDS = range(30, 34)  # the fit's constants were chosen on other seeds
 
 
 def _tissue(name, z, x, rng):
-    """Attenuation, backscatter in dB and its exponent; and the decibels that anatomy adds."""
+    """Return attenuation, its exponent, backscatter in dB, its exponent, and the anatomy in dB."""
     limits = (0.35, 0.6), (-8, 8), (-1.5, 1)
-    loss, level, exponent = (np.full(z.shape, rng.uniform(*each)) for each in limits)
+    alpha, level, exponent = (np.full(z.shape, rng.uniform(*each)) for each in limits)
     middle, radii = rng.uniform(0.4, 0.6, 2), rng.uniform(0.17, 0.28, 2)
     spot = np.hypot((z - middle[0]) / radii[0], (x - middle[1]) / radii[1]) < 1
     wall = z < rng.uniform(0.15, 0.3) + 0.03 * np.sin(6 * x + rng.uniform(0, 7))
     hill = rng.choice([z, np.exp(-((z - 0.5) ** 2 + (x - 0.5) ** 2) / 0.08)])
     sign, anatomy = rng.choice([-1, 1]), np.zeros(z.shape)
     if name in ("absorbing lesion", "lesion of both"):
-        loss[spot] += rng.uniform(0.35, 0.6)
+        alpha[spot] += rng.uniform(0.35, 0.6)
     elif name == "gradual attenuation":
-        loss += 0.4 * hill
+        alpha += 0.4 * hill
     else:
-        loss += rng.uniform(0, 0.35)
-    if name in ("wall", "layers of other exponents"):
-        loss[wall], level[wall] = rng.uniform(1, 1.4), level[wall] + 6 * sign
+        alpha += rng.uniform(0, 0.35)
+    if name in ("wall", "layers of other exponents", "power law under a wall"):
+        alpha[wall], level[wall] = rng.uniform(1, 1.4), level[wall] + 6 * sign
     if name in ("bright lesion", "lesion of both", "layers of other exponents"):
         level[spot & ~wall] += rng.choice([-1, 1]) * rng.uniform(4, 9)
     if name == "layers of other exponents":
@@ -49,11 +50,13 @@ def _tissue(name, z, x, rng):
             distance = np.hypot(z - down, (x - across) / 2)
             anatomy[distance < radius + 0.005], anatomy[distance < radius] = 8, -30
         anatomy[tuple(rng.integers(size, size=15) for size in z.shape)] = 38
-    return loss, level, exponent, anatomy
+    power = rng.uniform(1.1, 1.4) if name.startswith("power law") else 1.0
+    power = np.where(wall & (name == "power law under a wall"), 1.0, power)
+    return alpha, power, level, exponent, anatomy
 
 
 def _scene(name, seed):
-    """A scan, four frames of a phantom, and the truth, under a random pulse and focus."""
+    """Return a scan, four frames of a phantom, and the truth, under a random pulse and focus."""
     rng = np.random.default_rng([seed, SCENES.index(name)])
     mhz, per_period = rng.uniform(2.5, 8), rng.uniform(4, 6)
     shape = round(per_period * rng.uniform(330, 450)), rng.choice([128, 192, 256])
@@ -69,42 +72,44 @@ def _scene(name, seed):
     z, x = np.meshgrid(*(np.linspace(0, 1, n) for n in shape), indexing="ij")
     receiver = signal.butter(4, [0.5, 1.5], "band", fs=per_period, output="sos")
 
-    def recorded(loss, level, exponent):
+    def record(alpha, power, level, exponent):
         noise = 10 ** (_NOISE_DB.get(name, -80) / 20) * rng.standard_normal(shape)
         noise = signal.sosfilt(receiver, noise, axis=0) if name == "filtered noise" else noise
-        rf = pulse_echo(rng.standard_normal(shape) * 10 ** (level / 20), loss, exponent, beam)
+        scatterers = rng.standard_normal(shape) * 10 ** (level / 20)
+        rf = pulse_echo(scatterers, alpha, exponent, beam, power)
         return (rf + noise) * 10 ** (0.09 * mhz * depth * z / 20)
 
-    loss, level, exponent, anatomy = _tissue(name, z, x, rng)
+    alpha, power, level, exponent, anatomy = _tissue(name, z, x, rng)
     linear, convex = (
         {"pitch": 0.8 * depth / shape[1]},
         {"probe_radius": depth / 2, "sector_angle": 60},
     )
     facts = {"kind": "rf", "fs": fs} | (convex if seed % 2 else linear)
-    phantom = [recorded(0 * z + 0.5, 0, 0 * z) for _ in range(4)]
+    phantom = [record(0 * z + 0.5, 1.0, 0, 0 * z) for _ in range(4)]
     scans = (
-        sst.as_scan(rf, **facts) for rf in (recorded(loss, level + anatomy, exponent), phantom)
+        sst.as_scan(rf, **facts)
+        for rf in (record(alpha, power, level + anatomy, exponent), phantom)
     )
     scored = (abs(z - 0.5) < 0.4) & (anatomy == 0)
-    return *scans, 1e6 * mhz, np.where(scored, loss, np.nan), np.where(scored, level, np.nan)
+    return *scans, 1e6 * mhz, np.where(scored, alpha, np.nan), np.where(scored, level, np.nan)
 
 
-def _scores(scan, phantom, frequency, loss, level):
+def _scores(scan, phantom, frequency, alpha, level):
     known = {"reference_attenuation": 0.5, "frequency": frequency}
     phantom, row = sst.ReferencePhantom.of(phantom), {}
     found = {
         each: sst.spectral(scan, phantom, attenuation_method=each, **known) for each in METHODS
     }
     for method, maps in found.items():
-        row[method] = float(abs(maps.attenuation - loss).mean())
+        row[method] = float(abs(maps.attenuation - alpha).mean())
     maps = found["joint"]
-    deviations = abs(maps.attenuation - loss) / maps.attenuation_se
+    deviations = abs(maps.attenuation - alpha) / maps.attenuation_se
     row["backscatter (dB)"] = float(abs(maps.backscatter - level).mean())
     row["within 1.96 SE"] = float((deviations < 1.96).sum() / deviations.count())
     boxes = np.pad(np.arange(1, 7).reshape(3, 2).repeat(3, 0).repeat(4, 1), 1)
-    boxes = ndimage.zoom(boxes, np.divide(loss.shape, boxes.shape), order=0)
+    boxes = ndimage.zoom(boxes, np.divide(alpha.shape, boxes.shape), order=0)
     table = sst.spectral_statistics(scan, phantom, boxes, **known).set_index("region")
-    for name, truth in (("attenuation", loss), ("backscatter", level)):
+    for name, truth in (("attenuation", alpha), ("backscatter", level)):
         measured = np.where(np.isfinite(maps[name]), truth, np.nan)
         rows = table.dropna(subset=name)
         means = [np.nanmean(measured[boxes == region]) for region in rows.index]
@@ -115,22 +120,24 @@ def _scores(scan, phantom, frequency, loss, level):
 
 
 def scenes():
-    """Each method's mean absolute error in attenuation; and the joint fit's other scores."""
+    """Give each method's mean absolute error in attenuation, and the joint fit's other scores."""
     for name in SCENES:
         rows = [_scores(*_scene(name, seed)) for seed in _SEEDS]
         yield {"scene": name} | {key: np.mean([row[key] for row in rows]) for key in rows[0]}
 
 
 def livers(count=20):
-    """The usual box, in livers of random fat under a layered wall."""
+    """Measure the usual box in livers of random fat under a layered wall."""
     rng, errors, covered = np.random.default_rng(0), [], []
     phantom = sst.ReferencePhantom.of(sst.simulate.reference_phantom(rng=rng))
     for _ in range(count):
-        loss, level, exponent = rng.uniform((0.45, -3, 1), (1.1, 10, 2))
-        scan, truth = sst.simulate.fatty_liver(loss, 1e-3 * 10 ** (level / 10), exponent, rng=rng)
+        alpha, power, level, exponent = rng.uniform((0.45, 1.1, -3, 1), (1.1, 1.35, 10, 2))
+        scan, truth = sst.simulate.fatty_liver(
+            alpha, 1e-3 * 10 ** (level / 10), exponent, attenuation_exponent=power, rng=rng
+        )
         known = {"reference_attenuation": 0.5, "frequency": 3e6}
         row = sst.spectral_statistics(scan, phantom, truth["labels"], **known).iloc[0]
-        wanted = {"attenuation": loss, "backscatter": level}
+        wanted = {"attenuation": alpha, "attenuation_exponent": power, "backscatter": level}
         errors.append([row[name] - value for name, value in wanted.items()])
         covered.append([row[f"{n}_low"] < value < row[f"{n}_high"] for n, value in wanted.items()])
     for name, error, hits in zip(wanted, np.transpose(errors), np.transpose(covered), strict=True):
@@ -143,7 +150,7 @@ def livers(count=20):
 
 
 def independent():
-    """Against PyMUST's simulator and beamformer, which must be installed. It takes minutes."""
+    """Score scans from PyMUST's simulator and beamformer. This needs PyMUST, and takes minutes."""
     import pymust
 
     probe = pymust.getparam("L11-5v")
