@@ -38,6 +38,7 @@ BENCHMARKS = {
     "spectra": spectra.scenes,
     "steatosis": spectra.livers,
     "pymust": spectra.independent,
+    "itk": spectra.beside_itk,
     "features": features.speed,
     "memory": features.memory,
     "srad": features.srad,

@@ -1,4 +1,4 @@
-"""Seeded phantoms whose right answer is known."""
+"""Seeded simulations of scans whose ground truth is known."""
 
 import lazy_loader
 

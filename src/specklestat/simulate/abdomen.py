@@ -17,28 +17,28 @@ FS, CARRIER = 12e6, 3e6
 CELL = (7.5, 2.0)
 PARENCHYMA = 12.0  # scatterers in a cell
 WALL_DEPTH = 18.0  # mm
-_ATTENUATION = 0.5 * 2 * CARRIER / 1e7  # dB/mm there and back, from 0.5 dB/cm/MHz
-_COMPENSATED = 0.7  # the share of that which the time-gain control restores
-_NOISE_DB = -52.0  # against parenchyma at the skin
-_CLUTTER_DB = -30.0  # against parenchyma at the same depth
-_PEAK = 30_000  # of the 16-bit samples
-# Each vessel's x, z and radius in mm, and its length over its width.
+_ATTENUATION = 0.5 * 2 * CARRIER / 1e7  # dB/mm on the round trip, from 0.5 dB/cm/MHz
+_COMPENSATED = 0.7  # the fraction of that attenuation which the time gain compensates
+_NOISE_DB = -52.0  # relative to parenchyma at the skin
+_CLUTTER_DB = -30.0  # relative to parenchyma at the same depth
+_PEAK = 30_000  # the largest value among the 16-bit samples
+# Each vessel has an x, a z and a radius in mm, and a ratio of its length to its width.
 _VESSELS = ((-24, 52, 5, 1.0), (-8, 86, 2.5, 5.0))
 _VESSEL_WALL_DB, _BLOOD_DB, _SPECULAR_DB = 7, -40, 15
 
 
 @dataclass(frozen=True)
 class Tumour:
-    """A lobed lesion. Lengths are in mm, from the middle of the probe's face.
+    """A lobulated lesion. Lengths are in mm, from the middle of the probe's face.
 
     Parameters
     ----------
     x, z, radius : float
-        In mm.
+        The position of its centre, and its mean radius, in mm.
     density : float
-        Scatterers in a resolution cell; the parenchyma has 12.
+        The number of scatterers per resolution cell. The parenchyma has 12.
     contrast : float
-        In dB against the parenchyma.
+        Its mean intensity in dB, relative to the parenchyma.
 
     Examples
     --------
@@ -49,7 +49,7 @@ class Tumour:
     z: float = 58.0
     radius: float = 15.0
     density: float = 1.0  # scatterers in a resolution cell
-    contrast: float = -1.5  # dB against the parenchyma
+    contrast: float = -1.5  # dB relative to the parenchyma
 
 
 def liver(
@@ -60,7 +60,7 @@ def liver(
     Parameters
     ----------
     tumours : sequence of Tumour
-        By default one of low contrast, with sparser scatterers than the liver's.
+        By default there is one of low contrast, with sparser scatterers than the liver's.
     anatomy : bool
         Add an abdominal wall, vessels with bright walls, a specular line and a rib's shadow.
     rng : int or numpy.random.Generator, optional
@@ -69,7 +69,8 @@ def liver(
     -------
     scan : xarray.DataArray
     truth : xarray.Dataset
-        `labels` numbers the tumours. `m` is that of each tissue, and is missing in the anatomy.
+        `labels` numbers the tumours. `m` is that of the parenchyma and of each tumour, and is NaN
+        in the other anatomy.
 
     Examples
     --------
@@ -85,7 +86,7 @@ def liver(
     density, decibels = np.full(SHAPE, PARENCHYMA), np.zeros(SHAPE)
     labels = np.zeros(SHAPE, np.uint8)
     for number, tumour in enumerate(tumours, 1):
-        inside = _lobed(x - tumour.x, z - tumour.z, tumour.radius, rng)
+        inside = _draw_lobulated_mask(x - tumour.x, z - tumour.z, tumour.radius, rng)
         density[inside], decibels[inside], labels[inside] = tumour.density, tumour.contrast, number
     m = np.empty(SHAPE)
     # The clutter is the same everywhere, so it raises the m of dark tissue more.
@@ -107,12 +108,12 @@ def liver(
 
 
 def convex_scan(rf: Array) -> xr.DataArray:
-    """RF as the simulated abdominal probe records it."""
+    """Label RF with the geometry of the simulated abdominal probe."""
     probe = {"fs": FS, "center_frequency": CARRIER, "probe_radius": 50, "sector_angle": 60}
     return as_scan(rf, kind="rf", geometry="convex", **probe)
 
 
-def _lobed(x: Array, z: Array, radius: float, rng: np.random.Generator) -> Array:
+def _draw_lobulated_mask(x: Array, z: Array, radius: float, rng: np.random.Generator) -> Array:
     angle = np.arctan2(z, x)
     edge = 1 + sum(0.15 / k * np.cos(k * angle + rng.uniform(0, 2 * np.pi)) for k in (2, 3, 5))
     return np.hypot(x, z) < radius * edge
@@ -121,7 +122,7 @@ def _lobed(x: Array, z: Array, radius: float, rng: np.random.Generator) -> Array
 def add_anatomy(
     density: Array, decibels: Array, x: Array, z: Array, depth: Array, rng: np.random.Generator
 ) -> Array:
-    """Paint everything that is neither parenchyma nor tumour, and return where it lies."""
+    """Add the wall, vessels and a specular line to `density` and `decibels`; return their mask."""
     before = decibels.copy()
     layered = depth + 1.2 * np.sin(x / 14 + rng.uniform(0, 2 * np.pi))
     wall = layered < WALL_DEPTH
@@ -138,5 +139,5 @@ def add_anatomy(
 
 
 def rib_shadow(depth: Array, line: Array) -> Array:
-    """The decibels lost behind a rib near the first lines."""
+    """Return the attenuation in dB behind a rib that covers the first lines."""
     return 50 / (1 + ((line - 0.07) / 0.04) ** 6) * (depth > 0.7 * WALL_DEPTH)

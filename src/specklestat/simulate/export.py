@@ -1,4 +1,4 @@
-"""Writing a phantom and its truth."""
+"""The settings of the command `simulate`, and the files that it writes."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +31,7 @@ PHANTOMS = (
     "texture",
     "walk",
 )
+_WITH_FRAMES = ("artery", "pullback", "reference", "ablation")
 _PULLBACK_FRAMES = 40
 FILES = ("scan.nc", "truth.nc", "scan.png")
 
@@ -42,27 +43,20 @@ class Phantom(Settings):
     name: str
     seed: int
     frames: int | None = setting(
-        None, "Frames of an artery, pullback, reference or ablation.", "N", int
+        None, "The number of frames of an artery, pullback, reference or ablation.", "N", int
     )
     visit: int = setting(0, "For pullback: each visit starts and turns differently.", "N", int)
     growth: float = setting(0.0, "For pullback: the plaque's gain in thickness.", "MM", float)
-    picture: str = setting(
-        "islands", "For texture and walk: a picture, or a built-in name.", "FILE"
-    )
+    picture: str = setting("islands", "For texture and walk: an image, or a built-in name.", "FILE")
     density: str = setting("dense", "For texture: dense or sparse.", "NAME")
     arrangement: str = setting("random", "For texture: random or periodic.", "NAME")
-    scatterers: int = setting(50, "For walk: steps in each sample.", "N", int)
+    scatterers: int = setting(50, "For walk: the steps in each sample.", "N", int)
 
-    def made(self) -> tuple[xr.DataArray, xr.Dataset]:
-        """The scan and its truth."""
+    def generate(self) -> tuple[xr.DataArray, xr.Dataset]:
+        """Simulate the scan, and return it with its ground truth."""
         check_option("phantom", self.name, PHANTOMS)
-        if self.frames is not None and self.name not in (
-            "artery",
-            "pullback",
-            "reference",
-            "ablation",
-        ):
-            raise InputError(f"The phantom {self.name} has one frame. Leave out `frames=`.")
+        if self.frames is not None and self.name not in _WITH_FRAMES:
+            raise InputError(f"The phantom {self.name} has one frame.", "Leave out `frames=`.")
         if self.name == "liver":
             return simulate.liver(rng=self.seed)
         if self.name == "fatty-liver":
@@ -106,8 +100,8 @@ class Phantom(Settings):
 
 
 def write_phantom(folder: Path, phantom: Phantom) -> None:
-    """Write `FILES`."""
-    scan, truth = phantom.made()
+    """Simulate a phantom, and write `FILES` into a folder."""
+    scan, truth = phantom.generate()
     made = provenance({"phantom": phantom.name, "seed": phantom.seed})
     save(
         scan.drop_attrs(deep=False).to_dataset(name="scan").assign_attrs(scan.attrs | made),

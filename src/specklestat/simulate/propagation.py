@@ -1,4 +1,4 @@
-"""RF of a focused beam in tissue whose loss and scattering depend on frequency."""
+"""The RF of a focused beam in tissue whose attenuation and scattering depend on frequency."""
 
 from dataclasses import dataclass
 
@@ -19,13 +19,13 @@ class Beam:
 
     fs: float  # Hz
     frequency: float  # Hz
-    bandwidth: float = 0.6  # at -6 dB, over the frequency
+    bandwidth: float = 0.6  # the width at -6 dB, as a fraction of the frequency
     focus: float = 60.0  # mm
     focal_zone: float = 35.0  # mm from the focus to where the beam has twice the area
     width: float = 2.0  # lines at half maximum, at the focus and the centre frequency
 
     def response(self, depth: float, relative: Array, across: Array) -> Array:
-        """Amplitude at a depth, by frequency over the centre's and by cycles a line."""
+        """Return the amplitude at a depth in mm, by relative frequency and by cycles per line."""
         pulse = np.exp(-0.5 * ((relative - 1) * FWHM / self.bandwidth) ** 2)
         spread = np.hypot(1 / relative, (depth - self.focus) / self.focal_zone)
         return pulse * np.exp(-2 * (np.pi * across * spread * self.width / FWHM) ** 2)

@@ -14,23 +14,23 @@ _PULSE_REACH = 1.7  # widths at half maximum, which is four standard deviations
 
 
 def backscatter(density: ArrayLike, power: ArrayLike, cell: CellSize, *, rng: Seed = None) -> Array:
-    """The complex baseband echo of randomly placed point scatterers under a Gaussian pulse.
+    """Simulate the complex baseband echo of random point scatterers under a Gaussian pulse.
 
     Parameters
     ----------
     density : array_like
-        Mean scatterers in a resolution cell, as (depth, line). About 10 gives Rayleigh speckle.
-        Their strengths are Rayleigh distributed and their phases uniform.
+        The mean number of scatterers per resolution cell, as (depth, line). About 10 give Rayleigh
+        speckle. Their amplitudes are Rayleigh distributed and their phases are uniform.
     power : array_like
-        Mean intensity, before the pulse blurs it.
+        The mean intensity, before the pulse blurs it.
     cell : (samples, lines)
-        The pulse's width at half maximum. Lines wrap round; depth does not.
+        The pulse's width at half maximum. The field is periodic across lines, but not in depth.
     rng : int or numpy.random.Generator, optional
 
     Returns
     -------
     numpy.ndarray
-        Complex; its modulus is the envelope.
+        The complex echo, whose modulus is the envelope.
 
     References
     ----------
@@ -47,36 +47,37 @@ def backscatter(density: ArrayLike, power: ArrayLike, cell: CellSize, *, rng: Se
     density, power = np.broadcast_arrays(density, power)
     if np.any(density <= 0) or np.any(power < 0):
         raise InputError(
-            "`density=` is above 0, and `power=` not below. For no echo, give power 0."
+            "`density=` must be above 0, and `power=` must not be below 0.",
+            "Give a power of 0 where there should be no echo.",
         )
     strength = np.sqrt(scatterer_shares(density, cell, rng) * power)
     return blurred(strength * white_noise(density.shape, rng), cell)
 
 
 def scatterer_shares(density: Array, cell: CellSize, rng: np.random.Generator) -> Array:
-    """How many scatterers chance puts in each sample, over how many it holds on average."""
+    """Draw the number of scatterers in each sample, divided by its expected value."""
     rate = density / (cell[0] * cell[1])
     return rng.poisson(rate) / rate
 
 
 def require_frames(frames: int) -> None:
-    """Refuse a stack without any."""
+    """Refuse a number of frames that is less than 1."""
     if frames < 1:
         raise InputError(f"`frames=` must be at least 1; got {frames}.")
 
 
 def white_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """Complex Gaussian noise of unit power."""
+    """Draw complex Gaussian noise of unit power."""
     return rng.standard_normal((*shape, 2)).view(complex)[..., 0] / np.sqrt(2)
 
 
 def blurred(field: Array, cell: CellSize) -> Array:
-    """A field under a pulse that keeps the power of white noise."""
+    """Convolve a field with a Gaussian pulse, scaled to keep the power of white noise."""
     for axis, width in enumerate(cell):
         field = ndimage.convolve1d(field, _pulse(width), axis, mode=("constant", "wrap")[axis])
-    # The first and last rows hear fewer scatterers, so their power is made up.
-    heard = ndimage.convolve1d(np.ones(len(field)), _pulse(cell[0]) ** 2, mode="constant")
-    return field / np.sqrt(heard)[:, None]
+    # Fewer scatterers contribute to the first and last rows, so their power is scaled up.
+    coverage = ndimage.convolve1d(np.ones(len(field)), _pulse(cell[0]) ** 2, mode="constant")
+    return field / np.sqrt(coverage)[:, None]
 
 
 def _pulse(width: float) -> Array:
@@ -86,29 +87,27 @@ def _pulse(width: float) -> Array:
 
 
 def true_m(density: ArrayLike, cell: CellSize, noise: float = 0.0, kappa: float = 0.0) -> Array:
-    """The maximum-likelihood m of an endless uniform block of `backscatter`.
-
-    `noise` is the power of any Gaussian noise added and `kappa` that of any steady echo,
-    both relative to the scatterers'.
+    """Compute the maximum-likelihood m of an infinite, uniform region of `backscatter`.
 
     Parameters
     ----------
     density : array_like
-        Scatterers in a resolution cell.
+        The mean number of scatterers per resolution cell.
     cell : (samples, lines)
         The pulse's width at half maximum.
     noise, kappa : float
+        The power of added Gaussian noise, and of a coherent echo, relative to the scatterers'.
 
     Returns
     -------
     numpy.ndarray
-        Shaped as `density`.
+        The values of m, in the shape of `density`.
 
     Notes
     -----
-    Given the scatterers' places, the intensity is exponential with a mean W that is shot noise.
+    Given the scatterers' positions, the intensity is exponential with a mean W that is shot noise.
     Its Laplace transform is known, and E log W is the integral of (exp(-t) - E exp(-tW)) / t.
-    A steady echo multiplies that transform by the Bessel function J0(2 sqrt(kappa t)).
+    A coherent echo multiplies that transform by the Bessel function J0(2 sqrt(kappa t)).
 
     Examples
     --------
@@ -128,9 +127,10 @@ def true_m(density: ArrayLike, cell: CellSize, noise: float = 0.0, kappa: float 
 
 
 def nakagami_speckle(m: ArrayLike, omega: ArrayLike, cell: CellSize, *, rng: Seed = None) -> Array:
-    """A correlated envelope whose every sample is exactly Nakagami(m, omega).
+    """Simulate a correlated envelope in which every sample is exactly Nakagami(m, omega).
 
-    Rayleigh speckle under a pulse of size `cell` is mapped onto the wanted law, rank for rank.
+    Rayleigh speckle under a pulse of size `cell` is transformed to that distribution by matching
+    quantiles.
 
     Parameters
     ----------
@@ -153,12 +153,12 @@ def nakagami_speckle(m: ArrayLike, omega: ArrayLike, cell: CellSize, *, rng: See
     """
     m, omega = np.broadcast_arrays(m, omega)
     if np.any(m <= 0) or np.any(omega < 0):
-        raise InputError("`m=` is above 0, and `omega=` not below.")
+        raise InputError("`m=` must be above 0, and `omega=` must not be below 0.")
     speckle = blurred(white_noise(m.shape, np.random.default_rng(rng)), cell)
     intensity = special.gammainccinv(m, np.exp(-(np.abs(speckle) ** 2))) / m * omega
     return np.sqrt(intensity).astype(np.float32)
 
 
 def modulated(baseband: Array, carrier: float) -> Array:
-    """RF from baseband echo, with the same envelope. `carrier` is in cycles per sample."""
+    """Convert a baseband echo to RF with the same envelope. `carrier` is in cycles per sample."""
     return (baseband * np.exp(2j * np.pi * carrier * np.arange(len(baseband)))[:, None]).real

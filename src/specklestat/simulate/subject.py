@@ -6,7 +6,7 @@ SUBJECT = Subject(
     commands={
         "simulate": Command(
             "specklestat.simulate.commands:simulate",
-            "Simulate a scan whose truth is known.",
+            "Simulate a scan whose ground truth is known.",
             "none",
         )
     },

@@ -1,4 +1,4 @@
-"""Speckle under any picture, and generated pictures to try it on."""
+"""Speckle whose statistics follow any image, and generated textures to use as such images."""
 
 from collections.abc import Callable
 
@@ -13,8 +13,8 @@ from specklestat.scan.acquisition import amended
 from specklestat.scan.model import DEPTH, LINE, as_scan
 from specklestat.simulate.speckle import CellSize, backscatter, modulated, true_m
 
-DENSITIES = {"dense": (3.0, 20.0), "sparse": (0.6, 6.0)}  # scatterers in a cell, black to white
-ARRANGEMENTS = {"random": 0.0, "periodic": 1.5}  # coherent over diffuse power
+DENSITIES = {"dense": (3.0, 20.0), "sparse": (0.6, 6.0)}  # scatterers per cell, for black and white
+ARRANGEMENTS = {"random": 0.0, "periodic": 1.5}  # the ratio of coherent to diffuse power
 _LEVELS = 32
 _CLUTTER = 1e-3
 
@@ -22,17 +22,18 @@ _CLUTTER = 1e-3
 def random_walk(
     picture: ArrayLike, *, scatterers: int = 50, coherent: float = 0.0, rng: Seed = None
 ) -> Array:
-    """An envelope of independent samples, each the length of a walk of equal steps in the plane.
+    """Simulate an envelope of independent samples, each the length of a planar random walk.
 
-    No law is assumed. `picture` is the RMS amplitude of the walk, and `coherent` a steady echo
-    added to it, in the same proportion.
+    The steps have equal lengths and random directions, so no distribution is assumed.
 
     Parameters
     ----------
     picture : array_like
+        An image of the RMS amplitude of the walk.
     scatterers : int
-        Steps in each walk.
+        The number of steps in each walk.
     coherent : float
+        The amplitude of an added coherent echo, relative to that RMS amplitude.
     rng : int or numpy.random.Generator, optional
 
     Returns
@@ -65,23 +66,25 @@ def from_texture(
     cell: CellSize = (6.0, 2.0),
     rng: Seed = None,
 ) -> tuple[xr.DataArray, xr.Dataset]:
-    """RF from scatterers of equal mean strength, more of them where a picture is brighter.
+    """Simulate RF from scatterers of equal mean strength, denser where an image is brighter.
 
     Parameters
     ----------
     picture : array_like
-        Any two-dimensional picture; it becomes the scan's grid.
+        Any two-dimensional image. It sets the scan's grid.
     density : {"dense", "sparse"}
-        From 3 to 20 scatterers in a cell, or from 0.6 to 6.
+        These give 3 to 20 scatterers per resolution cell, or 0.6 to 6.
     arrangement : {"random", "periodic"}
-        "periodic" adds the steady echo of a lattice that is finer than the pulse and in phase.
+        "periodic" adds the coherent echo of a lattice that is finer than the pulse and in phase.
     cell : (samples, lines)
+        The pulse's width at half maximum.
+    rng : int or numpy.random.Generator, optional
 
     Returns
     -------
     scan : xarray.DataArray
     truth : xarray.Dataset
-        `m` and `omega` that a uniform block of each sample's tissue would have.
+        The `m` and `omega` that a uniform region of each sample's tissue would have.
 
     References
     ----------
@@ -98,7 +101,7 @@ def from_texture(
     check_option("arrangement", arrangement, ARRANGEMENTS)
     picture, rng = np.asarray(picture, float), np.random.default_rng(rng)
     if picture.ndim != 2 or not np.isfinite(picture).all():
-        raise InputError("A texture is one grey picture, without missing values.")
+        raise InputError("A texture must be a single greyscale image without missing values.")
     grey = np.rint((picture - picture.min()) / (np.ptp(picture) or 1) * _LEVELS) / _LEVELS
     (low, high), kappa = DENSITIES[density], ARRANGEMENTS[arrangement]
     count = low * (high / low) ** grey
@@ -139,7 +142,7 @@ TEXTURES = tuple(_TEXTURES)
 
 
 def texture(name: str, shape: tuple[int, int] = (900, 300), *, rng: Seed = None) -> Array:
-    """One of `TEXTURES`, from 0 to 1.
+    """Generate one of `TEXTURES`, as an image with values from 0 to 1.
 
     Parameters
     ----------
@@ -159,5 +162,5 @@ def texture(name: str, shape: tuple[int, int] = (900, 300), *, rng: Seed = None)
     """
     check_option("texture", name, TEXTURES)
     z, x = np.meshgrid(*(np.arange(length) / length for length in shape), indexing="ij")
-    picture = _TEXTURES[name](z, x, np.random.default_rng(rng)).astype(float)
-    return (picture - picture.min()) / np.ptp(picture)
+    image = _TEXTURES[name](z, x, np.random.default_rng(rng)).astype(float)
+    return (image - image.min()) / np.ptp(image)
