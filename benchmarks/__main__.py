@@ -52,7 +52,7 @@ BENCHMARKS = {
     "classifiers": studies.classifiers,
     "recording": cohorts.recording,
 }
-ON_REQUEST = ("mirp", "pymust", "viewer")  # they need a further package, or a screen
+ON_REQUEST = ("itk", "mirp", "pymust", "viewer")  # they need another package or a screen
 
 
 def print_table(name):
