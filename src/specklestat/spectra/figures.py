@@ -79,7 +79,7 @@ def draw_spectra(spectra: Mapping[str, pd.DataFrame], label: str) -> Figure:
         axes.plot("frequency_mhz", "measured_db", "o", data=rest, color="C0", mfc="none", label="_")
         axes.plot("frequency_mhz", "fitted_db", data=spectrum, color="C3", label="fitted")
         axes.set(title=charts.literal(title), xlabel="frequency (MHz)", ylabel=label)
-        axes.legend(frameon=False, fontsize=8)
+        axes.legend(fontsize=8, framealpha=1)
     for unused in panels[len(spectra) :]:
         unused.remove()
     return figure

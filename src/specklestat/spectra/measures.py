@@ -31,22 +31,22 @@ ATTENUATION_UNIT = "dB/cm/MHz"
 RELATIVE = "_relative"  # ends a measure's name if the phantom's backscatter is unknown
 _HSCAN = "(blue \u2212 red) / (blue + red)"
 _OF_SPECTRUM = {
-    "backscatter_exponent": Scale("power of frequency", colours="cividis"),
-    "spectral_slope": Scale("dB/MHz", colours="cividis"),
+    "backscatter_exponent": Scale("power of frequency"),
+    "spectral_slope": Scale("dB/MHz"),
     "spectral_intercept": Scale("dB", colours="magma"),
     "midband_fit": Scale("dB", colours="magma"),
     "hscan": Scale(_HSCAN, -0.3, 0.3, "RdBu", extend="both"),
 }
 SCALES = {
     "attenuation": Scale(ATTENUATION_UNIT, 0.2, 1.4, extend="both"),
-    "attenuation_exponent": Scale("power of frequency", 0.8, 1.6, "cividis", extend="both"),
+    "attenuation_exponent": Scale("power of frequency", 0.8, 1.6, extend="both"),
     "attenuation_se": Scale(ATTENUATION_UNIT, 0, 0.2, "inferno", extend="max"),
     "backscatter": Scale("dB over the phantom", colours="magma"),
     "backscatter_coefficient": Scale("1/(cm sr)", colours="magma", log=True),
-    "scatterer_diameter": Scale("\u00b5m", colours="cividis"),
+    "scatterer_diameter": Scale("\u00b5m"),
     **_OF_SPECTRUM,
     **{name + RELATIVE: scale for name, scale in _OF_SPECTRUM.items()},
-    "mean_frequency_scanner": Scale("MHz", colours="cividis"),
+    "mean_frequency_scanner": Scale("MHz"),
     "hscan_scanner": Scale(_HSCAN, -0.6, 0.6, "RdBu", extend="both"),
 }
 
