@@ -177,7 +177,8 @@ class _FrameMeasurement:
 
     @lazy
     def _maps(self) -> dict[str, Array]:
-        frame, maps = self.image.frame, {}
+        frame = self.image.frame
+        maps: dict[str, Array] = {}
         for make_maps in self.settings.map_makers:
             with suppress(NoDataError):
                 maps |= make_maps(frame)

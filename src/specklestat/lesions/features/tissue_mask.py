@@ -78,10 +78,10 @@ class TissueMask:
         left = self.scanned[rows].argmax(axis=1)
         right = self.scanned.shape[1] - 1 - self.scanned[rows, ::-1].argmax(axis=1)
         # The left side is mirrored, so that both sides move to higher columns with depth.
-        sides = [self._fit_side(rows, columns) for columns in (-left, right)]
-        if sides[0] is None or sides[1] is None:
+        left_side, right_side = self._fit_side(rows, -left), self._fit_side(rows, right)
+        if left_side is None or right_side is None:
             return None
-        (left_slope, left_offset), (right_slope, right_offset) = sides
+        (left_slope, left_offset), (right_slope, right_offset) = left_side, right_side
         if abs(np.arctan(left_slope) - np.arctan(right_slope)) > _LARGEST_ASYMMETRY:
             return None
         row = -(left_offset + right_offset) / (left_slope + right_slope)
