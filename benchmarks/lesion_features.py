@@ -41,7 +41,8 @@ def read_cases(side, count=None):
 
     import specklestat as sst
 
-    folder = Path(os.environ["SPECKLESTAT_DATA"]) / "breast"
+    if not (folder := Path(os.environ.get("SPECKLESTAT_DATA", "data")) / "breast").is_dir():
+        sys.exit("Set SPECKLESTAT_DATA to a folder that holds breast/train.csv and test.csv.")
     rows = pd.read_csv(folder / f"{side}.csv").query("source == 'BrEaST' and several == 'no'")
     rows = rows.dropna(subset="roi").head(count).reset_index(drop=True)
     scans = [sst.read(folder / file) for file in rows["file"]]
