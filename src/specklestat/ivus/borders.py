@@ -5,6 +5,7 @@ radii are fractions of the radius of the field of view.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, special
@@ -15,11 +16,12 @@ from specklestat.core.kernels.networks import session
 LUMEN_BORDER, WALL_BORDER = 0, 1  # their indices in arrays of borders
 _SPREAD_QUANTILES = (0.16, 0.84)  # one standard deviation to each side of the median
 _MIN_SPREAD = 0.002
+_DISAGREEMENT = 0.015  # the mean distance between the lumens of two passes
 _UNCERTAIN_SPREAD = 0.03  # 0.15 mm in the usual field of view, whose radius is 5 mm
 _MISSING_SPREAD = 0.08  # Without any evidence for a border, the spread is 0.34.
 _RIM = 0.97  # A border beyond this radius is out of view.
 # These limits are fractions of a contour's lines.
-_MAX_OUT_OF_VIEW, _MIN_VISIBLE, _MAX_INFERRED_LUMEN = 0.25, 1 / 6, 0.75
+_MAX_OUT_OF_VIEW, _MIN_VISIBLE, MAX_INFERRED_LUMEN, _CLEAR_WALL = 0.25, 1 / 6, 0.75, 0.25
 _WIDE_LUMEN_RADIUS, _MAX_INFERRED_BESIDE_WIDE_LUMEN = 0.5, 0.4
 _MEDIAN_WINDOW = (1, 5)  # five neighbouring lines
 _CUTOFF_HARMONICS = (14, 9)  # Smoothing halves these harmonics of the lumen and of the wall.
@@ -56,7 +58,8 @@ class BorderEstimate:
         present = np.median(self.spread, axis=1) <= _MISSING_SPREAD
         has_lumen, has_wall = in_view & present & (np.mean(~self.obscured, axis=1) >= _MIN_VISIBLE)
         lumen_inferred, wall_inferred = self.inferred.mean(axis=1)
-        has_lumen &= lumen_inferred <= _MAX_INFERRED_LUMEN
+        # Inside a clear wall there is a lumen, even if bright blood makes its border uncertain.
+        has_lumen &= lumen_inferred <= MAX_INFERRED_LUMEN or wall_inferred <= _CLEAR_WALL
         # Beside a very wide lumen, a wall that is not visible probably lies out of view.
         if np.median(self.radii[LUMEN_BORDER]) > _WIDE_LUMEN_RADIUS:
             has_wall &= wall_inferred <= _MAX_INFERRED_BESIDE_WIDE_LUMEN
@@ -64,28 +67,45 @@ class BorderEstimate:
 
 
 def detect_borders(image: Array, smooth: Array) -> BorderEstimate:
-    """Estimate the borders in an unwrapped image, from two passes of the network.
+    """Estimate the borders in an unwrapped image, from two or three passes of the network.
 
     `smooth` is the image after `reduce_speckle`. The second pass sees it mirrored, and with darker
-    blood. Otherwise the network misses the lumen where blood is almost as bright as plaque.
+    blood. Otherwise the network misses the lumen where blood is almost as bright as plaque. If the
+    two passes disagree about the lumen, a third sees the same image without the mirroring.
     """
     first = _run_network(image)
-    first_probabilities = special.softmax(first[:2], axis=1)
-    lumen = _find_quantile(first_probabilities[LUMEN_BORDER], 0.5)
-    second = _run_network(_darken_blood(image, smooth, lumen)[:, ::-1])[..., ::-1]
-    logits = (first + second) / 2
-    radii = _find_quantile(special.softmax(logits[:2], axis=1), 0.5)
-    # The spread comes from the mixture of both passes, so that it grows where they disagree.
-    mixture = (first_probabilities + special.softmax(second[:2], axis=1)) / 2
-    low, high = (_find_quantile(mixture, quantile) for quantile in _SPREAD_QUANTILES)
-    flags = ndimage.uniform_filter1d(logits[2:].mean(axis=1), 3, mode="wrap") > 0
-    return BorderEstimate(radii, np.maximum((high - low) / 2, _MIN_SPREAD), flags[:2], flags[2])
+    enhanced = _darken_blood(image, smooth, first.radii[LUMEN_BORDER])
+    passes = [first, _run_network(enhanced, mirrored=True)]
+    if np.abs(first.radii - passes[1].radii)[LUMEN_BORDER].mean() > _DISAGREEMENT:
+        passes.append(_run_network(enhanced))
+    logits, probabilities, _, variances = map(np.array, zip(*passes, strict=True))
+    weights = (1 / variances / (1 / variances).sum(axis=0))[..., None, None]
+    radii = _find_quantile(special.softmax((weights * logits[:, :2]).sum(axis=0), axis=1), 0.5)
+    # The spread comes from the mixture of the passes, so that it grows where they disagree.
+    spread = _measure_spread((weights * probabilities).sum(axis=0))
+    flags = ndimage.uniform_filter1d(logits[:, 2:].mean(axis=(0, 2)), 3, mode="wrap") > 0
+    return BorderEstimate(radii, spread, flags[:2], flags[2])
 
 
-def _run_network(image: Array) -> Array:
-    """Return the logits of both borders and of three flags, as (channel, radius, angle)."""
-    inputs = {"planes": np.ascontiguousarray(image[None, None])}
-    return session(__package__, "borders").run(None, inputs)[0][0]
+class _NetworkPass(NamedTuple):
+    logits: Array  # of both borders and of three flags, as (channel, radius, angle)
+    probabilities: Array  # (border, radius, angle)
+    radii: Array  # (border, angle)
+    variances: Array  # of each border
+
+
+def _run_network(image: Array, *, mirrored: bool = False) -> _NetworkPass:
+    way = -1 if mirrored else 1
+    inputs = {"planes": np.ascontiguousarray(image[None, None, :, ::way])}
+    logits = session(__package__, "borders").run(None, inputs)[0][0][..., ::way]
+    probabilities = special.softmax(logits[:2], axis=1)
+    variances = _measure_spread(probabilities[..., ::4]).mean(axis=1) ** 2
+    return _NetworkPass(logits, probabilities, _find_quantile(probabilities, 0.5), variances)
+
+
+def _measure_spread(probabilities: Array) -> Array:
+    low, high = (_find_quantile(probabilities, quantile) for quantile in _SPREAD_QUANTILES)
+    return np.maximum((high - low) / 2, _MIN_SPREAD)
 
 
 def _find_quantile(probabilities: Array, quantile: float) -> Array:

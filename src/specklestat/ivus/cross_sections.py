@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from specklestat.core.arrays import Array, Row
-from specklestat.ivus.borders import LUMEN_BORDER, WALL_BORDER
+from specklestat.ivus.borders import LUMEN_BORDER, MAX_INFERRED_LUMEN, WALL_BORDER
 from specklestat.ivus.review import (
     BORDERS,
     NO_LUMEN,
@@ -76,7 +76,7 @@ def measure_frame(review: Review, position: int) -> Row:
     row |= {"lumen_area": inner, "vessel_area": outer, "plaque_area": outer - inner}
     row["plaque_burden"] = 1 - inner / outer
     row |= _measure_diameters("lumen", lumen) | _measure_diameters("vessel", wall) | arcs
-    row |= {"lumen": _describe_source(review.origins[position, LUMEN_BORDER]), "wall": status}
+    row |= {"lumen": _classify_lumen(review, position, arcs), "wall": status}
     for border, name in enumerate(BORDERS):
         if np.isfinite(review.radii[position, border, 0]):
             row[f"{name}_origin"] = ContourOrigin(review.origins[position, border]).label
@@ -113,6 +113,13 @@ def _measure_marked_arcs(review: Review, position: int) -> Row:
         "hidden_arc_deg": _measure_arcs(widths, wall * review.shadow[position])[0],
         "inferred_arc_deg": _measure_arcs(widths, wall)[0],
     }
+
+
+def _classify_lumen(review: Review, position: int, arcs: Row) -> str:
+    origin = review.origins[position, LUMEN_BORDER]
+    if arcs["lumen_inferred"] > MAX_INFERRED_LUMEN and origin != ContourOrigin.ACCEPTED:
+        return "uncertain"
+    return _describe_source(origin)
 
 
 def _classify_wall(review: Review, position: int, arcs: Row) -> str:

@@ -148,6 +148,11 @@ def write_results(
 def _report_summary(report: Report, table: pd.DataFrame, summary: pd.Series) -> None:
     used = table[table["used"]]
     _warn_of_missing_walls(report, used, summary)
+    if len(doubtful := used["frame"][used["lumen"] == "uncertain"]):
+        report.warning(
+            f"The lumen is uncertain in {len(doubtful)} of the frames that count, first in frame "
+            f"{doubtful.iloc[0]}. Check it in the viewer."
+        )
     if summary["frames_in_guide"]:
         report.warning(
             f"Frames in the guide catheter, which are left out: {summary['frames_in_guide']}."
