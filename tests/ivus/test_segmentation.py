@@ -165,6 +165,17 @@ def test_the_lumen_holds_and_the_guide_catheter_is_left_out(options):
     assert abs(frames.lumen_area / truth.lumen_area.values - 1)[:7].mean() < 0.05
 
 
+def test_a_pulsating_pullback_is_gated_and_traced_in_every_frame():
+    options = {"frame_spacing": 1 / 30, "heart_rate": 80, "frame_rate": 15, "size": 160}
+    scan, truth = sst.simulate.pullback(50, rng=5, **options)
+    scan[21] = 0
+    frames, _ = ivus.measure(scan, ivus.contours(scan))
+    errors = abs(frames.lumen_area / truth.lumen_area.values - 1)
+    assert np.flatnonzero(errors.isna()).tolist() == [21] and errors.max() < 0.06
+    assert abs(truth.phase.values[frames.end_diastole] - 0.5).min() > 0.33
+    assert ivus.summarise(frames).heart_rate_bpm == pytest.approx(80, rel=0.15)
+
+
 def test_a_hidden_border_follows_the_frames_in_which_it_shows():
     radii, spread = np.repeat([[0.4], [0.3], [0.4]], 8, axis=1), np.full((3, 8), 0.003)
     radii[1, :2], spread[1, :2] = 0.9, 0.5

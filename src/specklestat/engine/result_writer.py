@@ -15,11 +15,13 @@ from specklestat.io.results import reserve_room, write_result
 from specklestat.scan.model import FRAME
 
 _PACKED: dict[str, object] = {"zlib": True, "complevel": 1}  # Masks shrink a hundredfold.
+_BLOCK_BYTES = 2**23  # Each write has a fixed cost, so small frames are written in blocks.
 
 
 def streamed(frames: Frames, analysis: Analysis, path: Path) -> Iterator[Outcome[Fields]]:
     """Yield every frame's outcome and write it. At the end, `path` holds the whole result."""
     reasons = []
+    waiting: dict[int, Fields] = {}  # consecutive frames, by their positions
     for outcome in frames.outcomes(analysis):
         reasons.append(outcome.reason)
         if outcome.found is not None and not frames.stacked:
@@ -27,10 +29,23 @@ def streamed(frames: Frames, analysis: Analysis, path: Path) -> Iterator[Outcome
         elif outcome.found is not None:
             if not path.exists():
                 _create(frames, analysis, outcome.found, path)
-            _write(path, outcome.found, outcome.frame.position)
+            waiting[outcome.frame.position] = outcome.found
+        size = sum(np.asarray(field).nbytes for field in (outcome.found or {}).values())
+        if outcome.found is None or len(waiting) * size >= _BLOCK_BYTES:
+            _flush(path, waiting)
         yield outcome
     if frames.stacked:
+        _flush(path, waiting)
         _write(path, {REASON: np.array(reasons, object)}, slice(None))
+
+
+def _flush(path: Path, waiting: dict[int, Fields]) -> None:
+    """Write consecutive frames as one block, and forget them."""
+    if waiting:
+        first, block = min(waiting), list(waiting.values())
+        stacks = {name: np.array([fields[name] for fields in block]) for name in block[0]}
+        _write(path, stacks, slice(first, first + len(block)))
+        waiting.clear()
 
 
 def _create(frames: Frames, analysis: Analysis, first: Fields, path: Path) -> None:
@@ -50,7 +65,7 @@ def _create(frames: Frames, analysis: Analysis, first: Fields, path: Path) -> No
     _write(path, along, slice(None))
 
 
-def _write(path: Path, fields: Mapping[str, Array], frames: int | slice) -> None:
+def _write(path: Path, fields: Mapping[str, Array], frames: slice) -> None:
     reserve_room(path, map(np.asarray, fields.values()))
     with h5py.File(path, "a") as file:  # h5netcdf would inspect every variable each time.
         for name, field in fields.items():

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.networks import session
 
 LUMEN_BORDER, WALL_BORDER = 0, 1  # their indices in arrays of borders
 _SPREAD_QUANTILES = (0.16, 0.84)  # one standard deviation to each side of the median
-_MIN_SPREAD = 0.002
+_MIN_SPREAD, _MIN_LOG_ODDS = 0.002, -30
 _DISAGREEMENT = 0.015  # the mean distance between the lumens of two passes
 _UNCERTAIN_SPREAD = 0.03  # 0.15 mm in the usual field of view, whose radius is 5 mm
 _MISSING_SPREAD = 0.08  # Without any evidence for a border, the spread is 0.34.
@@ -74,13 +74,14 @@ def detect_borders(image: Array, smooth: Array) -> BorderEstimate:
     two passes disagree about the lumen, a third sees the same image without the mirroring.
     """
     first = _run_network(image)
-    enhanced = _darken_blood(image, smooth, first.radii[LUMEN_BORDER])
+    enhanced = _darken_blood(image, smooth, first.lumen)
     passes = [first, _run_network(enhanced, mirrored=True)]
-    if np.abs(first.radii - passes[1].radii)[LUMEN_BORDER].mean() > _DISAGREEMENT:
+    if np.abs(first.lumen - passes[1].lumen).mean() > _DISAGREEMENT:
         passes.append(_run_network(enhanced))
     logits, probabilities, _, variances = map(np.array, zip(*passes, strict=True))
     weights = (1 / variances / (1 / variances).sum(axis=0))[..., None, None]
-    radii = _find_quantile(special.softmax((weights * logits[:, :2]).sum(axis=0), axis=1), 0.5)
+    weights = weights.astype(np.float32)
+    [radii] = _find_quantiles(_to_probabilities((weights * logits[:, :2]).sum(axis=0)), 0.5)
     # The spread comes from the mixture of the passes, so that it grows where they disagree.
     spread = _measure_spread((weights * probabilities).sum(axis=0))
     flags = ndimage.uniform_filter1d(logits[:, 2:].mean(axis=(0, 2)), 3, mode="wrap") > 0
@@ -90,7 +91,7 @@ def detect_borders(image: Array, smooth: Array) -> BorderEstimate:
 class _NetworkPass(NamedTuple):
     logits: Array  # of both borders and of three flags, as (channel, radius, angle)
     probabilities: Array  # (border, radius, angle)
-    radii: Array  # (border, angle)
+    lumen: Array  # its radius at each angle
     variances: Array  # of each border
 
 
@@ -98,21 +99,31 @@ def _run_network(image: Array, *, mirrored: bool = False) -> _NetworkPass:
     way = -1 if mirrored else 1
     inputs = {"planes": np.ascontiguousarray(image[None, None, :, ::way])}
     logits = session(__package__, "borders").run(None, inputs)[0][0][..., ::way]
-    probabilities = special.softmax(logits[:2], axis=1)
+    probabilities = _to_probabilities(logits[:2])
+    [lumen] = _find_quantiles(probabilities[LUMEN_BORDER], 0.5)
     variances = _measure_spread(probabilities[..., ::4]).mean(axis=1) ** 2
-    return _NetworkPass(logits, probabilities, _find_quantile(probabilities, 0.5), variances)
+    return _NetworkPass(logits, probabilities, lumen, variances)
+
+
+def _to_probabilities(logits: Array) -> Array:
+    """Apply the softmax along the radius. The floor avoids subnormal numbers, which are slow."""
+    odds = np.exp(np.maximum(logits - logits.max(axis=-2, keepdims=True), _MIN_LOG_ODDS))
+    return odds / odds.sum(axis=-2, keepdims=True)
+
+
+def _find_quantiles(probabilities: Array, *quantiles: float) -> list[Array]:
+    """Return quantiles of the radius on each line, from probabilities of (..., radius, angle)."""
+    cumulative, radii = probabilities.cumsum(axis=-2), []
+    for quantile in quantiles:
+        row = (cumulative >= quantile).argmax(axis=-2, keepdims=True)
+        top, height = (np.take_along_axis(each, row, -2) for each in (cumulative, probabilities))
+        radii.append((row + 1 - (top - quantile) / height).squeeze(-2) / cumulative.shape[-2])
+    return radii
 
 
 def _measure_spread(probabilities: Array) -> Array:
-    low, high = (_find_quantile(probabilities, quantile) for quantile in _SPREAD_QUANTILES)
+    low, high = _find_quantiles(probabilities, *_SPREAD_QUANTILES)
     return np.maximum((high - low) / 2, _MIN_SPREAD)
-
-
-def _find_quantile(probabilities: Array, quantile: float) -> Array:
-    """Return a quantile of the radius on each line, from probabilities of (..., radius, angle)."""
-    # Each row contributes the fraction of itself that lies below the quantile.
-    remaining = np.float32(quantile) - probabilities.cumsum(axis=-2)
-    return np.clip(remaining / (probabilities + np.float32(1e-9)) + 1, 0, 1).mean(axis=-2)
 
 
 def row_radii(image: Array) -> Array:

@@ -33,8 +33,9 @@ from specklestat.ivus.sampling import (
     measure_span,
     select_frames,
 )
-from specklestat.ivus.segmentation import Progress, build_review
+from specklestat.ivus.segmentation import build_review
 from specklestat.ivus.summary import compute_pav, integrate_areas, measure_volumes, summarise
+from specklestat.ivus.tracing import Progress
 from specklestat.scan.history import provenance
 
 # The numbers of a baseline frame and a follow-up frame, and optionally their rotation in degrees.

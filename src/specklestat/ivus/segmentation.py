@@ -1,6 +1,6 @@
 """Segmentation of the lumen and the vessel in every frame of a pullback."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,18 +13,17 @@ from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.analysis import Analysis, Fields, Output
 from specklestat.engine.frame import Frame
 from specklestat.io.results import whole_file
-from specklestat.ivus import artefacts, borders, gating, review_files
+from specklestat.ivus import review_files
 from specklestat.ivus.borders import LUMEN_BORDER, WALL_BORDER
 from specklestat.ivus.cross_sections import compare_contours
-from specklestat.ivus.pullback import GRID, Pullback
-from specklestat.ivus.review import BORDERS, NO_LUMEN, ContourOrigin, Exclusion, Review
+from specklestat.ivus.pullback import Pullback
+from specklestat.ivus.review import BORDERS, ContourOrigin, Review
 from specklestat.ivus.review_files import ContourSource, ReviewSource
-from specklestat.ivus.views import resample_circular
+from specklestat.ivus.tracing import Progress, trace_pullback
 from specklestat.scan.coordinates import frame_positions, frame_times
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.stacks import lazy_stack
 
-Progress = Callable[[int, int], object]  # takes the number of frames done, and the total
 _MASKS = {
     "lumen": Output("inside the lumen, which includes the catheter", dtype=bool),
     "vessel": Output("inside the external elastic membrane", dtype=bool),
@@ -129,7 +128,7 @@ def build_review(
             )
     _require_distinct_masks(masks)
     if saved is None or not review_files.holds_whole_review(saved, result):
-        trace_contours(pullback, result, gate=gate, progress=progress)
+        trace_pullback(pullback, result, progress)
     if saved is not None:
         review_files.import_contours(result, saved)
     for name, contents in files.items():
@@ -164,59 +163,6 @@ def _require_distinct_masks(masks: Mapping[int, Array]) -> None:
             "The lumen and the wall have the same mask, so there would be no plaque.",
             "Give a separate mask for each.",
             "Give one mask in which the lumen and the wall round it have different labels.",
-        )
-
-
-def trace_contours(
-    pullback: Pullback, review: Review, *, gate: bool = True, progress: Progress | None = None
-) -> None:
-    """Fill a blank review with the network's contours, the artefacts and the gated frames."""
-    frames, view, count = pullback.frames, pullback.view, len(review)
-    radii, spread, inferred = np.full((3, count, 2, GRID[1]), np.nan, np.float32)
-    calcium, shadow = np.full((2, count, GRID[1]), np.nan, np.float32)
-    thumbnails = np.zeros((count, gating.make_thumbnail(np.zeros(GRID)).size), np.float32)
-    rings = np.full(count, np.nan)
-
-    def examine(frame: Frame) -> None:
-        image, at = pullback.unwrapped(frame), frame.position
-        smooth = borders.reduce_speckle(image)
-        estimate = borders.detect_borders(image, smooth)
-        thumbnails[at] = gating.make_thumbnail(image)
-        rings[at] = artefacts.measure_bright_ring(smooth, view.reach_mm)
-        if (found := estimate.found).any():
-            radii[at, found], spread[at] = estimate.radii[found], estimate.spread
-            inferred[at, found], calcium[at] = estimate.inferred[found], estimate.calcium
-            shadow[at] = artefacts.find_shadows(smooth, estimate)
-
-    for outcome in frames.each(examine):
-        at = outcome.frame.position
-        if np.isnan(radii[at, LUMEN_BORDER, 0]):
-            review.reasons[at] = outcome.reason or NO_LUMEN
-        if progress:
-            progress(at + 1, count)
-    lumens = np.sqrt(np.mean(radii[:, LUMEN_BORDER] ** 2, axis=1)) * view.reach_mm
-    in_guide = artefacts.find_guide_catheter(rings, lumens)
-    review.excluded[in_guide] = Exclusion.GUIDE_CATHETER
-    for border in (LUMEN_BORDER, WALL_BORDER):
-        if (found := np.isfinite(radii[:, border, 0])).any():
-            smoothed = borders.kalman_smooth(radii[found, border], spread[found, border])
-            radii[found, border] = borders.smooth_contours(smoothed, border)
-    radii[:, WALL_BORDER] = np.maximum(radii[:, WALL_BORDER], radii[:, LUMEN_BORDER])
-    radii, inferred, calcium, shadow = (
-        resample_circular(values, len(view.angles), view.angles[0])
-        for values in (radii, inferred, calcium, shadow)
-    )
-    review.radii[:, :2], review.inferred[:, :2] = radii * view.reach, inferred > 0.5
-    review.calcium[:], review.shadow[:] = calcium > 0.5, shadow > 0.5
-    review.calcium[np.isnan(calcium)] = np.nan
-    if gate and count > 1:
-        interval, spacing = (
-            np.median(np.abs(np.diff(x))) for x in (review.times, review.positions_mm)
-        )
-        beats = gating.gate_frames(thumbnails, 1 / interval if interval > 0 else None, spacing)
-        review.end_diastole[:], review.gating_signal[:] = (
-            beats.end_diastole & ~in_guide,
-            beats.signal,
         )
 
 

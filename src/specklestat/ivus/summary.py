@@ -163,8 +163,9 @@ def _describe_lesion(used: pd.DataFrame, rows: range | None) -> Row:
         length = math.nan if is_open else 0.0
         if (burden[rows] >= LESION_BURDEN).sum() >= LESION_FRAMES:
             first, last = used["frame"][[rows[0], rows[-1]]]
-            ends = used.loc[[rows[0], rows[-1]]]
-            length += np.ptp(ends["position_mm"].to_numpy()) + ends["length"].mean()
+            # A long gap between the frames has no length, but it lies within the lesion.
+            span = np.ptp(used["position_mm"][rows].to_numpy())
+            length += max(used["length"][rows].sum(skipna=False), span)
     return {"lesion_length_mm": length, "lesion_first_frame": first, "lesion_last_frame": last}
 
 
