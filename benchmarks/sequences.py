@@ -1,6 +1,7 @@
 """Volumes and change, on simulated scans."""
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage
 
 import specklestat as sst
@@ -63,3 +64,30 @@ def change():
             "mean Dice": float(np.mean(scores)),
             "worst Dice": min(scores),
         }
+
+
+def ablation():
+    """Five simulated ablations with breathing and a shadow, each against three baseline frames."""
+    rows = []
+    for seed in range(100, 105):
+        scan, truth = sst.simulate.ablation(8, baseline=4, rng=seed)
+        found = sst.compare(scan[:3], scan[3:], tumour=truth.tumour[0])
+        for step in range(5):
+            result, zone = found.isel(frame=step), truth.zone[3 + step].values
+            marked = result.changed.values
+            # The zone's area grows linearly, to semi-axes of 15 and 12 mm. The tumour's are 7 mm.
+            grown = step / 4
+            rows.append(
+                {
+                    "true area (mm2)": round(np.pi * 15 * 12 * grown),
+                    "frames with a zone": marked.any(),
+                    "Dice": 2 * np.sum(marked & zone) / (marked.sum() + zone.sum() or np.nan),
+                    "area (mm2)": float(result.zone_area_mm2),
+                    "contrast (dB)": float(result.zone_contrast_db),
+                    "error of the margin (mm)": float(result.margin_mm) - 12 * grown**0.5 + 7,
+                }
+            )
+    for area, group in pd.DataFrame(rows).groupby("true area (mm2)"):
+        counts = {"true area (mm2)": area, "frames with a zone": group["frames with a zone"].sum()}
+        worst = {"worst (mm)": group["error of the margin (mm)"].abs().max()}
+        yield group.mean().to_dict() | counts | worst

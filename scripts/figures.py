@@ -9,6 +9,8 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 import specklestat as sst
+from specklestat.changes.comparison import Comparison, read_frames
+from specklestat.changes.report import write_comparison
 from specklestat.despeckling.filters import Despeckling, prepare_despeckling
 from specklestat.despeckling.report import despeckle_recording
 from specklestat.papers.demo import run_demo
@@ -47,6 +49,13 @@ def draw_spectra(path):
     draw_main_maps(maps, Geometry.of(scan), envelope, "B-mode (simulated)", box).savefig(path)
 
 
+def draw_change(folder):
+    scan, truth = sst.simulate.ablation(frames=8, baseline=3, rng=0)
+    before, after = read_frames(scan[:3]), read_frames(scan[7])
+    analysis = Comparison(before=before, after=after, tumour=truth.tumour[0])
+    write_comparison(Recording(after, folder), analysis)
+
+
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -54,7 +63,8 @@ if __name__ == "__main__":
         frames = prepare_despeckling(sst.simulate.artery(rng=0)[0])
         despeckle_recording(Recording(frames, folder), Despeckling())
         draw_viewer(folder / "viewer.png")
+        draw_change(folder)
         draw_spectra(folder / "spectra.png")
-        for name in ("spectra", "methods", "maps", "ivus", "despeckled", "viewer"):
+        for name in ("change", "spectra", "methods", "maps", "ivus", "despeckled", "viewer"):
             picture = Image.open(folder / f"{name}.png").convert("RGB")
             picture.save(IMAGES / f"{name}.jpg", quality=85, subsampling=0, optimize=True)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -227,3 +229,13 @@ def test_command_compares_two_files(run, tmp_path):
     np.save(tmp_path / "after.npy", scan(2, np.where(ZONE, 0.5, 1)))
     run("compare", tmp_path / "before.npy", tmp_path / "after.npy", "-o", tmp_path / "out")
     assert scenes.dice(sst.load(tmp_path / "out/change.nc").changed, ZONE) > 0.85
+
+
+def test_result_of_0_2_0_opens_and_lists_its_zone():
+    change = sst.load(Path(__file__).parents[1] / "releases/0.2.0/change.nc")
+    assert sst.zone_table(change).area_mm2.sum() == pytest.approx(float(change.zone_area_mm2))
+
+
+def test_scan_with_its_own_gain_curve_can_be_compared():
+    scans = [scaled(scan(n)).assign_coords(gain_db=("depth", np.zeros(720))) for n in (1, 2)]
+    assert sst.compare(*scans).gain_db == pytest.approx(0, abs=0.5)

@@ -142,8 +142,8 @@ class BlockImage:
         m = np.minimum(quick_shapes(mean_gap), _GREATEST_BMODE_M if is_bmode else np.inf)
         gap_weight = speckle.weight * (not is_bmode)
 
-        # These moments include the lone reflectors, which are good landmarks.
-        count, _, logs = blocks.moments(envelope)
+        # These moments include lone reflectors, which are good landmarks and may be gas bubbles.
+        count, total, logs = blocks.moments(envelope)
         log_variance = special.polygamma(1, np.median(m[count > 0]))
         landmarks = [
             band_pass(logs / np.maximum(count, 1), count / cells.per_omega, log_variance),
@@ -156,12 +156,13 @@ class BlockImage:
 
         # A block's mean intensity is close to Gamma distributed with this shape. The variance of
         # its logarithm is close to 1 / shape + 1 / (2 shape^2).
-        shape = m * np.maximum(cells.count / cells.per_omega, 1)
+        shape = m * np.maximum(count / cells.per_omega, 1)
         bias = special.digamma(shape) - np.log(shape)
-        weight = shape**2 / (shape + 0.5) * np.minimum(cells.count / cells.per_omega, 1)
+        weight = shape**2 / (shape + 0.5) * np.minimum(count / cells.per_omega, 1)
+        intensity = np.where(total > 0, total / np.maximum(count, 1), cells.intensity)
         offset = f32(2 * math.log(envelope.scale))
         return cls(
-            brightness=np.log(cells.intensity) - bias + offset,
+            brightness=np.log(intensity) - bias + offset,
             mean_brightness=np.log(speckle.omega) + offset,
             anatomy=speckle.brightness + offset,
             brightness_weight=weight,
@@ -169,7 +170,7 @@ class BlockImage:
             gap=speckle.gap,
             mean_gap=mean_gap,
             gap_weight=gap_weight,
-            off_edge=speckle.off_edge,
+            off_edge=np.where(cells.reflectors, f32(0), speckle.off_edge),
             seen=count / blocks.areas,
             landmarks=np.array(landmarks[:1] if is_bmode else landmarks, f32),
         )

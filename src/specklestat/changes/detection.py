@@ -34,7 +34,8 @@ _LEAST_UNCHANGED = 0.2  # The share of the common echo that must remain as a ref
 _FEWEST_BLOCKS = 100
 _MOST_REFINEMENTS = 3
 _SETTLED = 0.1  # The share of the changed blocks that may still differ between two passes.
-_REFLECTOR_RADIUS = 4  # In blocks. Smaller holes in the common echo are closed.
+_HOLE_RADIUS = 4  # In blocks. Smaller holes in the common echo are closed.
+_LEAST_EDGE_WEIGHT = 0.05
 _POOLING_LEVELS = 4  # The maps are pooled with a standard deviation of 9 blocks.
 _BOUNDARY_STEP = 10  # A step in the guide of the pooling that is never crossed.
 
@@ -123,8 +124,8 @@ class BlockChange:
 
     @property
     def compared(self) -> Array:
-        """The common echo, including the blocks of lone reflectors, which have no weight."""
-        radius = _REFLECTOR_RADIUS
+        """The common echo without its small holes, such as a few clipped samples leave."""
+        radius = _HOLE_RADIUS
         closed = ndimage.binary_closing(np.pad(self.shared, radius, "edge"), iterations=radius)
         return closed[radius:-radius, radius:-radius]
 
@@ -140,11 +141,17 @@ class BlockChange:
         """The later brightness minus the earlier one, from the ratio of mean intensities."""
         before, after = self.before, self.after
         weight = np.minimum(before.brightness_weight, after.brightness_weight)
-        # Both are divided by their geometric mean, so that bright tissue does not dominate.
-        half = np.exp((after.mean_brightness - before.mean_brightness) / 2)
-        first = self._pool(before.intensity / half, weight, np.zeros_like(half))
-        second = self._pool(after.intensity * half, weight, np.zeros_like(half))
-        return np.log(second / first)
+        weight = weight * np.maximum(before.off_edge, _LEAST_EDGE_WEIGHT)
+        # Omega is pooled as a logarithm, so that a misregistered vessel cannot dominate the mean.
+        change, first, second = (
+            self._pool(each, weight, np.zeros_like(weight))
+            for each in (
+                after.mean_brightness - before.mean_brightness,
+                before.intensity,
+                after.intensity,
+            )
+        )
+        return change + np.log(second / first)
 
     def _pool(self, values: Array, weight: Array, guide: Array) -> Array:
         """A local mean that crosses neither a region's boundary nor an edge of the guide."""

@@ -232,6 +232,7 @@ class Monitor:
         if self.roi is not None:
             dataset.update(self._label_regions(found.regions))
         place = {FRAME: result.frame.number, "time_s": result.delivery.time}
+        place["scanner_time_s"] = result.delivery.arrival.scanner_time
         state = {REASON: result.reason, "note": result.note, "skipped": result.skipped}
         return dataset.assign_coords(place | state | {"latency_s": result.latency})
 

@@ -72,6 +72,7 @@ def receive_images(address: Address, reconnect: float, stop: Event) -> Iterator[
     seconds.
     """
     _import_pyigtl()
+    compute_crc(b"")  # Loading the compiled function must not delay the first frame.
     try:
         link: socket.socket | None = _connect(address, _CONNECT_TIMEOUT, stop)
     except OSError as error:

@@ -91,7 +91,7 @@ class LivePanel(QWidget):
         for label in (self.status, self.message):
             label.setWordWrap(True)
             label.setTextFormat(Qt.TextFormat.PlainText)
-        self.canvas = FigureCanvasQTAgg(Figure())
+        self.canvas = FigureCanvasQTAgg(Figure((3.9, 5)))
         self.region_axes, self.zone_axes = self.canvas.figure.subplots(2, sharex=True)
         self.canvas.figure.subplots_adjust(0.19, 0.09, 0.96, 0.97, hspace=0.1)
         buttons, column = QHBoxLayout(), QVBoxLayout(self)
@@ -175,6 +175,7 @@ class LivePanel(QWidget):
         if is_first and (regions := regions_of(monitor.roi, format.scan)):
             painted = self.opened.grid.shown(regions.labels)
         self.layers["regions"] = layer = self.viewer.add_labels(painted, **painting)
+        layer.opacity = 0.25
         layer.brush_size = max(1, round(_BRUSH * grey.shape[1]))
         layer.events.paint.connect(self._measure_painted)
         self.viewer.reset_view()
