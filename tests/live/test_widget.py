@@ -36,6 +36,7 @@ def test_button_takes_the_baseline_and_the_zone_and_a_painted_region_follow():
         panel.baseline_button.click()
         panel.layers["regions"].brush_size = 80
         panel.layers["regions"].paint((360, 110), 1)
+        panel.show_latest()
         for _ in range(2):
             go_on.release()
             show_next()

@@ -172,14 +172,14 @@ def _segment(
         if inside.sum() < _SMALLEST_REGION:
             return None
     mean, error = measure()
-    beyond_motion = np.abs(mean) - _bound_motion_effect(difference.anatomy, inside)
+    beyond_motion = np.abs(mean) - _bound_motion_effect(difference.anatomy, weights, inside)
     significance = np.maximum(beyond_motion, 0) / error * (np.abs(mean) > LEAST_CHANGE)
     if np.linalg.norm(significance) < _ACCEPTED:
         return None
     return ChangedRegion(np.where(inside, np.abs(sides), -np.abs(sides)), mean)
 
 
-def _bound_motion_effect(anatomy: Array, inside: Array) -> Array:
+def _bound_motion_effect(anatomy: Array, weights: Array, inside: Array) -> Array:
     """The most that a small movement of the anatomy could change each channel's mean in a region.
 
     It is large for a thin region on a strong edge, such as the surface of a bone, and small for a
@@ -188,8 +188,9 @@ def _bound_motion_effect(anatomy: Array, inside: Array) -> Array:
     rows, columns = np.nonzero(inside)
     padded = np.pad(anatomy, [(0, 0), (_MOTION_ERROR,) * 2, (_MOTION_ERROR,) * 2], "edge")
     offsets = range(0, 2 * _MOTION_ERROR + 1, _MOTION_ERROR)
-    moved = [padded[:, rows + i, columns + j].mean(axis=1) for i in offsets for j in offsets]
-    return np.abs(moved - anatomy[:, inside].mean(axis=1)).max(axis=0)
+    moved = np.array([padded[:, rows + i, columns + j] for i in offsets for j in offsets])
+    shares = weights[:, inside] / (weights[:, inside].sum(axis=1, keepdims=True) + TINY)
+    return np.abs(((moved - anatomy[:, inside]) * shares).sum(axis=2)).max(axis=0)
 
 
 def _average_neighbours(sides: Array) -> Array:

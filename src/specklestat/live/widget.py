@@ -123,6 +123,7 @@ class LivePanel(QWidget):
 
     def show_latest(self) -> None:
         """Show the latest result, and the state of the session."""
+        self._measure_painted()
         result = self.latest
         if result is not None and result is not self.shown:
             self.shown = result
@@ -177,12 +178,15 @@ class LivePanel(QWidget):
         self.layers["regions"] = layer = self.viewer.add_labels(painted, **painting)
         layer.opacity = 0.25
         layer.brush_size = max(1, round(_BRUSH * grey.shape[1]))
-        layer.events.paint.connect(self._measure_painted)
+        self._measured = painted.copy()
         self.viewer.reset_view()
 
-    def _measure_painted(self, _: object = None) -> None:
-        assert self._format is not None
-        labels = self.opened.grid.sampled(self.layers["regions"].data)
+    def _measure_painted(self) -> None:
+        """Pass the regions on if they were painted, erased or restored since the last call."""
+        if self._format is None or np.array_equal(self.layers["regions"].data, self._measured):
+            return
+        self._measured = np.array(self.layers["regions"].data)
+        labels = self.opened.grid.sampled(self._measured)
         self.session.monitor.draw_regions(labels if labels.any() else None, self._format)
 
     def _fill_layers(self, result: StreamResult) -> None:
