@@ -138,9 +138,12 @@ class BlockImage:
         """Summarise an envelope. That of a B-mode contributes its brightness alone."""
         speckle = Detrended.of(Cells.of(envelope, blocks))
         cells = speckle.cells
-        mean_gap = speckle.broad_gap if is_bmode else np.exp(pooled_gap(speckle).log_gap)
+        mean_gap, gap_weight = speckle.broad_gap, np.zeros_like(speckle.weight)
+        if not is_bmode:
+            # The gap of layered or textured tissue is overdispersed, so its samples count for less.
+            pooled = pooled_gap(speckle)
+            mean_gap, gap_weight = np.exp(pooled.log_gap), speckle.weight / pooled.excess
         m = np.minimum(quick_shapes(mean_gap), _GREATEST_BMODE_M if is_bmode else np.inf)
-        gap_weight = speckle.weight * (not is_bmode)
 
         # These moments include lone reflectors, which are good landmarks and may be gas bubbles.
         count, total, logs = blocks.moments(envelope)
