@@ -26,15 +26,16 @@ def compare_lesions(labels: ArrayLike | xr.Dataset, reference: ArrayLike) -> pd.
     Parameters
     ----------
     labels : array_like or xarray.Dataset
-        From `locate`.
+        The result of `locate`, or its labels.
     reference : array_like
-        Non-zero in lesions, on the same grid.
+        A mask on the same grid, which is not zero in lesions.
 
     Returns
     -------
     pandas.DataFrame
         `dice` and `sensitivity` count samples. A connected reference lesion is `found` if half of
-        it is covered; a located region is a false positive if under half of it is in the reference.
+        it is covered. A located region is a false positive if less than half of it is in the
+        reference.
 
     References
     ----------

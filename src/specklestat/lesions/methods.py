@@ -8,7 +8,7 @@ from specklestat.lesions.organs import load_shipped_organs
 from specklestat.report.methods import Recorded
 
 if TYPE_CHECKING:
-    from specklestat.lesions.placement import Placement
+    from specklestat.lesions.placement import LesionPlacement
 
 _SIMULATED = "neural networks trained on simulations and on public annotated images"
 # Each of these sentences is used if a study has the feature that is its key.
@@ -81,7 +81,7 @@ def describe_search(settings: Recorded, *, has_liver: bool = False) -> str:
     return f"No {name} was found by {networks}, so no mass was looked for."
 
 
-def describe_placement(placement: "Placement") -> list[str]:
+def describe_placement(placement: "LesionPlacement") -> list[str]:
     """Describe how the outlines of one scan of a study were obtained."""
     if placement.settings is None:
         return [] if placement.other_regions else ["Lesions were outlined by supplied masks."]

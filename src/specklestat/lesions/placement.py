@@ -28,7 +28,7 @@ _SMALLEST_PART = 25  # samples; a smaller part of a mask is a slip of the brush
 
 
 @dataclass
-class Placement:
+class LesionPlacement:
     """The outlines of one scan, and how they were obtained."""
 
     placed_by: str
@@ -64,7 +64,7 @@ def find_lesion_columns(entries: Sequence[Entry]) -> set[str]:
 
 def place_lesions(
     scan: StudyScan, frames: Frames, columns: set[str], organ: str | None, names: Sequence[str]
-) -> Placement | None:
+) -> LesionPlacement | None:
     """Outline a row's lesions, or return None if the row places none.
 
     A seed or a box comes first. Next comes `organ`, for which a mask is the region to search.
@@ -81,23 +81,23 @@ def place_lesions(
     if (regions := scan.roi.regions) is None:
         return None
     if not isinstance(scan.region, Path):  # A box, or a region that was found, holds tissue.
-        return Placement(MASK, Regions(regions.labels, {1: scan.roi.name or "box"}))
-    return Placement(MASK, _split_lesions(_name_labels(regions, names)))
+        return LesionPlacement(MASK, Regions(regions.labels, {1: scan.roi.name or "box"}))
+    return LesionPlacement(MASK, _split_lesions(_name_labels(regions, names)))
 
 
 def read_truth(scan: StudyScan) -> Array | None:
     """Return a row's reference lesions, each with a number of its own, or None if it has none."""
     if (path := scan.entry.path("truth")) is None:
         return None
-    truth = Placement(MASK, read_regions(path, scan.scan, allow_empty=True))
+    truth = LesionPlacement(MASK, read_regions(path, scan.scan, allow_empty=True))
     lesions = truth.select_lesions(truth.regions.labels)
     # If no name is that of a lesion, then the user's own words for lesions are meant.
     return _split_lesions(Regions(lesions if lesions.any() else truth.regions.labels)).labels
 
 
-def _detect(placed_by: str, frames: Frames, detection: LesionDetection) -> Placement:
+def _detect(placed_by: str, frames: Frames, detection: LesionDetection) -> LesionPlacement:
     labels = np.zeros(frames.shape, np.uint16)
-    placement = Placement(placed_by, Regions(labels), dict(detection.recorded))
+    placement = LesionPlacement(placed_by, Regions(labels), dict(detection.recorded))
     without_organ = 0
     for outcome in frames.outcomes(detection):
         frame, fields = outcome.frame, outcome.found

@@ -17,7 +17,7 @@ from specklestat.lesions.features import measures
 from specklestat.lesions.features.measurement import LesionFeatures
 from specklestat.lesions.features.patch import EchoImage, make_grid
 from specklestat.lesions.methods import describe_placement
-from specklestat.lesions.placement import ORGAN, PROMPT_COLUMNS, Placement
+from specklestat.lesions.placement import ORGAN, PROMPT_COLUMNS, LesionPlacement
 from specklestat.lesions.table import build_table
 from specklestat.report.sequences import jpeg
 from specklestat.scan.labels import mask_at
@@ -47,7 +47,7 @@ class LesionRows:
 
     frames: Frames
     features: LesionFeatures
-    placement: Placement
+    placement: LesionPlacement
     truth: Array | None
 
     def name_regions(self) -> Regions:
@@ -181,7 +181,7 @@ def draw_outlines(image: EchoImage, masks: dict[tuple[int, int, int], Array]) ->
     known = levels[np.isfinite(levels)]
     limits = np.quantile(known, _GREY_QUANTILES) if known.size else (0, 1)
     grey = np.nan_to_num(np.interp(levels, limits, (0, 255)))
-    picture = np.repeat(grey[..., None], 3, axis=2)
+    colours = np.repeat(grey[..., None], 3, axis=2)
     for colour, (_, inside) in resampled.items():
-        picture[inside & ~ndimage.binary_erosion(inside, np.ones((3, 3)))] = colour
-    return jpeg(picture, quality=85)
+        colours[inside & ~ndimage.binary_erosion(inside, np.ones((3, 3)))] = colour
+    return jpeg(colours, quality=85)
