@@ -37,6 +37,8 @@ BENCHMARKS = {
     "liver-speed": livers.speed,
     "plaque": accuracy.plaque,
     "contours": ivus.contours,
+    "gating": ivus.gating,
+    "follow-up": ivus.follow_up,
     "pullbacks": ivus.speed,
     "filters": accuracy.filters,
     "spectra": spectra.scenes,

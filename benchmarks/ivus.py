@@ -1,8 +1,10 @@
-"""IVUS contours: their agreement with the truth, and their speed."""
+"""IVUS: the accuracy of contours, gating and follow-up, and their speed."""
 
 import os
 import time
+from contextlib import suppress
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,9 @@ from benchmarks import baselines
 from benchmarks.measuring import race
 from specklestat import ivus
 from specklestat.ivus.cross_sections import compare_contours
-from specklestat.simulate import artery
+from specklestat.ivus.registration import map_artery, register_pullbacks
+from specklestat.ivus.review import Review
+from specklestat.simulate import artery, pullback
 
 
 def pictures(scan, size=512):
@@ -51,6 +55,88 @@ def contours():
         yield from _rows(
             "real B-mode", ivus.score_contours(found, next(Path(folder).glob("*.xml")))
         )
+
+
+def gating():
+    """Five simulated pullbacks with uneven and premature beats, which end in the guide catheter."""
+    cases = [
+        (50, 12, 0.5, -10),
+        (62, 30, 0.5, -20),
+        (75, 15, 1, -14),
+        (90, 30, 1, -20),
+        (110, 30, 0.5, -12),
+    ]
+    for seed, (heart_rate, frame_rate, speed, blood) in enumerate(cases, 100):
+        timing = {
+            "heart_rate": heart_rate,
+            "frame_rate": frame_rate,
+            "frame_spacing": speed / frame_rate,
+        }
+        scan, truth = pullback(
+            300, guide_frames=30, blood=blood, wire=True, size=200, rng=seed, **timing
+        )
+        frames, _ = ivus.measure(scan, ivus.contours(scan))
+        results, in_artery = ivus.summarise(frames), truth.isel(frame=slice(270))
+        phase = truth.phase.values[frames.end_diastole]
+        yield {
+            "heart rate": heart_rate,
+            "found": results.heart_rate_bpm,
+            "beats": np.sum(np.diff(in_artery.phase) < 0),
+            "gated frames": len(phase),
+            "within 15% of a beat": np.sum(np.abs(phase - 0.5) > 0.35),
+            "guide frames found of 30": results.frames_in_guide,
+            "MLA error (%)": 100
+            * (results.minimal_lumen_area / float(in_artery.lumen_area.min()) - 1),
+        }
+
+
+def follow_up():
+    """Ten simulated arteries at two visits, and the 90 pairings of different arteries."""
+    rng, visits, errors = np.random.default_rng(0), [], []
+    for seed in range(200, 210):
+        change = dict(
+            zip(
+                ("start", "stretch", "rotation", "twist", "growth"),
+                rng.uniform((-8, 0.85, 0, -3, -0.08), (8, 1.15, 360, 3, 0.08)),
+                strict=True,
+            )
+        )
+        options = {"wire": seed % 2 == 1, "blood": rng.uniform(-22, -12), "size": 200, "rng": seed}
+        (before, first), (after, second) = (
+            pullback(**options),
+            pullback(visit=1, **change, **options),
+        )
+        visits.append([(scan, ivus.contours(scan)) for scan in (before, after)])
+        found = _compare(*visits[-1])
+        second = second.swap_dims(frame="artery_position_mm")
+        second = second.interp(artery_position_mm=first.artery_position_mm.values)
+        shared = second.lumen_area.notnull().values
+        pav = [
+            100 * (1 - t.lumen_area[shared].sum() / t.vessel_area[shared].sum())
+            for t in (first, second)
+        ]
+        turn = change["rotation"] + change["twist"] * found.follow_up_position_mm.mean()
+        rotation = (found.rotation_deg - turn + 180) % 360 - 180
+        errors.append(
+            (found.offset_mm - change["start"], rotation, found.pav_change - pav[1] + pav[0])
+        )
+    names = ("offset (mm)", "rotation (degrees)", "change of PAV (points)")
+    for name, values in zip(names, np.abs(np.array(errors, float)).T, strict=True):
+        yield {"error of": name, "mean": values.mean(), "worst": values.max()}
+    accepted = 0
+    for (baseline, _), (_, later) in permutations(visits, 2):
+        with suppress(sst.InputError):
+            register_pullbacks(
+                *(map_artery(Review.from_result(each[1])) for each in (baseline, later))
+            )
+            accepted += 1
+    yield {"error of": "different arteries accepted", "mean": accepted / 90, "worst": accepted}
+
+
+def _compare(baseline, later):
+    return ivus.compare(
+        baseline[0], later[0], baseline_review=baseline[1], follow_up_review=later[1]
+    )
 
 
 def speed():

@@ -3,36 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import interpolate, ndimage
 
 import specklestat as sst
-from specklestat.ivus.cross_sections import describe_choices, measure_frame
 from specklestat.ivus.follow_up import Visit, compare_visits, parse_landmarks
-from specklestat.ivus.sampling import Sampling
-from tests.ivus.reviews import ANGLES, arc, make_review
-
-ALONG = np.arange(60) / 2
-
-
-def make_artery(seed, positions=ALONG, rotations=0, growth=0.0):
-    rng, grid = np.random.default_rng(seed), np.arange(-20, 60, 0.5)
-    fields = ndimage.gaussian_filter(rng.normal(size=(len(grid), 2, 256)), (4, 0, 25), mode="wrap")
-    wall, plaque = interpolate.make_interp_spline(grid, fields / fields.std())(positions).swapaxes(
-        0, 1
-    )
-    review = make_review(len(positions), wall=2.2 + 0.1 * wall)
-    review.radii[:, 0] = review.radii[:, 1] - np.maximum(0.7 + 0.15 * plaque, 0.1) - growth
-    for at, turn in enumerate(np.broadcast_to(rotations, len(positions))):
-        review.radii[at] = np.roll(review.radii[at], round(turn / 360 * len(ANGLES)), axis=1)
-    return review
+from specklestat.ivus.sampling import FrameSampling
+from tests.ivus.reviews import ALONG, arc, make_artery, tabulate
 
 
 def compare(*reviews, landmarks=(), **sampling):
-    visits = []
-    for review in reviews:
-        rows = [measure_frame(review, at) for at in range(len(review))]
-        visits.append(Visit(None, review, pd.DataFrame(rows).assign(**describe_choices(review))))
-    return compare_visits(visits, landmarks, Sampling(**sampling))
+    visits = [Visit(None, review, tabulate(review)) for review in reviews]
+    return compare_visits(visits, landmarks, FrameSampling(**sampling))
 
 
 @pytest.mark.parametrize(("start", "stretch", "twist"), [(4, 1, 0), (-3, 1.15, 2), (2, 0.85, -3)])

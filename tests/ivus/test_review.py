@@ -1,13 +1,16 @@
 """Editing a review, and saving it."""
 
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+import specklestat as sst
 from specklestat import InputError
-from specklestat.ivus.review import ContourOrigin, Exclusion
+from specklestat.ivus.review import ContourOrigin, Exclusion, Review
 from specklestat.ivus.review_files import import_contours, open_review, write_review
+from specklestat.ivus.views import restore_view
 from tests.ivus.reviews import arc, circle, make_review
 
 
@@ -100,3 +103,17 @@ def test_a_correction_fades_along_the_pullback_and_stops_at_a_reviewed_frame():
     gains = (review.radii - before.radii)[:, 0, 0] / 0.2
     assert gains[3:10] == pytest.approx([0, 0.854, 1, 0.854, 0.5, 0.146, 0], abs=0.001)
     assert review.reviewed[:, 0].nonzero()[0].tolist() == [3, 5]
+
+
+@pytest.mark.parametrize("name", ["contours.nc", "contours.xml"])
+def test_contours_of_the_last_release_open_whole(name):
+    folder = Path(__file__).parents[1] / "releases" / "0.2.0"
+    stored = sst.load(folder / "contours.nc")
+    review = reopen(folder / name, Review.blank(stored, restore_view(stored)))
+    for border, part in enumerate(("lumen", "wall")):
+        np.testing.assert_allclose(review.radii[:, border], stored[f"{part}_radius"], atol=0.025)
+    if name == "contours.nc":
+        np.testing.assert_array_equal(review.shadow, stored.wall_inferred)
+        np.testing.assert_array_equal(review.calcium, stored.calcium)
+    else:
+        assert review.reviewed[:, :2].all()

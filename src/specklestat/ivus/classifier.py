@@ -103,7 +103,7 @@ class PlaqueClassifier(BaseEstimator):
         check_is_fitted(self)
         pullback = Pullback.of(scan)
         return pullback.frames.analysed(
-            tissue_maps.Classification(
+            tissue_maps.PlaqueLabels(
                 pullback=pullback, model=self.model_, probabilities=probabilities
             )
         )

@@ -19,7 +19,7 @@ from specklestat.ivus.model import PlaqueModel
 from specklestat.ivus.pullback import Pullback, as_pullback
 from specklestat.ivus.report import CONTOUR_FILES, MAP_FILES, PullbackAnalysis, write_results
 from specklestat.ivus.review import Review
-from specklestat.ivus.sampling import Sampling
+from specklestat.ivus.sampling import FrameSampling
 from specklestat.ivus.segmentation import ContourMasks, build_review
 from specklestat.ivus.tissue_maps import MixtureSettings, create_map_analysis
 from specklestat.toolkit.options import (
@@ -39,7 +39,7 @@ MaskView = Annotated[
     str | None, option("Whether masks were drawn polar or cartesian, if both would fit.", "VIEW")
 ]
 Gate = Annotated[bool, typer.Option(help="Use only end diastole, if the artery pulsates.")]
-SamplingOptions = Annotated[Given, Group(Sampling.options)]
+SamplingOptions = Annotated[Given, Group(FrameSampling.options)]
 Manifest = Annotated[
     Path,
     typer.Argument(metavar="MANIFEST", help="A table with the columns file, labels and artery."),
@@ -114,7 +114,7 @@ def _analyse(
     files: Sequence[str],
     make_analysis: Callable[[Pullback, Review], PullbackAnalysis],
 ) -> None:
-    pullback, how = Pullback.of(scan), Sampling.given(**sampling)
+    pullback, how = Pullback.of(scan), FrameSampling.given(**sampling)
     choices = [*_parse_frames("segment", own.segment), *_parse_frames("references", own.references)]
     sources = {"review": own.review, "lumen": own.lumen, "wall": own.wall, "stent": own.stent}
     with out.recording(pullback.frames, files) as recording:
@@ -160,7 +160,7 @@ def compare(
     ] = None,
     gate: Gate = True,
 ) -> None:
-    pins, how = parse_landmarks(landmarks), Sampling.given(**sampling)
+    pins, how = parse_landmarks(landmarks), FrameSampling.given(**sampling)
     pullbacks = [Pullback.of(read(file, **reading)) for file in (baseline, follow_up)]
     with out.folder(FOLLOW_UP_FILES) as folder, progress_bar("frames") as progress:
         visits = [

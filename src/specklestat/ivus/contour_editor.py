@@ -22,7 +22,7 @@ from specklestat.ivus.pullback import GRID, Pullback, as_pullback
 from specklestat.ivus.report import CONTOUR_FILES, write_results
 from specklestat.ivus.review import STENT_BORDER, Exclusion, Review
 from specklestat.ivus.review_files import cast_rays, import_contours, open_review, write_review
-from specklestat.ivus.sampling import Sampling, complete_table, select_frames
+from specklestat.ivus.sampling import FrameSampling, complete_table, select_frames
 from specklestat.ivus.screen import has_round_field
 from specklestat.ivus.segmentation import ContourMasks, build_review
 from specklestat.ivus.views import resample_circular
@@ -91,7 +91,7 @@ class ReviewEditor:
                 f"Open it again {'with' if is_polar else 'without'} geometry=ivus.",
             )
         self.review = build_review(pullback, review=saved, progress=progress)
-        self.sampling = Sampling()
+        self.sampling = FrameSampling()
         self._tables = Tables(pullback, self.review)
         self._table: pd.DataFrame | None = None
         self._undo: list[_Snapshot] = []
@@ -190,7 +190,7 @@ class ReviewEditor:
     def list_sampled_frames(self) -> Array:
         """List the positions that the summary samples: the gated frames, or one per interval."""
         table = complete_table(self.table)
-        used = select_frames(table, Sampling(interval=self.sampling.interval))
+        used = select_frames(table, FrameSampling(interval=self.sampling.interval))
         return np.flatnonzero(table["frame"].isin(used["frame"]))
 
     def list_doubtful_frames(self) -> Array:

@@ -15,7 +15,7 @@ from specklestat.ivus.contour_figures import describe_frame
 from specklestat.ivus.report import CONTOUR_FILES
 from specklestat.ivus.review import BORDERS, Review
 from specklestat.ivus.review_display_widget import ContourLayers, LongitudinalView
-from specklestat.ivus.sampling import Sampling
+from specklestat.ivus.sampling import FrameSampling
 from specklestat.ivus.subject import TISSUE_LABELS
 from specklestat.ivus.summary import summarise
 from specklestat.report.document import cell_text
@@ -266,7 +266,7 @@ class ContourSection(Section):
         angle = math.radians(self.longitudinal.angle.value())
         if changed:
             interval = _INTERVALS[self.interval.currentText()]
-            editor.sampling = Sampling(
+            editor.sampling = FrameSampling(
                 interval=interval, reviewed_only=self.reviewed_only.isChecked()
             )
             results, self._summary = self._summarise(editor) if has_length else ({}, "")

@@ -27,7 +27,7 @@ from specklestat.ivus.review_files import ReviewSource
 from specklestat.ivus.sampling import (
     COMPONENTS,
     LONGEST_BRIDGED_GAP,
-    Sampling,
+    FrameSampling,
     assign_lengths,
     complete_table,
     measure_span,
@@ -103,7 +103,7 @@ def compare(
         for scan, review in ((baseline, baseline_review), (follow_up, follow_up_review))
     ]
     return compare_visits(
-        visits, landmarks, Sampling(interval=interval, reviewed_only=reviewed_only)
+        visits, landmarks, FrameSampling(interval=interval, reviewed_only=reviewed_only)
     )
 
 
@@ -133,7 +133,7 @@ class Visit:
 
 
 def compare_visits(
-    visits: Sequence[Visit], landmarks: Sequence[FramePair], sampling: Sampling
+    visits: Sequence[Visit], landmarks: Sequence[FramePair], sampling: FrameSampling
 ) -> xr.Dataset:
     """Return the result of `compare` for two measured pullbacks."""
     first, second = visits
@@ -169,7 +169,7 @@ def match_frames(
 
 
 def measure_change(
-    baseline: pd.DataFrame, follow_up: pd.DataFrame, match: PullbackMatch, sampling: Sampling
+    baseline: pd.DataFrame, follow_up: pd.DataFrame, match: PullbackMatch, sampling: FrameSampling
 ) -> xr.Dataset:
     """Compare two tables of frames along their match."""
     tables, shared = pair_frames(baseline, [(follow_up, match)], sampling)
@@ -228,7 +228,9 @@ def _locate_landmark(pair: FramePair, baseline: pd.DataFrame, follow_up: pd.Data
     return Landmark(*positions, *pair[2:])
 
 
-def summarise_shared(baseline: pd.DataFrame, later: MatchedVisits, sampling: Sampling) -> list[Row]:
+def summarise_shared(
+    baseline: pd.DataFrame, later: MatchedVisits, sampling: FrameSampling
+) -> list[Row]:
     """Summarise every visit of an artery over the stretch that they all share, baseline first."""
     tables, shared = pair_frames(baseline, later, sampling)
     measurable, summaries = find_measurable(tables), []
@@ -241,7 +243,7 @@ def summarise_shared(baseline: pd.DataFrame, later: MatchedVisits, sampling: Sam
 
 
 def pair_frames(
-    baseline: pd.DataFrame, later: MatchedVisits, sampling: Sampling
+    baseline: pd.DataFrame, later: MatchedVisits, sampling: FrameSampling
 ) -> tuple[list[pd.DataFrame], float]:
     """Pair the baseline frames in the stretch that all visits share with a frame of each visit.
 

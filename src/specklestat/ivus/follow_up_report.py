@@ -20,7 +20,7 @@ from specklestat.ivus.methods import describe_contours, describe_follow_up, desc
 from specklestat.ivus.registration import TRUSTED_LANDMARKS
 from specklestat.ivus.report import report_origins
 from specklestat.ivus.review_files import write_review
-from specklestat.ivus.sampling import Sampling
+from specklestat.ivus.sampling import FrameSampling
 from specklestat.ivus.subject import CONTOUR_COLOURS
 from specklestat.ivus.views import contour_points
 from specklestat.report import facts, methods
@@ -45,7 +45,7 @@ _FULL_COVERAGE = 0.995
 
 
 def write_follow_up(
-    folder: Path, visits: list[Visit], result: xr.Dataset, sampling: Sampling
+    folder: Path, visits: list[Visit], result: xr.Dataset, sampling: FrameSampling
 ) -> None:
     """Write `FOLLOW_UP_FILES` for the result of `compare_visits`."""
     scalars = get_scalars(result)

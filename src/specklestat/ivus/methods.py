@@ -4,7 +4,7 @@ import pandas as pd
 
 from specklestat.ivus.composition import ADVENTITIA_BAND
 from specklestat.ivus.cross_sections import WIDEST_HIDDEN_ARC
-from specklestat.ivus.sampling import Sampling
+from specklestat.ivus.sampling import FrameSampling
 from specklestat.ivus.summary import LESION_BURDEN, LESION_FRAMES, REFERENCE_REACH
 from specklestat.report.methods import Recorded
 
@@ -16,7 +16,7 @@ _BORDER_SOURCES = {
 
 
 def describe_pullback(
-    settings: Recorded, summary: pd.Series, sampling: Sampling, is_raw: bool
+    settings: Recorded, summary: pd.Series, sampling: FrameSampling, is_raw: bool
 ) -> list[str]:
     """Describe how a pullback was segmented, measured and classified."""
     sentences = describe_contours(settings)
@@ -72,7 +72,7 @@ def describe_contours(settings: Recorded, opening: str = "The") -> list[str]:
     return sentences
 
 
-def describe_sampling(sampling: Sampling) -> list[str]:
+def describe_sampling(sampling: FrameSampling) -> list[str]:
     """Describe which of the frames were used."""
     sentences = [
         "Only contours that a reader had drawn or accepted were used."

@@ -24,7 +24,7 @@ from specklestat.ivus.methods import describe_pullback
 from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.review import BORDERS, ContourOrigin, Review
 from specklestat.ivus.review_files import write_review
-from specklestat.ivus.sampling import Sampling, complete_table, select_frames
+from specklestat.ivus.sampling import FrameSampling, complete_table, select_frames
 from specklestat.ivus.segmentation import ContourMasks, score_review
 from specklestat.ivus.summary import summarise
 from specklestat.ivus.tissue_figures import ECHO_PALETTE, TISSUE_PALETTE
@@ -96,12 +96,12 @@ def write_results(
     recording: Recording,
     pullback: Pullback,
     analysis: PullbackAnalysis,
-    sampling: Sampling | None = None,
+    sampling: FrameSampling | None = None,
     truth: Path | None = None,
 ) -> PullbackResults:
     """Write `CONTOUR_FILES`, or `MAP_FILES` if the analysis makes maps."""
     frames, folder, review = recording.frames, recording.folder, analysis.review
-    sampling = sampling or Sampling()
+    sampling = sampling or FrameSampling()
     scores = None if truth is None else score_review(review, truth)
     with_maps = not isinstance(analysis, ContourMasks)
     result_file, figure_file, *_ = MAP_FILES if with_maps else CONTOUR_FILES

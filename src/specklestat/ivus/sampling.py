@@ -29,7 +29,7 @@ _DEFAULTS: Row = {
 
 
 @dataclass(kw_only=True)
-class Sampling(Settings):
+class FrameSampling(Settings):
     """The options of `select_frames`."""
 
     interval: float | None = setting(None, "Measure one frame every so many mm.", "MM", float)
@@ -53,7 +53,7 @@ def complete_table(frames: pd.DataFrame, segment: tuple[int, int] | None = None)
     return table
 
 
-def select_frames(table: pd.DataFrame, sampling: Sampling) -> pd.DataFrame:
+def select_frames(table: pd.DataFrame, sampling: FrameSampling) -> pd.DataFrame:
     """Return the rows of a `complete_table` that count in a summary."""
     if table["lumen_area"].isna().all():
         raise NoDataError("No frame has a lumen, so the pullback has no results.")

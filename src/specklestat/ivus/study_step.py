@@ -1,16 +1,14 @@
 """The step of a study that measures IVUS pullbacks, and matches the visits of each subject."""
 
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from specklestat.core.arrays import Row
-from specklestat.core.errors import InputError, as_flags
+from specklestat.core.errors import InputError
 from specklestat.core.settings import setting
 from specklestat.io.manifest import Entry
 from specklestat.report.document import Report
@@ -24,7 +22,7 @@ from specklestat.toolkit.study_step import (
 )
 
 if TYPE_CHECKING:  # Every study loads this module, so the methods are imported only on use.
-    from specklestat.ivus.sampling import Sampling
+    from specklestat.ivus.sampling import FrameSampling
 
 _FRAME_COLUMNS = ("first_frame", "last_frame", "distal_reference", "proximal_reference")
 _NORMALISED = "normalised_tav_mm3"
@@ -63,10 +61,10 @@ class PullbackStep(StudyStep):
     gate: bool = setting(True, "Use only end diastole, if the artery pulsates.", type=bool)
 
     @property
-    def _sampling(self) -> "Sampling":
-        from specklestat.ivus.sampling import Sampling
+    def _sampling(self) -> "FrameSampling":
+        from specklestat.ivus.sampling import FrameSampling
 
-        return Sampling(interval=self.interval, reviewed_only=self.reviewed_only)
+        return FrameSampling(interval=self.interval, reviewed_only=self.reviewed_only)
 
     def list_measures(self) -> list[Measure]:
         return [*_TESTED, *list_untested(*_UNTESTED.split())]
@@ -113,57 +111,14 @@ class PullbackStep(StudyStep):
     def complete(self, study: StudyResults) -> None:
         if "pullbacks" not in study.tables:
             return
-        changes: dict[int, Row] = {}
-        for rows in _group_visits(study):
-            changes |= self._match_visits(study, rows)
-        if changes:
-            study.tables["follow_up"] = pd.DataFrame(changes.values(), list(changes)).sort_index()
+        from specklestat.ivus.trial import match_visits
+
+        match_visits(study, self._sampling, [measure.name for measure in self.list_measures()])
         for table in (study.results, study.tables["pullbacks"]):
             if "mean_plaque_area" in table:
                 table[_NORMALISED] = (
                     table["mean_plaque_area"] * table["length_mm"].dropna().median()
                 )
-
-    def _match_visits(self, study: StudyResults, rows: Sequence[int]) -> dict[int, Row]:
-        """Replace the measures of one artery's visits with those of the stretch that they share.
-
-        Return the change since the first row, or the reason why there is none, for each other row.
-        """
-        from specklestat.ivus import follow_up
-        from specklestat.ivus.registration import ArteryMap
-
-        def load(row: int) -> tuple[pd.DataFrame, ArteryMap]:
-            if "error" in (details := study.details["ivus"][row]):
-                raise InputError(details["error"])
-            return study.tables["vessels"].loc[[row]].infer_objects(), ArteryMap.from_lists(
-                details["artery"]
-            )
-
-        (first, *later), matched, changes = rows, {}, {}
-        for row in later:
-            changes[row] = {"baseline_file": study.entries[first].get("file")}
-            try:
-                (frames, artery), (later_frames, later_artery) = load(first), load(row)
-                landmarks = follow_up.parse_landmarks(study.entries[row].get("landmarks"))
-                match = follow_up.match_frames(
-                    frames, artery, later_frames, later_artery, landmarks
-                )
-                result = follow_up.measure_change(frames, later_frames, match, self._sampling)
-                changes[row] |= follow_up.get_scalars(result) | {"reason": ""}
-                matched[row] = later_frames, match
-            except InputError as error:
-                changes[row]["reason"] = _withhold(study, row, error)
-        try:
-            if matched:
-                summaries = follow_up.summarise_shared(
-                    frames, list(matched.values()), self._sampling
-                )
-                for row, summary in zip([first, *matched], summaries, strict=True):
-                    _enter_shared(study, row, self._pick_measures(summary))
-        except InputError as error:  # Each visit overlaps the first, but they share no stretch.
-            for row in matched:
-                changes[row]["reason"] = _withhold(study, row, error)
-        return changes
 
     def describe_methods(self, study: StudyResults) -> list[str]:
         from specklestat.ivus.methods import describe_follow_up
@@ -215,45 +170,6 @@ def _read_frame_number(entry: Entry, column: str) -> int | None:
     with suppress(ValueError):
         return int(cell.removesuffix(".0"))  # pandas adds ".0" in a column that has gaps.
     raise InputError(f"The column {column} must hold the number of a frame; got {cell!r}.")
-
-
-def _group_visits(study: StudyResults) -> Iterator[list[int]]:
-    """Yield the rows of each artery that has several visits, with the earliest visit first.
-
-    If several readers measured one visit, each reader's pullbacks are matched among themselves.
-    """
-    labels = study.labels.loc[study.tables["pullbacks"].index].dropna(subset=["subject", "visit"])
-    labels = labels.assign(
-        artery=[study.entries[row].get("artery") for row in labels.index],
-        order=labels["visit"].map(list(study.visits).index),
-    )
-    keys = labels.columns.intersection(["subject", "lesion", "artery"]).tolist()
-    for _, artery in labels.sort_values("order", kind="stable").groupby(keys, dropna=False):
-        has_readers = artery.groupby("visit")["operator"].nunique().max() > 1
-        for _, rows in artery.groupby("operator", dropna=False) if has_readers else [("", artery)]:
-            if rows["visit"].nunique() > 1:
-                yield rows.index.tolist()
-
-
-def _locate_summary(study: StudyResults, row: int) -> pd.Series:
-    """Return a mask of the row of the results that holds a pullback's summary."""
-    return study.results["frame"].isna() & (study.results.index == row)
-
-
-def _enter_shared(study: StudyResults, row: int, measures: Row) -> None:
-    for name, value in measures.items():
-        study.results.loc[_locate_summary(study, row), name] = value
-        study.tables["pullbacks"].loc[row, f"shared_{name}"] = value
-
-
-def _withhold(study: StudyResults, row: int, error: InputError) -> str:
-    """Leave a pullback out of the statistics, because its change would be of different frames."""
-    reason = as_flags(f"It could not be matched with the first visit. {error}")
-    summary, results = _locate_summary(study, row), study.results
-    names = [*(measure.name for measure in _TESTED), *_UNTESTED.split()]
-    results.loc[summary, results.columns.intersection(names)] = np.nan
-    results.loc[summary, ["status", "reason"]] = "no estimate", reason
-    return reason
 
 
 def _name_rows(study: StudyResults, table: pd.DataFrame) -> pd.DataFrame:

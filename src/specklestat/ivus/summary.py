@@ -11,7 +11,7 @@ from specklestat.ivus.gating import measure_heart_rate
 from specklestat.ivus.review import Exclusion
 from specklestat.ivus.sampling import (
     COMPONENTS,
-    Sampling,
+    FrameSampling,
     assign_lengths,
     complete_table,
     drop_unreviewed,
@@ -76,7 +76,7 @@ def summarise(
     [2.0, 1.0]
     """
     table = complete_table(frames, segment)
-    used = select_frames(table, Sampling(interval=interval, reviewed_only=reviewed_only))
+    used = select_frames(table, FrameSampling(interval=interval, reviewed_only=reviewed_only))
     chosen = _get_chosen_references(table, references, reviewed_only)
     narrowest = used.loc[used["lumen_area"].idxmin()]
     lesion, neighbourhood = _find_lesion(used, int(used["lumen_area"].argmin()))

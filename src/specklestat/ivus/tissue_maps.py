@@ -153,7 +153,7 @@ class MixtureMaps(Analysis):
 
 
 @dataclass(kw_only=True)
-class Classification(Analysis):
+class PlaqueLabels(Analysis):
     """A model's labels, and optionally its probabilities, over the whole frame."""
 
     NAME = "ivus"
@@ -185,7 +185,7 @@ class Classification(Analysis):
 
 
 @dataclass(kw_only=True)
-class TissueMaps(Classification):
+class TissueMaps(PlaqueLabels):
     """A model's classes between the lumen and the wall, with lumen inside and 0 outside."""
 
     review: Review
