@@ -146,11 +146,13 @@ class Tables:
         polar, view = self.pullback.polar(frame), self.pullback.view
         geometry, rows = polar.frame.geometry, list[Row]()
         step = math.degrees(geometry.line_step or 0)
-        for label, inside in find_plaques(polar.coarse(labels), geometry.wraps, _SMALLEST_PLAQUE):
+        for label, inside in find_plaques(
+            polar.to_polar_grid(labels), geometry.wraps, _SMALLEST_PLAQUE
+        ):
             angles = step * (np.flatnonzero(inside.any(axis=0)) + geometry.first_line)
             middle = np.angle(np.exp(1j * np.radians(angles)).sum(), deg=True)
             row = {"frame": frame.number, "plaque": len(rows) + 1, "tissue": TISSUES[label]}
-            row |= {"area": view.area(polar.fine(inside)), "area_unit": f"{view.unit}2"}
+            row |= {"area": view.area(polar.to_frame_grid(inside)), "area_unit": f"{view.unit}2"}
             row |= {"arc_deg": step * len(angles), "angle_deg": middle % 360}
             if self.pullback.is_raw:
                 row |= _fit_plaque_mixture(

@@ -1,4 +1,4 @@
-"""A trained plaque model: plain data that is applied, saved and opened without scikit-learn."""
+"""A trained plaque model. It is plain data, so it is applied and stored without scikit-learn."""
 
 import json
 import math
@@ -16,20 +16,21 @@ from specklestat.core.errors import InputError, NoDataError
 from specklestat.core.version import __version__
 from specklestat.io.read_errors import reading_errors
 from specklestat.io.results import require_version, whole_file
-from specklestat.ivus.context_network import Network, features
+from specklestat.ivus.context_network import Network, compute_features
 from specklestat.ivus.polar import CALCIFIED, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
 from specklestat.stats.em import FAMILIES, Mixture
 
-FORMAT, FORMAT_VERSION = (
-    "specklestat plaque model",
-    2,
-)  # Version 1 lacks the traits of B-mode images.
-_SMOOTHING = 1.5  # of the scores, in rows of the polar grid
-_LOWEST_SCORE = -8  # under the best class's, so that one place cannot veto its neighbours
-_GAP_BLUR, _LEAST_PRESENT = 4, 0.02  # a gap is classified where some samples lie this near
-_SHADOW = math.log(10) * 1.2  # 12 dB under the wall, in log intensity
-# The ratio between two acquisitions beyond which they are clearly different.
+FORMAT = "specklestat plaque model"
+FORMAT_VERSION = 2  # Version 1 does not record the speckle and the pixel size of B-mode images.
+_SMOOTHING = 1.5  # The class scores are smoothed over this many rows of the polar grid.
+# A score is at most this far below the best class's, so that one sample cannot overrule its
+# neighbours.
+_LOWEST_SCORE = -8
+# A missing sample is classified if this fraction of the samples within this blur are present.
+_GAP_BLUR, _MIN_PRESENT = 4, 0.02
+_SHADOW = math.log(10) * 1.2  # A shadow is 12 dB darker than the wall. This is in log intensity.
+# Two acquisitions are clearly different if one of these parameters differs by more than its ratio.
 _TOLERANCES = {"sample spacing": 1.1, "line count": 1.1, "axial resolution cell": 1.6}
 _IMAGE_TOLERANCES = {
     "pixel size": 1.1,
@@ -37,50 +38,56 @@ _IMAGE_TOLERANCES = {
     "angular speckle size": 1.3,
     "speckle contrast": 1.3,
 }
-_JUDGED_FRAMES = 9
-_TREND_SIGMA = 6  # samples of the polar grid; slower changes of the grey level are anatomy
-Traits = dict[str, float | None]  # of an acquisition, by the names of the tolerances
+_SAMPLED_FRAMES = 9  # The acquisition parameters are measured on this many frames.
+# Changes of grey level over more than this many samples of the polar grid are anatomy, not speckle.
+_TREND_SIGMA = 6
+# The parameters that characterise an acquisition. The keys are those of the tolerances above.
+AcquisitionParameters = dict[str, float | None]
 
 
 @dataclass(frozen=True)
 class PlaqueModel:
-    """Either one mixture for each class under Bayes' rule, or a network on context."""
+    """A model that classifies by Bayes' rule with one mixture for each class, or by a network."""
 
     classes: list[int]
     priors: list[float]
-    kind: str | None  # of the scans that it was trained on
-    factor: int
-    acquisition: Traits
+    kind: str | None  # The kind of signal that it was trained on.
+    factor: int  # The number of a frame's rows that are averaged into one row of the polar grid.
+    acquisition: AcquisitionParameters
     simulated: bool
     mixtures: list[Mixture]
     network: Network | None = None
-    calibration: list[float] | None = None
+    calibration: list[float] | None = None  # The result of `fit_calibration`, for a network.
 
-    def require_like(self, acquisition: Traits, kind: str | None) -> None:
-        """Refuse a pullback of a clearly different acquisition."""
+    def require_similar_acquisition(
+        self, acquisition: AcquisitionParameters, kind: str | None
+    ) -> None:
+        """Refuse a pullback whose acquisition clearly differs from that of the training scans."""
         if kind == self.kind:
-            differences = list(_differences(acquisition, self.acquisition))
+            differences = list(_describe_differences(acquisition, self.acquisition))
         else:
             differences = [f"it is {kind}, not {self.kind}"]
         if differences:
             raise InputError(
-                f"This scan is unlike those that trained the model: {'; '.join(differences)}. "
-                "Check the scale of both, or train a model on scans of this acquisition."
+                f"This scan is unlike those that trained the model: {'; '.join(differences)}.",
+                "Check the scale of this scan and of the training scans.",
+                "Train a model on scans that were acquired as this one was.",
             )
 
-    def scores(self, polar: Polar) -> Array:
-        """Each class's score as if all were equally common, as (class, radius, angle)."""
+    def _score_classes(self, polar: Polar) -> Array:
+        """Return each class's score under equal priors, shaped (class, radius, angle)."""
         if self.network is not None:
-            return context_scores(self.network, polar)
+            return score_with_network(self.network, polar)
         amplitude = np.nan_to_num(polar.amplitude.astype(float) * polar.frame.scale, nan=1.0)
         return np.array([mixture.log_density(amplitude) for mixture in self.mixtures])
 
-    def classified(self, polar: Polar, *, balanced: bool = False) -> tuple[Array, Array, Array]:
-        """Labels, each class's probability, and the shadow behind calcium, on the polar grid.
+    def classify(self, polar: Polar, *, balanced: bool = False) -> tuple[Array, Array, Array]:
+        """Return the labels, the class probabilities and the shadow of calcium, on the polar grid.
 
-        A network's labels weigh the classes equally. Those of Bayes' rule do so only if `balanced`.
+        A network's labels always weight the classes equally. Those of Bayes' rule do so only if
+        `balanced` is true.
         """
-        scores, classes = self.scores(polar), np.array(self.classes, np.uint8)
+        scores, classes = self._score_classes(polar), np.array(self.classes, np.uint8)
         factor, *offsets = self.calibration or [1, *np.log(self.priors)]
         posterior = special.softmax(
             factor * scores + np.array(offsets, np.float32)[:, None, None], axis=0
@@ -91,9 +98,9 @@ class PlaqueModel:
             shadow = np.zeros_like(known)
         else:
             labels = classes[scores.argmax(axis=0)]
-            shadow = _shadow(polar, labels == CALCIFIED)
-            known = (polar.blurred(polar.present, _GAP_BLUR) > _LEAST_PRESENT) & ~shadow
-            known[: polar.rings] = False
+            shadow = _find_shadow(polar, labels == CALCIFIED)
+            known = (polar.blur(polar.present, _GAP_BLUR) > _MIN_PRESENT) & ~shadow
+            known[: polar.ring_down_rows] = False
         return labels * known, np.where(known, posterior, np.nan).astype(np.float32), shadow
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -109,13 +116,15 @@ class PlaqueModel:
 
     @classmethod
     def load(cls, path: PathLike) -> "PlaqueModel":
-        """Open a saved model. Nothing in the file is ever run."""
+        """Open a saved model. The file holds only data, so no code in it is ever run."""
         with reading_errors(Path(path)):
             data = json.loads(Path(path).read_bytes())
-            ours = isinstance(data, dict) and data.pop("format", None) == FORMAT
-            require_version(data.pop("format_version") if ours else None, FORMAT_VERSION, "model")
+            is_model = isinstance(data, dict) and data.pop("format", None) == FORMAT
+            require_version(
+                data.pop("format_version") if is_model else None, FORMAT_VERSION, "model"
+            )
             del data["specklestat_version"]
-            data["mixtures"] = [_mixture(**each) for each in data["mixtures"]]
+            data["mixtures"] = [_parse_mixture(**each) for each in data["mixtures"]]
             if data["network"]:
                 data["network"] = Network(
                     [np.array(w, np.float32) for w in data["network"]["layers"]]
@@ -127,32 +136,41 @@ class PlaqueModel:
             return model
 
 
-def _differences(given: Traits, trained: Traits) -> Iterator[str]:
-    for name, ours in given.items():
-        theirs, tolerance = trained.get(name, ours), (_TOLERANCES | _IMAGE_TOLERANCES)[name]
-        if (ours is None) != (theirs is None):
+def _describe_differences(
+    given: AcquisitionParameters, trained: AcquisitionParameters
+) -> Iterator[str]:
+    """Describe each parameter that differs by more than its tolerance."""
+    for name, value in given.items():
+        expected_value, tolerance = (
+            trained.get(name, value),
+            (_TOLERANCES | _IMAGE_TOLERANCES)[name],
+        )
+        if (value is None) != (expected_value is None):
             yield f"the {name} is known for only one of them"
-        elif ours and theirs and abs(math.log(ours / theirs)) > math.log(tolerance):
-            yield f"its {name} is {ours:.3g}, not {theirs:.3g}"
+        elif (
+            value and expected_value and abs(math.log(value / expected_value)) > math.log(tolerance)
+        ):
+            yield f"its {name} is {value:.3g}, not {expected_value:.3g}"
 
 
-def _mixture(
+def _parse_mixture(
     family: dict[str, Any], weights: Any, shapes: Any, scales: Any, **rest: Any
 ) -> Mixture:
+    """Rebuild a mixture from its entry in the JSON file."""
     known = next(each for each in FAMILIES.values() if asdict(each) == family)
     return Mixture(
         known, np.array(weights, float), np.array(shapes, float), np.array(scales, float), **rest
     )
 
 
-def acquisition_of(pullback: Pullback) -> Traits:
-    """Measure the numbers by which acquisitions are compared."""
+def measure_acquisition(pullback: Pullback) -> AcquisitionParameters:
+    """Measure the parameters by which acquisitions are compared."""
     frames = pullback.frames
     if not pullback.is_raw:
         scale = {"sample spacing": pullback.classifier_grid.spacing}
-        return dict.fromkeys(_TOLERANCES) | scale | _measure_image_traits(pullback)
-    # The cell that is measured varies with what a frame shows, so it is judged once for them all.
-    spread = np.unique(np.linspace(0, len(frames) - 1, _JUDGED_FRAMES).astype(int)).tolist()
+        return dict.fromkeys(_TOLERANCES) | scale | _measure_image_parameters(pullback)
+    # The measured resolution cell varies with the anatomy, so take its median over several frames.
+    spread = np.unique(np.linspace(0, len(frames) - 1, _SAMPLED_FRAMES).astype(int)).tolist()
     cells = []
     for position in dict.fromkeys([*spread, *range(len(frames))]):
         with suppress(NoDataError):
@@ -163,14 +181,17 @@ def acquisition_of(pullback: Pullback) -> Traits:
     return dict(zip(_TOLERANCES, (frames.geometry.spacing, frames.shape[-1], cell), strict=True))
 
 
-def _measure_image_traits(pullback: Pullback) -> Traits:
-    """Measure what a scanner leaves in its B-mode images, whatever artery they show.
+def _measure_image_parameters(pullback: Pullback) -> AcquisitionParameters:
+    """Measure the properties of B-mode images that depend on the scanner and not on the artery.
 
-    The speckle is measured in the brighter half of the tissue outside the lumen's usual place. Its
-    size, in samples of the polar grid, is its spread over that of the step between neighbours.
+    The speckle is measured in the brighter half of the tissue beyond the usual radius of the lumen.
+    Its contrast is its mean absolute deviation. Its size, in samples of the polar grid, is that
+    deviation divided by the mean absolute difference between neighbouring samples.
     """
     frames, measured = pullback.frames, []
-    for position in np.unique(np.linspace(0, len(frames) - 1, _JUDGED_FRAMES).astype(int)).tolist():
+    for position in np.unique(
+        np.linspace(0, len(frames) - 1, _SAMPLED_FRAMES).astype(int)
+    ).tolist():
         with suppress(NoDataError):
             grey = pullback.on_classifier_grid(frames[position])
             grey = grey[len(grey) // 3 : -len(grey) // 8]
@@ -180,31 +201,31 @@ def _measure_image_traits(pullback: Pullback) -> Traits:
             steps = [np.abs(speckle - np.roll(speckle, 1, axis))[bright].mean() for axis in (0, 1)]
             measured.append([*(spread / (np.array(steps) + 1e-9)), spread])
     pixel = frames.geometry.spacing if frames.geometry.calibrated else None
-    speckle_traits = np.median(measured, axis=0).tolist() if measured else [None] * 3
-    return dict(zip(_IMAGE_TOLERANCES, (pixel, *speckle_traits), strict=True))
+    speckle_parameters = np.median(measured, axis=0).tolist() if measured else [None] * 3
+    return dict(zip(_IMAGE_TOLERANCES, (pixel, *speckle_parameters), strict=True))
 
 
-def context_scores(network: Network, polar: Polar) -> Array:
-    """The network's scores at every second row and line, pooled onto all."""
-    sparse, shape = features(polar, step=2), polar.amplitude.shape
-    logits = network.logits(sparse.reshape(len(sparse), -1)).reshape(-1, *sparse.shape[1:])
+def score_with_network(network: Network, polar: Polar) -> Array:
+    """Apply the network to every second row and line, and smooth its scores onto the whole grid."""
+    sparse, shape = compute_features(polar, step=2), polar.amplitude.shape
+    logits = network.compute_logits(sparse.reshape(len(sparse), -1)).reshape(-1, *sparse.shape[1:])
     scores, weight = np.zeros((len(logits), *shape), np.float32), np.zeros(shape, np.float32)
     scores[:, ::2, ::2] = np.maximum(logits - logits.max(axis=0), _LOWEST_SCORE)
     weight[::2, ::2] = 1
-    return polar.mean(scores, _SMOOTHING, weight)
+    return polar.average(scores, _SMOOTHING, weight)
 
 
-def _shadow(polar: Polar, calcified: Array) -> Array:
-    """Everything beyond the first calcium on the lines from which little else returns."""
-    # No one labels a shadow, so a model may carry the calcium on into it.
+def _find_shadow(polar: Polar, calcified: Array) -> Array:
+    """Find the acoustic shadow, which is the dark part of a line beyond its first calcium."""
+    # Shadows are never labelled in training, so a model may extend the calcium into one.
     calcified = calcified & (polar.brightness > polar.reference - _SHADOW)
     solid = calcified[:-2] & calcified[1:-1] & calcified[2:]
     started = np.maximum.accumulate(np.r_[solid, solid[-2:]], axis=0)
     beyond = np.maximum.accumulate(started & ~calcified, axis=0)
-    rows_beyond, lit = np.maximum(beyond.sum(axis=0), 1), ~solid.any(axis=0)
+    rows_beyond, is_unshadowed = np.maximum(beyond.sum(axis=0), 1), ~solid.any(axis=0)
     level = (polar.brightness * beyond).sum(axis=0) / rows_beyond
-    beside = np.full(len(beyond), polar.reference)
-    if lit.any():
-        beside = polar.brightness[:, lit].mean(axis=1)
-    expected = beside @ beyond / rows_beyond
+    unshadowed_level = np.full(len(beyond), polar.reference)
+    if is_unshadowed.any():
+        unshadowed_level = polar.brightness[:, is_unshadowed].mean(axis=1)
+    expected = unshadowed_level @ beyond / rows_beyond
     return beyond & (level < expected - _SHADOW / 2) & (level < polar.reference - _SHADOW)

@@ -1,4 +1,4 @@
-"""The viewer's tab that trains and applies a plaque classifier, and its map of a mixture."""
+"""The viewer's tab "Plaque", which trains and applies a classifier, and the IVUS mixture map."""
 
 from functools import partial
 from typing import Any
@@ -26,10 +26,8 @@ from specklestat.toolkit.widgets.open_scan import (
 )
 from specklestat.toolkit.widgets.section import Section
 
-_NO_PLAQUE = (
-    "No wall was found, or no tissue that the model knows lies between it and the lumen. Check "
-    "the contours."
-)
+_CHECK_CONTOURS = "Check the contours."
+_NO_PLAQUE = "No wall was found, or no tissue that the model knows lies between it and the lumen."
 
 
 def list_map_methods() -> dict[str, MapMethod]:
@@ -43,24 +41,24 @@ def _map_mixture(opened: OpenScan, position: int | None, *_: object) -> xr.Datas
 
 
 class PlaqueSection(Section):
-    """Trains a classifier on the tissue labels of every open scan, and applies it."""
+    """The section that trains a classifier on every open scan's tissue labels, and applies it."""
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__("Plaque", viewer)
         self.classifier: Any = None
         self.add_buttons({"Train": self._train, "Classify": self._classify})
         self.add_buttons({"Open model": self._open, "Save model": self._save})
-        key = QLabel(
+        legend = QLabel(
             " ".join(
                 f'<font color="{colour}">&#9632;</font> {label} {name}'
                 for label, (name, colour) in PAINTED_TISSUES.items()
             )
         )
-        self.add(key)
+        self.add(legend)
         self.resting_text = f"Paint the layer '{TISSUE_LABELS}' with these labels."
 
     def refresh(self) -> None:
-        """Show this section for IVUS alone."""
+        """Show this section only for an IVUS scan, or for a scan that has tissue labels."""
         opened = self.opened
         labelled = opened and layers.layers_of(self.viewer, TISSUE_LABELS, opened)
         self.setVisible(bool(opened and (opened.is_ivus or labelled)))
@@ -69,52 +67,58 @@ class PlaqueSection(Section):
         painted = [
             (layer.metadata[layers.OWNER], layer.data) for layer in self.layers(TISSUE_LABELS)
         ]
-        self.run(partial(_trained, painted), self._hold)
+        self.run(partial(_train_classifier, painted), self._set_classifier)
 
     def _open(self) -> None:
         from specklestat.ivus.classifier import PlaqueClassifier
 
         if path := self.file_to_open("Open a model"):
-            self.run(partial(PlaqueClassifier.load, path), self._hold)
+            self.run(partial(PlaqueClassifier.load, path), self._set_classifier)
 
-    def _hold(self, classifier: Any) -> None:
+    def _set_classifier(self, classifier: Any) -> None:
+        """Keep a classifier that was trained or opened, and say that it is ready."""
         self.classifier = classifier
         origin = "It was trained on simulated data. " if classifier.model_.simulated else ""
         self.resting_text = f"The model is ready. {origin}Test it with specklestat ivus evaluate."
         self.status.setText(self.resting_text)
 
-    def _required_model(self) -> Any:
+    def _require_classifier(self) -> Any:
         if self.classifier is None:
-            raise InputError("Train or open a model first.")
+            raise InputError("There is no model yet.", "Train or open a model first.")
         return self.classifier
 
     def _classify(self) -> None:
-        opened, simulated = self.required_scan(), self._required_model().model_.simulated
-        origin = "The model learnt on simulated data only." if simulated else ""
+        opened, simulated = self.required_scan(), self._require_classifier().model_.simulated
+        origin = "The model was trained on simulated data only." if simulated else ""
 
         def show(found: tuple[Array, list[str]]) -> None:
             labels, failures = found
             self.show_layer(layers.labels_layer(opened, labels, CLASSIFIED))
             if failures:
                 count = f"{len(failures)} of {len(labels)} frames"
-                self.complain(InputError(f"No plaque was classified in {count}. {failures[0]}"))
+                cause = f"No plaque was classified in {count}. {failures[0]}"
+                self.complain(InputError(cause, _CHECK_CONTOURS))
             else:
                 self.status.setText(f"Plaque is classified between the contours. {origin}")
 
         self.run(
-            partial(classify_open_scan, opened, self._required_model(), self.task.report), show
+            partial(classify_open_scan, opened, self._require_classifier(), self.task.report), show
         )
 
     def _save(self) -> None:
-        self.save_as("model.json", self._required_model().save)
+        self.save_as("model.json", self._require_classifier().save)
 
 
-def _trained(painted: list[tuple[OpenScan, Array]]) -> Any:
+def _train_classifier(painted: list[tuple[OpenScan, Array]]) -> Any:
+    """Train a classifier on those scans that have painted labels."""
     from specklestat.ivus.classifier import PlaqueClassifier
 
     painted = [(opened, labels) for opened, labels in painted if labels.any()]
     if not painted:
-        raise InputError(f"Paint at least two tissues in the layer '{TISSUE_LABELS}' first.")
+        raise InputError(
+            "No tissue has been labelled.",
+            f"Paint at least two tissues in the layer '{TISSUE_LABELS}' first.",
+        )
     return PlaqueClassifier().fit(
         [opened.scan for opened, _ in painted],
         [opened.grid.sampled(labels) for opened, labels in painted],
@@ -124,11 +128,14 @@ def _trained(painted: list[tuple[OpenScan, Array]]) -> Any:
 def classify_open_scan(
     opened: OpenScan, classifier: Any, progress: ShowProgress
 ) -> tuple[Array, list[str]]:
-    """Classify every frame between its contours. Also return why any frame has no plaque."""
-    edited = find_editor(opened) or ReviewEditor(opened.scan)
-    pullback, labels = edited.pullback, opened.blank()
+    """Classify the plaque between the contours of every frame.
+
+    Returns the labels on the display grid, and a reason for each frame that has no plaque.
+    """
+    editor = find_editor(opened) or ReviewEditor(opened.scan)
+    pullback, labels = editor.pullback, opened.blank()
     analysis = TissueMaps(
-        pullback=pullback, review=edited.review, model=classifier.model_, probabilities=False
+        pullback=pullback, review=editor.review, model=classifier.model_, probabilities=False
     )
     failures = []
     for outcome in report_progress(pullback.frames, progress).outcomes(analysis):
@@ -137,5 +144,5 @@ def classify_open_scan(
         if outcome.found is not None:
             mask_at(labels, outcome.frame.position)[:] = opened.grid.shown(outcome.found["labels"])
     if len(failures) == len(pullback.frames):
-        raise NoDataError(f"No plaque was classified. {failures[0]}")
+        raise NoDataError(f"No plaque was classified. {failures[0]}", _CHECK_CONTOURS)
     return labels, failures

@@ -1,4 +1,4 @@
-"""One IVUS frame on the grid where it is analysed."""
+"""One IVUS frame on the coarse polar grid on which its tissues are classified."""
 
 import math
 from dataclasses import dataclass
@@ -16,22 +16,23 @@ from specklestat.signal.samples import Envelope
 
 TISSUES = {1: "lumen", 2: "lipidic", 3: "fibrotic", 4: "calcified"}
 LUMEN, LIPIDIC, CALCIFIED = 1, 2, 4
-LABEL_COUNT = 1 + len(TISSUES)  # with 0, for none
-_MARGIN = 16
-_FEWEST_SAMPLES, _SHORTEST_SIDE = 256, 16
-# Stored plaque models depend on these.
-_FILLING_BLUR = 3  # rows
-_FILLED_WEIGHT, _EDGE_COST, _FLATTENING_STEPS = 0.02, 2.2, 40
+LABEL_COUNT = 1 + len(TISSUES)  # This includes the label 0, which means no tissue.
+_MARGIN = 16  # Filters wrap around the catheter by this many lines.
+_MIN_SAMPLES, _MIN_SIDE = 256, 16
+# Stored plaque models depend on the values below.
+_FILLING_BLUR = 3  # Missing samples are filled by a blur of this many rows.
+# These set the total variation denoising that removes the speckle.
+_FILLED_WEIGHT, _EDGE_COST, _DENOISING_STEPS = 0.02, 2.2, 40
 _WALL_QUANTILE = 0.8
 
 
 def isotropic_factor(shape: tuple[int, ...]) -> int:
-    """The downsampling that leaves as many radii as angles."""
+    """Return the factor of downsampling in depth that leaves about as many radii as angles."""
     return max(1, round(shape[-2] / shape[-1]))
 
 
 def row_means(frame: Array, factor: int) -> Array:
-    """The mean of each `factor` rows, without their missing samples."""
+    """Average each group of `factor` rows, ignoring missing samples."""
     groups = frame[: len(frame) // factor * factor].reshape(-1, factor, frame.shape[1])
     count = (groups > 0).sum(axis=1, dtype=np.float32)
     return np.fmax(groups, 0).sum(axis=1) / np.where(count > 0, count, np.float32(np.nan))
@@ -39,81 +40,88 @@ def row_means(frame: Array, factor: int) -> Array:
 
 @dataclass(frozen=True)
 class Polar:
-    """The envelope averaged down to as many radii as angles, without the ring-down."""
+    """An envelope without its ring-down, downsampled to about as many radii as angles."""
 
     frame: Envelope
-    factor: int
-    amplitude: Array  # at the frame's unit scale; NaN where missing
-    rings: int  # rows of this grid
+    factor: int  # The number of the frame's rows that are averaged into one.
+    amplitude: Array  # It is divided by `frame.scale`, and is NaN where samples are missing.
+    ring_down_rows: int  # The number of this grid's rows that are ring-down.
 
     @classmethod
     def of(cls, frame: Envelope, factor: int | None = None) -> "Polar":
-        """The grid of a frame at its full resolution."""
+        """Create the grid from a frame at its full resolution."""
         factor = factor or isotropic_factor(frame.shape)
-        amplitude, rings = row_means(frame.amplitude, factor), math.ceil(ring_down(frame) / factor)
-        amplitude[:rings] = np.nan
-        if np.isfinite(amplitude).sum() < _FEWEST_SAMPLES or min(amplitude.shape) < _SHORTEST_SIDE:
+        amplitude, ring_down_rows = (
+            row_means(frame.amplitude, factor),
+            math.ceil(ring_down(frame) / factor),
+        )
+        amplitude[:ring_down_rows] = np.nan
+        if np.isfinite(amplitude).sum() < _MIN_SAMPLES or min(amplitude.shape) < _MIN_SIDE:
             raise NoDataError("The frame holds too few usable samples beyond the catheter.")
-        return cls(frame, factor, amplitude, rings)
+        return cls(frame, factor, amplitude, ring_down_rows)
 
     @lazy
     def present(self) -> Array:
-        """1 where there is a sample, else 0."""
+        """An array that is 1 where there is a sample, and 0 where it is missing."""
         return np.isfinite(self.amplitude).astype(f32)
 
     @lazy
     def level(self) -> Array:
-        """Log intensity, with gaps filled from their surroundings."""
+        """The log intensity, with missing samples filled from their surroundings."""
         level = 2 * np.log(self.amplitude)
-        filled = self.mean(np.nan_to_num(level), _FILLING_BLUR, self.present)
+        filled = self.average(np.nan_to_num(level), _FILLING_BLUR, self.present)
         return np.where(self.present > 0, level, filled)
 
     @lazy
     def brightness(self) -> Array:
-        """The level without its speckle."""
+        """The log intensity, with its speckle removed by total variation denoising."""
         level = self._margin.added(self.level)
         weight = self._margin.added(self.present + f32(_FILLED_WEIGHT))
-        flat = total_variation(level, weight, np.full_like(level, _EDGE_COST), _FLATTENING_STEPS)
+        flat = total_variation(level, weight, np.full_like(level, _EDGE_COST), _DENOISING_STEPS)
         return self._margin.removed(flat)
 
     @lazy
     def reference(self) -> float:
-        """The level of the vessel's wall, which follows the scanner's gain."""
-        return float(np.quantile(self.brightness[self.rings :: 2, ::2], _WALL_QUANTILE))
+        """The log intensity of the vessel wall. Features relative to it do not depend on gain."""
+        return float(np.quantile(self.brightness[self.ring_down_rows :: 2, ::2], _WALL_QUANTILE))
 
-    def blurred(self, planes: Array, sigma: float) -> Array:
-        """A Gaussian blur that wraps round in angle."""
-        return self._margin.removed(blur(self._margin.added(planes), sigma))
+    def blur(self, channels: Array, sigma: float) -> Array:
+        """Apply a Gaussian blur that wraps around in angle."""
+        return self._margin.removed(blur(self._margin.added(channels), sigma))
 
-    def mean(self, planes: Array, sigma: float, weight: Array) -> Array:
-        """A weighted Gaussian mean that wraps round in angle."""
-        return self.blurred(planes * weight, sigma) / (self.blurred(weight, sigma) + TINY)
+    def average(self, channels: Array, sigma: float, weight: Array) -> Array:
+        """Return a weighted Gaussian local mean that wraps around in angle."""
+        return self.blur(channels * weight, sigma) / (self.blur(weight, sigma) + TINY)
 
     @property
     def _margin(self) -> Margin:
         return Margin(_MARGIN, self.frame.geometry.wraps)
 
-    def coarse(self, labels: Array) -> Array:
-        """Labels of the frame on this grid."""
+    def to_polar_grid(self, labels: Array) -> Array:
+        """Convert labels from the frame's grid to this grid."""
         return labels[self.factor // 2 :: self.factor][: len(self.amplitude)]
 
-    def fine(self, values: Array) -> Array:
-        """Values of this grid on the frame's."""
+    def to_frame_grid(self, values: Array) -> Array:
+        """Convert values from this grid to the frame's grid."""
         rows = np.minimum(np.arange(self.frame.shape[0]) // self.factor, len(self.amplitude) - 1)
         return values.take(rows, axis=-2)
 
 
 @dataclass(frozen=True)
 class UnwrappedPolar(Polar):
-    """The grid of a picture. Its indices are flat, and one past the end stands for outside."""
+    """The polar grid of a Cartesian image.
 
-    wrapping: Array  # for each pixel of the picture, its place on this grid
-    samples: Array  # for each place on this grid, its pixel
+    Its two look-up tables hold flat indices. An index one past the end marks a point that lies
+    outside the other grid.
+    """
 
-    def coarse(self, labels: Array) -> Array:
+    wrapping: Array  # For each pixel of the image, the index of its sample on this grid.
+    samples: Array  # For each sample of this grid, the index of its pixel in the image.
+
+    def to_polar_grid(self, labels: Array) -> Array:
         return np.append(labels.ravel(), labels.dtype.type(0))[self.samples]
 
-    def fine(self, values: Array) -> Array:
+    def to_frame_grid(self, values: Array) -> Array:
         flat = values.reshape(*values.shape[:-2], -1)
         outside = blank((*flat.shape[:-1], 1), flat.dtype)
         return np.concatenate([flat, outside], axis=-1).take(self.wrapping, axis=-1)

@@ -14,7 +14,7 @@ from specklestat.core.errors import InputError, NoDataError, check_option
 from specklestat.core.settings import Settings, setting
 from specklestat.engine.analysis import PROBABILITY, Analysis, Fields, Output, number
 from specklestat.engine.frame import Frame
-from specklestat.ivus.model import PlaqueModel, acquisition_of
+from specklestat.ivus.model import PlaqueModel, measure_acquisition
 from specklestat.ivus.polar import LIPIDIC, LUMEN, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.review import Review
@@ -143,7 +143,7 @@ class MixtureMaps(Analysis):
     def run(self, frame: Frame) -> Fields:
         polar, family = self.pullback.polar(frame), FAMILIES[self.mixture.family]
         mixture = fit_mixture(binned(polar.amplitude), family, self.mixture.components)
-        maps = polar.fine(mixture.probability_maps(polar.amplitude))
+        maps = polar.to_frame_grid(mixture.probability_maps(polar.amplitude))
         scales = mixture.scales * polar.frame.scale**family.power
         fields, outputs = self.review.fields(frame.position), self.outputs
         for k, parts in enumerate(zip(maps, mixture.weights, mixture.shapes, scales, strict=True)):
@@ -163,7 +163,7 @@ class PlaqueLabels(Analysis):
 
     def __post_init__(self) -> None:
         kind = self.pullback.frames.recipe.acquisition.kind
-        self.model.require_like(acquisition_of(self.pullback), kind)
+        self.model.require_similar_acquisition(measure_acquisition(self.pullback), kind)
 
     @property
     def outputs(self) -> Mapping[str, Output]:
@@ -176,12 +176,14 @@ class PlaqueLabels(Analysis):
 
     def run(self, frame: Frame) -> Fields:
         polar = self.pullback.polar(frame, self.model.factor)
-        labels, maps, _ = self.model.classified(polar)
-        return self._name_maps(polar, maps) | {"labels": polar.fine(labels)}
+        labels, maps, _ = self.model.classify(polar)
+        return self._name_maps(polar, maps) | {"labels": polar.to_frame_grid(labels)}
 
     def _name_maps(self, polar: Polar, maps: Array) -> Fields:
         names = [TISSUES[label] for label in self.model.classes]
-        return dict(zip(names, polar.fine(maps), strict=True)) if self.probabilities else {}
+        return (
+            dict(zip(names, polar.to_frame_grid(maps), strict=True)) if self.probabilities else {}
+        )
 
 
 @dataclass(kw_only=True)
@@ -203,12 +205,17 @@ class TissueMaps(PlaqueLabels):
         if reason := self.review.reasons[frame.position]:
             raise NoDataError(reason)
         polar = self.pullback.polar(frame, self.model.factor)
-        labels, maps, shadow = self.model.classified(polar)
+        labels, maps, shadow = self.model.classify(polar)
         kinds = [at for at, label in enumerate(self.model.classes) if label != LUMEN]
         # Use the calibrated probabilities, because equal priors would inflate rare tissues.
         likeliest = np.array(self.model.classes, np.uint8)[kinds][maps[kinds].argmax(axis=0)]
-        labels = self._confine_to_wall(polar.fine(likeliest * (labels > 0)), frame.position)
-        fields = self._name_maps(polar, maps) | {"labels": labels, "shadow": polar.fine(shadow)}
+        labels = self._confine_to_wall(
+            polar.to_frame_grid(likeliest * (labels > 0)), frame.position
+        )
+        fields = self._name_maps(polar, maps) | {
+            "labels": labels,
+            "shadow": polar.to_frame_grid(shadow),
+        }
         return fields | self.review.fields(frame.position)
 
     def _confine_to_wall(self, plaque: Array, position: int) -> Array:
