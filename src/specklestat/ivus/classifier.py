@@ -156,7 +156,7 @@ class PlaqueClassifier(BaseEstimator):
             for each in (examples[index] for index in test_indices):
                 model.require_similar_acquisition(each.parameters, each.acquisition.kind)
                 predicted = each.polar.to_frame_grid(model.classify(each.polar, balanced=True)[0])
-                np.add.index(samples, (each.labels, predicted), 1)
+                np.add.at(samples, (each.labels, predicted), 1)
                 wraps = each.acquisition.geometry == "ivus"
                 for label, inside in tissue_maps.find_plaques(each.labels, wraps):
                     plaques[label, np.bincount(predicted[inside]).argmax()] += 1

@@ -82,7 +82,7 @@ def collect_examples(
         for outcome in run(labelled, pullback.polar) if labelled else ():
             if outcome.found is None:
                 raise InputError(
-                    f"Frame {outcome.frame.number} is labelled, but cannot be used. {outcome.reason}"
+                    f"The labelled frame {outcome.frame.number} is unusable. {outcome.reason}"
                 )
             frame_labels = mask_at(scan_labels, outcome.frame.position)
             examples.append(
