@@ -24,7 +24,7 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Guides: [liver.md, tumours.md, steatosis.md, change.md, live.md, volumes.md, pullbacks.md, ivus.md, cohorts.md, classifier.md, figures.md, viewer.md, matlab.md]
+  - Guides: [liver.md, tumours.md, training.md, steatosis.md, change.md, live.md, volumes.md, pullbacks.md, ivus.md, cohorts.md, classifier.md, figures.md, viewer.md, matlab.md]
   - Concepts: [methods.md, adaptive.md, models.md, spectra.md, despeckling.md, axes.md]
   - Look-up: [formats.md, results.md, lesion-features.md, statistics.md, reference.md, glossary.md]
   - Evidence: [validation.md, model-card.md, papers.md, limits.md]

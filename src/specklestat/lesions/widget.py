@@ -110,10 +110,8 @@ class LesionSection(Section):
             f"Find {name}": partial(self.locate, organ=name) for name in load_shipped_organs()
         }
         self.add_buttons({"Locate": self.locate, **organs})
-        self.add_buttons(
-            {"Use my model": self._use_model, "Add to training set": self._add_outline}
-        )
-        self.add_buttons({"Next lesion": self._start_next, "Follow in all frames": self.follow})
+        self.add_buttons({"My model": self._use_model, "Add to training": self._add_outline})
+        self.add_buttons({"Next lesion": self._start_next, "Follow": self.follow})
         self.volume = QCheckBox(VOLUME_CAPTION)
         self.add(self.clicking)
         self.add(self.volume)
