@@ -21,20 +21,21 @@ MASKS = [np.hypot(ROWS - 60, COLUMNS - 80 - 15 * n) < 24 for n in range(3)]
 def test_a_lesion_is_followed_corrected_and_added_to_a_training_set(panel, press, tmp_path):
     echo = [scenes.speckle(1, -16.0 * m, SHAPE, (2, 4), seed=n) for n, m in enumerate(MASKS)]
     grey = np.clip(130 + 60 * np.log10(echo), 0, 255).astype(np.uint8)
-    sst.save(sst.as_scan(grey, kind="bmode"), tmp_path / "cine.nc")
+    sst.save(sst.as_scan(grey, kind="bmode", sample_spacing=1, pitch=1), tmp_path / "cine.nc")
     panel.viewer.open(tmp_path / "cine.nc", plugin="specklestat")
     settle(panel)
     tab = panel.tab("Lesions")
     assert "Click in one first" in press(tab, "Follow")
     panel.viewer.dims.set_current_step(0, 0)
-    tab.point([(0, 60, 80)])
+    to_world = panel.viewer.layers[0].data_to_world
+    tab.point([to_world((0, 60, 80))])
     settle(panel)
     assert "in 3 frames" in press(tab, "Follow")
     labels = panel.viewer.layers["candidates"].data
     assert min(scenes.dice(*pair) for pair in zip(labels, MASKS, strict=True)) > 0.85
 
     panel.viewer.dims.set_current_step(0, 2)
-    tab.point([(2, 60, 128)], inside=False)
+    tab.point([to_world((2, 60, 128))], inside=False)
     settle(panel)
     assert labels.max() == 1 and labels[2, 60, 105] and not labels[2, 60, 128]
     tab.add_outline(tmp_path / "few.csv", "P1")
