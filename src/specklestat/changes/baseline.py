@@ -48,7 +48,7 @@ class Baseline:
         uniform = replace(envelopes[0], known_cell=Cell.uniform(self.cell, rows))
         self.blocks = Cells.blocks_of(uniform)
         scale = self.grey_range
-        self.display = scale and Display(scale.limits, scale.measure_depths(self.blocks))
+        self.display = Display(scale.limits, scale.measure_depths(self.blocks)) if scale else None
         first, *others = (self.summarise(each) for each in envelopes)
         self.image = BlockImage.average([first, *(_register(each, first) for each in others)])
 

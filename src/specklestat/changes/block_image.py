@@ -7,7 +7,7 @@ is an additive term.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import ndimage, special
@@ -208,7 +208,7 @@ class BlockImage:
         """
         seen = np.array([image.seen for image in images]) + f32(1e-6)
         shares = seen / seen.sum(axis=0)
-        means = {
+        means: dict[str, Any] = {
             each.name: sum(
                 getattr(image, each.name) * share
                 for image, share in zip(images, shares, strict=True)

@@ -184,7 +184,7 @@ class Comparison(Analysis):
             used = f"{self.baseline.frame_count} of {len(self.before)}"
         baseline = {"before": self.before.facts.file, "baseline_frames": used}
         masks = {"search_region": self.search is not None, "tumour_mask": self.tumour is not None}
-        return {"model": "change"} | baseline | masks
+        return {"model": "change", **baseline, **masks}
 
     def run(self, frame: Frame) -> Fields:
         position = frame.position if self.by_slice else 0

@@ -94,7 +94,11 @@ class Intake:
                 raise NoDataError("The frame has no usable samples, because it is blank.")
             self.format = self._describe(image, signature)
         layout = self.format.layout
-        values = labelled(image).values if layout is None else layout.whole(image.values)
+        if isinstance(image, Candidate):
+            assert layout is not None
+            values = layout.whole(image.values)
+        else:
+            values = labelled(image).values
         if values.dtype.kind == "c" and self.format.scan.dtype.kind != "c":
             values = values.real
         # The copy is needed because a source may fill the same buffer again.

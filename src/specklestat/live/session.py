@@ -92,8 +92,16 @@ def stream(
     1 0
     2 1
     """
-    comparison = {"baseline": baseline, "before": before, "search": search, "tumour": tumour}
-    session = LiveSession(frames, options | {"model": model}, roi=roi, record=record, **comparison)
+    session = LiveSession(
+        frames,
+        options | {"model": model},
+        roi=roi,
+        baseline=baseline,
+        before=before,
+        search=search,
+        tumour=tumour,
+        record=record,
+    )
 
     def label_results() -> Iterator[xr.Dataset]:
         with closing(session.run()) as results:

@@ -72,12 +72,13 @@ class LivePanel(QWidget):
         self._lay_out()
         self.worker = Thread(target=copy_context().run, args=[self._analyse, results], daemon=True)
         self.worker.start()
-        self._timers = [
-            QTimer(self, interval=_IMAGE_INTERVAL, timeout=self.show_latest),
-            QTimer(self, interval=_PLOT_INTERVAL, timeout=self.plot_history),
-        ]
-        for timer in self._timers:
-            timer.start()
+        for interval, update in (
+            (_IMAGE_INTERVAL, self.show_latest),
+            (_PLOT_INTERVAL, self.plot_history),
+        ):
+            timer = QTimer(self)
+            timer.timeout.connect(update)
+            timer.start(interval)
 
     def _lay_out(self) -> None:
         self.setMinimumWidth(390)

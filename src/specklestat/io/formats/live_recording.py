@@ -73,7 +73,7 @@ def read(path: Path) -> list[Candidate]:
         if len(shape) != 2 or dtype.kind not in "biufc":
             raise InputError("its header describes no images. The file is corrupt.")
         record, end = _TIME.size + count_bytes(shape, dtype), path.stat().st_size
-        times = []
+        times: list[float] = []
         for offset in range(start, end - record + 1, record):
             file.seek(offset)
             times += _TIME.unpack(file.read(_TIME.size))
@@ -85,5 +85,5 @@ def read(path: Path) -> list[Candidate]:
         timing["time_s"] = np.subtract(times, times[0])
         facts["frame_rate"] = measure_frame_rate(timing["time_s"])
     values = read_raw_array(path, dtype, (len(times), *shape), start, _TIME.size)
-    stated = Acquisition(**facts | {"kind": None})
-    return [Candidate("frames", values, facts.get("kind"), DIMS, stated, timing=timing)]
+    kind = facts.pop("kind", None)
+    return [Candidate("frames", values, kind, DIMS, Acquisition(**facts), timing=timing)]
