@@ -239,3 +239,13 @@ def test_result_of_0_2_0_opens_and_lists_its_zone():
 def test_scan_with_its_own_gain_curve_can_be_compared():
     scans = [scaled(scan(n)).assign_coords(gain_db=("depth", np.zeros(720))) for n in (1, 2)]
     assert sst.compare(*scans).gain_db == pytest.approx(0, abs=0.5)
+
+
+def test_zone_planted_in_a_real_liver_is_the_only_one(data):
+    before = sst.read(data / "terason/2.mat", kind="rf")
+    z, x = scenes.grid(before.shape)
+    zone = np.hypot((z - 0.5) / 0.12, (x - 0.4) / 0.1) < 1
+    planted = np.roll(before.values, (25, 3), (0, 1)) * 10 ** ((8 * zone - 10 * behind(zone)) / 20)
+    found = sst.compare(before, before.copy(data=planted))
+    assert scenes.dice(found.changed, zone) > 0.88
+    assert found.zone_contrast_db == pytest.approx(8, abs=1)

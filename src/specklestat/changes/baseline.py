@@ -43,9 +43,9 @@ class Baseline:
                 failure = error
         if failure and not envelopes:
             raise NoDataError(f"The baseline cannot be used. {failure.cause}", *failure.fixes)
-        self.cell, self.frame_count = envelopes[0].cell.size, len(envelopes)
+        self.cell, self.frame_count = envelopes[0].cell, len(envelopes)
         # Blocks have one height, so that a translation is the same number of blocks at any depth.
-        uniform = replace(envelopes[0], known_cell=Cell.uniform(self.cell, rows))
+        uniform = replace(envelopes[0], known_cell=Cell.uniform(self.cell.size, rows))
         self.blocks = Cells.blocks_of(uniform)
         scale = self.grey_range
         self.display = Display(scale.limits, scale.measure_depths(self.blocks)) if scale else None
@@ -69,19 +69,19 @@ class Baseline:
 
     def summarise(self, envelope: Envelope) -> BlockImage:
         """The block image of an envelope, which must have the baseline's resolution cell."""
-        if self.grey_range:
-            same_cell = replace(envelope, known_cell=Cell.uniform(self.cell, self.rows))
-            return BlockImage.of(same_cell, self.blocks, is_bmode=True)
-        ratios = np.maximum(envelope.cell.size, 1) / np.maximum(self.cell, 1)
-        if np.any(np.abs(np.log(ratios)) > np.log(_CELL_RATIOS)):
+        ratios = np.maximum(envelope.cell.size, 1) / np.maximum(self.cell.size, 1)
+        if not self.grey_range and np.any(np.abs(np.log(ratios)) > np.log(_CELL_RATIOS)):
             raise NoDataError(
                 "The two scans were acquired differently. Their resolution cells are {:.3g} x "
                 "{:.3g} and {:.3g} x {:.3g} samples x lines, and m depends on the cell.".format(
-                    *self.cell, *envelope.cell.size
+                    *self.cell.size, *envelope.cell.size
                 ),
                 "Use the same probe, frequency and focus for both scans.",
             )
-        return BlockImage.of(envelope, self.blocks)
+        # The cell decides which detail counts as speckle. If each frame used its own estimate of
+        # the cell, the errors of those estimates would appear as changes of m.
+        same_cell = replace(envelope, known_cell=self.cell)
+        return BlockImage.of(same_cell, self.blocks, is_bmode=self.grey_range is not None)
 
 
 def pick_frames(numbers: Sequence[int]) -> list[int]:
