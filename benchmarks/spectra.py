@@ -111,6 +111,8 @@ def _scores(scan, phantom, frequency, alpha, level):
         row[method] = float(abs(maps.attenuation - alpha).mean())
     maps = found["joint"]
     deviations = abs(maps.attenuation - alpha) / maps.attenuation_se
+    stated = sst.spectral(scan, phantom, attenuation_exponent=1, **known)
+    row["joint, exponent 1"] = float(abs(stated.attenuation - alpha).mean())
     row["backscatter (dB)"] = float(abs(maps.backscatter - level).mean())
     row["within 1.96 SE"] = float((deviations < 1.96).sum() / deviations.count())
     boxes = np.pad(np.arange(1, 7).reshape(3, 2).repeat(3, 0).repeat(4, 1), 1)

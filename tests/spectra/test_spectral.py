@@ -66,7 +66,17 @@ def test_attenuation_that_follows_a_power_law(phantom, power):
         assert row.attenuation == pytest.approx(0.7 * (megahertz / 4) ** (power - 1), abs=0.04)
         assert row.backscatter == pytest.approx(3 - 10 * np.log10(megahertz / 4), abs=1.2)
         assert row.attenuation_exponent_low < power < row.attenuation_exponent_high
-        assert row.attenuation_exponent_high - row.attenuation_exponent_low < 0.4
+        assert row.attenuation_exponent_high - row.attenuation_exponent_low < 0.5
+
+
+def test_a_trend_of_backscatter_is_in_the_interval_unless_the_exponent_rules_it_out(phantom):
+    brightening = scan(echo(0.7, 2 * DOWN))
+    free, fixed = (
+        sst.spectral_statistics(brightening, phantom, BOX, **KNOWN, attenuation_exponent=p).iloc[0]
+        for p in (None, 1)
+    )
+    assert free.attenuation_low < 0.7 < free.attenuation_high
+    assert fixed.attenuation_low < 0.7 < fixed.attenuation_high < fixed.attenuation_low + 0.1
 
 
 def test_the_wall_has_an_attenuation_exponent_of_its_own(phantom):
@@ -280,7 +290,7 @@ def test_regions_of_a_stack(phantom, tissue):
     labels[200:300] = 2
     table = sst.spectral_statistics(scan([tissue, 0 * tissue]), phantom, labels, **KNOWN)
     box, thin = table.iloc[0], table.iloc[1]
-    assert box.attenuation_low < 0.8 < box.attenuation_high < box.attenuation_low + 0.1
+    assert box.attenuation_low < 0.8 < box.attenuation_high < box.attenuation_low + 0.2
     assert box.m_relative_low < 1 < box.m_relative_high
     assert abs(box.inverse_alpha_difference) < 0.1
     assert np.isnan(thin.attenuation) and "too short for a slope" in thin.spectral_reason

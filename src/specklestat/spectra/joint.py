@@ -62,6 +62,7 @@ _THIN_LAYER_DB, _THIN_LAYER_ROWS = 3.0, 4  # steps this large and this close bou
 
 # The rest describe errors that noise sent through a fit with fixed edges does not show.
 _LAYER_CHANGES = (0.2, 0.0, 0.3)  # standard deviations of the three maps from layer to layer
+_BACKSCATTER_TREND_DB = 1.5  # the standard deviation of a steady change from top to bottom
 _CONFOUNDED_FRACTION = 0.3  # of a layer's change of exponent, which may really be attenuation
 _ROUGHNESS_FRACTION = 0.25  # of the attenuation map's roughness
 _CHANGE_FRACTION = 0.15  # of its change since the second iteration
@@ -105,7 +106,7 @@ def fit_jointly(ratio: SpectralRatio, grid: BlockGrid, exponent: float | None) -
             layers = LayeredAttenuation.of(maps, exponents[:, 0], grid)
             history.append(maps[ATTENUATION])
 
-    propagation = _ErrorPropagation(operators, equations, layers)
+    propagation = _ErrorPropagation(operators, equations, layers, ratio.frequency)
     noise, curvature_errors = draw_noise(ratio, lines, weights)
     rng = np.random.default_rng(2)
     # Holding the wall's exponent at its prior does not make it known, so both have this error.
@@ -183,6 +184,7 @@ class _ErrorPropagation:
     operators: Operators
     equations: NormalEquations
     layers: LayeredAttenuation
+    frequency: float  # MHz
 
     def propagate(self, observed: Array, prior: Array, pull: Array | float = 0) -> Array:
         """Return the errors of all parameters, as (parameter, row, column, draw)."""
@@ -208,7 +210,13 @@ class _ErrorPropagation:
         boundaries[BACKSCATTER_EXPONENT] *= ~_within_thin_layers(steps)[..., None]
         changes[:, 0] += np.reshape(_LAYER_CHANGES, (3, 1, 1, 1)) * boundaries
         pull = self.operators.differences.T @ (stiffness[..., None] * changes).reshape(-1, DRAWS)
-        errors = self.propagate(np.zeros((1, DRAWS)), np.zeros(1), pull)
+        # A steady trend of backscatter with depth looks like another attenuation exponent.
+        trend = np.linspace(0, self._plausible_trend(maps), len(steps))
+        trend = trend[:, None, None] * unit_draws(rng)
+        observed = np.zeros((2, *steps.shape, DRAWS))
+        observed[0] = trend
+        errors = self.propagate(observed.reshape(-1, DRAWS), np.zeros(1), pull)
+        errors[BACKSCATTER] -= trend
         errors[ATTENUATION] += _gradient_error(maps[ATTENUATION])[..., None] * unit_draws(rng)
         # Part of the exponent's change since the skin may be attenuation, which also lowers the
         # backscatter.
@@ -217,3 +225,18 @@ class _ErrorPropagation:
         errors[BACKSCATTER] += DB * confounded
         errors[BACKSCATTER_EXPONENT] += confounded
         return errors
+
+    def _plausible_trend(self, maps: Array) -> float:
+        """Return the standard deviation in dB of a trend of backscatter from top to bottom.
+
+        It is larger if backscatter changes gradually across the frame, where attenuation cannot
+        hide that, or if the attenuation exponent came out below 1, which soft tissue's is not.
+        """
+        limit = PENALTIES[BACKSCATTER].scale
+        across = np.clip(
+            np.diff(maps[BACKSCATTER], axis=1, append=maps[BACKSCATTER, :, -1:]), -limit, limit
+        )
+        lateral = np.median(np.abs(ndimage.gaussian_filter(across, 3))) * across.shape[1]
+        total = 2 * self.frequency * np.median(self.layers.cumulative[1, -1])
+        implausible = total * max(1 - self.layers.exponents[1], 0)
+        return float(np.linalg.norm([_BACKSCATTER_TREND_DB, lateral, implausible]))
