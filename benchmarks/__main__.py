@@ -46,7 +46,6 @@ BENCHMARKS = {
     "spectra": spectra.scenes,
     "steatosis": spectra.livers,
     "pymust": spectra.independent,
-    "itk": spectra.beside_itk,
     "features": features.speed,
     "memory": features.memory,
     "srad": features.srad,
@@ -60,7 +59,7 @@ BENCHMARKS = {
     "classifiers": studies.classifiers,
     "recording": cohorts.recording,
 }
-ON_REQUEST = ("itk", "mirp", "pymust", "viewer")  # they need another package or a screen
+ON_REQUEST = ("mirp", "pymust", "viewer")  # they need another package or a screen
 
 
 def print_table(name):

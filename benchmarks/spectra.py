@@ -1,12 +1,5 @@
 """Attenuation and backscatter on scenes with known answers."""
 
-import json
-import os
-import subprocess
-import time
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import numpy as np
 from scipy import ndimage, signal
 
@@ -155,34 +148,6 @@ def livers(count=20):
             "bias": error.mean(),
             "deviation": error.std(),
             "covered": hits.mean(),
-        }
-
-
-def beside_itk(count=10):
-    """Measure the usual box in livers with itk-ultrasound too. ITK_PYTHON names its interpreter."""
-    rng = np.random.default_rng(1)
-    frames = sst.simulate.reference_phantom(rng=rng)
-    phantom, truths = sst.ReferencePhantom.of(frames), np.linspace(0.45, 1.1, count)
-    scans, maps = zip(*(sst.simulate.fatty_liver(each, rng=rng) for each in truths), strict=True)
-    box, ours = maps[0]["labels"].values > 0, []
-    for scan in scans:
-        start = time.process_time()
-        found = sst.spectral(scan, phantom, reference_attenuation=0.5, frequency=3e6)
-        ours.append([np.nanmedian(found.attenuation.values[box]), time.process_time() - start])
-    with TemporaryDirectory() as folder:
-        path, script = Path(folder) / "livers.npz", Path(__file__).with_name("itk_attenuation.py")
-        np.savez(path, scans=scans, phantom=frames, box=box, spacing=0.77 / 12, megahertz=12)
-        printed = subprocess.check_output([os.environ["ITK_PYTHON"], script, path])
-    theirs = np.add(json.loads(printed), [0.5, 0])  # it measures the excess over the phantom
-    for name, results in (("specklestat", ours), ("itk-ultrasound", theirs)):
-        values, seconds = np.transpose(results)
-        rescaled = np.polyval(np.polyfit(values, truths, 1), values)
-        yield {
-            "program": name,
-            "error": np.mean(abs(values - truths)),
-            "error after a linear calibration": np.mean(abs(rescaled - truths)),
-            "correlation": np.corrcoef(values, truths)[0, 1],
-            "CPU seconds": np.median(seconds),
         }
 
 
