@@ -149,7 +149,7 @@ class TestPictures:
 
     def test_dark_on_white_is_asked_about(self, tmp_path):
         Image.fromarray(255 - 255 * BOX).save(tmp_path / "mask.png")
-        refused(tmp_path / "mask.png", "white all round")
+        refused(tmp_path / "mask.png", "whole border is white")
 
     def test_any_flat_colours(self, tmp_path):
         colours = np.array([(0, 0, 0), (200, 30, 30), (255, 0, 0)], "u1")

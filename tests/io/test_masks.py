@@ -105,7 +105,7 @@ def test_masks_count_frames_as_the_file_does(tmp_path, name, frames, marked):
 def test_a_square_array_that_could_be_either_way_round_is_refused(tmp_path):
     np.save(tmp_path / "rf.npy", scenes.counts((200, 200)).T)
     np.save(tmp_path / "mask.npy", np.tri(200))
-    with pytest.raises(sst.InputError, match="either way round"):
+    with pytest.raises(sst.InputError, match="orientation is ambiguous"):
         sst.read_mask(tmp_path / "mask.npy", sst.read(tmp_path / "rf.npy"))
 
 

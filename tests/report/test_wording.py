@@ -64,8 +64,8 @@ def test_a_pictures_grid_says_nothing_of_its_probe_or_its_depth(picture):
     stated = Acquisition.of(scan).with_facts({"geometry": "linear"}, Source(Origin.STATED))
     assert "probe" not in methods.of_scan(stated)
     rows = {name: value for name, value, _ in facts.scan_facts(stated.written_to(scan))}
-    assert rows["geometry"] == "a picture" and "depth" not in rows
-    assert "picture's top" in Drawing(Geometry.of(scan), 50).axis_labels()[1]
+    assert rows["geometry"] == "scan-converted image" and "depth" not in rows
+    assert "top of the image" in Drawing(Geometry.of(scan), 50).axis_labels()[1]
     echo = amended(scan, converted=False)
     assert Drawing(Geometry.of(echo), 50).axis_labels()[1] == "depth (mm)"
 

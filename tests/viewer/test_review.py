@@ -108,7 +108,7 @@ def test_a_review_goes_from_dicom_to_the_report(panel, tab, press, tmp_path, mon
 def test_no_edit_is_lost_without_a_question(panel, tab, press, tmp_path, monkeypatch):
     from specklestat.viewer.close_guard import CloseGuard
 
-    assert press(tab, "Save XML") == "Open a scan first."
+    assert press(tab, "Save XML") == "No scan is open. Open a scan first."
     _, editor = start_review(panel, press, sst.simulate.pullback(3, rng=0)[0])
     press(tab, "Save XML", path := tmp_path / "first.xml")
     press(tab, "Exclude")

@@ -215,7 +215,7 @@ def test_a_bright_border_does_not_spoil_the_laws_of_a_lumen():
     from specklestat.viewer.region_section import measure_region
 
     region = measure_region(opened, 0, opened.grid.shown(truth.labels.values) == 1)
-    (law,) = (each for each in region.laws.values() if each.name == "homodyned-k")
+    (law,) = (each for each in region.distributions.values() if each.name == "homodyned-k")
     assert law.parameters["alpha"] > 2 and sst.ks_distance(region.amplitudes, law) < 0.02
 
 

@@ -25,7 +25,7 @@ from specklestat.toolkit.options import (
 _SHOWN_ERRORS = 10
 
 
-def _own_options() -> dict[str, Option]:
+def _list_own_options() -> dict[str, Option]:
     """List the options of a study that --help shows under no other heading."""
     elsewhere = DesignSettings.options() | Preparation.options()
     own = {name: each for name, each in StudySettings.options().items() if name not in elsewhere}
@@ -33,7 +33,7 @@ def _own_options() -> dict[str, Option]:
     return own | {"analyses": replace(own["analyses"], help=choices)}
 
 
-def _step_options() -> dict[str, Option]:
+def _list_step_options() -> dict[str, Option]:
     """List the options of every subject's step, each under the heading of the first that has it."""
     options: dict[str, Option] = {}
     for step in load_step_classes().values():
@@ -53,11 +53,11 @@ def batch(
     output: Annotated[
         Path, option("The folder for the results. A second run resumes.", "DIR", "--output", "-o")
     ],
-    study: Annotated[Given, Group(_own_options)],
+    study: Annotated[Given, Group(_list_own_options)],
     design: Annotated[
         Given, Group(DesignSettings.options, "The manifest's columns, and the tests")
     ],
-    steps: Annotated[Given, Group(_step_options)],
+    steps: Annotated[Given, Group(_list_step_options)],
     preparing: Preparing,
     reading: Reading,
     figures: Annotated[Given, Group(FileStyle.options, "Figures")],
@@ -66,7 +66,7 @@ def batch(
         option("A TOML file of options; those given here replace its own.", "FILE"),
     ] = None,
     workers: Annotated[
-        int | None, option("Processes to use; by default as many as pay off.", "N")
+        int | None, option("Processes to use; by default, as many as save time.", "N")
     ] = None,
     scheduler: Annotated[str | None, option("Run on this Dask cluster.", "ADDRESS")] = None,
     overwrite: Overwrite = False,

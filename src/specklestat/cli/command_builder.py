@@ -36,7 +36,7 @@ def build_command(name: str, registered: Command) -> Any:
     """
     function = resolve(registered.function)
     parameters = signature(function).parameters.values()
-    groups = {each: members for each in parameters if (members := _members(each))}
+    groups = {each: members for each in parameters if (members := _list_members(each))}
     drawing = _FIGURE_OPTIONS[registered.figures]
 
     def run(**values: Any) -> None:
@@ -44,7 +44,12 @@ def build_command(name: str, registered: Command) -> Any:
         for group, members in groups.items():
             values[group.name] = _gather(group, {m.name: values.pop(m.name) for m in members})
         flags = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
-        with offering(flags), _plain_errors(), noting_inputs(), styled(FigureStyle.given(**style)):
+        with (
+            offering(flags),
+            _print_errors_plainly(),
+            noting_inputs(),
+            styled(FigureStyle.given(**style)),
+        ):
             _announce_compiling()
             function(**values)
 
@@ -55,7 +60,7 @@ def build_command(name: str, registered: Command) -> Any:
     ]
     # In --help, a command's usual options come first.
     flat.sort(key=lambda each: each.name in _RARELY_NEEDED)
-    flat += [_parameter(name, each, "Figures") for name, each in drawing.items()]
+    flat += [_make_parameter(name, each, "Figures") for name, each in drawing.items()]
     run.__signature__ = Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in flat}
     alone = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -64,13 +69,15 @@ def build_command(name: str, registered: Command) -> Any:
     return command
 
 
-def _members(parameter: Parameter) -> list[Parameter]:
+def _list_members(parameter: Parameter) -> list[Parameter]:
     """List the options that a parameter stands for. A plain parameter has none."""
     if dataclasses.is_dataclass(parameter.annotation):
         return list(signature(parameter.annotation).parameters.values())  # type: ignore[arg-type]
     for group in get_args(parameter.annotation):
         if isinstance(group, Group):
-            return [_parameter(name, each, group.panel) for name, each in group.options().items()]
+            return [
+                _make_parameter(name, each, group.panel) for name, each in group.options().items()
+            ]
     return []
 
 
@@ -80,7 +87,7 @@ def _gather(group: Parameter, values: Given) -> object:
     return group.annotation(**given) if is_class else given
 
 
-def _parameter(name: str, each: Option, panel: str | None) -> Parameter:
+def _make_parameter(name: str, each: Option, panel: str | None) -> Parameter:
     default = "on" if each.default is True else str(each.default or "")
     how = typer.Option(
         help=each.help,
@@ -95,7 +102,7 @@ def _parameter(name: str, each: Option, panel: str | None) -> Parameter:
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
+def _print_errors_plainly() -> Iterator[None]:
     """Print errors and warnings without Python's file names and line numbers."""
     try:
         with warnings.catch_warnings():

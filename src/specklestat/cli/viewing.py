@@ -34,7 +34,8 @@ def view(
 ) -> None:
     if not all(map(importlib.util.find_spec, ("napari", "qtpy"))):
         raise InputError(
-            "The viewer needs the extra viewer.", 'Run pip install ".[viewer]" in a clone.'
+            "The viewer's optional packages are not installed.",
+            'Run pip install ".[viewer]" in a clone.',
         )
     from specklestat.viewer.plugin import file_layers
 

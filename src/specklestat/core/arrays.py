@@ -8,7 +8,7 @@ import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 PathLike: TypeAlias = str | os.PathLike[str]
-Pair: TypeAlias = tuple[float, float] | str  # also as text, such as "8x2"
+Pair: TypeAlias = tuple[float, float] | str  # Two numbers, which may also be text such as "8x2".
 Row: TypeAlias = dict[str, Any]  # one row of a table, by column name
 Box: TypeAlias = tuple[slice, slice]  # rows and columns
 Seed: TypeAlias = int | list[int] | np.random.Generator | None

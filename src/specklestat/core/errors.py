@@ -1,8 +1,8 @@
 """The error that users can act on, and the way in which messages name options.
 
 A message writes an option in backticks, as `name=` or `name=value`, which is how Python takes it.
-Each other front spells that markup in its own way: the command line shows ``--name value``, and
-the viewer shows the caption of a control.
+The other front ends translate that markup: the command line shows ``--name value``, and the viewer
+shows the caption of a control.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -34,10 +34,10 @@ class InputError(ValueError):
     Examples
     --------
     >>> try:
-    ...     sst.as_scan(np.ones((64, 64)), kind="picture")
+    ...     sst.as_scan(np.ones((64, 64)), kind="image")
     ... except InputError as error:
     ...     print(error)
-    `kind=` must be one of rf, iq, envelope, bmode; got 'picture'.
+    `kind=` must be one of rf, iq, envelope, bmode; got 'image'.
     """
 
     def __init__(self, cause: str, *fixes: str) -> None:
@@ -59,7 +59,7 @@ class InputError(ValueError):
 
 
 class NoDataError(InputError):
-    """A frame or a region holds too little to analyse."""
+    """The error for a frame or a region that holds too few usable samples to analyse."""
 
 
 def check_option(name: str, value: object, valid: Collection[str]) -> None:
@@ -69,7 +69,7 @@ def check_option(name: str, value: object, valid: Collection[str]) -> None:
 
 
 def shape_text(shape: tuple[int, ...]) -> str:
-    """Write a shape as people do, such as 1024 x 256."""
+    """Format a shape for a message, such as 1024 x 256."""
     return " x ".join(map(str, shape))
 
 
@@ -79,7 +79,7 @@ def find_options(message: str) -> list[OptionMention]:
 
 
 def spell_options(message: str, spell: Callable[[OptionMention], str]) -> str:
-    """Write a message with its options spelt as one front takes them."""
+    """Rewrite the options in a message in the syntax of one front end."""
     parts = _parse_markup(message)
     return "".join(spell(part) if isinstance(part, OptionMention) else part for part in parts)
 
@@ -112,7 +112,7 @@ def offering(flags: Collection[str]) -> Iterator[None]:
 
 
 def as_flags(message: str | InputError) -> str:
-    """Word a message or an error for the command line.
+    """Format a message or an error for the command line.
 
     An option that the running command lacks is written as plain words.
     """
@@ -121,15 +121,15 @@ def as_flags(message: str | InputError) -> str:
     return spell_options(message, _spell_as_flag)
 
 
-def _flag_of(option: OptionMention) -> str:
+def _name_flag(option: OptionMention) -> str:
     return ("--no-" if option.value == "False" else "--") + option.name.replace("_", "-")
 
 
 def _is_flag_offered(option: OptionMention) -> bool:
     offered = _command_flags.get()
-    return offered is None or _flag_of(option) in offered
+    return offered is None or _name_flag(option) in offered
 
 
 def _spell_as_flag(option: OptionMention) -> str:
-    name = _flag_of(option) if _is_flag_offered(option) else option.name.replace("_", " ")
+    name = _name_flag(option) if _is_flag_offered(option) else option.name.replace("_", " ")
     return name if option.value in ("", "True", "False") else f"{name} {option.value}"

@@ -12,13 +12,13 @@ Given = dict[str, Any]  # The options that a user gave, by their names.
 
 @dataclass(frozen=True)
 class Option:
-    """The description of a setting, from which each front builds its option or its control."""
+    """The description of a setting, from which each front end builds its option or control."""
 
     help: str
     metavar: str | None = None
     type: type = str  # The type to which its text is converted.
     default: object = None
-    adds: bool = False  # It is a list, so a command line may give it several times.
+    adds: bool = False  # Whether it is a list, which a command line may give several times.
     heading: str | None = None  # Its heading in --help, if not that of its group.
 
 

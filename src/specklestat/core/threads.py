@@ -15,7 +15,8 @@ from specklestat.core.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_ITEMS_PER_THREAD = 2  # in flight, so that no thread waits while the caller uses a result
+# This many items are queued, so that no thread waits while the caller uses a result.
+_ITEMS_PER_THREAD = 2
 _chosen: int | None = None
 
 
@@ -139,7 +140,7 @@ def map_in_parallel(task: Callable[[Item], Result], items: Iterable[Item]) -> It
         while True:
             for item in islice(source, _ITEMS_PER_THREAD * count - len(jobs)):
                 jobs.append(job := _Job(partial(task, item)))
-                # The first job is left to this thread, so that a lone item has the whole pool.
+                # The first job is left to this thread, so that a single item has the whole pool.
                 if count > 1 and len(jobs) > 1:
                     _pool(count - 1).put(job.run)
             if not jobs:
@@ -150,7 +151,7 @@ def map_in_parallel(task: Callable[[Item], Result], items: Iterable[Item]) -> It
             yield jobs.popleft().future.result()
     finally:
         for job in jobs:
-            job.claim()  # Nobody wants these results any more.
+            job.claim()  # Cancel the jobs whose results will not be used.
 
 
 def run_spans(task: Callable[[int, int], object], length: int, span: int) -> None:

@@ -65,12 +65,12 @@ def filter_grey_levels(grey: Array, inside: Array, strength: float, wraps: bool)
     values = np.where(inside, margin.added(grey) / f32(grain.deviation), f32(0))
 
     @cache
-    def share(sigmas: tuple[float, float]) -> Array:
+    def measure_coverage(sigmas: tuple[float, float]) -> Array:
         return blur(weight, sigmas) + TINY
 
     def mean(plane: Array, width: Array) -> Array:
         sigmas = float(width[0]), float(width[1])
-        return blur(plane * weight, sigmas) / share(sigmas)
+        return blur(plane * weight, sigmas) / measure_coverage(sigmas)
 
     trend = mean(values, _TREND * size)
     rawness = _measure_rawness(thinned((values - trend)[inside], _ENOUGH_PIXELS))

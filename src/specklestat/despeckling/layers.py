@@ -1,9 +1,9 @@
 """Restoration of thin layers, such as those of an artery's wall, that a filter has smoothed away.
 
-A layer about one resolution cell thick cannot be told from speckle at any single point, but it can
-be detected along its length. If a filter has removed only speckle, the ratio of the image to the
-filtered image has a mean of 1 along every line segment. Where the mean along some segment differs
-from 1 by more than chance allows, that difference is anatomy, and it is put back.
+A layer about one resolution cell thick cannot be distinguished from speckle at any single point,
+but it can be detected along its length. If a filter has removed only speckle, the ratio of the
+image to the filtered image has a mean of 1 along every line segment. Where the mean along some
+segment differs significantly from 1, that difference is anatomy, and it is put back.
 """
 
 from functools import lru_cache
@@ -48,12 +48,12 @@ def _average_along_segments(values: Array) -> Array:
     """Return the Gaussian mean along a segment of each orientation, with zeros beyond the grid."""
     rows, columns = values.shape
     padded = tuple(fft.next_fast_len(side + int(3 * _LENGTH), real=True) for side in values.shape)
-    spectra = fft.rfft2(values, padded) * _segment_responses(padded)
+    spectra = fft.rfft2(values, padded) * _compute_segment_responses(padded)
     return fft.irfft2(spectra, padded, overwrite_x=True)[:, :rows, :columns]
 
 
 @lru_cache(maxsize=4)
-def _segment_responses(shape: tuple[int, int]) -> Array:
+def _compute_segment_responses(shape: tuple[int, int]) -> Array:
     """Return the frequency response of the segment's kernel at each orientation."""
     down, across = fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])
     angles = np.pi * np.arange(_ORIENTATIONS)[:, None, None] / _ORIENTATIONS

@@ -93,10 +93,10 @@ def remove_staircase(level: Array, intensity: Array, weight: Array, noise: float
     """
     rows, columns = (np.r_[0:length:_COARSE, length] for length in level.shape)
     blocks = Blocks(rows, columns, False)
-    share = blocks.fraction(weight)
+    coverage = blocks.fraction(weight)
     level = level - (typical := level.mean())
     mean, square, power = (
-        blocks.fraction(weight * values) / (share + TINY)
+        blocks.fraction(weight * values) / (coverage + TINY)
         for values in (level, level * level, intensity * np.exp(-typical))
     )
     roughness = np.maximum(square - mean**2, 0)
@@ -104,11 +104,11 @@ def remove_staircase(level: Array, intensity: Array, weight: Array, noise: float
     for width, detail in _FITS:
         sigma = max(round(width * math.sqrt(noise) / _COARSE, 1), 0.5)
         current = kept * mean + fitted
-        fit = local_mean(current, share, sigma)
-        fit += np.log(local_mean(power * np.exp(-fit), share, sigma) + TINY)
+        fit = local_mean(current, coverage, sigma)
+        fit += np.log(local_mean(power * np.exp(-fit), coverage, sigma) + TINY)
         square = ((current - fit) ** 2 + kept**2 * roughness) / f32((detail * noise) ** 2)
         # The fourth power keeps a small, distinct spot from being averaged away.
-        keep = gate(np.sqrt(np.sqrt(local_mean(square**2, share, 0.8 * sigma))))
+        keep = gate(np.sqrt(np.sqrt(local_mean(square**2, coverage, 0.8 * sigma))))
         kept, fitted = keep * kept, keep * fitted + (1 - keep) * fit
     kept, fitted = blocks.interpolate(np.array([kept, fitted]))
     return kept * level + fitted + typical

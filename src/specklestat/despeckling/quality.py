@@ -5,7 +5,7 @@ from scipy import fft
 
 from specklestat.core.arrays import Array
 
-_TILE_FRACTION = 1 / 12  # of each side
+_TILE_FRACTION = 1 / 12  # A tile's side is this fraction of the frame's.
 _MAX_FLAT = 0.5  # the largest fraction of a tile's samples that equal their neighbours
 _MAX_CLIPPED = 0.1  # the largest fraction of a tile's samples at the darkest or brightest level
 # A tile that varies by less than this fraction of the range shows only compression artefacts.
@@ -62,8 +62,8 @@ def _blur_widely(levels: Array) -> Array:
     spectra = fft.dctn(planes, axes=(1, 2), overwrite_x=True)
     down, across = (np.exp(-((np.pi * _ANATOMY * np.arange(n)) ** 2) / 2) for n in levels.shape)
     spectra *= np.outer(down, across)
-    total, share = fft.idctn(spectra, axes=(1, 2), overwrite_x=True)
-    return total / np.where(present, share, 1)
+    total, coverage = fft.idctn(spectra, axes=(1, 2), overwrite_x=True)
+    return total / np.where(present, coverage, 1)
 
 
 def anatomy_lost(before: Array, after: Array) -> float:

@@ -37,7 +37,10 @@ FILES = (_RESULT, _FIGURE, _IMAGE, _IMAGE_STACK, REPORT)
 def despeckle_recording(
     recording: Recording, analysis: Despeckling, roi: Array | None = None
 ) -> pd.DataFrame:
-    """Write `FILES`, and return the first usable frame's scores before and after."""
+    """Write `FILES`, and return the quality scores of the first usable frame.
+
+    The table has a column for the frame before filtering, and one for after.
+    """
     overview = Overview(recording.frames, None, volume=analysis.pools_slices)
     _write_results(recording, analysis, overview)
     shown, linear = recording.shown, recording.frames.facts.kind != "bmode"
@@ -55,7 +58,7 @@ def despeckle_recording(
     report = recording.report("Despeckling")
     report.figure(
         _draw_figure(recording, regions, linear),
-        "What was removed should show speckle alone, and no structure.",
+        "The last panel shows what the filter removed. It should be speckle without any structure.",
         recording.folder / _FIGURE,
     )
     tiles = "two homogeneous tiles, which were chosen before filtering"
@@ -64,8 +67,9 @@ def despeckle_recording(
     else:
         report.text("No two tiles contain only speckle. To score regions, give them with `roi=`.")
     report.text(
-        "Any blurring raises the number of looks and the contrast-to-noise ratio, so weigh them "
-        "against the anatomy lost."
+        "Any blurring raises the equivalent number of looks and the contrast-to-noise ratio. Weigh "
+        "them against the anatomy lost, which is the standard deviation of the low spatial "
+        "frequencies that the filter removed."
     )
     report.frame(table)
     overview.describe(report)
@@ -79,12 +83,12 @@ def _write_results(recording: Recording, analysis: Despeckling, overview: Overvi
     to_image = _make_image_converter(frames)
     blank = to_image(np.zeros(frames.geometry.shape))
 
-    def page(frame: Frame, fields: Fields) -> Array:
+    def convert_page(frame: Frame, fields: Fields) -> Array:
         overview.add(frame, fields[DESPECKLED])
         return to_image(fields[DESPECKLED])
 
     pages = (
-        blank if outcome.found is None else page(outcome.frame, outcome.found)
+        blank if outcome.found is None else convert_page(outcome.frame, outcome.found)
         for outcome in recording.stream(analysis, _RESULT)
     )
     if frames.stacked:

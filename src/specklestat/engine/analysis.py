@@ -1,4 +1,4 @@
-"""What an analysis declares, so that the runner, stored results and figures can treat all alike."""
+"""The declaration of an analysis: its settings, its outputs and how they are drawn."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,11 +44,12 @@ class Output:
     units: str = "1"
     dims: tuple[str, ...] = (DEPTH, LINE)  # The dimensions of one frame's value.
     dtype: type = np.float32
-    summarised: bool = False  # Region tables give its median.
-    is_scan: bool = False  # It holds amplitudes or grey levels, and not estimates.
+    summarised: bool = False  # Whether region tables give its median.
+    is_scan: bool = False  # Whether it holds amplitudes or grey levels, and not estimates.
     length: int | None = None  # The length of its one dimension, if the scan lacks that dimension.
     outline: str | None = None  # The colour in which a mask is outlined.
-    is_main: bool = False  # This mask is the result, so over a scan no map is drawn with it.
+    # Whether this mask is the main result, so that no map is drawn over the scan with it.
+    is_main: bool = False
     classes: Classes | None = None
     layer: str | None = None  # The viewer's layer that shows a mask.
     note: str = ""  # What the viewer says of a result that has this variable.
@@ -61,7 +62,7 @@ def number(long_name: str, units: str = "1") -> Output:
 
 
 class Pass(NamedTuple):
-    """A step that every frame takes before the analysis. It stores its result in `Frame.notes`."""
+    """A step that is run on every frame before the analysis. Its result goes in `Frame.notes`."""
 
     step: Callable[[Frame], object]
     reach: int = 0  # How many frames on each side it needs in `Frame.neighbours`.
@@ -73,7 +74,8 @@ class Analysis(Settings):
     """A function of one frame. The fields of a subclass are its settings."""
 
     NAME: ClassVar[str]  # Results record it, and a `Subject` lists the outputs under it.
-    OUTPUTS: ClassVar[Mapping[str, Output]] = {}  # All that it can give, with the main map first.
+    # Every variable that it can produce, with the main map first.
+    OUTPUTS: ClassVar[Mapping[str, Output]] = {}
     in_order: ClassVar[bool] = False  # `run` depends on earlier frames, so none run in parallel.
 
     @property
@@ -98,13 +100,13 @@ class Analysis(Settings):
 
     @property
     def recorded(self) -> dict[str, object]:
-        """The settings, as results record them."""
+        """The settings, in the form in which results record them."""
         return {name: getattr(self, name) for name in self.options()}
 
     def passes(self) -> Sequence[Pass]:
         """Create the steps that precede `run`.
 
-        Each run over a source calls this anew. State that lasts from frame to frame therefore
+        Each run over a source calls this again. State that lasts from frame to frame therefore
         belongs in these steps, and not among the settings.
         """
         return ()
@@ -114,5 +116,5 @@ class Analysis(Settings):
         raise NotImplementedError
 
     def region_measures(self, region: Envelope) -> Row:
-        """Compute any columns of its own for a region's row."""
+        """Compute any columns that this analysis adds to a region's row."""
         return {}

@@ -1,4 +1,4 @@
-"""The guard of an output folder. The folder gets all of a run's files or none, and loses nothing.
+"""Safe writing to an output folder, which gets either all of a run's files or none.
 
 A ledger in the folder holds a digest of each file that specklestat wrote there. Only such a file is
 ever replaced, and only if nobody has edited it and the present run does not read it.
@@ -34,7 +34,7 @@ _CHOOSE_ANOTHER = "Choose another `output=`."
 
 @dataclass(frozen=True)
 class StudyIdentity:
-    """What tells one study from another, so that a study can resume without `overwrite`."""
+    """The inputs that identify a study, so that it can resume without `overwrite`."""
 
     scans: list[str]  # The real paths of its scans.
     manifest: str  # The real path of its manifest. It is empty if the scans were listed otherwise.
@@ -56,7 +56,8 @@ class Ledger:
         self.digests: dict[str, list[str]] = {}
         self.study: StudyIdentity | None = None  # The study that wrote the report, if one did.
         self._computed: dict[object, str] = {}
-        with suppress(OSError, ValueError, KeyError):  # Without a readable ledger, nothing is ours.
+        # Without a readable ledger, no file counts as written by specklestat.
+        with suppress(OSError, ValueError, KeyError):
             stored = json.loads((folder / LEDGER).read_bytes())
             self.digests = stored["files"]
             self.study = StudyIdentity(**stored["study"]) if stored.get("study") else None
@@ -106,7 +107,7 @@ class Ledger:
             _move(folder / name, folder / name)  # On Windows, this fails if the file is open.
 
     def record(self, files: dict[str, Path], study: StudyIdentity | None, scratch: Path) -> None:
-        """Enter files that are about to move in. Those that they replace stay ours meanwhile."""
+        """Record the files that are about to be moved in, and keep the entries they replace."""
         for name, path in files.items():
             replaced = self._match_digest(name)
             self.digests[name] = [digest(path), *([replaced] if replaced else [])]

@@ -48,7 +48,7 @@ class Preparation(Settings):
 
 
 class Screening(Flag):
-    """The faults that a frame is checked for. Each is corrected for, or withholds the estimate."""
+    """The faults that a frame is checked for. Each is corrected, or else there is no estimate."""
 
     NONE = 0
     NOISE = 1
@@ -81,7 +81,8 @@ class Frame:
     recipe: Recipe
     position: int = 0  # Its index in the stack that was read.
     number: int = 0  # Its index in the whole recording, of which the stack may be a part.
-    neighbours: Sequence["Frame"] = ()  # In order, with itself; see `Analysis.reach`.
+    # The nearby frames in order, including this one. See `Analysis.reach`.
+    neighbours: Sequence["Frame"] = ()
     notes: dict[type, Any] = field(default_factory=dict)  # The results of passes, by type.
     fault: InputError | None = None  # Why it could not be read. Its values are then blank.
 

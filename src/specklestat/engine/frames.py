@@ -35,7 +35,8 @@ from specklestat.scan.stacks import blank, dask_fields, wide_enough
 from specklestat.signal.detection import Detector, band_edges, detector
 
 REASON = "reason"
-_REASON_TEXT = np.dtype("U1000")  # With objects, a lazy result is computed twice when saved.
+# With the type `object`, a lazy result would be computed twice when it is saved.
+_REASON_TEXT = np.dtype("U1000")
 _CONVENTIONS = {"Conventions": "CF-1.11"}
 
 
@@ -132,7 +133,7 @@ class Frames:
                 yield Frame(values, self.recipe, position, number, fault=error)
 
     def each(self, analyse: Callable[[Frame], Found]) -> Iterator[Outcome[Found]]:
-        """Yield every frame's outcome under a function."""
+        """Apply a function to every frame, and yield the outcomes."""
         return run(self, analyse)
 
     def found(self, analyse: Callable[[Frame], Found]) -> list[Found]:
@@ -140,7 +141,7 @@ class Frames:
         return [outcome.found for outcome in self.each(analyse) if outcome.found is not None]
 
     def outcomes(self, analysis: Analysis) -> Iterator[Outcome[Fields]]:
-        """Yield every frame's outcome under an analysis."""
+        """Run an analysis on every frame, and yield the outcomes."""
         return run_analysis(self, analysis)
 
     def analysed(self, analysis: Analysis) -> xr.Dataset:

@@ -53,8 +53,8 @@ class NamedRegion:
 class LabelLayer:
     """A kind of labels layer in the viewer."""
 
-    colours: Sequence[str] = ()  # Its labels take these colours in turn.
-    classes: Classes | None = None  # Or each has a fixed name and colour.
+    colours: Sequence[str] = ()  # The colours of its labels, which are used in turn.
+    classes: Classes | None = None  # Alternatively, a fixed name and colour for each label.
     editable: bool = False  # Users paint it, so it must be saved. Other layers are only outlines.
     geometry: str | None = None  # A scan of this geometry opens with an empty layer of this kind.
     caution: str = ""  # What to add to the title of a region that is measured in it.

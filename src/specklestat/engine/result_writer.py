@@ -14,7 +14,8 @@ from specklestat.engine.runner import Outcome
 from specklestat.io.results import reserve_room, write_result
 from specklestat.scan.model import FRAME
 
-_PACKED: dict[str, object] = {"zlib": True, "complevel": 1}  # Masks shrink a hundredfold.
+# Compression makes masks a hundred times smaller.
+_PACKED: dict[str, object] = {"zlib": True, "complevel": 1}
 _BLOCK_BYTES = 2**23  # Each write has a fixed cost, so small frames are written in blocks.
 
 

@@ -1,4 +1,4 @@
-"""The one loop over frames. Its source may be any iterable, and needs no length."""
+"""The loop that runs an analysis over frames. Its source may be any iterable, of any length."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,7 +24,7 @@ _NO_ECHO = {"no_echo": Output("left out for holding no echo", dtype=bool)}
 
 @dataclass
 class Outcome(Generic[Found]):
-    """What was found in a frame, or the error that says why nothing was."""
+    """The result for one frame, or the error that explains why it has none."""
 
     frame: Frame
     found: Found | None = None
@@ -44,7 +44,7 @@ class Outcome(Generic[Found]):
 def run_analysis(
     frames: Iterable[Frame], analysis: Analysis, *, one_by_one: bool = False
 ) -> Iterator[Outcome[Fields]]:
-    """Yield every frame's outcome under an analysis, after the passes that it asks for.
+    """Yield the outcome of an analysis for every frame, after the passes that it asks for.
 
     With `one_by_one`, no frame is read before it is needed. That suits a live source, whose next
     frame may not exist yet.
@@ -63,10 +63,11 @@ def run(
     in_order: bool = False,
     reach: int = 0,
 ) -> Iterator[Outcome[Found]]:
-    """Yield every frame's outcome under a function, in order, with only a few frames in memory.
+    """Apply a function to every frame and yield the outcomes in order.
 
-    Frames are analysed in parallel unless `in_order`. A frame that cannot be used keeps its
-    `InputError` and stops nothing. If no frame gives a result, the first error is raised last.
+    Only a few frames are in memory at once. They are analysed in parallel unless `in_order` is
+    true. A frame that cannot be used gets its `InputError` as its outcome, and the run continues.
+    If no frame gives a result, the first error is raised at the end.
     """
     first_error, has_result = None, False
     for outcome in _attempt_each(frames, analyse, in_order, reach):
@@ -91,7 +92,8 @@ def attempt(analyse: Callable[[Frame], Found], frame: Frame) -> Outcome[Found]:
             return Outcome(frame, error=frame.fault)
         return Outcome(frame, analyse(frame))
     except InputError as error:
-        return Outcome(frame, error=error.with_traceback(None))  # A traceback holds arrays.
+        # The traceback is dropped, because it would keep arrays in memory.
+        return Outcome(frame, error=error.with_traceback(None))
     finally:
         frame.neighbours = ()  # Otherwise each frame would keep all earlier ones in memory.
 

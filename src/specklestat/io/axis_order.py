@@ -1,4 +1,4 @@
-"""Determining which axis of a stored array is depth, which counts lines and which counts frames.
+"""Identification of the depth, line and frame axes of a stored array.
 
 Speckle is a few samples wide, so along depth and lines it is neither independent between neighbours
 nor correlated over a whole axis. From frame to frame it may be either. The thresholds below lie

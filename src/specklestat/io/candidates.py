@@ -77,7 +77,7 @@ class Candidate:
     values: Values
     kind: str | None = None
     axes: tuple[str, ...] | None = None  # These are set if the format defines them.
-    # It is unchecked, and may hold placeholders.
+    # The acquisition that the file states. It is unchecked, and may hold placeholders.
     stated: Acquisition = field(default_factory=Acquisition)
     frames_last: bool = False  # The format usually puts frames last, but does not require it.
     in_slices: bool = False  # The format treats its first axis as slices, though users may not.

@@ -79,7 +79,8 @@ def write_dicom(
     data = labelled(data)
     frames = _match_source_frames(data, expanded(source))
     stack, known = data.values.reshape(-1, *data.shape[-2:]), Acquisition.of(data)
-    with warnings.catch_warnings(action="ignore"):  # about values that are copied from the source
+    # highdicom warns about values that are copied from the source.
+    with warnings.catch_warnings(action="ignore"):
         if stack.dtype.kind == "f":
             dataset = _make_parametric_map(stack, data, _make_stand_ins(frames, known))
             dataset.Laterality = frames[0].image.get("Laterality")
@@ -218,7 +219,7 @@ def _make_segmentation(labels: Array, names: Mapping[int, str], images: list["Da
 
 
 def _make_parametric_map(stack: Array, data: xr.DataArray, images: list["Dataset"]) -> Any:
-    """Missing values stay NaN, which the floating-point pixels of DICOM can hold."""
+    """Create a parametric map. Missing values stay NaN, which its float pixels can hold."""
     import highdicom as hd
     from pydicom.sr.coding import Code
 

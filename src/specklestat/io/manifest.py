@@ -108,7 +108,7 @@ def read_manifest(
 
 
 def _rename(header: list[str], columns: Mapping[str, str]) -> list[str]:
-    """Give the user's columns our names. A column that already had such a name makes way."""
+    """Give the user's columns our names, in place of any columns that already had those names."""
     renamed = {key_of(ours): f"manifest_{ours}" for ours in columns}
     for ours, theirs in columns.items():
         if key_of(theirs) not in keys(header):
@@ -155,7 +155,10 @@ def _read_path(path: Path, columns: Mapping[str, str]) -> list[Entry]:
 
 
 def _is_scan(path: Path, endings: tuple[str, ...]) -> bool:
-    """DICOM files often have no ending. DICOMDIR is their index, and holds no image."""
+    """Return whether a file may be a scan.
+
+    DICOM files often have no ending. DICOMDIR is their index, and holds no image.
+    """
     return path.name.lower().endswith(endings) or (path.name != "DICOMDIR" and is_dicom(path))
 
 

@@ -58,7 +58,8 @@ def choose_scan(
         images = [c for c in found if not c.hidden and (c.refusal or _is_image(c.values))]
     if not images:
         raise InputError(
-            f"it holds {format_candidates(found)}, so no scan.", "Save one as samples x lines."
+            f"it holds {format_candidates(found)}, and so no array that can be a scan.",
+            "Save one as samples x lines.",
         )
     images = [_limit_frames(each) for each in images]
     if not axes:

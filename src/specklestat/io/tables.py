@@ -160,7 +160,10 @@ def _split_rows(lines: list[str], start: int, delimiter: str) -> Rows:
 
 
 def _require_closed_quotes(record: list[str], delimiter: str, width: int) -> None:
-    """A quoted cell may span several lines, unless each of those lines is a whole row."""
+    """Refuse a quotation mark that is never closed.
+
+    A quoted cell may span several lines, unless each of those lines is a whole row.
+    """
     if "".join(record).count('"') % 2 or len(record) > 1:
         next(_open_csv(record, delimiter, strict=True))
     if len(record) > 1 and all(

@@ -41,10 +41,11 @@ from specklestat.stats.shape import quick_shapes
 # scripts/calibrate.py shows the effect of each tuned constant on simulated scans. Omega is smoothed
 # with a standard deviation of 4.6 blocks, so finer texture counts towards m.
 BRIGHTNESS_LEVEL = 3
-_EDGE_STEP = 0.5  # a step of 2.2 dB halves a block's weight
-_SAME_BRIGHTNESS = 0.9  # 3.9 dB
+_EDGE_STEP = 0.5  # In log intensity. A step of 2.2 dB halves a block's weight.
+_SAME_BRIGHTNESS = 0.9  # Blocks that differ by more than this (3.9 dB) are not averaged together.
 _BRIGHT_BLOCK = 40  # A block 16 dB above its surroundings is not speckle, and counts as an edge.
-# The cost is the roughness, clipped to the first two values and raised to the third.
+# The cost of an edge grows with the roughness, which is clipped to the first two values and raised
+# to the power of the third.
 _EDGE_COST = (0.5, 2.2, 1.2)
 _BROAD = 3  # the blur of an unguided local mean, in blocks
 # the lag of the depth gradient and the length of its median filter, in blocks
@@ -312,7 +313,9 @@ def find_reflectors(level: Array, present: Array) -> Array:
     rows, columns = rows[is_peak], columns[is_peak]
     around = np.sort(windows[rows, columns][:, _AROUND], axis=1)  # NaN goes last
     counts, each = np.isfinite(around).sum(axis=1), np.arange(len(rows))
-    median, upper = (around[each, (share * counts).astype(int)] for share in (0.5, _UPPER_QUANTILE))
+    median, upper = (
+        around[each, (quantile * counts).astype(int)] for quantile in (0.5, _UPPER_QUANTILE)
+    )
     needed = np.maximum(_MIN_RISE, _RISE_PER_ROUGHNESS * (upper - median))
     isolated = (counts >= _MIN_SURROUNDING_BLOCKS) & (level[rows, columns] > median + needed)
     if isolated.any():

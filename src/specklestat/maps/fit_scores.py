@@ -27,7 +27,8 @@ from specklestat.stats.shape import MIN_PROBABILITY, shape_of_gap
 _GAMMA_FORMS = {"rayleigh": (2, False), "nakagami": (2, True), "gamma": (1, True)}
 SCORED_LAWS = tuple(_GAMMA_FORMS)
 _CLASSES = 8  # equally probable classes for the chi-square statistic
-# Arrays are padded to these lengths, which vectorised loops take at a time.
+# Arrays of single and of double precision are padded to multiples of these lengths, which
+# vectorised loops process at once.
 _SINGLES, _DOUBLES = 64, 32
 _TERMS_PER_PASS = 6
 _SINGLE_DIGITS, _DOUBLE_DIGITS = 13.0, 34.0  # A CDF is summed to an accuracy of exp(-digits).
@@ -37,8 +38,9 @@ _KL_DIGITS = 14.0  # A bin's probability has a relative accuracy of about exp(-1
 def score_windows(windows: Array, bins: int, out: Array) -> None:
     """Fill `out`, shaped (distribution, measure, window), for complete, non-constant windows.
 
-    `windows` is shaped (row, column, sample). The measures are the KS distance, the KL divergence
-    and, if `out` has room, the chi-square statistic and the shape.
+    `windows` is shaped (row, column, sample). The measures are the Kolmogorov-Smirnov (KS) distance
+    and the Kullback-Leibler (KL) divergence. If `out` has room for four, they are followed by the
+    chi-square statistic and the fitted shape.
     """
     count = windows.shape[2]
     padded = np.empty((*windows.shape[:2], round_up(count, _SINGLES)), f32)
@@ -46,9 +48,9 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
     padded = padded.reshape(-1, padded.shape[2])
     padded[:, :count].sort(axis=1)  # NaN goes last
     least, most = padded[:, 0], padded[:, count - 1]
-    whole = (least > 0) & (least < most) & (most < np.inf)
+    is_valid = (least > 0) & (least < most) & (most < np.inf)
     padded[:, count:] = most[:, None]
-    x = padded if whole.all() else padded[whole]
+    x = padded if is_valid.all() else padded[is_valid]
     edges, moments = np.empty((len(x), round_up(bins + 1, _DOUBLES))), np.empty((3, len(x)))
     fractions = np.zeros(edges.shape, f32)
     _fill_histograms(x, count, bins, np.empty(x.shape[1], np.uint32), edges, fractions)
@@ -58,11 +60,12 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
     scores = np.empty((3, 4, len(x)), f32)
     for index, (exponent, shape_is_free) in enumerate(_GAMMA_FORMS.values()):
         level = power if exponent == 2 else mean
-        log_level, shape, log_front = np.log(level), np.ones(len(x)), -np.ones(len(x))
+        log_level, shape, log_prefactor = np.log(level), np.ones(len(x)), -np.ones(len(x))
         if shape_is_free:
             shape = shape_of_gap(log_level - exponent * mean_log)
-            log_front = shape * (np.log(shape) - 1) - special.gammaln(shape + 1)
-        fits = np.array([shape, level, log_level, log_front])
+            log_prefactor = shape * (np.log(shape) - 1) - special.gammaln(shape + 1)
+        # The kernels read these four rows by their index.
+        fits = np.array([shape, level, log_level, log_prefactor])
         points = np.empty((3, x.shape[1]), f32)
         _fill_ks(x, count, exponent, fits, out.shape[1] > 2, points, scores[index])
         _fill_cdf_at_edges(edges, log_edges, exponent, fits, ratios, cdf[:-1].reshape(edges.shape))
@@ -70,7 +73,7 @@ def score_windows(windows: Array, bins: int, out: Array) -> None:
         scores[index, 3] = shape
     for target, found in zip(out, scores, strict=True):
         for measure, values in zip(target, found, strict=False):
-            measure[whole] = values
+            measure[is_valid] = values
 
 
 @kernel
@@ -145,7 +148,7 @@ def _fill_ks(
     for k in range(padded):  # The padding repeats the largest sample.
         points[2, k] = (min(k, count - 1) + 0.5) / count
     for i in range(len(x)):
-        shape, scale, front = fits[0, i], f32(1 / fits[1, i]), f32(fits[3, i])
+        shape, scale, log_prefactor = fits[0, i], f32(1 / fits[1, i]), f32(fits[3, i])
         limit = f32(_find_cdf_limit(shape, digits))
         for k in range(padded):
             power = x[i, k] * (x[i, k] if exponent == 2 else f32(1))
@@ -157,7 +160,9 @@ def _fill_ks(
             _sum_series(points[0], shape, digits, points[1])
             for k in range(padded):
                 ratio = points[0, k]
-                points[1, k] *= fast_exp(front + f32(shape) * (fast_log(ratio) - (ratio - f32(1))))
+                points[1, k] *= fast_exp(
+                    log_prefactor + f32(shape) * (fast_log(ratio) - (ratio - f32(1)))
+                )
         distance = i32(0)
         for k in range(padded):  # Comparing the bits as integers lets this loop vectorise.
             distance = i32(max(distance, f32(abs(points[1, k] - points[2, k])).view(np.int32)))
@@ -197,18 +202,23 @@ def _fill_cdf_at_edges(
         if shape != 1:
             _sum_series(ratios[i], shape, min(_KL_DIGITS + shape * abs(last - 1), digits), cdf[i])
     for i in range(len(edges)):
-        shape, log_mean, front = fits[0, i], fits[2, i], fits[3, i]
+        shape, log_mean, log_prefactor = fits[0, i], fits[2, i], fits[3, i]
         limit = _find_cdf_limit(shape, digits)
         for k in range(count):
             ratio, log_ratio = ratios[i, k], exponent * log_edges[i, k] - log_mean
-            power = precise_exp(-ratio if shape == 1 else front + shape * (log_ratio - (ratio - 1)))
+            power = precise_exp(
+                -ratio if shape == 1 else log_prefactor + shape * (log_ratio - (ratio - 1))
+            )
             fitted = 1 - power if shape == 1 else cdf[i, k] * power
             cdf[i, k] = 1.0 if ratio >= limit else fitted
 
 
 @kernel
 def _fill_kl(fractions: Array, cdf: Array, out: Array) -> None:
-    """Compute the KL divergence. `cdf` is flat and has one spare entry, and last bins are empty."""
+    """Compute the KL divergence of each window.
+
+    `cdf` is flattened, with one spare entry at its end. The bins that pad a window are empty.
+    """
     count = fractions.shape[1]
     for i in range(len(fractions)):
         divergence, own = f32(0), cdf[i * count :]

@@ -69,7 +69,8 @@ def speckle_map(
     'bit'
     """
     analysis = create_map_analysis(model, **options)
-    downsampled = isinstance(analysis, Gamma | GoodnessOfFit)  # as their own functions accept
+    # The functions of these models also accept downsampled scans.
+    downsampled = isinstance(analysis, Gamma | GoodnessOfFit)
     frames = Frames.of(
         envelope, mask, cell=cell, band=band, exclude=exclude, downsampled=downsampled
     )

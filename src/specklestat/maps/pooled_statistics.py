@@ -28,7 +28,7 @@ from specklestat.maps.detrending import REFLECTOR, Detrended, sum_tiles
 from specklestat.maps.windows import WindowedMap, WindowSize, window_setting
 from specklestat.signal.samples import Envelope
 
-_LEVELS = 4  # on squares of 2 x 2 blocks: a standard deviation of 18 blocks, as for m
+_LEVELS = 4  # On squares of 2 x 2 blocks, this gives a standard deviation of 18 blocks, as for m.
 _PRIOR_SAMPLES = 20  # the weight of the unguided local mean, which stabilises isolated blocks
 _DRAWS = 400
 

@@ -128,7 +128,8 @@ class RegionStatisticsStep(StudyStep):
         if study.results["m"].isna().all():
             return []
         sentences = describe_maps(self.analysis.recorded)
-        if self.percentiles and "m" not in self.analysis.outputs:  # Those of m use the default map.
+        # The percentiles of m are taken from the default map.
+        if self.percentiles and "m" not in self.analysis.outputs:
             sentences += describe_maps(create_map_analysis().recorded)
         sentences += describe_regions(study.results, volume=self.analysis.pools_slices)
         if self.percentiles:

@@ -74,7 +74,7 @@ def slice_passes() -> list[Pass]:
     grids: list[tuple[Blocks, tuple[float, float]]] = []
 
     def choose_grid(frame: Frame) -> None:
-        """Every slice takes the blocks and the resolution cell of the first usable one."""
+        """Give every slice the blocks and the resolution cell of the first usable one."""
         if not grids:
             grids.append((Cells.blocks_of(frame.envelope), frame.envelope.cell.size))
 

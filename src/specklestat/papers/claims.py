@@ -23,7 +23,7 @@ def verdict(*, holds: bool, refuted: bool) -> Verdict:
 
 @dataclass(frozen=True)
 class PairedDifference:
-    """The mean of paired differences, with Student's 95% interval. One pair has none."""
+    """The mean of paired differences, with Student's 95% interval if there are several pairs."""
 
     mean: float
     low: float

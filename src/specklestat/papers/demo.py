@@ -46,20 +46,20 @@ def run_demo(folder: Path, seed: int = 0) -> None:
             "so its colours differ from those above."
         )
         report.figure(methods_figure(amplitude, results), caption, folder / "methods.png")
-        report.frame(_errors(results, truth))
+        report.frame(_tabulate_errors(results, truth))
         dice = compare_lesions(located["labels"], truth["labels"])["dice"].item()
         report.text(f"The outline has a Dice score of {dice:.2f} against the simulated tumour.")
         return [
             describe_comparison(recorded_settings(results[name]) for name in _COMPARED),
             describe_search(recorded_settings(located)),
-            *_ivus_part(report, folder, seed),
+            *_add_ivus_part(report, folder, seed),
         ]
 
     recording = Recording(Frames.of(scan), folder)
     mapping.map_recording(recording, Nakagami(), truth["labels"], compare)
 
 
-def _ivus_part(report: Report, folder: Path, seed: int) -> list[str]:
+def _add_ivus_part(report: Report, folder: Path, seed: int) -> list[str]:
     """Add an artery, and return its sentences for the methods."""
     (scan, _), *others = (artery(rng=[seed, number]) for number in range(1 + _TRAINING_ARTERIES))
     classifier = PlaqueClassifier().fit([s for s, _ in others], [t["labels"] for _, t in others])
@@ -74,7 +74,7 @@ def _ivus_part(report: Report, folder: Path, seed: int) -> list[str]:
     ]
 
 
-def _errors(results: dict[str, xr.Dataset], truth: xr.Dataset) -> pd.DataFrame:
+def _tabulate_errors(results: dict[str, xr.Dataset], truth: xr.Dataset) -> pd.DataFrame:
     rows = []
     for name, result in results.items():
         error = abs(result["m"] - truth["m"])

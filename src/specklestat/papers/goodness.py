@@ -13,7 +13,8 @@ from specklestat.stats.em import FAMILIES, fit_mixture
 _PASS_RATES = {"gamma": "85%", "nakagami": "70%", "rayleigh": "under 10%"}
 _CHAPTERS_IMAGES = 50
 _LEVEL = 0.05  # The level of significance.
-# A test at the 5% level has no power if it passes this share of the worst distribution's windows.
+# A test at the 5% level has no power if it passes this fraction of the worst distribution's
+# windows.
 _POWERLESS = 0.9
 
 
@@ -42,7 +43,7 @@ def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -
             f"With fewer than its {_CHAPTERS_IMAGES} images, a larger p would refute nothing.",
         )
     )
-    claims.append(_pass_rate_claim(developed))
+    claims.append(_judge_pass_rates(developed))
     method = (
         "Distributions were scored in disjoint 11 x 11 windows, with 30 bins, "
         f"of {count} {source} after "
@@ -61,7 +62,7 @@ def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -
     )
 
 
-def _pass_rate_claim(images: pd.DataFrame) -> Claim:
+def _judge_pass_rates(images: pd.DataFrame) -> Claim:
     rates = images.pivot(index="image", columns="model", values="chi_square_pass_rate")
     pairs = ("nakagami", "gamma"), ("rayleigh", "nakagami"), ("rayleigh", "a tenth")
     _, holds = compared(rates.assign(**{"a tenth": 0.1}), *pairs)

@@ -43,16 +43,16 @@ def interpolation_study(size: int, rng: np.random.Generator) -> Experiment:
     distances = pd.DataFrame(rows)
     figures = [
         (
-            _characteristic_figure(errors),
+            _draw_characteristic_functions(errors),
             "Figure 13.2: characteristic functions, and the error of each approximation.",
         ),
         (
-            _histogram_figure(samples),
+            _draw_histograms(samples),
             "Figure 13.3: speckle, and its histogram before and after interpolation.",
         ),
     ]
     method = (
-        "Sums of Rayleighs were computed exactly, and distributions were compared by their "
+        "Rayleigh sums were computed exactly, and distributions were compared by their "
         "KS distance in "
         f"{_IMAGES} simulated images of {size} x {size} samples."
     )
@@ -79,10 +79,10 @@ def _simulate_samples(size: int, rng: np.random.Generator) -> dict[str, Array]:
 
 
 def _measure_distances(x: Array) -> dict[str, float]:
-    laws = {name: fit_distribution(x, name) for name in SCORED_LAWS} | {
+    distributions = {name: fit_distribution(x, name) for name in SCORED_LAWS} | {
         "normal": stats.norm(x.mean(), x.std())
     }
-    return {name: ks_distance(x, law) for name, law in laws.items()}
+    return {name: ks_distance(x, model) for name, model in distributions.items()}
 
 
 def _test_claims(errors: pd.DataFrame, distances: pd.DataFrame) -> list[Claim]:
@@ -124,15 +124,15 @@ def _test_claims(errors: pd.DataFrame, distances: pd.DataFrame) -> list[Claim]:
     ]
 
 
-def _characteristic_figure(errors: pd.DataFrame) -> Figure:
+def _draw_characteristic_functions(errors: pd.DataFrame) -> Figure:
     figure, (curves, *panels) = charts.chart(3)
-    law, t = RayleighSum([0.25] * 4), np.linspace(0, 12, 300)
+    model, t = RayleighSum([0.25] * 4), np.linspace(0, 12, 300)
     for name, style in ((None, "k"), ("gamma", "C0--"), ("normal", "C1:")):
-        curves.plot(t, law.characteristic(t, name).real, style, label=name or "exact")
+        curves.plot(t, model.characteristic(t, name).real, style, label=name or "exact")
         if name:
             curves.plot(
                 t,
-                abs(law.characteristic(t, name) - law.characteristic(t)),
+                abs(model.characteristic(t, name) - model.characteristic(t)),
                 style[:2] + "-.",
                 lw=0.8,
                 label=f"{name}'s error",
@@ -152,12 +152,12 @@ def _characteristic_figure(errors: pd.DataFrame) -> Figure:
     return figure
 
 
-def _histogram_figure(samples: dict[str, Array]) -> Figure:
+def _draw_histograms(samples: dict[str, Array]) -> Figure:
     figure, (image_axes, *panels) = charts.chart(4, size=(3.3, 3))
     image_axes.imshow(samples[_RAW][:100, :100], cmap="gray")
     image_axes.set_title("Simulated speckle")
     image_axes.set_axis_off()
     for axes, (name, x) in zip(panels, samples.items(), strict=True):
-        charts.histogram(axes, x, {law: fit_distribution(x, law) for law in SCORED_LAWS})
+        charts.histogram(axes, x, {model: fit_distribution(x, model) for model in SCORED_LAWS})
         axes.set_title(name.capitalize())
     return figure

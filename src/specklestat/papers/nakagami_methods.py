@@ -29,7 +29,7 @@ _SCATTERERS = [
     ("sparse", "periodic"),
     ("dense", "periodic"),
 ]
-_TRUE, _STAND_IN = "true m", "m of the texture"
+_TRUE, _TEXTURE_M = "true m", "m of the texture"
 
 
 def methods_study(shape: tuple[int, int], rng: np.random.Generator) -> Experiment:
@@ -41,15 +41,18 @@ def methods_study(shape: tuple[int, int], rng: np.random.Generator) -> Experimen
         scan, truth = from_texture(pattern, density=density, arrangement=arrangement, rng=rng)
         amplitude = envelope(scan).values
         samples[f"{name}: {density}, {arrangement}"] = amplitude
-        # As the paper does, m estimated from the image as if it were an envelope.
+        # The paper's reference is the m of the texture image, estimated as if it were an envelope.
         grey = np.rint(1 + 254 * pattern) * rng.uniform(0.999, 1.001, shape)
-        stand_in = nakagami(grey, window=(65, 21), estimator="ml")["m"].clip(max=2).values
-        truths = {_TRUE: truth["m"].values, _STAND_IN: stand_in}
+        texture_m = nakagami(grey, window=(65, 21), estimator="ml")["m"].clip(max=2).values
+        truths = {_TRUE: truth["m"].values, _TEXTURE_M: texture_m}
         for against, errors in _measure_errors(amplitude, truths).items():
             rows.append({"texture": name, "against": against, **errors})
     table = pd.DataFrame(rows)
     means = table.groupby("against", sort=False)[_METHODS].mean()
-    figures = [(_phantom_figure(samples), "Figure 1: four of the phantoms."), *_liver_figures(rng)]
+    figures = [
+        (_draw_phantom(samples), "Figure 1: four of the phantoms."),
+        *_draw_liver_figures(rng),
+    ]
     method = (
         f"Maps of m were scored on {len(TEXTURES)} generated textures of {shape[0]} x {shape[1]} "
         "samples, since the paper's simulator and images are not available. GKF and WMC (7 to "
@@ -62,7 +65,7 @@ def methods_study(shape: tuple[int, int], rng: np.random.Generator) -> Experimen
     )
 
 
-def _published_maps(amplitude: Array | xr.DataArray) -> dict[str, xr.Dataset]:
+def _map_by_published_methods(amplitude: Array | xr.DataArray) -> dict[str, xr.Dataset]:
     return {
         "gkf": nakagami(amplitude, method="gkf"),
         "wmc": nakagami(amplitude, method="wmc-large", estimator="moments"),
@@ -71,7 +74,9 @@ def _published_maps(amplitude: Array | xr.DataArray) -> dict[str, xr.Dataset]:
 
 
 def _measure_errors(amplitude: Array, truths: dict[str, Array]) -> dict[str, dict[str, float]]:
-    results = _published_maps(amplitude) | {"adaptive": nakagami(amplitude, exclude=False)}
+    results = _map_by_published_methods(amplitude) | {
+        "adaptive": nakagami(amplitude, exclude=False)
+    }
     windows = [nakagami(amplitude, window=f"{side} cells") for side in _WINDOWS]
 
     def error(result: xr.Dataset, truth: Array) -> float:
@@ -88,7 +93,7 @@ def _test_claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
     published = ", ".join(f"{name.upper()} {error}" for name, error in _PUBLISHED.items())
     notes = {
         _TRUE: "WMC's windows span the changes of brightness in these textures, which lowers m.",
-        _STAND_IN: "The m of a texture image is not the m of its speckle: where the "
+        _TEXTURE_M: "The m of a texture image is not the m of its speckle: where the "
         "image is uniform it has no bound (we cap it at 2). Every method is far from it, so this "
         "ranking means little.",
     }
@@ -104,7 +109,7 @@ def _test_claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
     true, mean = table[table["against"] == _TRUE], means.loc[_TRUE]
     wins = int((true["mkl"] < true[["gkf", "wmc"]].min(axis=1)).sum())
     is_too_few = stats.binomtest(wins, len(true)).proportion_ci().high < _PUBLISHED_WINS / _PHANTOMS
-    over_share = PairedDifference.of(true["mkl"], _ABOUT_A_THIRD * true["wmc"])
+    over_limit = PairedDifference.of(true["mkl"], _ABOUT_A_THIRD * true["wmc"])
     return [
         *claims,
         Claim(
@@ -116,8 +121,8 @@ def _test_claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
         Claim(
             "MKL has about a third of WMC's error",
             "0.34",
-            f"{mean['mkl'] / mean['wmc']:.2f}; MKL minus {_ABOUT_A_THIRD} WMC {over_share}",
-            over_share.is_negative,
+            f"{mean['mkl'] / mean['wmc']:.2f}; MKL minus {_ABOUT_A_THIRD} WMC {over_limit}",
+            over_limit.is_negative,
             "The margin depends on the textures and the pulse, which the paper does not give.",
         ),
         Claim(
@@ -129,7 +134,7 @@ def _test_claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
     ]
 
 
-def _phantom_figure(samples: dict[str, Array]) -> Figure:
+def _draw_phantom(samples: dict[str, Array]) -> Figure:
     shown = list(samples.items())[:4]
     panels = Panels(Geometry(shown[0][1].shape), len(shown))
     for title, amplitude in shown:
@@ -137,9 +142,9 @@ def _phantom_figure(samples: dict[str, Array]) -> Figure:
     return panels.figure
 
 
-def _liver_figures(rng: np.random.Generator) -> list[tuple[Figure, str]]:
+def _draw_liver_figures(rng: np.random.Generator) -> list[tuple[Figure, str]]:
     amplitude = envelope(liver(rng=rng)[0])
-    results = _published_maps(amplitude)
+    results = _map_by_published_methods(amplitude)
     kernels = maps.details(results["mkl"].drop_vars("omega"), Geometry.of(amplitude))
     assert kernels is not None
     return [

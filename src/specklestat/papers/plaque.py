@@ -66,7 +66,7 @@ def probability_study(arteries: Sequence[Artery]) -> Experiment:
                 _UNSEEN.format(6),
                 f"probability {own.mean():.2f}, above the next tissue by {gap}",
                 gap.is_positive,
-                "Components are bands of brightness, so other tissue of that brightness shares it.",
+                "Components are bands of brightness, so one may hold several tissues.",
             )
         )
     return Experiment(

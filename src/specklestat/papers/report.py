@@ -50,13 +50,13 @@ def reproduce(
     scans: Path | None = None,
     hints: Given | None = None,
 ) -> dict[str, Experiment]:
-    """Write `FILES`. `scans` is a folder or manifest of IVUS frames to use for the chapter."""
+    """Write `FILES`. `scans` is a folder or manifest of IVUS frames for the IVUS chapter."""
     rngs = np.random.default_rng(seed).spawn(4)
     progress(0, 4)
     studies = {"interpolation": interpolation_study(200 if quick else 300, rngs[0])}
     progress(1, 4)
     simulated = _simulate_arteries(8 if quick else 50, rngs[1])
-    studies |= _ivus_studies(
+    studies |= _run_ivus_studies(
         simulated if scans is None else _read_user_scans(scans, hints or {}), scans is None
     )
     progress(2, 4)
@@ -98,7 +98,7 @@ def _read_user_scans(
         yield str(number), scan, None if labels is None else read_mask(labels, scan)
 
 
-def _ivus_studies(
+def _run_ivus_studies(
     scans: Iterator[tuple[str, xr.DataArray, Array | None]], simulated: bool
 ) -> dict[str, Experiment]:
     everywhere, developed, plaques = [], [], []

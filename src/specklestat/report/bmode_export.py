@@ -21,9 +21,9 @@ FILES = (EXPORTED_PICTURE, _VOLUME)
 def export_bmode(scan: xr.DataArray, folder: Path) -> None:
     """Write the first frame as an image, in true proportions if known, and all as a volume."""
     grey, geometry = grey_levels(scan), Geometry.of(scan)
-    picture = frame_at(grey, 0).values
+    image = frame_at(grey, 0).values
     if geometry.proportioned and not Acquisition.of(scan).converted:
-        converted = Raster(geometry, DRAWING_SIZE).convert(picture)
-        picture = np.nan_to_num(converted).round().astype(np.uint8)
-    Image.fromarray(picture).save(folder / EXPORTED_PICTURE)
+        converted = Raster(geometry, DRAWING_SIZE).convert(image)
+        image = np.nan_to_num(converted).round().astype(np.uint8)
+    Image.fromarray(image).save(folder / EXPORTED_PICTURE)
     write_volume(grey, folder / _VOLUME)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # Importing scipy.stats would slow every short command.
     from specklestat.stats.distributions import Law
 
 _DPI = 110
-_PADDING = 0.08  # In inches, around each panel.
+_PADDING = 0.08  # The space around each panel, in inches.
 _MOST_MARKED = 60  # A recording with more frames gets a line without markers.
 
 
@@ -70,26 +70,30 @@ def time_courses(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
     return figure
 
 
-def histogram(axes: Axes, amplitudes: Array, laws: Mapping[str, "Law"]) -> None:
+def histogram(axes: Axes, amplitudes: Array, distributions: Mapping[str, "Law"]) -> None:
     """Plot a histogram of amplitudes, with the densities that were fitted to them."""
     edges = np.linspace(0, np.quantile(amplitudes, 0.99), 81)
-    share = np.histogram(amplitudes, edges)[0] / np.size(amplitudes) / edges[1]
-    axes.stairs(share, edges, fill=True, color="#c9ced6", gid="data")
+    density = np.histogram(amplitudes, edges)[0] / np.size(amplitudes) / edges[1]
+    axes.stairs(density, edges, fill=True, color="#c9ced6", gid="data")
     x = np.linspace(edges[1] / 4, edges[-1], 400)
-    for name, law in laws.items():
-        axes.plot(x, np.exp(law.log_density(x)), label=law_title(name), linewidth=1.3)
-    axes.set(xlabel="amplitude", ylabel="density", ylim=(0, 1.3 * share.max()))
+    for name, distribution in distributions.items():
+        axes.plot(x, np.exp(distribution.log_density(x)), label=law_title(name), linewidth=1.3)
+    axes.set(xlabel="amplitude", ylabel="density", ylim=(0, 1.3 * density.max()))
     axes.legend(frameon=False, fontsize=8)
 
 
-def quantiles(axes: Axes, amplitudes: Array, laws: Mapping[str, "Law"]) -> None:
+def quantiles(axes: Axes, amplitudes: Array, distributions: Mapping[str, "Law"]) -> None:
     """Draw a Q-Q plot on logarithmic axes."""
     levels = 1 / (1 + np.exp(np.linspace(6, -6, 60)))
     observed = np.quantile(amplitudes, levels)
     x = np.geomspace(observed[0] / 100, observed[-1] * 30, 2000)
-    for name, law in laws.items():
+    for name, distribution in distributions.items():
         axes.loglog(
-            np.interp(levels, law.cdf(x), x), observed, ".", markersize=4, gid=law_title(name)
+            np.interp(levels, distribution.cdf(x), x),
+            observed,
+            ".",
+            markersize=4,
+            gid=law_title(name),
         )
     axes.plot(observed, observed, "k", linewidth=0.8, gid="identity")
     axes.set(xlabel="theoretical quantile", ylabel="observed quantile")

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 _LIBRARIES = ("numpy", "scipy", "numba", "xarray")
 _MOST_ROWS = 200
 _LONGEST_NAME = 60
-_AREA_UNITS = {"mm2": "mm\u00b2", "samples2": "square samples"}  # By their CSV spelling.
+# The symbols of area units, by their spelling in CSV files.
+_AREA_UNITS = {"mm2": "mm\u00b2", "samples2": "square samples"}
 _SOFTWARE = f"Analysis used specklestat {__version__} [@specklestat]."
 
 
@@ -51,7 +52,7 @@ class Report:
         self.blocks.append({"kind": "text", "text": as_flags(text)})
 
     def warning(self, text: str) -> None:
-        """Add a paragraph that must not be missed."""
+        """Add a highlighted warning."""
         self.blocks.append({"kind": "warning", "text": as_flags(text)})
 
     def table(self, rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:

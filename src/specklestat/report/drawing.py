@@ -20,8 +20,8 @@ _EDGED: Any = [patheffects.withStroke(linewidth=2.3, foreground="black", alpha=0
 _MARKED: Any = {"markersize": 10, "markeredgewidth": 1.6, "path_effects": _EDGED}
 _MOST_TICK_GAPS = 6
 STRIPES = "#b3a7c2"
-_STRIPE_COUNT = 40  # Along the longer side.
-_STRIPE_SHARE = 0.25  # The share of the area that the stripes cover.
+_STRIPE_COUNT = 40  # The number of stripes along the longer side.
+_STRIPE_FRACTION = 0.25  # The fraction of the area that the stripes cover.
 
 
 class Drawing:
@@ -72,7 +72,7 @@ class Drawing:
         # Without a raster, the image is stretched to about a square.
         height, width = (max(rows, columns),) * 2 if self.raster else (rows, columns)
         along = np.add.outer(np.arange(rows) / height, np.arange(columns) / width)
-        image.set_data(pixels + (along * _STRIPE_COUNT % 1 < _STRIPE_SHARE))
+        image.set_data(pixels + (along * _STRIPE_COUNT % 1 < _STRIPE_FRACTION))
 
     def shade(self, axes: Axes, where: Array, colour: str, alpha: float = 1.0) -> None:
         """Paint the marked samples in one colour."""

@@ -22,8 +22,8 @@ MEASURED = "measured from the speckle"
 FactRow = tuple[str, str, str]
 HEADER = ("", "value", "source")
 BURNT_IN = (
-    "A picture is shown with any text that is burnt into it, such as a patient's name. Check the "
-    "figures before you share them."
+    "Text that is burnt into an image, such as a patient's name, is blanked only outside the "
+    "scanned area, and the blanking can fail. Check the figures before you share them."
 )
 _OF_PIXELS = {"sample_spacing": "pixel height", "pitch": "pixel width"}
 _SETTING_UNITS = {
@@ -34,7 +34,7 @@ _SETTING_UNITS = {
 
 
 def hides_probe(known: Acquisition) -> bool:
-    """Whether a scan is a scan-converted image, whose grid is "linear" whatever the probe was."""
+    """Whether a scan is a scan-converted image, whose grid is "linear" for any type of probe."""
     is_grid = known.converted and known.geometry == "linear"
     return is_grid and known.origin("geometry") != Origin.GIVEN
 
@@ -53,8 +53,10 @@ def scan_facts(scan: xr.DataArray) -> list[FactRow]:
     shown.append(("kind", "signal", KIND_NAMES[str(known.kind)]))
     sources, labels = {name: str(source) for name, source in known.sources.items()}, {}
     if hides_probe(known):
-        sources["geometry"], labels = "its grid says nothing of the probe", _OF_PIXELS
-    shown.append(("geometry", "geometry", "a picture" if hides_probe(known) else known.geometry))
+        sources["geometry"], labels = "its pixels do not show the type of probe", _OF_PIXELS
+    shown.append(
+        ("geometry", "geometry", "scan-converted image" if hides_probe(known) else known.geometry)
+    )
     for name, quantity in QUANTITIES.items():
         if (value := getattr(known, name)) is not None:
             shown.append((name, labels.get(name, quantity.label), quantity.show(value)))
@@ -94,7 +96,7 @@ def signal_facts(scan: xr.DataArray) -> list[FactRow]:
     if (rest := ~frame.usable & ~frame.no_echo).any():
         unusable += f", and {rest.mean():.1%} are missing or padding (runs of one value)"
     rows = [*clipping, ("usable samples", f"{frame.usable.mean():.1%}", unusable)]
-    rows.append(("resolution cell", size_text(size, frames.geometry), MEASURED))
+    rows.append(("resolution cell", format_size(size, frames.geometry), MEASURED))
     if frame.pulse_length is None:
         samples, spacing = pulse_samples(frame), frames.geometry.spacing
         length = f"{samples:.3g} samples" + (f" ({samples * spacing:.3g} mm)" if spacing else "")
@@ -110,9 +112,9 @@ def cautions(scan: xr.DataArray) -> list[str]:
         notes.append(
             "Results are approximate: they come from B-mode, by undoing its log compression."
         )
-    if (share := first_clipped_share(scan)) > NOTABLY_CLIPPED:
+    if (clipped := first_clipped_share(scan)) > NOTABLY_CLIPPED:
         notes.append(
-            f"{share:.1%} of the first frame is clipped, and was given its expected value."
+            f"{clipped:.1%} of the first frame is clipped, and was given its expected value."
         )
     return notes + unknowns(scan)
 
@@ -161,7 +163,7 @@ def closing(report: Report, settings: Iterable[Sequence[object]], scan: xr.DataA
     report.table(scan_facts(scan), HEADER)
 
 
-def size_text(size: tuple[float, float], geometry: Geometry) -> str:
+def format_size(size: tuple[float, float], geometry: Geometry) -> str:
     """Write a size in samples and lines, and in mm at the middle depth if the scale is known."""
     text = f"{size[0]:.3g} samples x {size[1]:.3g} lines"
     if not (geometry.calibrated and geometry.spacing):
@@ -180,12 +182,12 @@ def setting_row(name: str, value: Any) -> tuple[str, str]:
     if name == "reference_table":
         pairs = (f"{backscatter:g} at {megahertz:g} MHz" for megahertz, backscatter in value)
         return "reference table, in 1/(cm sr)", ", ".join(pairs)
-    return name.replace("_", " "), f"{_value_text(value)} {_SETTING_UNITS.get(name, '')}".strip()
+    return name.replace("_", " "), f"{_format_value(value)} {_SETTING_UNITS.get(name, '')}".strip()
 
 
-def _value_text(value: object) -> str:
+def _format_value(value: object) -> str:
     if isinstance(value, list | tuple):
-        return ", ".join(map(_value_text, value))
+        return ", ".join(map(_format_value, value))
     return f"{value:.10g}" if isinstance(value, float) else cell_text(value)
 
 
@@ -206,5 +208,5 @@ def settings_facts(result: xr.Dataset) -> list[FactRow]:
     ):
         if f"{name}_samples" in result:
             samples, lines = (float(result[f"{name}_{n}"].median()) for n in ("samples", "lines"))
-            rows.append((label, size_text((samples, lines), Geometry.of(result)), source))
+            rows.append((label, format_size((samples, lines), Geometry.of(result)), source))
     return rows

@@ -37,9 +37,9 @@ def decibels(envelope: Array, peak: float | None = None) -> Array:
     return 20 * np.log10(np.fmax(envelope / (peak or brightest(envelope)), 1e-6))
 
 
-def as_bytes(shares: Array) -> Array:
+def as_bytes(brightness: Array) -> Array:
     """Convert brightness from 0 to 1 into 8-bit grey levels. Missing samples become black."""
-    return np.rint(255 * np.fmax(shares, 0).clip(max=1)).astype(np.uint8)
+    return np.rint(255 * np.fmax(brightness, 0).clip(max=1)).astype(np.uint8)
 
 
 def grey_scale(frames: Frames) -> GreyScale:
@@ -54,7 +54,7 @@ class Greys:
     def __init__(self, scan: xr.DataArray) -> None:
         is_image = Acquisition.of(scan).kind == "bmode"
         self._detect: Detector = np.asarray if is_image else detector(scan)[0]
-        self._shares = _fit_grey_scale(scan, self._detect, is_image=is_image)
+        self._to_brightness = _fit_grey_scale(scan, self._detect, is_image=is_image)
 
     def of_frame(self, values: Array) -> Array:
         """Convert one frame, as the scan holds it."""
@@ -62,7 +62,7 @@ class Greys:
 
     def of_detected(self, values: Array) -> Array:
         """Convert an envelope or an image that was derived from a frame."""
-        return as_bytes(self._shares(values))
+        return as_bytes(self._to_brightness(values))
 
 
 def grey_levels(scan: xr.DataArray) -> xr.DataArray:

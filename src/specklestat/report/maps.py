@@ -21,8 +21,8 @@ from specklestat.scan.history import ANALYSIS, recorded_analysis
 
 _LEFT_OUT = {"no_echo": ("no usable echo", NO_ECHO), "reflector": ("reflector", REFLECTOR)}
 _LEFT_OUT_NOTES = {
-    NO_ECHO: "Striped purple holds no usable echo, and was left out.",
-    REFLECTOR: "Pink is a lone reflector, and was left out.",
+    NO_ECHO: "Purple stripes mark regions without usable echo, which were left out.",
+    REFLECTOR: "Pink marks isolated reflectors, which were left out.",
 }
 
 
@@ -141,13 +141,13 @@ def caption(result: xr.Dataset) -> str:
 
 
 def colours_note(result: xr.Dataset, missing: str = "has no estimate") -> str:
-    """Explain the colours in a result's maps that are on no colour bar."""
+    """Explain any colours in a result's maps that are not on a colour bar."""
     notes = _LEFT_OUT_NOTES | {MISSING: f"Light grey {missing}."}
     return " ".join(notes[colour] for colour in colours_key(result).values())
 
 
 def colours_key(result: xr.Dataset) -> dict[str, str]:
-    """List those same colours as the entries of a legend."""
+    """List the colours that are not on a colour bar, as the entries of a legend."""
     key, unexplained = {}, result[drawable(result)[0]].isnull()
     for name, (label, colour) in _LEFT_OUT.items():
         if name in result and result[name].any():

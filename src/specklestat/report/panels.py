@@ -23,8 +23,9 @@ NO_ECHO = "#7d6b91"
 REFLECTOR = "#ff3dd1"
 _DPI = 120
 _MOST_ACROSS = 3
-_LETTERS_AN_INCH = 13  # In a title.
-_MOST_BEYOND = 1 / 3  # This share of a map may exceed its colour limits, as an abdominal wall can.
+_LETTERS_AN_INCH = 13  # The number of a title's letters that fit in an inch.
+# This fraction of a map may exceed its colour limits, as an abdominal wall can.
+_MOST_BEYOND = 1 / 3
 
 # The longer side of a panel, and the margins around it, in inches.
 _SIDE, _LEFT, _GAP, _ABOVE, _BELOW, _BAR = 3.9, 0.75, 0.25, 0.4, 0.6, 0.62
@@ -114,7 +115,7 @@ class Panels(Drawing):
         axes.set_axis_off()
         if entries:
             axes.legend(
-                handles=_patches(entries),
+                handles=_make_patches(entries),
                 loc="upper center",
                 ncols=2,
                 fontsize=8.5,
@@ -135,11 +136,11 @@ class Panels(Drawing):
             left, bottom, across, up = axes.get_position(original=True).bounds
             axes.set_position((left, 1 - kept * (1 - bottom), across, kept * up))
         self.figure.legend(
-            handles=_patches(entries), loc="lower center", ncols=3, fontsize=8.5, frameon=False
+            handles=_make_patches(entries), loc="lower center", ncols=3, fontsize=8.5, frameon=False
         )
 
 
-def _patches(entries: dict[str, str]) -> list[Patch]:
+def _make_patches(entries: dict[str, str]) -> list[Patch]:
     return [
         Patch(facecolor=colour, edgecolor=STRIPES, hatch="////", label=name)
         if colour == NO_ECHO

@@ -23,7 +23,7 @@ def plotted_numbers(figure: Figure) -> pd.DataFrame | None:
         for count, (artist, kind, columns) in enumerate(_list_drawn(axes), 1):
             named = {
                 "panel": _unescape(axes.get_title()) or number,
-                "series": _name_of(artist) or f"{kind} {count}",
+                "series": _get_artist_name(artist) or f"{kind} {count}",
                 "x_label": _unescape(axes.get_xlabel()),
                 "y_label": _unescape(axes.get_ylabel()),
             }
@@ -52,16 +52,16 @@ def _list_drawn(axes: Axes) -> Iterator[tuple[Artist, str, Columns]]:
             yield line, "points" if line.get_linestyle() == "None" else "line", places
     for each in axes.collections:
         if isinstance(each, PathCollection):
-            yield each, "points", _points(np.asarray(each.get_offsets()))
+            yield each, "points", _list_points(np.asarray(each.get_offsets()))
         elif isinstance(each, LineCollection | PolyCollection) and each.get_paths():
             corners = np.concatenate([path.vertices for path in each.get_paths()])
-            yield each, "interval", _points(corners)
+            yield each, "interval", _list_points(corners)
     for patch in axes.patches:
         if isinstance(patch, StepPatch):
             heights, edges, _ = patch.get_data()
             yield patch, "histogram", {"x": (edges[1:] + edges[:-1]) / 2, "y": heights}
         elif isinstance(patch, Rectangle) and patch.get_data_transform() == axes.transData:
-            yield patch, "bar", _points(patch.get_bbox().get_points())
+            yield patch, "bar", _list_points(patch.get_bbox().get_points())
     for image in axes.images:
         values = np.asarray(image.get_array())
         rows, columns = np.indices(values.shape[:2]).reshape(2, -1)
@@ -69,11 +69,11 @@ def _list_drawn(axes: Axes) -> Iterator[tuple[Artist, str, Columns]]:
             yield image, "matrix", {"x": columns, "y": rows, "value": values.ravel()}
 
 
-def _points(pairs: Array) -> Columns:
+def _list_points(pairs: Array) -> Columns:
     return {"x": pairs[:, 0], "y": pairs[:, 1]}
 
 
-def _name_of(artist: Artist) -> str | None:
+def _get_artist_name(artist: Artist) -> str | None:
     """Return an artist's entry in the legend, or its `gid` if it has no entry."""
     label = str(artist.get_label() or "_")
     return artist.get_gid() if label.startswith("_") else _unescape(label)

@@ -25,7 +25,7 @@ from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan, labelled
 from specklestat.signal.annotations import blank_annotations
 from specklestat.signal.detection import envelope
 
-_PIXELS = 1200  # Along the longer side, which gives 4 inches at 300 dots per inch.
+_PIXELS = 1200  # This many pixels along the longer side give 4 inches at 300 dots per inch.
 _ECHOES = ("scan", "envelope", "despeckled")
 _USER_OUTLINE = "white"
 
@@ -99,7 +99,7 @@ def plot(
         if isinstance(outlines, bool)
         else _select_matching_frame(labelled(outlines), result, frame)
     )
-    geometry = _shared_geometry(result, scan, user_outlines)
+    geometry = _find_common_geometry(result, scan, user_outlines)
     if ax is None:
         from matplotlib import pyplot
 
@@ -128,8 +128,8 @@ def plot(
 class _ConvertedDrawing(Drawing):
     """The drawing of an image from `scan_convert`, whose coordinates place its pixels."""
 
-    def __init__(self, picture: xr.DataArray) -> None:
-        z, x = picture["z"].values, picture["x"].values
+    def __init__(self, image: xr.DataArray) -> None:
+        z, x = image["z"].values, image["x"].values
         pixel = max(np.ptp(each) / max(len(each) - 1, 1) for each in (z, x)) or 1.0
         geometry = Geometry(
             (len(z), len(x)),
@@ -140,13 +140,13 @@ class _ConvertedDrawing(Drawing):
             radius=0.0,
         )
         super().__init__(geometry, _PIXELS)
-        self.unit = picture["x"].attrs.get("units")
+        self.unit = image["x"].attrs.get("units")
 
     def axis_labels(self) -> tuple[str, str]:
         return (f"x ({self.unit})", f"z ({self.unit})") if self.unit else ("x", "z")
 
     def shade(self, axes: Axes, where: Array, colour: str, alpha: float = 1.0) -> None:
-        """Paint nothing, because missing samples cannot be told from the area outside the scan."""
+        """Paint nothing, because missing samples look the same as the area outside the scan."""
 
 
 def _is_converted(data: object) -> TypeGuard[xr.DataArray]:
@@ -211,7 +211,7 @@ def _list_class_maps(result: xr.Dataset) -> dict[str, Classes]:
     }
 
 
-def _shared_geometry(
+def _find_common_geometry(
     result: xr.Dataset, scan: xr.Dataset | None, user_outlines: xr.DataArray | None
 ) -> Geometry:
     """Check that all inputs share one grid, and return the geometry that has a scale."""

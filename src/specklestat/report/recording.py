@@ -61,7 +61,7 @@ class Recording:
             self.progress(outcome.frame.position + 1, len(self.frames))
 
     def maps(self, analysis: Analysis) -> Iterator[Outcome[Fields]]:
-        """Do as `stream` does, and also count the samples that the speckle statistics used."""
+        """Run `stream`, and also count the samples that the speckle statistics used."""
         self.used = self.no_echo = 0
         for outcome in self.stream(analysis, MAPS):
             if outcome.found is not None:
@@ -94,20 +94,22 @@ class Recording:
         """Say which region was measured, if it was found automatically."""
         if self.roi.name:
             what = list_named_regions()[self.roi.name].description
-            report.text(f"The region is {what}. A network found it: check it in the figure.")
+            report.text(
+                f"The region is {what}. It was found by a network, so check it in the figure."
+            )
         for reason, count in Counter(self.roi.missing.values()).most_common(_MOST_REASONS):
             report.warning(f"Frames without the region: {count}. {reason}")
 
     def describe_samples(self, report: Report) -> None:
         """Say which samples `maps` used."""
         report.heading("Samples")
-        report.table(self._sample_counts(), ("", "samples", "share"))
+        report.table(self._sample_counts(), ("", "samples", "fraction"))
         if not self.frames.recipe.preparation.exclude and "m" in self.result:
             report.warning("Regions without echo were not left out. Noise reads as m near 1.")
         if "cell_samples" in self.result and max(self.shown.envelope.cell.size) < _UNCORRELATED:
             report.warning(
-                "Neighbouring samples are hardly correlated, so echo cannot be told from noise. If "
-                "this scan holds only noise, its m near 1 means nothing."
+                "Neighbouring samples are hardly correlated, so echo cannot be distinguished from "
+                "noise. If this scan holds only noise, its m near 1 means nothing."
             )
 
     def finish(self, report: Report, *methods_text: str) -> None:

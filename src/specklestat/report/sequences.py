@@ -25,8 +25,8 @@ from specklestat.report.greys import DYNAMIC_RANGE, ECHO, GreyScale, grey_scale
 from specklestat.report.panels import MISSING, fitted, norm_of
 from specklestat.signal.scan_conversion import Raster
 
-_MOST_PAGES = 300  # Each takes about 25 kB.
-_SIDE = 380  # In pixels.
+_MOST_PAGES = 300  # Each page of the slider takes about 25 kB.
+_SIDE = 380  # The side of a page, in pixels.
 _QUALITY = 75
 
 
@@ -36,9 +36,9 @@ class _Axis(NamedTuple):
     last: float
 
 
-def jpeg(picture: Array, quality: int = _QUALITY) -> str:
+def jpeg(image: Array, quality: int = _QUALITY) -> str:
     """Encode an image with levels from 0 to 255 as a JPEG in Base64."""
-    Image.fromarray(picture.astype(np.uint8)).save(buffer := io.BytesIO(), "JPEG", quality=quality)
+    Image.fromarray(image.astype(np.uint8)).save(buffer := io.BytesIO(), "JPEG", quality=quality)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
@@ -201,7 +201,7 @@ def _apply_colours(values: Array, scale: Scale) -> Array:
     return np.asarray(colours(norm_of(scale)(values), bytes=True))[..., :3]
 
 
-_THUMBNAIL = 112  # The side, in pixels.
+_THUMBNAIL = 112  # The side of a thumbnail, in pixels.
 _THUMBNAIL_DECADES = 3  # The decades of amplitude from black to white.
 _PURPLE_TINT, _GREEN = (70, 30, 100), (25, 230, 90)
 
@@ -213,11 +213,11 @@ def draw_thumbnail(amplitude: Array, no_echo: Array | None, regions: Array | Non
     white = np.quantile(small, 0.999) or 1
     decades = np.log10(np.clip(small / white, 10**-_THUMBNAIL_DECADES, 1))
     grey = 255 * np.maximum(1 + decades / _THUMBNAIL_DECADES, 0)
-    picture = np.repeat(grey[..., None], 3, axis=2)
+    image = np.repeat(grey[..., None], 3, axis=2)
     if no_echo is not None:
-        picture[no_echo[picks]] = picture[no_echo[picks]] / 2 + _PURPLE_TINT
+        image[no_echo[picks]] = image[no_echo[picks]] / 2 + _PURPLE_TINT
     if regions is not None:
         marks = np.pad(regions[picks], 1)
         edges = (marks[:-2, 1:-1] != marks[2:, 1:-1]) | (marks[1:-1, :-2] != marks[1:-1, 2:])
-        picture[edges] = _GREEN
-    return jpeg(picture)
+        image[edges] = _GREEN
+    return jpeg(image)

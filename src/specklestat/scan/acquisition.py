@@ -25,7 +25,7 @@ Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
 Fact = float | str | tuple[str, ...] | None
 
 _RELATIVE_TOLERANCE = 0.05  # Two statements of one length may differ by this fraction.
-_FULL_TURN = 350  # degrees; the last line of IVUS stops one step short of 360
+_FULL_TURN = 350  # In degrees. The last line of IVUS stops one step short of 360.
 
 
 class Origin(StrEnum):
@@ -84,13 +84,14 @@ class Acquisition:
     focal_depths: tuple[float, ...] = ()  # of the transmit foci in mm, if the file states them
     line_count: int | None = None  # before any cropping
     sample_count: int | None = None  # before any cropping
-    line_offset: float | None = None  # of the middle line from the probe's middle, in lines
+    # The distance in lines from the middle of the probe to the middle line.
+    line_offset: float | None = None
     converted: bool = False  # a scan-converted image; its pixels are square by default
     pixel_aspect: float | None = None  # a pixel's width divided by its height
     simulated: bool = False
 
     # The processing that the values have undergone.
-    log_contrast: float | None = None  # when the kind was determined; see `label_holds`
+    log_contrast: float | None = None  # Its value when the kind was determined. See `label_holds`.
     approximate: bool = False  # the log compression of a B-mode image was inverted
     processed: str | None = None  # a step that changed the speckle, such as "despeckled"
     downsampling: int | None = None  # rows that were averaged into one
@@ -101,25 +102,30 @@ class Acquisition:
     file: str | None = None
     format: str | None = None
     variable: str | None = None
-    frames_in_file: int | None = None  # or in the array, before any were selected
+    # The number of frames in the file or the array, before any were selected.
+    frames_in_file: int | None = None
     place: tuple[float, ...] = ()  # a volume's axis vectors and origin, flattened
-    print_spacing: tuple[float, ...] = ()  # mm per pixel by an image's dpi, which is no scale
+    # The mm per pixel that an image's dpi implies. It is not the anatomical scale.
+    print_spacing: tuple[float, ...] = ()
     source_digests: tuple[int, ...] = ()  # a checksum of each DICOM file's UID, to match masks
     stored_frames: tuple[int, ...] = ()  # each frame's index in the file, if they were sorted
-    mirrored: tuple[int, ...] = ()  # 1 for depth and for line, if the file holds it reversed
+    # For depth and for line, 1 if the file stores that axis reversed.
+    mirrored: tuple[int, ...] = ()
     full_view: tuple[float, ...] = ()  # where the samples lie in the scanner's whole view
 
     @classmethod
     def of(cls, data: object) -> Self:
         """Parse the facts of a scan or a result. A plain array has none."""
         attrs = getattr(data, "attrs", {})
-        return cls(**{name: _parsed(name, attrs[name]) for name in attrs if name in _DEFAULTS})
+        return cls(
+            **{name: _parse_attribute(name, attrs[name]) for name in attrs if name in _DEFAULTS}
+        )
 
     @property
     def attrs(self) -> dict[str, object]:
         """The known facts, converted to types that netCDF can store."""
         known = {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
-        return {name: _stored(name, value) for name, value in known.items()}
+        return {name: _to_attribute(name, value) for name, value in known.items()}
 
     def written_to(self, data: Labelled) -> Labelled:
         """Return a shallow copy of `data` with these facts, keeping its other attributes."""
@@ -133,7 +139,9 @@ class Acquisition:
 
     def with_facts(self, facts: Mapping[str, Fact], source: Source) -> Self:
         """Validate and add facts, and drop any old ones that would override them."""
-        new = {name: _checked(name, value) for name, value in facts.items() if value is not None}
+        new = {
+            name: _validate_fact(name, value) for name, value in facts.items() if value is not None
+        }
         stale = set()
         if "fs" in new or ("sound_speed" in new and self.fs):
             stale.add("sample_spacing")
@@ -222,7 +230,7 @@ _PLACING = (
 )
 
 
-def _parsed(name: str, stored: Any) -> Any:
+def _parse_attribute(name: str, stored: Any) -> Any:
     if name == "sources":
         return {fact: Source.parse(text) for fact, text in json.loads(stored).items()}
     if name == "axes":
@@ -234,7 +242,7 @@ def _parsed(name: str, stored: Any) -> Any:
     return stored.item() if isinstance(stored, np.generic | np.ndarray) else stored
 
 
-def _stored(name: str, value: Any) -> object:
+def _to_attribute(name: str, value: Any) -> object:
     if name == "sources":
         return json.dumps({fact: str(source) for fact, source in value.items()})
     if name == "axes":
@@ -244,7 +252,7 @@ def _stored(name: str, value: Any) -> object:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _checked(name: str, value: Any) -> Fact:
+def _validate_fact(name: str, value: Any) -> Fact:
     if name in QUANTITIES:
         return QUANTITIES[name].parse(name, value)
     if name in ("kind", "geometry"):
@@ -257,7 +265,7 @@ def _checked(name: str, value: Any) -> Fact:
 
 
 def is_picture(known: Acquisition) -> bool:
-    """Whether a scan holds grey levels, with no way back to the echo."""
+    """Whether a scan holds grey levels from which the envelope cannot be recovered."""
     return known.kind == "bmode" and not (known.dynamic_range and not known.processed)
 
 

@@ -57,20 +57,25 @@ def coordinates(scan: xr.DataArray, *, stacked: bool) -> dict[str, xr.Variable]:
 def frame_positions(data: xr.DataArray | xr.Dataset) -> Array:
     """Return each frame's distance from frame 0 in mm, or NaN if it is unknown."""
     known = Acquisition.of(data)
-    return _along_frames(data, "position_mm", known.frame_spacing, known.origin("frame_spacing"))
+    return _compute_along_frames(
+        data, "position_mm", known.frame_spacing, known.origin("frame_spacing")
+    )
 
 
 def frame_times(data: xr.DataArray | xr.Dataset) -> Array:
     """Return each frame's time since frame 0 in seconds, or NaN if it is unknown."""
     known = Acquisition.of(data)
     interval = 1 / known.frame_rate if known.frame_rate else None
-    return _along_frames(data, "time_s", interval, known.origin("frame_rate"))
+    return _compute_along_frames(data, "time_s", interval, known.origin("frame_rate"))
 
 
-def _along_frames(
+def _compute_along_frames(
     data: xr.DataArray | xr.Dataset, name: str, step: float | None, origin: Origin | None
 ) -> Array:
-    """A file's own value for each frame wins over an even step, unless the user gave that step."""
+    """Return a value for each frame.
+
+    The file's own values take precedence over an even step, unless the user gave that step.
+    """
     numbers = (
         np.ravel(data[FRAME]) if FRAME in data.coords or FRAME in data.dims else np.zeros(1, int)
     )

@@ -9,19 +9,22 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 
-_TILE = (48, 12)  # samples by lines: several resolution cells, but little anatomy
+# A tile's (samples, lines). It holds several resolution cells, but little anatomy.
+_TILE = (48, 12)
 _TILES_A_SIDE = 9
 # Tiles above this quantile of brightness are hardly affected by noise or a black background.
 _BRIGHT = 0.6
 _SMOOTHNESS_ORDER = 6
 _MAX_GREY_LEVELS = 256
-# A fifth of Rayleigh amplitudes are twice an earlier one, but under a tenth of their decibels are.
+# In Rayleigh speckle, a fifth of the amplitudes exceed twice an unrelated one. For their decibels,
+# that fraction is under a tenth.
 _DOUBLING_FRACTION = 0.15
 _PADDED = 0.25  # A tile is padding if this fraction of it is at its lowest value.
 # `Tiles.growth` needs this standard deviation of the tiles' log brightness.
 _VARIED_BRIGHTNESS = 0.45
-_OVERVIEW = 64  # rows or columns that are enough to represent a frame
-# The minimum number of columns, and the ratio of a significant spectral peak to the median.
+_OVERVIEW = 64  # This many rows or columns are enough to represent a frame.
+# Detecting interpolation needs this many columns, and a spectral peak of this many times the
+# median.
 _BEAT_COLUMNS, _SIGNIFICANT_BEAT = 24, 10
 _FAN_SPAN = 0.7  # A sector or a disc spans at least this fraction of the rows and columns.
 # A sector fills at most these fractions of its widest row at the top, and of its bounding box.
@@ -63,26 +66,30 @@ class Tiles:
         windows = np.lib.stride_tricks.sliding_window_view(frame, size)
         tiles = windows[:: steps[0], :: steps[1]].reshape(-1, *size).astype(float)
         tiles = tiles[np.isfinite(tiles).all(axis=(1, 2))]
-        return cls(tiles[_means(tiles == tiles.min(axis=(1, 2), keepdims=True)) < _PADDED])
+        return cls(tiles[_average_tiles(tiles == tiles.min(axis=(1, 2), keepdims=True)) < _PADDED])
 
     @property
     def brighter(self) -> "Tiles":
         """The tiles above the quantile `_BRIGHT` of brightness."""
-        level = _means(self.values)
+        level = _average_tiles(self.values)
         return Tiles(self.values[level >= np.quantile(level, _BRIGHT)])
 
     @property
     def contrast(self) -> float:
         """The standard deviation divided by the mean, which is 0.52 in Rayleigh speckle."""
         spread = self.values.std(axis=(1, 2))
-        return float(np.median(spread / np.maximum(np.abs(_means(self.values)), 1e-9 * spread)))
+        return float(
+            np.median(spread / np.maximum(np.abs(_average_tiles(self.values)), 1e-9 * spread))
+        )
 
     @property
     def skew(self) -> float:
         """The skewness, which is 0.63 in Rayleigh speckle and -1.14 in its logarithm."""
         centred = self.values - self.values.mean(axis=(1, 2), keepdims=True)
         scaled = centred / np.abs(centred).max(axis=(1, 2), keepdims=True)
-        return float(np.median(_means(scaled**2 * scaled) / _means(scaled**2) ** 1.5))
+        return float(
+            np.median(_average_tiles(scaled**2 * scaled) / _average_tiles(scaled**2) ** 1.5)
+        )
 
     @property
     def _relative(self) -> Array:
@@ -92,7 +99,7 @@ class Tiles:
     def gap(self) -> float:
         """The log-moment gap of the squares: 0.58 for Rayleigh amplitude, 1.9 for intensity."""
         x = self._relative
-        return float(np.median(np.log(_means(x**2)) - 2 * _means(np.log(x))))
+        return float(np.median(np.log(_average_tiles(x**2)) - 2 * _average_tiles(np.log(x))))
 
     @property
     def roughening(self) -> float:
@@ -103,8 +110,8 @@ class Tiles:
         """
 
         def roughness(x: Array) -> Array:
-            return _means(np.diff(x, _SMOOTHNESS_ORDER, axis=1) ** 2) / (
-                _means(np.diff(x, axis=1) ** 2) + 1e-30
+            return _average_tiles(np.diff(x, _SMOOTHNESS_ORDER, axis=1) ** 2) / (
+                _average_tiles(np.diff(x, axis=1) ** 2) + 1e-30
             )
 
         if self.values.shape[1] <= _SMOOTHNESS_ORDER:
@@ -122,11 +129,11 @@ class Tiles:
         roots = np.sqrt(self._relative)
         roots = (roots - roots.mean(axis=1, keepdims=True)) * np.hanning(roots.shape[1])[:, None]
         power = (np.abs(np.fft.rfft(roots, axis=1)) ** 2).mean(axis=2)
-        shares = (power / (power.sum(axis=1, keepdims=True) + 1e-30)).mean(axis=0)[2:]
-        sampling_error = 3 * shares / np.sqrt(len(roots) * roots.shape[2])
+        fractions = (power / (power.sum(axis=1, keepdims=True) + 1e-30)).mean(axis=0)[2:]
+        sampling_error = 3 * fractions / np.sqrt(len(roots) * roots.shape[2])
         return float(
             np.maximum(
-                shares - sampling_error - np.minimum.accumulate(shares + sampling_error), 0
+                fractions - sampling_error - np.minimum.accumulate(fractions + sampling_error), 0
             ).sum()
         )
 
@@ -137,10 +144,10 @@ class Tiles:
         It is 1 in linear data and 0 in decibels. If the brightness varies too little to fit it, it
         is taken as 1.
         """
-        level = np.log(_means(self.values))
+        level = np.log(_average_tiles(self.values))
         if min(self.values.shape[1:]) < 2 or level.std() < _VARIED_BRIGHTNESS:
             return 1.0
-        variation = sum(_means(np.abs(np.diff(self.values, axis=axis))) for axis in (1, 2))
+        variation = sum(_average_tiles(np.abs(np.diff(self.values, axis=axis))) for axis in (1, 2))
         return float(np.polyfit(level, np.log(variation), 1)[0])
 
     @property
@@ -152,12 +159,12 @@ class Tiles:
         return len(np.unique(values)) <= min(_MAX_GREY_LEVELS, values.size / 8)
 
 
-def _means(tiles: Array) -> Array:
+def _average_tiles(tiles: Array) -> Array:
     return tiles.mean(axis=(1, 2))
 
 
 def measure_resampling_beat(frame: Array) -> float:
-    """Return the depth of a periodic modulation of the curvature across columns, or 0 if none.
+    """Return the amplitude of any periodic modulation of the curvature across columns, or else 0.
 
     Interpolation causes such a modulation, because interpolated columns are less curved than the
     original ones.

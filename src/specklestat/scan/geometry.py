@@ -43,7 +43,7 @@ class Geometry:
         name, lines = known.geometry or "linear", known.line_count or shape[1]
         first_row, row_stride = numbering(scan, DEPTH)
         first_line, line_stride = numbering(scan, LINE)
-        spacing, (step, radius) = known.spacing, _line_step(name, lines, known)
+        spacing, (step, radius) = known.spacing, _compute_line_step(name, lines, known)
         is_image = name == "linear" and known.converted
         if is_image and not known.fs:  # The size of a pixel along one axis gives the other.
             aspect = known.pixel_aspect or 1.0
@@ -195,7 +195,7 @@ def _list_physical_steps(known: Acquisition, dim: str) -> list[float]:
         times = [unit / known.sampling_rate for unit in (1, 1e6)]
         return [known.spacing * unit for unit in _UNITS_PER_MM] + times
     name = known.geometry or "linear"
-    step, radius = _line_step(name, known.line_count or 1, known)
+    step, radius = _compute_line_step(name, known.line_count or 1, known)
     if not step:
         return []
     if name == "linear":
@@ -225,7 +225,9 @@ def frame_thickness(scan: xr.DataArray) -> Array:
     return steps * (known.frame_spacing or np.nan)
 
 
-def _line_step(name: str, lines: int, known: Acquisition) -> tuple[float | None, float | None]:
+def _compute_line_step(
+    name: str, lines: int, known: Acquisition
+) -> tuple[float | None, float | None]:
     """Return the step between lines and the probe's radius.
 
     For a convex probe, any two of the pitch, the radius and the sector angle give the third.

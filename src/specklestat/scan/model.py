@@ -109,7 +109,7 @@ def labelled(data: ArrayLike) -> xr.DataArray:
     """Give an array the standard dimension names, and indices that locate any later crop."""
     if isinstance(data, xr.Variable):
         data = xr.DataArray(data)
-    array = _named(data) if isinstance(data, xr.DataArray) else numbered(data)
+    array = _order_dimensions(data) if isinstance(data, xr.DataArray) else numbered(data)
     if Acquisition.of(array).line_count:
         return array
     return amended(array, **counts_of(array))
@@ -126,7 +126,7 @@ def numbered(data: ArrayLike) -> xr.DataArray:
     return array
 
 
-def _named(array: xr.DataArray) -> xr.DataArray:
+def _order_dimensions(array: xr.DataArray) -> xr.DataArray:
     """Transpose standard dimension names into order. Other names are taken to be in order."""
     check_layout(array)
     dims = DIMS[-array.ndim :]

@@ -27,7 +27,7 @@ from specklestat.scan.frame_statistics import (
 OSCILLATES = 0.22
 _RIPPLES = 0.05  # Rectified RF gives 0.1 or more, and envelopes less than 0.01.
 _BEATS = 0.12  # Interpolation that raises m gives 0.17 or more, and real envelopes at most 0.05.
-_INTENSITY_GAP = 1.5  # This is an m of 0.43. Intensities give an m of 0.39 or less.
+_INTENSITY_GAP = 1.5  # This is an m of 0.43. Intensities give an m of at most 0.39.
 # Skewness divided by contrast is 1.4 to 2 for intensities, and 1.2 for Nakagami amplitudes of that
 # m.
 _INTENSITY_SKEW = 1.33
@@ -35,22 +35,25 @@ _LINEAR_GROWTH = 0.72  # Real envelopes give 0.8 or more, and compressed images 
 _MIN_SKEW = 0.2  # Skewness divided by contrast. Symmetric values have been smoothed or compressed.
 # Skewness divided by contrast is 1.21 for Rayleigh speckle. Below this, `Tiles.growth` must confirm
 # linearity.
-_PLAINLY_LINEAR_SKEW = 1.15
+_CLEARLY_LINEAR_SKEW = 1.15
 _INTENSITY_ROUGHENING = 0.95  # see `Tiles.roughening`
 _SIGNED = 0.01  # A frame with a larger fraction of negative values cannot be amplitude.
-_ZERO_MEAN_CONTRAST = 3  # With a standard deviation of this many means, values are centred on zero.
+# Values are centred on zero if their standard deviation is this many times their mean.
+_ZERO_MEAN_CONTRAST = 3
 _SYMMETRIC_SKEW = 0.3  # RF is less skewed than this, and Rayleigh speckle has 0.63.
 _DECIBEL_SKEW = -0.1
 _BALANCED_SIGNS = 0.3, 0.7  # the fraction of negative values in I or Q
-_BASEBAND_CORRELATION = 0.15  # within a few samples; white noise has none
-_MIN_CONTRAST = 0.24  # an m of 4.4
+# I or Q has this correlation within a few samples, and white noise has none.
+_BASEBAND_CORRELATION = 0.15
+_MIN_CONTRAST = 0.24  # This is the contrast at an m of 4.4.
 # Values count as unchanged while `measure_log_contrast` stays within this ratio.
 _SAME_CONTRAST = 1.25
-_FAINT_CONTRAST = 0.3  # of `measure_log_contrast`: an m of about 4
+_FAINT_CONTRAST = 0.3  # This value of `measure_log_contrast` is an m of about 4.
 _LOG_SKEW = -0.4  # No speckle amplitude has so negative a skewness.
 _GIVE_KIND = "Say what it is with `kind=` (rf, iq, envelope or bmode)."
 _GIVE_ENVELOPE = "Give `kind=envelope` if they are in fact a raw linear envelope."
-_JUDGED_SAMPLES, _JUDGED_LINES, _MAX_LAGS = 2048, 12, 64  # used for an autocorrelation
+# An autocorrelation is estimated from this many samples and lines.
+_JUDGED_SAMPLES, _JUDGED_LINES, _MAX_LAGS = 2048, 12, 64
 
 _MIN_SIDE = 64
 _AT_SEAM = 4  # lines compared on each side of the seam between last and first
@@ -72,7 +75,7 @@ class Appearance(Enum):
 
     IQ = "iq", "the values are complex"
     RF = "rf", "the values oscillate along depth"
-    BALANCED = "rf", "the values swing about zero"
+    BALANCED = "rf", "the values are centred on zero"
     ENVELOPE = "envelope", "the values are positive and skewed like speckle"
     GREY_LEVELS = "bmode", "the values are 8-bit grey levels"
     DECIBELS = "bmode", "the values are skewed like decibels"
@@ -84,7 +87,7 @@ class Appearance(Enum):
     )
     HALF_OF_IQ = (
         None,
-        "The values swing about zero but do not oscillate like RF, so they may be only the I or "
+        "The values are centred on zero but do not oscillate like RF. They may be only the I or "
         "the Q of IQ data.",
         "Save both.",
         _GIVE_KIND,
@@ -159,7 +162,7 @@ def _classify_positive_values(frame: Array, tiles: Tiles) -> Appearance:
         return Appearance.UNCLEAR
     if bright.ripple > _RIPPLES:
         return Appearance.RECTIFIED
-    if skew < _PLAINLY_LINEAR_SKEW * contrast and tiles.growth < _LINEAR_GROWTH:
+    if skew < _CLEARLY_LINEAR_SKEW * contrast and tiles.growth < _LINEAR_GROWTH:
         return Appearance.UNCLEAR
     if (
         bright.gap > _INTENSITY_GAP
@@ -254,7 +257,7 @@ def looks_like_ivus(frame: Array, *, is_rf: bool) -> bool:
     if min(rows, columns) < _MIN_SIDE:
         return False
     apart = columns // _SPOKES
-    logs = _log_magnitudes(frame[:, np.r_[-_AT_SEAM:_AT_SEAM, apart:columns:apart]], is_rf)
+    logs = _take_log_magnitudes(frame[:, np.r_[-_AT_SEAM:_AT_SEAM, apart:columns:apart]], is_rf)
     around_seam, spokes = logs[:, : 2 * _AT_SEAM], logs[:, 2 * _AT_SEAM :]
     tissue, ring_down = slice(rows // _TISSUE_STARTS, None), slice(rows // _RING_DOWN_ENDS)
 
@@ -268,7 +271,7 @@ def looks_like_ivus(frame: Array, *, is_rf: bool) -> bool:
     return bool(is_joined and is_ringed)
 
 
-def _log_magnitudes(lines: Array, is_rf: bool) -> Array:
+def _take_log_magnitudes(lines: Array, is_rf: bool) -> Array:
     lines = to_finite_reals(lines)
     offset = np.median(lines) if is_rf else 0
     logs = np.log(np.abs(lines - offset) + 1e-30)

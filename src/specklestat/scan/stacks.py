@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 from xarray.backends import BackendArray
-from xarray.core import indexing  # as xarray's guide to writing a backend has it
+from xarray.core import indexing  # xarray's guide to writing a backend uses this module.
 
 from specklestat.core.arrays import Array
 from specklestat.core.threads import run_each, run_spans
@@ -57,7 +57,7 @@ def transform_frames(scan: xr.DataArray, transform: Callable[[Array], Array]) ->
     """
     if scan.chunks is not None:
         # A trial gives the shape and type of the result without computing anything of the scan.
-        trial = transform(_made_up_frame(scan))
+        trial = transform(_make_trial_frame(scan))
         layout = {"": (trial.shape, wide_enough(trial.dtype, scan.dtype))}
         stack = dask_fields(scan, lambda frame, _: {"": transform(frame)}, layout)[""]
         values = xr.Variable(scan.dims, stack)
@@ -76,7 +76,7 @@ def transform_frames(scan: xr.DataArray, transform: Callable[[Array], Array]) ->
     return result
 
 
-def _made_up_frame(scan: xr.DataArray) -> Array:
+def _make_trial_frame(scan: xr.DataArray) -> Array:
     rng, shape = np.random.default_rng(0), scan.shape[-2:]
     is_rf = Acquisition.of(scan).kind == "rf"
     return np.ceil(rng.normal(64, 10, shape) if is_rf else rng.rayleigh(20, shape)).astype(

@@ -13,15 +13,15 @@ from specklestat.core.arrays import Array, thinned
 from specklestat.core.kernels.morphology import large_parts, main_parts
 from specklestat.scan.acquisition import Acquisition
 
-_TILES_ALONG = 200  # the longer side of the image
-_BACKGROUND_PIXELS = 10_000  # suffice to measure its grey level
-_FEWEST_TILES = 16  # along the shorter side; a smaller image has no room for annotations
+_TILES_ALONG = 200  # The number of tiles along the longer side of the image.
+_BACKGROUND_PIXELS = 10_000  # This many pixels are enough to measure the background's grey level.
+_FEWEST_TILES = 16  # An image with fewer tiles along its shorter side has no room for annotations.
 
 # Grey levels, on a scale on which the image spans 0 to 255.
-_ABOVE_BLACK = 1.5  # exceeds the noise that JPEG leaves in a black background
-_BRIGHT_ECHO = 10  # exceeds the noise that a video capture leaves there
-_LEAST_VARIATION = 2  # between neighbouring tiles of tissue; pixel noise averages out in a tile
-_FAINTEST_TEXT = 25  # the contrast of a stroke with its background
+_ABOVE_BLACK = 1.5  # This exceeds the noise that JPEG leaves in a black background.
+_BRIGHT_ECHO = 10  # This exceeds the noise that a video capture leaves there.
+_LEAST_VARIATION = 2  # Neighbouring tiles of tissue differ by this much. Pixel noise averages out.
+_FAINTEST_TEXT = 25  # The smallest contrast of a stroke with its background.
 
 # Fractions of the range of grey levels in a tile's neighbourhood.
 _SHARP_STEP = 0.6  # the side of a stroke rises this far within two pixels
@@ -29,16 +29,16 @@ _NEAR_BACKGROUND = 0.2  # JPEG ringing stays this close to the background
 
 # Fractions of the pixels in a tile's neighbourhood.
 _LEAST_DARK_BACKGROUND = 0.3
-_LEAST_LIGHT_BACKGROUND = 0.5  # is higher, because log-compressed speckle is mostly light
-_LEAST_TEXTURE = 0.1  # the pixels of echo that differ from their neighbour
+_LEAST_LIGHT_BACKGROUND = 0.5  # This is higher, because log-compressed speckle is mostly light.
+_LEAST_TEXTURE = 0.1  # In echo, at least this fraction of the pixels differ from their neighbour.
 
 # Distances in tiles.
-_TEXT_REACH = 2  # covers the horizontal strokes of a letter, and the ringing around it
+_TEXT_REACH = 2  # This covers the horizontal strokes of a letter, and the ringing around it.
 _THINNEST_ECHO = 7
-_MARGIN = 2  # is added around the echo
+_MARGIN = 2  # This margin is added around the echo.
 
-_SMALLEST_WORD = 50  # tiles; a lone stroke covers fewer, and is more often a sharp echo
-_SMALLEST_PART = 0.02  # of the largest connected part of the echo
+_SMALLEST_WORD = 50  # In tiles. A single stroke covers fewer, and is more often a sharp echo.
+_SMALLEST_PART = 0.02  # A fraction of the largest connected component of the echo.
 
 
 def blank_annotations(frame: Array, known: Acquisition) -> Array:
@@ -70,21 +70,21 @@ def scanned_pixels(image: Array) -> Array:
     grey = np.nan_to_num((image.astype(np.float32) - low) * np.float32(255 / (high - low)))
     grey = np.pad(grey, [(0, -length % side) for length in grey.shape], mode="edge")
 
-    level = _tile_means(grey, side)
+    level = _average_tiles(grey, side)
     black = np.quantile(level, 0.02)
     text = large_parts(_dilate(_find_strokes(grey, side), _TEXT_REACH), _SMALLEST_WORD)
     textured = _find_texture(grey, side) & ~text
-    echo = _main_echo(textured & (level > black + _ABOVE_BLACK))
-    field = _dilate(_convex_hull(echo), _MARGIN) if echo.any() else np.ones_like(echo)
+    echo = _keep_main_echo(textured & (level > black + _ABOVE_BLACK))
+    field = _dilate(_fill_convex_hull(echo), _MARGIN) if echo.any() else np.ones_like(echo)
 
     # Sharp echoes can resemble strokes, so nothing is blanked among unmistakable tissue.
     bright = level > black + _BRIGHT_ECHO
     varies = ndimage.morphological_gradient(level, (1, 3)) > _LEAST_VARIATION
-    tissue = _main_echo(echo & bright & (ndimage.uniform_filter(np.float32(varies), 3) > 0.5))
+    tissue = _keep_main_echo(echo & bright & (ndimage.uniform_filter(np.float32(varies), 3) > 0.5))
     unbroken = _reduce_tiles(np.minimum, grey, side) > black + _BRIGHT_ECHO
     edge = _dilate(tissue, _TEXT_REACH + 1, rows=_TEXT_REACH) & unbroken
     edge = _dilate(edge, 1, rows=0)  # the side of the scanned area may cut through a tile
-    keep = _convex_hull(tissue) | edge | (field & ~text)
+    keep = _fill_convex_hull(tissue) | edge | (field & ~text)
     return _to_pixels(keep, side)[: image.shape[0], : image.shape[1]]
 
 
@@ -101,18 +101,20 @@ def _find_strokes(grey: Array, side: int) -> Array:
     strokes = _dilate(rises, 1, rows=0) & _dilate(falls, 1, rows=0)
 
     tolerance = _NEAR_BACKGROUND * contrast
-    on_dark = _local_fraction(grey <= _to_pixels(darkest + tolerance, side), side)
-    on_light = _local_fraction(grey >= _to_pixels(brightest - tolerance, side), side)
+    on_dark = _measure_local_fraction(grey <= _to_pixels(darkest + tolerance, side), side)
+    on_light = _measure_local_fraction(grey >= _to_pixels(brightest - tolerance, side), side)
     return strokes & ((on_dark > _LEAST_DARK_BACKGROUND) | (on_light > _LEAST_LIGHT_BACKGROUND))
 
 
 def _find_texture(grey: Array, side: int) -> Array:
     """Mark the tiles whose grey levels vary along both axes."""
-    down, across = (_local_fraction(grey != np.roll(grey, 1, axis), side) for axis in (0, 1))
+    down, across = (
+        _measure_local_fraction(grey != np.roll(grey, 1, axis), side) for axis in (0, 1)
+    )
     return np.minimum(down, across) > _LEAST_TEXTURE
 
 
-def _main_echo(candidates: Array) -> Array:
+def _keep_main_echo(candidates: Array) -> Array:
     """Keep the connected parts of a mask that contain a large, solid patch."""
     solid = ndimage.minimum_filter(candidates, _THINNEST_ECHO)
     solid = main_parts(ndimage.maximum_filter(solid, _THINNEST_ECHO), _SMALLEST_PART)
@@ -120,7 +122,7 @@ def _main_echo(candidates: Array) -> Array:
     return candidates & (np.bincount(parts[solid], minlength=count + 1) > 0)[parts]
 
 
-def _convex_hull(mask: Array) -> Array:
+def _fill_convex_hull(mask: Array) -> Array:
     """Return the convex hull of a mask that is empty or has a solid patch."""
     from scipy.spatial import ConvexHull
 
@@ -146,13 +148,13 @@ def _reduce_tiles(operation: np.ufunc, values: Array, side: int) -> Array:
     return operation.reduce(np.ascontiguousarray(rows.T).reshape(-1, side, len(rows)), axis=1).T
 
 
-def _tile_means(values: Array, side: int) -> Array:
+def _average_tiles(values: Array, side: int) -> Array:
     return _reduce_tiles(np.add, values.astype(np.float32, copy=False), side) / side**2
 
 
-def _local_fraction(marked: Array, side: int) -> Array:
+def _measure_local_fraction(marked: Array, side: int) -> Array:
     """Return the fraction of marked pixels in each tile and its eight neighbours."""
-    return ndimage.uniform_filter(_tile_means(marked, side), 3)
+    return ndimage.uniform_filter(_average_tiles(marked, side), 3)
 
 
 def _to_pixels(tiles: Array, side: int) -> Array:

@@ -130,8 +130,8 @@ def _measure_coherence(logs: Array, noise: Array, bands: int) -> Array:
     for band, rows in enumerate(np.array_split(np.arange(0, len(logs), 4), bands)):
         intensity = np.exp(2 * logs[rows])
         if np.isfinite(intensity).any():
-            share = noise[rows].mean() / np.nanmean(intensity)
-            found[band] = (1 - min(share, 0.5)) ** 2
+            noise_fraction = noise[rows].mean() / np.nanmean(intensity)
+            found[band] = (1 - min(noise_fraction, 0.5)) ** 2
     return found
 
 

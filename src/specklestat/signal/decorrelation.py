@@ -14,7 +14,7 @@ from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import TINY, local_mean
 from specklestat.signal.samples import Envelope
 
-_BANDS = 3  # depth bands, because tilting a probe moves its far field most
+_BANDS = 3  # There are several depth bands, because tilting a probe moves its far field most.
 _PATCH_CELLS = 32  # the side of a patch, in resolution cells
 _SAMPLES_PER_CELL = 2.2  # A patch is subsampled to this density.
 _TREND = 5  # the blur, in subsampled samples, that estimates anatomy and gain

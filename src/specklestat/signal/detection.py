@@ -211,7 +211,7 @@ def detect_rf_envelope(rf: Array, band: tuple[float, float] | None = None) -> Ar
     remove_offset(rf, padding)
     missing = padding | clipping.restore_signal(rf, sides) if sides else padding
     carrier = centre_frequency(rf)
-    amplitude = filtered_lines(rf, carrier, partial(_analytic_response, carrier, band), np.abs)
+    amplitude = filtered_lines(rf, carrier, partial(_make_analytic_response, carrier, band), np.abs)
     if missing.any():
         amplitude[validity.dilate_in_depth(missing, math.ceil(0.5 / carrier))] = np.nan
     return amplitude
@@ -264,7 +264,9 @@ def centre_frequency(rf: Array) -> float:
     return max(int(np.searchsorted(power, power[-1] / 2)), 2) / len(rf)
 
 
-def _analytic_response(carrier: float, band: tuple[float, float] | None, frequency: Array) -> Array:
+def _make_analytic_response(
+    carrier: float, band: tuple[float, float] | None, frequency: Array
+) -> Array:
     """Return a flat response with tapered ends, which keep the Hilbert filter short in time."""
     rise = np.clip(frequency / (carrier / 4), 0, 1)
     fall = np.clip((0.5 - frequency) / 0.025, 0, 1)
@@ -279,7 +281,7 @@ def envelope_noise(values: Array, band: tuple[float, float] | None) -> Array | N
     power = measure_white_noise(values)
     if power is None or values.dtype.kind == "c":
         return power
-    passed = _analytic_response(_USUAL_CARRIER, band, np.linspace(0, 0.5, 200)) ** 2
+    passed = _make_analytic_response(_USUAL_CARRIER, band, np.linspace(0, 0.5, 200)) ** 2
     return 2 * power * passed.mean()
 
 

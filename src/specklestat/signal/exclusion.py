@@ -72,7 +72,7 @@ class _EchoFeatures:
 
     @property
     def repeats(self) -> Array:
-        """A mask of the blocks in which distant lines are alike."""
+        """A mask of the blocks in which distant lines are similar."""
         return self.line_change < _REPEATS
 
     def noise(self, axial: float, lateral: float, level: float) -> Array:
@@ -221,7 +221,7 @@ def _keep_beyond_wall(void: Array, present: Array) -> Array:
 
 
 def ring_down(frame: Envelope) -> int:
-    """Count the first rows of an IVUS frame that are catheter ring-down, alike at all angles."""
+    """Count an IVUS frame's first rows that are ring-down, which is the same at all angles."""
     logs = frame.logs[: frame.shape[0] // 3]
     steps = np.abs(logs - np.roll(logs, max(1, frame.shape[1] // 24), axis=1))
     difference = np.nansum(steps, axis=1) / np.maximum(np.isfinite(steps).sum(axis=1), 1)

@@ -7,20 +7,22 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.scan.frame_statistics import sample_rows
 
+# Spectra are taken in range gates of this many samples, and averaged into this many bands.
 _GATE, _SHORTEST_GATE, _BANDS = 128, 32, 16
-_LINES, _MIN_LINES = 32, 8
+_LINES, _MIN_LINES = 32, 8  # The most and the fewest lines whose spectra are averaged.
 # The number of weakest frequency bands, whose spectrum must be flat to count as noise. IQ may be
 # sampled so tightly that the pulse's own spectrum flattens at its ends, so it needs half of all the
 # bands.
 _QUIET_BANDS = {"rf": 5, "iq": 8}
-_FLAT_RATIO = 1.8  # They are flat if their powers lie within this ratio.
+_FLAT_RATIO = 1.8  # The bands count as flat if their powers lie within this ratio.
 _FLAT_RATIO_IQ = 1.3  # the stricter ratio for IQ, after averaging over depth
 _MIN_FLAT_GATES = 0.2  # They must be flat in this fraction of the range gates.
 # A line is left out if its weakest band exceeds the median line's by this ratio.
 _LEAKAGE_RATIO = 8
-# Neighbouring lines of real echo have a correlation of about 0.8.
+# Lines count as uncorrelated below this value. In real echo, neighbours have about 0.8.
 _TESTED_ROWS, _UNCORRELATED = 256, 0.2
-_PULSE = 2.2  # There is a pulse if the strongest band exceeds the noise bands by this ratio.
+# There is a pulse if the strongest band exceeds the noise bands by this ratio.
+_MIN_PULSE_RATIO = 2.2
 
 
 def measure_white_noise(values: Array) -> Array | None:
@@ -34,7 +36,7 @@ def measure_white_noise(values: Array) -> Array | None:
     spectra = _measure_band_powers(values, gate) if gate else None
     if spectra is None:
         return None
-    # Drop the offset and the filter's roll-off.
+    # Drop the first band, which holds the DC offset, and the last, where the filter rolls off.
     spectra = spectra[:, 1:-1] if kind == "rf" else spectra
     measured = np.flatnonzero(spectra.min(axis=1) > 0)
     if not len(measured):
@@ -43,7 +45,7 @@ def measure_white_noise(values: Array) -> Array | None:
     shapes = ndimage.uniform_filter1d(spectra[measured] / level, 3, axis=0)
     quietest = np.argsort(np.log(shapes).mean(axis=0))[: _QUIET_BANDS[kind]]
     quiet = shapes[:, quietest]
-    if np.all(shapes.max(axis=1) < _PULSE * quiet.mean(axis=1)):
+    if np.all(shapes.max(axis=1) < _MIN_PULSE_RATIO * quiet.mean(axis=1)):
         if kind == "rf":
             raise NoDataError(
                 "This RF is white: its spectrum shows no pulse at any depth, so it holds only "
@@ -69,8 +71,8 @@ def lines_are_unrelated(values: Array) -> bool:
     # Remove ring-down and interference, which all lines share.
     rows -= rows.mean(axis=1, keepdims=True)
     power = np.sum(np.abs(rows) ** 2, axis=1)
-    together = np.abs(np.sum(rows[:, 1:] * rows[:, :-1].conj(), axis=1))
-    return bool(2 * np.sum(together < _UNCORRELATED * power) > np.count_nonzero(power))
+    covariance = np.abs(np.sum(rows[:, 1:] * rows[:, :-1].conj(), axis=1))
+    return bool(2 * np.sum(covariance < _UNCORRELATED * power) > np.count_nonzero(power))
 
 
 def _measure_band_powers(values: Array, gate: int) -> Array | None:
@@ -82,22 +84,22 @@ def _measure_band_powers(values: Array, gate: int) -> Array | None:
     if len(lines) < _MIN_LINES:
         return None
     gates = lines.astype(np.result_type(lines, float), order="C").reshape(len(lines), -1, gate)
-    whole = np.isfinite(gates).all(axis=2) & (gates != gates[..., :1]).any(axis=2)
-    gates[~whole] = 0
+    is_complete = np.isfinite(gates).all(axis=2) & (gates != gates[..., :1]).any(axis=2)
+    gates[~is_complete] = 0
     taper = np.hanning(gate + 2)[1:-1]
     if values.dtype.kind == "c":
         spectrum = fft.fft(gates * taper)
     else:
         spectrum = fft.rfft((gates - gates.mean(axis=2, keepdims=True)) * taper)[..., :-1]
-    power = (np.abs(spectrum) ** 2).reshape(*whole.shape, _BANDS, -1)
+    power = (np.abs(spectrum) ** 2).reshape(*is_complete.shape, _BANDS, -1)
     power = np.einsum("lgbf->lgb", power) / power.shape[3]
-    usual = whole & _find_lines_without_leakage(power.min(axis=2), whole)
-    count = usual.sum(axis=0)[:, None]
-    mean = (power * usual[..., None]).sum(axis=0) / np.maximum(count, 1)
+    is_kept = is_complete & _find_lines_without_leakage(power.min(axis=2), is_complete)
+    count = is_kept.sum(axis=0)[:, None]
+    mean = (power * is_kept[..., None]).sum(axis=0) / np.maximum(count, 1)
     return np.where(count >= _MIN_LINES, mean / np.sum(taper**2), 0)
 
 
-def _find_lines_without_leakage(floor: Array, whole: Array) -> Array:
+def _find_lines_without_leakage(floor: Array, is_complete: Array) -> Array:
     """Find the lines without the broadband leakage that a reflector or a clipped peak causes."""
-    median = np.ma.median(np.ma.masked_array(floor, ~whole), axis=0).filled(np.inf)
+    median = np.ma.median(np.ma.masked_array(floor, ~is_complete), axis=0).filled(np.inf)
     return floor <= _LEAKAGE_RATIO * median

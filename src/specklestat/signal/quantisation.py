@@ -103,21 +103,21 @@ def _restore_low_levels(levels: Array, present: Array) -> tuple[Array, bool]:
     (rounding, shape), (other_rounding, _) = (
         np.unravel_index(each.argmax(), each.shape) for each in likelihood
     )
-    power, edges = 2 * _SHAPES[shape], _edges(_OFFSETS[rounding]) + 1e-12
+    power, edges = 2 * _SHAPES[shape], _list_level_edges(_OFFSETS[rounding]) + 1e-12
     mean_log = np.diff(edges**power * np.log(edges)) / (np.diff(edges**power) + 1e-300) - 1 / power
     restored = levels + np.float32(_OFFSETS[rounding])
     restored[low] = np.exp(mean_log)[numbers]
     return restored, bool(rounding == other_rounding)
 
 
-def _edges(offset: float) -> Array:
+def _list_level_edges(offset: float) -> Array:
     return np.maximum(np.arange(_LOW_LEVELS + 1) - 0.5 + offset, 0)
 
 
 @cache
 def _tabulate_level_probabilities() -> Array:
     """Tabulate log probabilities by (distribution, rounding, shape, omega, level)."""
-    edges = np.array([_edges(offset) for offset in _OFFSETS])[:, None, None]
+    edges = np.array([_list_level_edges(offset) for offset in _OFFSETS])[:, None, None]
     shapes = _SHAPES[:, None, None]
     ratios = edges / np.sqrt(_POWERS[:, None])
     # The Nakagami distribution, and the Gamma distribution, whose tail resembles that of sparse

@@ -1,1 +1,1 @@
-"""Laws, mixtures and tests of fit; repeatability and discrimination."""
+"""Distributions, mixtures and goodness of fit, and the statistical tests of a study."""

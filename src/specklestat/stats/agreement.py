@@ -31,12 +31,12 @@ def repeatability(values: pd.Series, subjects: pd.Series, relative: bool) -> Row
         return {}
     scans = values.groupby(subjects.to_numpy()).agg(["size", "mean", "var"]).dropna()
     degrees = scans["size"] - 1
-    within_sd = _sd_interval(np.average(scans["var"], weights=degrees), degrees.sum())
+    within_sd = _compute_sd_interval(np.average(scans["var"], weights=degrees), degrees.sum())
     row: Row = icc.columns("icc") | within_sd.columns("within_sd")
     row |= Interval(*COEFFICIENT * np.array(within_sd)).columns("repeatability_coefficient")
     if relative and (scans["mean"] > 0).all():
         squared_cv = np.average(scans["var"] / scans["mean"] ** 2, weights=degrees)
-        row |= _sd_interval(100**2 * squared_cv, degrees.sum()).columns("within_cv_percent")
+        row |= _compute_sd_interval(100**2 * squared_cv, degrees.sum()).columns("within_cv_percent")
     return row
 
 
@@ -49,7 +49,7 @@ def reproducibility(ratings: Array, relative: bool) -> Row:
         return {}
     means, variances = ratings.mean(axis=1), ratings.var(axis=1, ddof=1)
     within_sd = np.sqrt(variances.mean())
-    row: Row = _two_way_icc(ratings).columns("icc")
+    row: Row = _compute_two_way_icc(ratings).columns("icc")
     row |= {"within_sd": within_sd, "reproducibility_coefficient": COEFFICIENT * within_sd}
     if relative and (means > 0).all():
         row["within_cv_percent"] = 100 * np.sqrt(np.mean(variances / means**2))
@@ -83,7 +83,7 @@ def one_way_icc(values: pd.Series, subjects: pd.Series) -> Interval | None:
     return Interval(*map(float, (ratios - 1) / (ratios + repeats - 1)))
 
 
-def _two_way_icc(ratings: Array) -> Interval:
+def _compute_two_way_icc(ratings: Array) -> Interval:
     """Return McGraw and Wong's ICC(A, 1). The symbols are theirs: n subjects and k operators."""
     n, k = ratings.shape
     subjects, operators = ratings.mean(axis=1), ratings.mean(axis=0)
@@ -100,7 +100,7 @@ def _two_way_icc(ratings: Array) -> Interval:
     return Interval(value, *ends)
 
 
-def _sd_interval(variance: float, degrees: int) -> Interval:
+def _compute_sd_interval(variance: float, degrees: int) -> Interval:
     """Return a standard deviation with its chi-squared interval."""
     ratios = degrees / special.chdtri(degrees, [0.025, 0.975])
     return Interval(*np.sqrt(variance * np.r_[1, ratios]))

@@ -48,8 +48,8 @@ class CrossValidation:
         """How much more the cross-validated AUC varies than that of a fixed score, from 1 to 2.
 
         Each subject enters the AUC twice: when it is scored, and when it trains the models that
-        score the others. For a linear score, that adds the share of the score's variance which is
-        due to noise in training. The models of the folds differ by about 1 / `FOLDS` of that share.
+        score the others. For a linear score, that adds the fraction of the score's variance that is
+        due to noise in training. The folds' models differ by about 1 / `FOLDS` of that fraction.
         """
         return 1 + min(FOLDS * float(self._standardise_scores()[0].var(axis=0).mean()), 1)
 
@@ -113,7 +113,10 @@ def cross_validate_regression(measures: pd.DataFrame, reference: Array) -> Row:
 
 
 def _compare_scores(combined: list[float], single: list[float], chosen: list[str]) -> Row:
-    """The folds share their subjects, so the interval has Nadeau and Bengio's correction."""
+    """Compare two models' scores over the folds.
+
+    The folds have subjects in common, so the interval has Nadeau and Bengio's correction.
+    """
     differences = np.subtract(combined, single)
     variance = differences.var(ddof=1) if varies(differences) else np.nan
     error = np.sqrt(variance * (1 / len(differences) + 1 / (FOLDS - 1)))

@@ -16,12 +16,12 @@ from specklestat.stats.shape import MAX_SHAPE, solve_shape
 SAMPLES_PER_COMPONENT = 10
 MAX_COMPONENTS = 8
 # The likelihood of overlapping components has long, nearly flat ridges. On them EM can gain less
-# than 1e-8 in a round while a parameter is still several percent from its optimum, or far from it,
+# than 1e-8 in an iteration while a parameter is still several percent or more from its optimum,
 # so a fit whose parameters are reported must go on almost until the gain is lost in rounding.
 TOLERANCE = 1e-13
 MAX_STEPS = 100_000
 _SELECTION_TOLERANCE = 1e-9
-_NEGLIGIBLE_GAIN = 0.1  # in the log-likelihood of all samples, for a round of EM
+_NEGLIGIBLE_GAIN = 0.1  # A gain in the log-likelihood of all samples, in one iteration of EM.
 _CHUNK = 1024  # samples whose posteriors are computed together, to stay in the cache
 
 
@@ -191,7 +191,7 @@ def _iterate(
 ) -> tuple[float, int]:
     """Optimise `state`, which holds the logs of the weights, shapes and means, in place.
 
-    Each round takes two EM steps and extrapolates along their path, unless that lowers the
+    Each cycle takes two EM steps and extrapolates along their path, unless that lowers the
     likelihood (SQUAREM; Varadhan and Roland, 2008). This needs a tenth as many steps as plain EM.
     """
     first, second, extrapolated, stabilised = state.copy(), state.copy(), state.copy(), state.copy()

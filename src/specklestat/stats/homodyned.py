@@ -92,13 +92,15 @@ def look_up(u: float, x: float, least: Array, table: Array) -> tuple[float, floa
     inside = f32(1) - u / (least[row] + down * (least[row + 1] - least[row]))
     place = min(np.sqrt(max(inside, f32(0))) * f32(_STEPS - 1), f32(_STEPS - 1.001))
     column = np.uint32(place)
-    log_alpha = _bilinear(table, row, column, 0, down, place - f32(column))
-    log_kappa = _bilinear(table, row, column, 1, down, place - f32(column))
+    log_alpha = _interpolate_bilinearly(table, row, column, 0, down, place - f32(column))
+    log_kappa = _interpolate_bilinearly(table, row, column, 1, down, place - f32(column))
     return fast_exp(log_alpha), max(fast_exp(log_kappa) - f32(1), f32(0)), inside <= 0
 
 
 @inline
-def _bilinear(table: Array, row: int, column: int, part: int, down: float, across: float) -> float:
+def _interpolate_bilinearly(
+    table: Array, row: int, column: int, part: int, down: float, across: float
+) -> float:
     rest = f32(1) - across
     above = table[row, column, part] * rest + table[row, column + 1, part] * across
     below = table[row + 1, column, part] * rest + table[row + 1, column + 1, part] * across

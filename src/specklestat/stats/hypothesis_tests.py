@@ -23,9 +23,10 @@ def compare_independent(first: Array, second: Array) -> Row:
     row: Row = {"test": "Welch t", "difference": second.mean() - first.mean()}
     if min(len(first), len(second)) < 2 or not (varies(first) or varies(second)):
         return row
-    # SciPy warns if one group is constant, as it is at a bound, but the test still holds.
+    # SciPy warns if a group is constant, as when all its values are at an estimator's bound. The
+    # test is still valid.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        row |= _t_test_columns(stats.ttest_ind(second, first, equal_var=False))
+        row |= _list_t_test_columns(stats.ttest_ind(second, first, equal_var=False))
     return row | rank_tests.mann_whitney(first, second).columns
 
 
@@ -35,7 +36,7 @@ def compare_paired(first: Array, second: Array) -> Row:
     row: Row = {"test": "paired t", "difference": changes.mean()}
     if not varies(changes):
         return row
-    row |= _t_test_columns(stats.ttest_rel(second, first))
+    row |= _list_t_test_columns(stats.ttest_rel(second, first))
     return row | rank_tests.wilcoxon(changes).columns
 
 
@@ -52,7 +53,7 @@ def compare_several(groups: Sequence[Array], paired: bool) -> Row:
 
 
 def fit_line(reference: Array, measure: Array) -> Row:
-    """Return Pearson's r, and the least-squares line of the measure on the reference."""
+    """Return Pearson's r, and the least-squares regression of the measure on the reference."""
     if not _can_correlate(reference, measure):
         return {}
     line, r = stats.linregress(reference, measure), stats.pearsonr(reference, measure)
@@ -81,7 +82,7 @@ def correlate_ranks(reference: Array, measure: Array) -> Row:
 
 
 def adjust_by_holm(p: Array) -> Array:
-    """Adjust p values so that the probability of any false positive is at most their level.
+    """Adjust p values for multiple tests, to control the family-wise error rate.
 
     Missing p values stay missing, and do not count as tests.
 
@@ -95,7 +96,7 @@ def adjust_by_holm(p: Array) -> Array:
     return np.minimum(adjusted, 1)
 
 
-def _t_test_columns(test: Any) -> Row:
+def _list_t_test_columns(test: Any) -> Row:
     low, high = test.confidence_interval()
     return {"difference_low": low, "difference_high": high, "p": test.pvalue}
 

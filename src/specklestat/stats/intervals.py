@@ -9,7 +9,7 @@ from scipy import special
 from specklestat.core.arrays import MAD_TO_DEVIATION, Array
 
 Z_95 = float(special.ndtri(0.975))  # The half-width of a 95% normal interval, in standard errors.
-_ROUNDING_ERROR = 1e-9  # Relative to the largest value.
+_ROUNDING_ERROR = 1e-9  # This is relative to the largest value.
 
 
 class Interval(NamedTuple):

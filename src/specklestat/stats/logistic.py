@@ -90,8 +90,8 @@ def assign_folds(outcomes: Outcomes, rng: np.random.Generator) -> Array:
     The subjects are sorted by class and dealt out in turn, so that each fold has both classes.
     """
     subjects = np.unique(outcomes.subjects, return_inverse=True)[1]
-    share_positive = np.bincount(subjects, outcomes.is_positive) / np.bincount(subjects)
-    order = np.lexsort([rng.random(len(share_positive)), share_positive])
+    fraction_positive = np.bincount(subjects, outcomes.is_positive) / np.bincount(subjects)
+    order = np.lexsort([rng.random(len(fraction_positive)), fraction_positive])
     return (np.argsort(order) % FOLDS)[subjects]
 
 
@@ -135,15 +135,15 @@ def assess_calibration(log_odds: Array, outcomes: Outcomes) -> Row:
     """
     truth, constant = outcomes.is_positive, np.ones((len(log_odds), 1))
     row: Row = {"brier": np.mean((special.expit(log_odds) - truth) ** 2)}
-    row |= _last_coefficient(constant, outcomes, log_odds).columns("calibration_intercept")
+    row |= _fit_last_coefficient(constant, outcomes, log_odds).columns("calibration_intercept")
     negative, positive = outcomes.split(log_odds)
     if negative.max() > positive.min() and positive.max() > negative.min():
         line = np.column_stack([constant, log_odds])
-        row |= _last_coefficient(line, outcomes, 0).columns("calibration_slope")
+        row |= _fit_last_coefficient(line, outcomes, 0).columns("calibration_slope")
     return row
 
 
-def _last_coefficient(design: Array, outcomes: Outcomes, offset: Array | float) -> Interval:
+def _fit_last_coefficient(design: Array, outcomes: Outcomes, offset: Array | float) -> Interval:
     """Fit an unpenalised model. The sample size of the interval is in subjects."""
     [fit] = fit_logistic(design, outcomes.is_positive, np.zeros(1), offset)
     p = special.expit(offset + design @ fit)

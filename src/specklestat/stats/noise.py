@@ -1,5 +1,7 @@
 """The effect of Gaussian noise on the log-moment gap of speckle, and its correction.
 
+The gap is log(mean intensity) minus mean(log intensity). It determines m, and falls as m rises.
+
 Noise fills in the darkest samples, which lowers the gap and so moves m towards 1. The size of that
 effect depends on the lower tail of the echo's distribution. Nakagami speckle with m < 1 has many
 very dark samples, whereas sparse scatterers give the K distribution, which has far fewer at the
@@ -19,7 +21,7 @@ from scipy import ndimage, special
 from specklestat.core.arrays import Array
 from specklestat.stats.shape import gap_of_shape, shape_of_gap
 
-# The largest fraction of the intensity that is corrected for: an SNR of 0 dB.
+# The correction applies up to this fraction of noise in the intensity, an SNR of 0 dB.
 MAX_NOISE_FRACTION = 0.5
 DARK_LEVEL = 0.5
 
@@ -27,7 +29,8 @@ DARK_LEVEL = 0.5
 # there are too few samples to measure the weight.
 _PRIOR_WEIGHT, _PRIOR_DEVIATION = 0.75, 0.5
 _WEIGHT_LIMITS = -0.25, 1.25
-# Tissue need not lie exactly between the two distributions, so the weight is never surer than this.
+# Tissue need not lie exactly between the two distributions, so the weight's standard error is never
+# smaller than this.
 _MODEL_DEVIATION = 0.2
 _FEWEST_TILES = 12
 
@@ -65,13 +68,15 @@ def fit_lower_tail(excess: Array, covariates: Array, k_excess: float) -> LowerTa
 
 def predict_dark_fractions(log_gap: Array, noise_fraction: Array) -> tuple[Array, Array]:
     """Return the dark fractions of noisy Nakagami and K speckle that have this observed log gap."""
-    nakagami, k = (np.exp(_look_up(table, log_gap, noise_fraction)) for table in _tables()[1])
+    nakagami, k = (
+        np.exp(_look_up(table, log_gap, noise_fraction)) for table in _tabulate_corrections()[1]
+    )
     return nakagami, k
 
 
 def correct_log_gap(log_gap: Array, noise_fraction: Array, k_weight: float) -> Array:
     """Return the log gap of the echo alone, for each observed log gap and its noise fraction."""
-    nakagami, k = _tables()[0]
+    nakagami, k = _tabulate_corrections()[0]
     change = _look_up(nakagami + k_weight * (k - nakagami), log_gap, noise_fraction)
     return log_gap + np.where(noise_fraction > 0, change, 0).astype(log_gap.dtype)
 
@@ -85,7 +90,7 @@ def correct_pooled_gaps(gaps: Array, noise_fraction: Array, weights: Array) -> A
         noise_fraction, _FRACTION_QUANTILES, weights=weights, method="inverted_cdf"
     ).astype(float)
     clean = np.log(gap_of_shape(_SHAPES))
-    observed = np.log(_noisy_statistics(fractions)[0].mean(axis=2))
+    observed = np.log(_compute_noisy_statistics(fractions)[0].mean(axis=2))
     return np.log(gaps) + [np.interp(np.log(gaps), each, clean - each) for each in observed]
 
 
@@ -100,7 +105,7 @@ def noisy_nakagami_gap(m: Array | float, noise_fraction: Array | float) -> Array
     return gap_of_shape(m) - np.log1p(-noise_fraction) - rise
 
 
-def _noisy_statistics(noise_fractions: Array) -> Array:
+def _compute_noisy_statistics(noise_fractions: Array) -> Array:
     """Return the gap and the dark fraction, shaped (statistic, distribution, shape, fraction).
 
     K speckle is Rayleigh speckle whose power has a Gamma distribution, and noise adds to that
@@ -122,12 +127,12 @@ def _noisy_statistics(noise_fractions: Array) -> Array:
 
 
 @cache
-def _tables() -> Array:
+def _tabulate_corrections() -> Array:
     """Tabulate the change of log gap that removes the noise, and the log of the dark fraction.
 
     The result is shaped (quantity, distribution, log noise fraction, observed log gap).
     """
-    log_gaps, log_darks = np.log(_noisy_statistics(np.exp(_LOG_FRACTIONS))).swapaxes(2, 3)
+    log_gaps, log_darks = np.log(_compute_noisy_statistics(np.exp(_LOG_FRACTIONS))).swapaxes(2, 3)
     values = np.array([np.log(gap_of_shape(_SHAPES)) - log_gaps, log_darks])
     tables = np.empty((*values.shape[:3], len(_LOG_GAPS)))
     for at in np.ndindex(values.shape[:3]):

@@ -1,8 +1,8 @@
 """Rank tests whose p values are exact in small samples, with or without ties.
 
-An exact p value is the share of all equally likely arrangements of the ranks whose statistic is at
-least as extreme as the observed one. The arrangements are counted by dynamic programming: ranks are
-assigned one at a time, and partial arrangements with the same rank sums are merged. Nothing is
+An exact p value is the fraction of all equally likely arrangements of the ranks whose statistic is
+at least as extreme as the observed one. The arrangements are counted by dynamic programming: ranks
+are assigned one at a time, and partial arrangements with the same rank sums are merged. Nothing is
 drawn at random, so a p value does not depend on the order of the data.
 """
 
@@ -20,7 +20,8 @@ from specklestat.core.arrays import Array, Row
 
 EXACT, ASYMPTOTIC = "exact", "asymptotic"
 _MAX_EXACT_SIZE = 50  # subjects
-_MAX_ALLOCATIONS = 2**12  # ways to fill the groups partly; 12 untied subjects have this many
+# The number of ways to fill the groups partly. 12 untied subjects have this many.
+_MAX_ALLOCATIONS = 2**12
 _MAX_STATES = 1_000_000  # partial arrangements that are held at once
 _DIGITS = 12  # Values that agree to this many digits differ only by rounding, and are tied.
 
@@ -43,22 +44,22 @@ class RankTest(NamedTuple):
 
 def mann_whitney(first: Array, second: Array) -> RankTest:
     """Test whether two independent groups differ. The statistic is the U of the second group."""
-    ranks = doubled_ranks(np.concatenate([first, second]))
+    ranks = compute_doubled_ranks(np.concatenate([first, second]))
     membership = np.repeat([0, 1], [len(first), len(second)])
     result = stats.mannwhitneyu(ranks[len(first) :], ranks[: len(first)], method=ASYMPTOTIC)
-    return _prefer_exact(result, _exact_linear_p(membership, ranks))
+    return _prefer_exact(result, _compute_exact_linear_p(membership, ranks))
 
 
 def spearman(first: Array, second: Array) -> RankTest:
     """Test for a monotonic relation. The statistic is Spearman's rho."""
-    ranks = sorted(map(doubled_ranks, (first, second)), key=_count_allocations)
-    return _prefer_exact(stats.spearmanr(*ranks), _exact_linear_p(*ranks))
+    ranks = sorted(map(compute_doubled_ranks, (first, second)), key=_count_allocations)
+    return _prefer_exact(stats.spearmanr(*ranks), _compute_exact_linear_p(*ranks))
 
 
 def wilcoxon(changes: Array) -> RankTest:
     """Test paired differences by their signed ranks. Differences of zero are left out."""
     changes = changes[changes != 0]
-    ranks = doubled_ranks(np.abs(changes))
+    ranks = compute_doubled_ranks(np.abs(changes))
     result = stats.wilcoxon(np.sign(changes) * ranks, method=ASYMPTOTIC)
     if len(changes) > _MAX_EXACT_SIZE:
         return _prefer_exact(result, None)
@@ -68,31 +69,31 @@ def wilcoxon(changes: Array) -> RankTest:
         frequencies = frequencies + np.roll(frequencies, rank)
     deviations = np.abs(2 * np.arange(len(frequencies)) - ranks.sum())
     observed = deviations[ranks[changes > 0].sum()]
-    return _prefer_exact(result, _upper_tail((deviations, frequencies), observed))
+    return _prefer_exact(result, _sum_upper_tail((deviations, frequencies), observed))
 
 
 def kruskal_wallis(groups: Sequence[Array]) -> RankTest:
     """Test whether any of several independent groups differs from the others."""
-    ranks, sizes = doubled_ranks(np.concatenate(groups)), [len(group) for group in groups]
+    ranks, sizes = compute_doubled_ranks(np.concatenate(groups)), [len(group) for group in groups]
     ranked_groups = np.split(ranks, np.cumsum(sizes)[:-1])
     null = None
     if len(ranks) <= _MAX_EXACT_SIZE and math.prod(n + 1 for n in sizes) <= _MAX_ALLOCATIONS:
-        null = _kruskal_wallis_null(_sorted(sizes), _sorted(ranks))
+        null = _enumerate_kruskal_wallis_null(_sorted(sizes), _sorted(ranks))
     observed = sum(group.sum() ** 2 / len(group) for group in ranked_groups)
-    return _prefer_exact(stats.kruskal(*ranked_groups), _upper_tail(null, observed))
+    return _prefer_exact(stats.kruskal(*ranked_groups), _sum_upper_tail(null, observed))
 
 
 def friedman(conditions: Sequence[Array]) -> RankTest:
     """Test whether any of three or more conditions differs. All list the same subjects."""
-    ranks = np.array([doubled_ranks(subject) for subject in np.transpose(conditions)])
+    ranks = np.array([compute_doubled_ranks(subject) for subject in np.transpose(conditions)])
     null = None
     if len(ranks) <= _MAX_EXACT_SIZE and math.factorial(len(conditions)) <= _MAX_ALLOCATIONS:
-        null = _friedman_null(tuple(sorted(map(_sorted, ranks))))
+        null = _enumerate_friedman_null(tuple(sorted(map(_sorted, ranks))))
     observed = np.sum(ranks.sum(axis=0) ** 2)
-    return _prefer_exact(stats.friedmanchisquare(*ranks.T), _upper_tail(null, observed))
+    return _prefer_exact(stats.friedmanchisquare(*ranks.T), _sum_upper_tail(null, observed))
 
 
-def doubled_ranks(values: Array) -> Array:
+def compute_doubled_ranks(values: Array) -> Array:
     """Return twice the ranks, so that the mean rank of tied values is an integer too."""
     rounded = [float(f"{value:.{_DIGITS}g}") for value in values]
     return np.rint(2 * stats.rankdata(rounded)).astype(np.int64)
@@ -105,7 +106,7 @@ def _prefer_exact(asymptotic: tuple[float, float], exact_p: float | None) -> Ran
     return RankTest(statistic, exact_p, EXACT)
 
 
-def _upper_tail(null: NullDistribution | None, observed: float) -> float | None:
+def _sum_upper_tail(null: NullDistribution | None, observed: float) -> float | None:
     """Return the probability of a statistic at least as large, if the distribution is known."""
     if null is None:
         return None
@@ -114,7 +115,7 @@ def _upper_tail(null: NullDistribution | None, observed: float) -> float | None:
     return min(float(frequencies[as_large].sum() / frequencies.sum()), 1.0)
 
 
-def _exact_linear_p(scores: Array, ranks: Array) -> float | None:
+def _compute_exact_linear_p(scores: Array, ranks: Array) -> float | None:
     """Return the exact p value of the sum of scores times ranks, or None for a large sample."""
     sizes = np.unique(scores, return_counts=True)[1]
     outside_largest_group = len(ranks) - sizes.max()
@@ -123,7 +124,7 @@ def _exact_linear_p(scores: Array, ranks: Array) -> float | None:
     if not is_small or _count_allocations(scores) > _MAX_ALLOCATIONS:
         return None
     observed = abs(len(ranks) * (scores @ ranks) - scores.sum() * ranks.sum())
-    return _upper_tail(_linear_null(_sorted(scores), _sorted(ranks)), observed)
+    return _sum_upper_tail(_enumerate_linear_null(_sorted(scores), _sorted(ranks)), observed)
 
 
 def _count_allocations(scores: Array) -> int:
@@ -131,7 +132,7 @@ def _count_allocations(scores: Array) -> int:
 
 
 @lru_cache(maxsize=64)
-def _linear_null(scores: Integers, ranks: Integers) -> NullDistribution | None:
+def _enumerate_linear_null(scores: Integers, ranks: Integers) -> NullDistribution | None:
     """Return the distribution of the distance of the sum of scores times ranks from its mean.
 
     A state has two numbers. The first has a digit for each distinct score, which counts how often
@@ -150,7 +151,7 @@ def _linear_null(scores: Integers, ranks: Integers) -> NullDistribution | None:
 
 
 @lru_cache(maxsize=64)
-def _kruskal_wallis_null(sizes: Integers, ranks: Integers) -> NullDistribution | None:
+def _enumerate_kruskal_wallis_null(sizes: Integers, ranks: Integers) -> NullDistribution | None:
     """Return the distribution of the sum over groups of the squared rank sum over the size.
 
     A state has a number for each group, with three digits: its size, its free places, and its rank
@@ -169,7 +170,7 @@ def _kruskal_wallis_null(sizes: Integers, ranks: Integers) -> NullDistribution |
 
 
 @lru_cache(maxsize=64)
-def _friedman_null(subjects: tuple[Integers, ...]) -> NullDistribution | None:
+def _enumerate_friedman_null(subjects: tuple[Integers, ...]) -> NullDistribution | None:
     """Return the distribution of the sum of squared rank sums. A state is the sorted rank sums."""
     states, frequencies = np.zeros((1, len(subjects[0])), np.int64), np.ones(1)
     for ranks in subjects:

@@ -52,8 +52,8 @@ def regress(measure: Array, terms: Array, covariates: Array, subjects: Array) ->
     if not varies(measure) or not all(map(varies, terms.T)):
         return row
     # Everything is standardised, so that tolerances do not depend on the units.
-    design = np.column_stack([_standardise(terms), _orthonormal_basis(covariates[rows])])
-    basis = _orthonormal_basis(design)
+    design = np.column_stack([_standardise(terms), _find_orthonormal_basis(covariates[rows])])
+    basis = _find_orthonormal_basis(design)
     if basis.shape[1] < design.shape[1] or any(_fits_itself(basis[each]) for each in clusters):
         return row
     standard = _standardise(measure)
@@ -65,7 +65,7 @@ def regress(measure: Array, terms: Array, covariates: Array, subjects: Array) ->
     if np.linalg.eigvalsh(covariance)[0] < _TOLERANCE**2:
         return row
     weights = np.linalg.pinv(design)[:count]
-    degrees = min(_satterthwaite_degrees(each, basis, clusters) for each in weights)
+    degrees = min(_compute_satterthwaite_degrees(each, basis, clusters) for each in weights)
     f = estimates @ np.linalg.solve(covariance, estimates) / count
     row |= {"p": special.fdtrc(count, degrees, f), "degrees_of_freedom": degrees}
     if count > 1:
@@ -89,7 +89,7 @@ def _fit(measure: Array, design: Array, subjects: Array | None) -> tuple[Array, 
     return fit.params, fit.cov_params()
 
 
-def _satterthwaite_degrees(weights: Array, basis: Array, clusters: list[Array]) -> float:
+def _compute_satterthwaite_degrees(weights: Array, basis: Array, clusters: list[Array]) -> float:
     """Return Bell and McCaffrey's degrees of freedom of the estimate ``weights @ measure``.
 
     They are far fewer than the subjects when one group is small, as they are in Welch's t test.
@@ -110,7 +110,7 @@ def _drop_uninformative(rows: Array, covariates: Array, subjects: Array) -> Arra
     Such a subject cannot be compared with any other, and its robust standard error is undefined.
     """
     while len(rows):
-        basis = _orthonormal_basis(covariates[rows])
+        basis = _find_orthonormal_basis(covariates[rows])
         alone = [each for each in _index_clusters(subjects[rows]) if _fits_itself(basis[each])]
         if not alone:
             break
@@ -128,7 +128,7 @@ def _index_clusters(subjects: Array) -> list[Array]:
     return list(pd.Series(subjects).groupby(subjects).indices.values())
 
 
-def _orthonormal_basis(variables: Array) -> Array:
+def _find_orthonormal_basis(variables: Array) -> Array:
     """Return a basis for a constant and these variables, which may be collinear."""
     columns = [_standardise(column) for column in variables.T if varies(column)]
     vectors, lengths, _ = np.linalg.svd(

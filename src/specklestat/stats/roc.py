@@ -72,7 +72,7 @@ class Cutoff(NamedTuple):
 
 def auc(negative: Array, positive: Array) -> float:
     """Return the area under the ROC curve: the probability that a positive scores higher."""
-    return float(_placements(positive, negative).mean())
+    return float(_compute_placements(positive, negative).mean())
 
 
 def auc_interval(scores: Array, outcomes: Outcomes, variance_factor: float = 1) -> Interval:
@@ -133,7 +133,9 @@ def delong_test(first: Array, second: Array, outcomes: Outcomes) -> Row:
     The placement values are summed over each subject, as in Obuchowski's extension for clustered
     data. With one observation for each subject, that is exactly DeLong's test.
     """
-    changes = _signed_placements(first, outcomes) - _signed_placements(second, outcomes)
+    changes = _compute_signed_placements(first, outcomes) - _compute_signed_placements(
+        second, outcomes
+    )
     difference = auc(*outcomes.split(first)) - auc(*outcomes.split(second))
     sizes = np.array(outcomes.count_subjects())
     if sizes.min() < 2:
@@ -153,17 +155,17 @@ def delong_test(first: Array, second: Array, outcomes: Outcomes) -> Row:
     return interval.columns("difference") | {"p": 2 * special.ndtr(-abs(difference) / error)}
 
 
-def _placements(scores: Array, others: Array) -> Array:
+def _compute_placements(scores: Array, others: Array) -> Array:
     """Return the proportion of the others that lie below each score. A tie counts as one half."""
     ordered = np.sort(others)
     below, up_to = ordered.searchsorted(scores, "left"), ordered.searchsorted(scores, "right")
     return (below + up_to) / (2 * len(others))
 
 
-def _signed_placements(scores: Array, outcomes: Outcomes) -> Array:
+def _compute_signed_placements(scores: Array, outcomes: Outcomes) -> Array:
     """Return the proportion of the other class against which each observation is rightly ranked."""
     negative, positive = outcomes.split(scores)
     placements = np.empty(len(scores))
-    placements[outcomes.is_positive] = _placements(positive, negative)
-    placements[~outcomes.is_positive] = 1 - _placements(negative, positive)
+    placements[outcomes.is_positive] = _compute_placements(positive, negative)
+    placements[~outcomes.is_positive] = 1 - _compute_placements(negative, positive)
     return placements

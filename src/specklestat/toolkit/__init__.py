@@ -1,1 +1,1 @@
-"""What a subject builds its command, its step of a study and its widget from."""
+"""The parts from which a subject builds its commands, its study step and its widgets."""

@@ -29,8 +29,8 @@ from specklestat.report.document import cell_text
 from specklestat.report.facts import cautions
 from specklestat.report.recording import Progress, Recording
 
-_WIDEST = 1000  # In characters. Rows are never wrapped, so that they can be searched.
-_QUIET_SECONDS = 5  # Between two lines of progress in a log.
+_WIDEST = 1000  # Rows of up to this many characters are not wrapped, so that they can be searched.
+_QUIET_SECONDS = 5  # The time between two lines of progress in a log.
 
 
 @dataclass(eq=False)

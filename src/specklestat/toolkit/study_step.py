@@ -32,7 +32,8 @@ class Measure:
     title: str
     unit: str = ""
     tested: bool = True  # A study tests it by default. `measures=` can name any other.
-    has_zero: bool = True  # Its zero is no convention, so a coefficient of variation makes sense.
+    # Whether it has a true zero, so that a coefficient of variation makes sense.
+    has_zero: bool = True
 
     @classmethod
     def named(cls, name: str, *, tested: bool = True) -> Self:
@@ -58,9 +59,10 @@ class StudyScan:
     entry: Entry
     hints: Given  # The options with which the scan was read.
     preparation: Given  # The options of `Preparation`.
-    region: Path | str | None  # The row's mask; or as text, a box or the name of a region.
-    folder: Path  # For this scan's own reports. It exists only once a step writes there.
-    is_placed: bool = False  # A step has replaced its regions, and says in its methods how.
+    # The row's mask file, or text that gives a box or the name of a region.
+    region: Path | str | None
+    folder: Path  # The folder for this scan's own reports. It exists only once a step writes there.
+    is_placed: bool = False  # Whether a step has replaced its regions. That step's methods say how.
 
     @cached_property
     def frames(self) -> Frames:
@@ -126,14 +128,15 @@ class StudyStep(Settings):
     calls `complete`, makes its statistics, and calls `describe_methods` and `describe`.
     """
 
-    HEADING: ClassVar[str | None] = None  # Of its options in --help.
+    HEADING: ClassVar[str | None] = None  # The heading of its options in --help.
     TABLES: ClassVar[Sequence[str]] = ()  # The further CSV files that it may write, without ".csv".
     COLUMNS: ClassVar[Sequence[str]] = ()  # The columns of the manifest that it reads.
-    FILE_COLUMNS: ClassVar[Sequence[str]] = ()  # Likewise, but their cells may name files.
+    # The columns that it reads whose cells may name files.
+    FILE_COLUMNS: ClassVar[Sequence[str]] = ()
     # It can use B-mode. If any active step can, then the other steps skip a B-mode scan.
     READS_BMODE: ClassVar[bool] = False
     PLACES_REGIONS: ClassVar[bool] = False  # It may call `replace_regions`, so it runs first.
-    requested: bool = False  # The user named it in `analyses=`.
+    requested: bool = False  # Whether the user named it in `analyses=`.
 
     def is_active(self, entries: Sequence[Entry]) -> bool:
         """Whether it runs in this study. An option or a column of the manifest may call for it."""
@@ -144,7 +147,10 @@ class StudyStep(Settings):
         return False
 
     def prepare(self, entries: Sequence[Entry], hints: Given, preparation: Given) -> None:
-        """Do what all scans share, such as reading a phantom. `hints` hold for every scan."""
+        """Do the work that is common to all scans, such as reading a phantom.
+
+        `hints` are the options for `read` that apply to every scan.
+        """
 
     @property
     def stated(self) -> Given:
@@ -153,7 +159,10 @@ class StudyStep(Settings):
 
     @property
     def fingerprint(self) -> object:
-        """Anything else from `prepare` that results depend on. Stated files are compared anyway."""
+        """Any other data from `prepare` on which results depend.
+
+        Files that the settings name are checked for changes in any case.
+        """
         return None
 
     def analyse(self, scan: StudyScan) -> StepResult:
@@ -165,7 +174,7 @@ class StudyStep(Settings):
         return []
 
     def complete(self, study: StudyResults) -> None:
-        """Add to the tables what needs several scans at once, such as the match of two visits."""
+        """Add results that need several scans at once, such as the match of two visits."""
 
     def describe_methods(self, study: StudyResults) -> list[str]:
         """Return the sentences of the methods that hold for all scans."""

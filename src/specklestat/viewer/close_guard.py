@@ -25,7 +25,7 @@ class _Unsaved(NamedTuple):
 
 
 class CloseGuard(QObject):
-    """The question before closing. It belongs to the window, so it works even without the panel."""
+    """A guard that asks about unsaved work before the window closes, even without the panel."""
 
     def __init__(self, window: QMainWindow, viewer: napari.Viewer) -> None:
         super().__init__(window)
@@ -70,7 +70,7 @@ class CloseGuard(QObject):
         ]
 
     def _ask(self, unsaved: list[_Unsaved]) -> bool:
-        """Whether the window may close."""
+        """Ask the user about unsaved work, and return whether the window may close."""
         listed = "\n".join(each.description for each in unsaved)
         answer = self._say(
             f"This is not saved:\n\n{listed}", _Button.Save | _Button.Discard | _Button.Cancel

@@ -40,7 +40,10 @@ class ScanSection(Section):
             words = shlex.split(self.hints.text())
             hints: dict[str, Any] = dict(word.split("=", 1) for word in words)
         except ValueError:
-            raise InputError("Write what the file lacks as in fs=12MHz pitch=0.3.") from None
+            raise InputError(
+                "The settings that the file lacks could not be parsed.",
+                "Write them as in fs=12MHz pitch=0.3.",
+            ) from None
         if path := self.file_to_open("Open a scan"):
             scans = layers.open_scans(self.viewer)
             self.run(partial(file_layers, path, scans, **hints), self.show_layers)
@@ -111,10 +114,10 @@ class LabelsSection(Section):
     def _save(self) -> None:
         opened, layer = self.required_scan(), self.viewer.layers.selection.active
         if not (isinstance(layer, Labels) and layer in self.layers()):
-            raise InputError("Select the labels layer to save.")
+            raise InputError("No labels layer is selected.", "Select the labels layer to save.")
         position = None
         if self.everywhere.isChecked() and layer.ndim == 3:
             position = self.position(opened)
             if position is None or not layer.data[position].any():
-                raise InputError("This frame has no labels. Move the slider to one that has.")
+                raise InputError("This frame has no labels.", "Move the slider to one that has.")
         self.save_as(layer_saving.file_name(layer), partial(layer_saving.write, layer, position))

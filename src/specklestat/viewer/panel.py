@@ -19,8 +19,8 @@ from specklestat.viewer.map_section import MapSection
 from specklestat.viewer.region_section import RegionSection
 
 _SETTLING = 40  # The panel refreshes this many ms after the last change.
-_BRUSH = 0.04  # The brush size, as a share of the frame's width.
-_OUTLINE = 2  # In pixels.
+_BRUSH = 0.04  # The brush size, as a fraction of the frame's width.
+_OUTLINE = 2  # The width of an outline, in pixels.
 
 
 class Panel(QWidget):

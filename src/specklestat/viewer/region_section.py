@@ -22,7 +22,8 @@ from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
 
-_WIDEST = 3.2  # In RMS amplitudes. It leaves room for the legend beside the curves.
+# The histogram extends to this many RMS amplitudes, which leaves room for the legend.
+_WIDEST = 3.2
 
 
 _DISTRIBUTIONS = ("rayleigh", "nakagami", "gamma", "homodyned-k")
@@ -34,8 +35,8 @@ class PaintedRegion:
     """One painted region of one frame."""
 
     statistics: Row  # Its row of `region_statistics`.
-    amplitudes: Array  # Divided by their local RMS, as `rank_models` fits them.
-    laws: Mapping[str, Law]  # The fitted distributions, by their name and KS distance.
+    amplitudes: Array  # They are divided by their local RMS, as `rank_models` fits them.
+    distributions: Mapping[str, Law]  # The fitted distributions, by their name and KS distance.
 
 
 def measure_region(opened: OpenScan, position: int, inside: Array) -> PaintedRegion:
@@ -61,7 +62,7 @@ class RegionSection(Section):
         self.canvas = FigureCanvasQTAgg(Figure((3.2, 1.6)))
         self.canvas.setMinimumHeight(120)
         self.canvas.setMaximumHeight(240)
-        self.canvas.setToolTip("Amplitudes over their local RMS, and the fitted distributions.")
+        self.canvas.setToolTip("Amplitudes divided by their local RMS, and fitted distributions.")
         self.axes = self.canvas.figure.add_axes((0.03, 0.17, 0.94, 0.8))
         self.form.addRow(self.canvas)
         self.region: PaintedRegion | None = None
@@ -77,7 +78,7 @@ class RegionSection(Section):
             if label and inside.any():
                 # Only painted regions are sure to keep their number from frame to frame.
                 stack = layer.data if layer.metadata["role"] == layers.REGIONS else None
-                title = _title(opened, layer, position)
+                title = _make_title(opened, layer, position)
                 self.run(
                     lambda: _measure_with_size(opened, position, inside, stack, label),
                     lambda found: self._show(title, *found),
@@ -88,7 +89,7 @@ class RegionSection(Section):
         self.status.setText("Select a labels layer, and paint a region with its tools.")
 
     def complain(self, error: Exception) -> None:
-        """Show what went wrong, in place of the last region."""
+        """Show an error in place of the last region."""
         super().complain(error)
         self._plot(None)
 
@@ -101,7 +102,7 @@ class RegionSection(Section):
         if region is None:
             self.axes.set_axis_off()
         else:
-            charts.histogram(self.axes, region.amplitudes, region.laws)
+            charts.histogram(self.axes, region.amplitudes, region.distributions)
             self.axes.tick_params(labelsize=7)
             self.axes.set(xlabel="", ylabel="", yticks=[], xlim=(0, _WIDEST))
             self.axes.legend(
@@ -126,7 +127,7 @@ class RegionSection(Section):
         )
 
 
-def _title(opened: OpenScan, layer: Any, position: int) -> str:
+def _make_title(opened: OpenScan, layer: Any, position: int) -> str:
     label = layer.selected_label
     name = layer.metadata.get(layers.NAMES, {}).get(label)
     parts = [f"Label {label} ({name})" if name else f"Label {label}"]

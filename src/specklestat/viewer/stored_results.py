@@ -25,13 +25,13 @@ _NAME_START = 5  # Names match by this many letters, so "calcium" matches "calci
 def mask_layer(opened: OpenScan, path: Path, *, selected_role: str | None) -> layers.LayerData:
     """Create the layer of any mask that ``--roi`` takes."""
     regions = read_regions(path, opened.scan)
-    role = _recorded_role(path) or _likely_role(opened, regions, selected_role)
+    role = _read_recorded_role(path) or _guess_role(opened, regions, selected_role)
     layer = layers.labels_layer(opened, opened.shown_labels(regions.labels), role)
     layer[1]["metadata"][layers.NAMES] |= regions.names
     return layer_saving.as_saved(layer)
 
 
-def _recorded_role(path: Path) -> str | None:
+def _read_recorded_role(path: Path) -> str | None:
     """Return the role that the viewer recorded in a file that it saved."""
     if path.suffix.lower() != ".nc":
         return None
@@ -40,8 +40,8 @@ def _recorded_role(path: Path) -> str | None:
     return meaning if meaning and layers.label_kind(meaning).editable else None
 
 
-def _likely_role(opened: OpenScan, regions: Regions, selected_role: str | None = None) -> str:
-    """Tell labels that are a layer's classes, such as tissues, from plain regions."""
+def _guess_role(opened: OpenScan, regions: Regions, selected_role: str | None = None) -> str:
+    """Guess whether labels are the classes of some layer, such as tissues, or plain regions."""
     found = set(np.unique(regions.labels).tolist()) - {0}
     for role, kind in layers.list_label_kinds().items():
         if not (kind.classes and kind.geometry and found <= kind.classes.keys()):
@@ -86,7 +86,7 @@ def result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerDat
             f"{path.name} holds no maps or labels.", "If it is a scan, open it as one."
         )
     source = Acquisition.of(result).file
-    beside = _file_beside(path, source) if source else None
+    beside = _find_file_beside(path, source) if source else None
     # Studies often give every subject's scan the same name.
     likely = [each for each in scans if not (beside and each.path) or each.path == beside]
     opened = next((each for each in likely if source in (None, each.name)), None)
@@ -103,11 +103,11 @@ def result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerDat
             labels = opened.shown_labels(result[name].values.astype(np.uint16))
             found.append(layer_saving.as_saved(layers.labels_layer(opened, labels, role)))
     if not found:
-        found = [_first_layer(opened, result, path.name)]
+        found = [_create_first_layer(opened, result, path.name)]
     return found
 
 
-def _first_layer(opened: OpenScan, result: xr.Dataset, name: str) -> layers.LayerData:
+def _create_first_layer(opened: OpenScan, result: xr.Dataset, name: str) -> layers.LayerData:
     """Create a layer that brings the scan to the front. The panel then shows the rest."""
     if filtered := _list_filtered_scans(result):
         return layers.filtered_layer(opened, result[filtered[0]])
@@ -121,7 +121,7 @@ def _assign_roles(path: Path, opened: OpenScan, result: xr.Dataset) -> dict[str,
     roles = _list_declared_roles(result)
     if "labels" in result and "labels" not in roles:
         regions = Regions(result["labels"].values)
-        roles["labels"] = _recorded_role(path) or _likely_role(opened, regions)
+        roles["labels"] = _read_recorded_role(path) or _guess_role(opened, regions)
     return dict(sorted(roles.items(), key=lambda each: layers.label_kind(each[1]).editable))
 
 
@@ -139,7 +139,7 @@ def _list_filtered_scans(result: xr.Dataset) -> list[str]:
     ]
 
 
-def _file_beside(result: Path, name: str) -> Path | None:
+def _find_file_beside(result: Path, name: str) -> Path | None:
     result = result.resolve()
     places = (folder / Path(name).name for folder in result.parents[:2])
     return next((each.resolve() for each in places if each.exists() and each != result), None)

@@ -24,7 +24,7 @@ u32: Any = np.uint32
 u64: Any = np.uint64
 NAN = f32(np.nan)
 INF = f32(np.inf)
-INFINITY_BITS = 0x7F800000  # of a float32
+INFINITY_BITS = 0x7F800000  # The bit pattern of infinity in float32.
 
 # All of the fast-math flags except the two that assume there is no NaN or infinity.
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 @cache
 def session(package: str, name: str) -> "InferenceSession":
-    """A network that runs on the calling thread."""
+    """Load a shipped network, which will run on the calling thread."""
     return create_session(resources.files(package).joinpath("weights", f"{name}.onnx").read_bytes())
 
 
@@ -20,7 +20,8 @@ def create_session(weights: bytes) -> "InferenceSession":
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    # Our own pool runs several inputs at once. It obeys `set_threads`, and survives a fork.
+    # Our own pool runs several inputs at once. It respects `set_threads`, and survives a fork.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_cpu_mem_arena = False  # or one large frame would hold its memory for good
+    # With an arena, the memory for one large frame would never be released.
+    options.enable_cpu_mem_arena = False
     return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])

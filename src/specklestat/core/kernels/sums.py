@@ -73,7 +73,7 @@ def sweep(
     `source` is float32, laid out (rows, channels, columns).
     """
     width = round_up(source.shape[2] + max(window.lines.tolist()) // 2 * 2, _VECTOR)
-    shape = window.samples - _ZEROS, channel_count(terms, source.shape[1]), width
+    shape = window.samples - _ZEROS, count_channels(terms, source.shape[1]), width
     plain = tuple(window)  # Numba infers the type of a plain tuple ten times as fast.
 
     def run(span: tuple[int, int]) -> None:
@@ -89,7 +89,7 @@ def sweep(
 def local_sums(source: Array, window: Window, terms: int = PLANES) -> Array:
     """Return the window sums of the terms of a (rows, channels, columns) array, in that layout."""
     rows, planes, columns = source.shape
-    sums = np.empty((rows, channel_count(terms, planes), columns), np.float32)
+    sums = np.empty((rows, count_channels(terms, planes), columns), np.float32)
     sweep(_keep_sums, contiguous(source), terms, window, sums)
     return sums
 
@@ -178,7 +178,7 @@ def _sum_across(work: Array, length: int, first: int, lines: int) -> None:
             work[u64(target) + j] = (work[u64(target) + j] if keep else f32(0)) + three
 
 
-def channel_count(terms: int, planes: int) -> int:
+def count_channels(terms: int, planes: int) -> int:
     """Return the number of sums that this set of terms produces."""
     return planes if terms == PLANES else 5 if terms == POWERS else 4 if terms == XU_MOMENTS else 3
 

@@ -172,7 +172,10 @@ def _stream_frames(data: Dataset, path: Path, decoder: Decoder) -> Stored:
 
 
 def _convert_to_grey(frame: Array, layout: dict[str, str | int], data: Dataset) -> Array:
-    """`layout` is the decoder's description of the frame, which can differ from the header's."""
+    """Convert a decoded frame to grey levels.
+
+    `layout` is the decoder's description of the frame, which can differ from the header's.
+    """
     white, colour_space = 2**data.BitsStored - 1, str(layout["photometric_interpretation"])
     if colour_space == "PALETTE COLOR":
         return convert_to_grey(scale_to_8_bits(apply_color_lut(frame, data)))

@@ -19,9 +19,11 @@ from specklestat.io.coordinates import measure_even_step, measure_frame_rate
 from specklestat.scan.acquisition import Acquisition
 
 _TISSUE_PLANE, _CENTIMETRES = 1, 3  # codes in an ultrasound region
-_SAME_SCALE = 1e-3  # relative; scales are rounded when they are written as text
+# A relative tolerance, because scales are rounded when they are written as text.
+_SAME_SCALE = 1e-3
 _TIMES = ("AcquisitionDateTime", "AcquisitionTime", "ContentTime")
-_EVEN_TIMING = 0.05  # of an interval; times are often rounded to whole milliseconds
+# A fraction of the frame interval, because times are often rounded to milliseconds.
+_EVEN_TIMING = 0.05
 _BOSTON_SPEED, _BOSTON_NAMES = (0x000B, 0x1001), ("boston", "bsc", "scimed")
 _MOTOR_SPEEDS = (0.1, 20.0)  # mm/s
 
@@ -113,7 +115,10 @@ def is_same_scale(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
 
 
 def _read_region_scale(region: Dataset, data: Dataset) -> tuple[float, ...]:
-    """A region that overhangs the image is ignored, because the image was resized after it."""
+    """Read the pixel size from the ultrasound regions.
+
+    A region that overhangs the image is ignored, because the image must have been resized.
+    """
     units = {region.get(f"PhysicalUnits{axis}Direction") for axis in "YX"}
     size = tuple(10 * abs(read_number(region, f"PhysicalDelta{axis}")) for axis in "YX")
     bottom, right = (read_number(region, f"RegionLocationMax{axis}1") for axis in "YX")
@@ -126,34 +131,37 @@ def _read_pixel_spacing(data: Dataset) -> tuple[float, ...]:
     return spacing if len(spacing) == 2 and min(spacing) > 0 and spacing != (1, 1) else ()
 
 
-def _frame_times(data: Dataset) -> Array:
+def _read_frame_times(data: Dataset) -> Array:
     """Return the time of each frame in seconds, or only 0 if the file has no such list."""
     return np.r_[0, np.cumsum(read_numbers(data, "FrameTimeVector")[1:])] / 1e3
 
 
 def _read_frame_rate(data: Dataset) -> float | None:
-    if (times := _frame_times(data)).any():
+    if (times := _read_frame_times(data)).any():
         return measure_frame_rate(times)
     interval = read_number(data, "FrameTime")
     return 1e3 / interval if interval > 0 else None
 
 
 def _read_pullback_step(data: Dataset, frame_rate: float | None) -> float | None:
-    """Only a motor moves the catheter evenly, either at a fixed speed or by a step at each beat."""
+    """Read the distance between the frames of a pullback.
+
+    Only a motor moves the catheter evenly, either at a fixed speed or by a step at each beat.
+    """
     if data.get("IVUSAcquisition") == "GATED_PULLBACK":
         return read_number(data, "IVUSGatedRate") or None
-    return _motor_speed(data) / frame_rate or None if frame_rate else None
+    return _read_motor_speed(data) / frame_rate or None if frame_rate else None
 
 
-def _motor_speed(data: Dataset) -> float:
+def _read_motor_speed(data: Dataset) -> float:
     """Return the speed of a motorised pullback in mm/s, or 0 if there is none."""
     if not (data.get("IVUSAcquisition") or "MOTOR").startswith("MOTOR"):
         return 0.0
-    return read_number(data, "IVUSPullbackRate") or _boston_speed(data)
+    return read_number(data, "IVUSPullbackRate") or _read_boston_speed(data)
 
 
-def _boston_speed(data: Dataset) -> float:
-    """Boston Scientific's consoles keep the speed in a private attribute."""
+def _read_boston_speed(data: Dataset) -> float:
+    """Read the pullback speed from the private attribute of Boston Scientific's consoles."""
     maker = str(data.get("Manufacturer") or "").lower()
     is_boston = any(name in maker for name in _BOSTON_NAMES)
     if _BOSTON_SPEED not in data or not (is_boston or data.get("Modality") == "IVUS"):
@@ -170,13 +178,13 @@ def _boston_speed(data: Dataset) -> float:
 
 def read_uneven_timing(data: Dataset, count: int) -> dict[str, Array]:
     """Return each frame's `time_s`, and its `position_mm` in a pullback, if they are uneven."""
-    times = _frame_times(data)
+    times = _read_frame_times(data)
     if len(times) != count or count < 3 or np.any(np.diff(times) <= 0):
         return {}
     even, interval = np.linspace(0, times[-1], count, retstep=True)
     if np.abs(times - even).max() < _EVEN_TIMING * interval:
         return {}
-    if not (speed := _motor_speed(data)):
+    if not (speed := _read_motor_speed(data)):
         return {"time_s": times}
     moving = read_pullback_frames(data, count) or range(count)
     travel = np.clip(times, times[moving[0]], times[moving[-1]])
@@ -254,6 +262,6 @@ def order_series(headers: Sequence[Dataset]) -> FrameOrder | None:
 
 
 def _read_time_stamp(data: Dataset, keyword: str) -> list[str]:
-    """DICOM writes dates and times so that they sort as text."""
+    """Read a file's date and time as text, which DICOM writes so that it sorts in order."""
     date = data.get(keyword.removesuffix("Time").removesuffix("Date") + "Date") or ""
     return [str(date), str(data.get(keyword))] if data.get(keyword) else []

@@ -46,7 +46,10 @@ def _fetch(path: Path, where: str | h5py.Reference, dtype: DTypeLike, key: Key) 
 
 
 def _is_written(dataset: h5py.Dataset) -> bool:
-    """HDF5 lets a small file declare a huge dataset, whose unwritten parts read as zeros."""
+    """Return whether enough of a dataset was written.
+
+    HDF5 lets a small file declare a huge dataset, whose unwritten parts read as zeros.
+    """
     if dataset.nbytes <= EAGER_BYTES or dataset.is_virtual or dataset.external:
         return True
     if dataset.chunks is None:

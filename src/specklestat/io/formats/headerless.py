@@ -20,7 +20,7 @@ ENDINGS = (".csv", ".tsv", ".txt")
 _WORD = re.compile(r"\b(?!nan?\b|inf?\b)[^\W\d]|[#:/]", re.IGNORECASE)
 _JUDGED_CHARACTERS = 400  # This much of a line is used to tell numbers from a title.
 _CELLS_PER_CORRUPT_CELL = 8
-_ROUNDED = 0.6  # Rounding may move the values of an axis by this fraction of a step.
+_AXIS_TOLERANCE = 0.6  # Rounding may move the values of an axis by this fraction of a step.
 
 Shape: TypeAlias = str | Sequence[int]  # A shape may also be text, such as "256x2048".
 _FEWEST_JUDGED, _MOST_JUDGED = 1000, 2**16  # The data type is checked on this many values.
@@ -42,13 +42,13 @@ def parse_matrix(text: str) -> Array:
         raise InputError("it holds no rows of numbers.")
     lines = lines[numeric.index(True) : len(lines) - numeric[::-1].index(True)]
     rows = with_plain_numbers("\n".join(_delimit_with_tabs(lines))).split("\n")
-    if _counts_up(rows[0].split("\t")):
+    if _rises_evenly(rows[0].split("\t")):
         rows = rows[1:]  # The first row holds column numbers.
     try:
         values = np.loadtxt(rows, delimiter="\t", comments=None, ndmin=2)
     except ValueError as error:
         raise InputError(f"it is not a matrix of numbers: {str(error).partition(';')[0]}") from None
-    return values[:, 1:] if values.shape[1] > 1 and _counts_up(values[:, 0]) else values
+    return values[:, 1:] if values.shape[1] > 1 and _rises_evenly(values[:, 0]) else values
 
 
 def _delimit_with_tabs(lines: list[str]) -> list[str]:
@@ -64,18 +64,18 @@ def _delimit_with_tabs(lines: list[str]) -> list[str]:
 
 
 def _is_data(line: str) -> bool:
-    """Tell data from a title.
+    """Distinguish a row of data from a title.
 
     A row with one corrupt cell is still data, and must not be dropped.
     """
     cells = re.split(r"[\s,;|]+", line.strip())
     words = sum(bool(_WORD.search(cell)) for cell in cells)
     return not words or (
-        len(cells) > _CELLS_PER_CORRUPT_CELL * words and not _counts_up(cells[words:])
+        len(cells) > _CELLS_PER_CORRUPT_CELL * words and not _rises_evenly(cells[words:])
     )
 
 
-def _counts_up(cells: Sequence[str] | Array) -> bool:
+def _rises_evenly(cells: Sequence[str] | Array) -> bool:
     """Tell whether these cells rise evenly, as the values of an axis do."""
     try:
         numbers = np.array(cells, float)
@@ -84,13 +84,13 @@ def _counts_up(cells: Sequence[str] | Array) -> bool:
     if len(numbers) < SMALLEST_SIDE or not np.isfinite(numbers).all():
         return False
     straight, step = np.linspace(numbers[0], numbers[-1], len(numbers), retstep=True)
-    return bool(np.all(np.abs(numbers - straight) < _ROUNDED * step))
+    return bool(np.all(np.abs(numbers - straight) < _AXIS_TOLERANCE * step))
 
 
 def read_with_shape(path: Path, shape: Shape | None, dtype: DTypeLike | None) -> list[Candidate]:
-    """Read values in C order, where the last axis of `shape` runs fastest.
+    """Read values in C order, in which the last axis of `shape` varies fastest.
 
-    More frames may follow.
+    If the file holds several frames of that shape, they are returned as a stack.
     """
     try:
         lengths = re.split(r"[x,\u00d7]", shape.lower()) if isinstance(shape, str) else shape
@@ -121,7 +121,7 @@ def read_with_shape(path: Path, shape: Shape | None, dtype: DTypeLike | None) ->
 
 
 def _require_type(values: Array) -> None:
-    """Refuse a byte order or a sign under which the values are plainly scrambled."""
+    """Refuse a byte order or a signedness under which the values are clearly scrambled."""
     if len(values) < _FEWEST_JUDGED or values.dtype.kind == "c":
         return
     octets = values.astype(values.dtype.newbyteorder("<")).view(np.uint8).reshape(len(values), -1)
@@ -133,10 +133,10 @@ def _require_type(values: Array) -> None:
             "Give the order with the type: `dtype='>i2'` is big-endian int16, and `dtype='<i2'` "
             "is little-endian.",
         )
-    if is_whole and _wraps_round(np.roll(high, 128) if values.dtype.kind == "i" else high):
+    if is_whole and _has_wrong_sign(np.roll(high, 128) if values.dtype.kind == "i" else high):
         raise InputError(
-            "its values wrap round, so the sign of their type seems to be wrong.",
-            "Switch `dtype=` between signed and unsigned.",
+            "its values wrap around, so signed and unsigned types seem to be confused.",
+            "Change `dtype=` between signed and unsigned.",
         )
 
 
@@ -151,7 +151,7 @@ def _are_swapped(low: Array, high: Array, is_whole: bool) -> bool:
     return bool((high_is_padding or low_varies_less) and low_is_often_odd)
 
 
-def _wraps_round(fractions: Array) -> bool:
+def _has_wrong_sign(fractions: Array) -> bool:
     """Detect a wrong sign, which puts the values around zero at both ends of the type's range."""
     lowest, lower, higher, highest = fractions.reshape(4, -1).sum(axis=1)
     return bool(min(lowest, highest) > 2 * (lower + higher) + 0.1)

@@ -27,7 +27,7 @@ _TYPES = {
 
 
 def read(path: Path) -> list[Candidate]:
-    """Read the file's image."""
+    """Read the file's image or volume, with its spacing and orientation."""
     fields, offset = _read_header(path)
     values = _read_values(path, fields, offset)
     rank = len(fields["DimSize"].split())

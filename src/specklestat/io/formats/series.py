@@ -118,7 +118,10 @@ def _order_dicom_series(paths: list[Path]) -> tuple[list[Path], Acquisition]:
 
 
 def _is_frame(data: "Dataset") -> bool:
-    """Reports and directories are skipped, but a truncated image must not leave a silent gap."""
+    """Return whether a file is a frame of the series.
+
+    Reports and directories are skipped, but a truncated image must not leave a silent gap.
+    """
     from specklestat.io.formats import dicom
 
     sop_class = data.get("SOPClassUID") or data.file_meta.get("MediaStorageSOPClassUID")

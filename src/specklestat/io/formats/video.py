@@ -17,7 +17,8 @@ from specklestat.io.coordinates import measure_frame_rate
 from specklestat.scan.model import DIMS
 
 _CACHED_FRAMES = 32  # Threads ask for frames slightly out of order, and seeking back is slow.
-_LEAST_DURATION = 0.95  # of the declared duration; a shorter video is truncated
+# A video that is shorter than this fraction of its declared duration is truncated.
+_LEAST_DURATION = 0.95
 _SAME_TIME = 1e-3  # ms
 _EXPORT_AGAIN = "Copy or export it again."
 
@@ -85,7 +86,7 @@ class _Decoder:
         return self._capture.get(getattr(self._cv2, f"CAP_PROP_{name}"))
 
     def _close(self) -> None:
-        """OpenCV must let go of the stream before the stream is closed."""
+        """Release OpenCV's reader, which must happen before the stream is closed."""
         if getattr(self, "_capture", None) is not None:
             self._capture.release()
             self._stream.close()

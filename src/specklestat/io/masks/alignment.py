@@ -92,8 +92,8 @@ def _reorder_axes(values: Array, scan: xr.DataArray, stored: bool | None) -> Arr
     is_unclear = ours and theirs and (ours[-2:] != theirs[-2:] or any(known.mirrored))
     if is_unclear and stored is None:
         raise InputError(
-            "the scan's file stores its frames transposed or flipped, so this mask could be "
-            "either way round.",
+            "the scan's file stores its frames transposed or flipped, so this mask's "
+            "orientation is ambiguous.",
             "Save it as a PNG with depth running down.",
             "Save it with sst.write_mask.",
         )

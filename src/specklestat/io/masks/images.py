@@ -73,7 +73,7 @@ def _zero_background(grey: Array) -> Array:
         return grey
     if np.all(_take_border(grey) == 255):
         raise InputError(
-            "it is white all round, so its region may be the white or the dark part.",
+            "its whole border is white, so its region may be the white or the dark part.",
             "Save it with a black background.",
             "If the white part is the region, give that the value 1.",
         )

@@ -33,7 +33,7 @@ _EXAMPLE = "x=-10..10mm,z=30..60mm"
 
 
 def polygon_mask(scan: ArrayLike, points: ArrayLike, *, units: str = "samples") -> Array:
-    """True for the samples of a frame that lie inside a polygon.
+    """Return a mask of the samples of a frame that lie inside a polygon.
 
     Parameters
     ----------

@@ -131,7 +131,7 @@ def merge_segments(segments: Sequence[Segment], wanted: str | None, *, is_ivus: 
 
 
 def _label_segment(segment: Segment) -> int | str:
-    """A default name such as Segment_2 says nothing about the tissue, and counts as its number."""
+    """Return a segment's label. A default name such as Segment_2 counts as its number."""
     label = parse_label(segment.name) if segment.name.strip() else segment.number
     default = _DEFAULT_NAME.fullmatch(str(label))
     return (int(default[1]) if default else label) or segment.number

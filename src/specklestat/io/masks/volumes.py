@@ -134,7 +134,7 @@ def place_by_header(
         not labels.any() or _measure_fraction_inside(values, placement, volume) < least
     ):
         drawn_on = "the scan's own file" if source else "the volume of `specklestat export`"
-        raise InputError(f"its header puts its regions outside the scan. Draw it on {drawn_on}.")
+        raise InputError("its header puts its regions outside the scan.", f"Draw it on {drawn_on}.")
     return labels[0] if is_one_frame else labels
 
 
@@ -164,9 +164,11 @@ def _has_pixels_of_image(placement: Placement, own: Volume, known: Acquisition) 
 
 def _convert_to_volume(mask: Candidate) -> tuple[Array, Placement | None]:
     while len(mask.values.shape) > 3 and 1 in mask.values.shape:
-        lone = [axis for axis, length in enumerate(mask.values.shape) if length == 1]
-        unplaced = [a for a in lone if mask.placement and np.isnan(mask.placement.steps[a]).any()]
-        mask = mask.part((unplaced or lone)[0], 0)
+        single_axes = [axis for axis, length in enumerate(mask.values.shape) if length == 1]
+        unplaced = [
+            a for a in single_axes if mask.placement and np.isnan(mask.placement.steps[a]).any()
+        ]
+        mask = mask.part((unplaced or single_axes)[0], 0)
     values = np.asarray(mask.values[...])
     if mask.placement is None or values.ndim not in (2, 3):
         return values, None

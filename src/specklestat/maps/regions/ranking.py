@@ -45,7 +45,8 @@ SPECKLE_CLASSES = {
 _MANY_SCATTERERS, _MIN_COHERENCE = 15.0, 0.35
 _DOWNSAMPLED = "of no known class, since downsampling changed it"
 _MAX_SAMPLES = 200_000
-_GAP_GROWTH = 1.73  # In Rayleigh speckle, the gap of intensity ** p grows as p to this power.
+# In Rayleigh speckle, the gap of intensity ** p is about proportional to p ** _GAP_GROWTH.
+_GAP_GROWTH = 1.73
 _NULL_TILES = (40, 25)
 
 
@@ -54,10 +55,10 @@ class Ranking:
     """The distributions that were fitted to one region, and their scores."""
 
     table: pd.DataFrame  # one row for each distribution, ordered by BIC, with its parameters
-    laws: dict[str, Law]  # by their name in the table
+    laws: dict[str, Law]  # The fitted models, by their names in the table.
     windows: pd.DataFrame  # the mean KS and KL over disjoint windows, and the chi-square pass rate
     speckle_class: str
-    amplitudes: Array  # divided by their local RMS, and scaled to the region's
+    amplitudes: Array  # They are divided by their local RMS, and multiplied by the region's RMS.
 
 
 def rank_models(
@@ -75,11 +76,12 @@ def rank_models(
     Parameters
     ----------
     envelope : xarray.DataArray or array_like
-        As for `nakagami`; so are `cell`, `band` and `exclude`. The frames of a stack are pooled.
+        This and the options `cell`, `band` and `exclude` are as for `nakagami`. The frames of a
+        stack are pooled.
     roi : array_like, path or box, optional
         The region is where this is non-zero. By default it is every usable sample.
     window, bins
-        For the scores in small windows, as for `goodness_of_fit_maps`.
+        The settings of the scores in small windows, as for `goodness_of_fit_maps`.
 
     Returns
     -------
@@ -121,13 +123,13 @@ def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: GoodnessOfFit) -
     def gather(frame: Frame) -> tuple[Array, float, float, pd.DataFrame]:
         region = frame.region(inside)
         select_usable_amplitudes(region.amplitude)  # This refuses a region with too few samples.
-        flat, kept = without_brightness(region)
+        detrended, kept = without_brightness(region)
         level = np.sqrt(np.mean(region.amplitude[region.usable].astype(float) ** 2)) * region.scale
         independent = float(np.sum(kept.sum(axis=1) / region.cell.redundancy()[1]))
-        return flat[::step], level, independent, window_summary(region, scoring)
+        return detrended[::step], level, independent, window_summary(region, scoring)
 
-    flat, levels, counts, windows = zip(*frames.found(gather), strict=True)
-    x = np.concatenate(flat) * np.sqrt(np.average(np.square(levels), weights=counts))
+    detrended, levels, counts, windows = zip(*frames.found(gather), strict=True)
+    x = np.concatenate(detrended) * np.sqrt(np.average(np.square(levels), weights=counts))
     independent = min(sum(counts), len(x))
     laws = {name: fit_distribution(x, name) for name in DISTRIBUTIONS} | _fit_mixtures(
         x, independent
@@ -160,8 +162,10 @@ def without_brightness(region: Envelope) -> tuple[Array, Array]:
     intensity = region.amplitude[kept].astype(float) ** 2 / omega[kept]
     # The local RMS absorbs a little of the speckle. A power slightly above 1 restores that
     # variance.
-    seen = np.log(intensity.mean()) - np.log(intensity).mean()
-    intensity **= (np.average(speckle.gap, weights=speckle.weight) / seen) ** (1 / _GAP_GROWTH)
+    observed_gap = np.log(intensity.mean()) - np.log(intensity).mean()
+    intensity **= (np.average(speckle.gap, weights=speckle.weight) / observed_gap) ** (
+        1 / _GAP_GROWTH
+    )
     return np.sqrt(intensity / intensity.mean()), kept
 
 

@@ -19,7 +19,8 @@ class DisplayGrid:
 
     def __init__(self, geometry: Geometry, frame_thickness: float | None = None) -> None:
         self.geometry = geometry
-        self.frame_thickness = frame_thickness if geometry.calibrated else None  # In mm.
+        # The thickness of a frame, in mm.
+        self.frame_thickness = frame_thickness if geometry.calibrated else None
         self.frame_step = self.frame_thickness or 1.0  # The slider's step.
         curved = geometry.proportioned and geometry.name != "linear"
         self.raster = Raster(geometry, DRAWING_SIZE) if curved else None

@@ -13,14 +13,14 @@ from specklestat.toolkit.widgets import layers
 _SAVED = "checksum when saved"  # A key of a layer's metadata.
 
 
-def _checksum(labels: Array) -> int:
+def _compute_checksum(labels: Array) -> int:
     return zlib.crc32(np.ascontiguousarray(labels).data)
 
 
 def as_saved(layer: layers.LayerData) -> layers.LayerData:
     """Mark labels that came from a file. They count as saved until they are edited."""
     labels, options, _ = layer
-    options["metadata"][_SAVED] = _checksum(labels)
+    options["metadata"][_SAVED] = _compute_checksum(labels)
     return layer
 
 
@@ -29,7 +29,7 @@ def is_unsaved(layer: Any) -> bool:
     return bool(
         layers.label_kind(layer.metadata["role"]).editable
         and layer.data.any()
-        and _checksum(layer.data) != layer.metadata.get(_SAVED)
+        and _compute_checksum(layer.data) != layer.metadata.get(_SAVED)
     )
 
 
@@ -41,7 +41,7 @@ def file_name(layer: Any) -> str:
 
 def write(layer: Any, position: int | None, path: Path, *, overwrite: bool) -> None:
     """Save a layer on its scan's own grid: all of it, or one frame's labels for every frame."""
-    opened, checksum = layer.metadata[layers.OWNER], _checksum(layer.data)
+    opened, checksum = layer.metadata[layers.OWNER], _compute_checksum(layer.data)
     labels = layer.data if position is None else layer.data[position]
     is_all = np.count_nonzero(labels) == np.count_nonzero(layer.data)
     role = layer.metadata["role"]

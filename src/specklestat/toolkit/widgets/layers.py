@@ -20,10 +20,10 @@ from specklestat.scan.model import FRAME, frame_at
 from specklestat.toolkit.widgets.open_scan import OpenScan
 
 # The keys of a layer's metadata.
-OWNER = "specklestat"  # Its scan.
+OWNER = "specklestat"  # The scan that the layer belongs to.
 NAMES = "names"  # The names of its labels.
 BEHIND = "hidden behind another scan"  # It is shown again when its scan comes to the front.
-_LOOK = "name and limits as given"  # It tells our colours from those that the user chose.
+_LOOK = "name and limits as given"  # This distinguishes our colours from those that the user chose.
 # The roles of the layers that belong to no subject. A filtered scan is shown over its B-mode.
 BMODE, FILTERED, MAP, REFLECTORS, REGIONS = "bmode", "filtered", "map", "reflectors", "regions"
 LayerData = tuple[Any, dict[str, Any], str]
@@ -93,7 +93,7 @@ def scan_layers(opened: OpenScan) -> list[LayerData]:
         *(role for role, kind in list_label_kinds().items() if kind.geometry == geometry),
     ]
     return [
-        _grey_layer(opened, grey, opened.name, BMODE),
+        _create_grey_layer(opened, grey, opened.name, BMODE),
         *(labels_layer(opened, opened.blank(), role) for role in painted),
     ]
 
@@ -105,15 +105,17 @@ def filtered_layer(opened: OpenScan, filtered: xr.DataArray) -> LayerData:
         return opened.grid.picture(opened.greys.of_detected(frame_at(filtered, position).values))
 
     grey = _draw_lazily(draw, filtered.sizes.get(FRAME))
-    return _grey_layer(opened, grey, str(filtered.name), FILTERED)
+    return _create_grey_layer(opened, grey, str(filtered.name), FILTERED)
 
 
-def _grey_layer(opened: OpenScan, grey: Array, name: str, role: str) -> LayerData:
+def _create_grey_layer(opened: OpenScan, grey: Array, name: str, role: str) -> LayerData:
     look = {"name": name, "contrast_limits": (0, 255), "interpolation2d": "linear"}
-    return _image_layer(opened, grey, role, look)
+    return _create_image_layer(opened, grey, role, look)
 
 
-def _image_layer(opened: OpenScan, values: Array, role: str, look: dict[str, Any]) -> LayerData:
+def _create_image_layer(
+    opened: OpenScan, values: Array, role: str, look: dict[str, Any]
+) -> LayerData:
     place = owned(opened, values.ndim, role)
     place["metadata"][_LOOK] = look["name"], look["contrast_limits"]
     return values, look | place | {"rgb": False}, "image"
@@ -193,7 +195,7 @@ def reflector_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
         "name": "specklestat reflectors",
     }
     look = {"name": REFLECTORS, "colormap": paint, "contrast_limits": (0, 1), "opacity": 0.7}
-    return _image_layer(opened, marks, REFLECTORS, look)
+    return _create_image_layer(opened, marks, REFLECTORS, look)
 
 
 def map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
@@ -219,4 +221,4 @@ def map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
         "rendering": "minip" if name == "m" else "mip",  # In 3D, lesions have a low m.
         "opacity": 0.6,
     }
-    return _image_layer(opened, _convert_variable(opened, result[name]), MAP, look)
+    return _create_image_layer(opened, _convert_variable(opened, result[name]), MAP, look)

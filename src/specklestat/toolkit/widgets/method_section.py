@@ -119,9 +119,10 @@ class MethodSection(Section):
         """Do nothing, because the status already follows the scan."""
 
     def follow_slider(self, _: object) -> None:
-        """Follow the slider in the event loop's next turn.
+        """Follow the slider in the next iteration of the event loop.
 
-        napari also moves it halfway through adding a layer, when no other may come or go.
+        napari also moves the slider while it is adding a layer. No other layer may be added or
+        removed at that moment.
         """
         self._next_turn.start()
 
@@ -158,14 +159,16 @@ class MethodSection(Section):
             self.status.clear()
         elif cuts_across:
             advice = "Tick Volume, or go" if can_pool else "Go"
-            self.complain(InputError(f"This is made a frame at a time. {advice} back to frames."))
+            self.complain(
+                InputError("This method works on one frame at a time.", f"{advice} back to frames.")
+            )
         else:
             self.run(
                 lambda: (opened, self.compute(opened, position, method, given)), self._show_result
             )
 
     def complain(self, error: Exception) -> None:
-        """Show what went wrong, in place of the last result."""
+        """Show an error in place of the last result."""
         super().complain(error)
         self._remove_layers()
 

@@ -26,7 +26,8 @@ from specklestat.scan.model import FRAME, frame_at
 from specklestat.scan.units import QUANTITIES
 from specklestat.toolkit.widgets.grid import DisplayGrid
 
-ShowProgress = Callable[[str], object]  # It is told how far a long computation has come.
+# A function that displays the progress of a long computation.
+ShowProgress = Callable[[str], object]
 Result = TypeVar("Result")
 _CACHED_FRAMES, _CACHED_RESULTS = 4, 2
 VOLUME, VOLUME_CAPTION = "volume", "Volume: pool across the slices"
@@ -87,9 +88,10 @@ class OpenScan:
         self.shape = (*scan.shape[:-2], *self.grid.shape)
         self.is_ivus = (
             self.grid.geometry.name == "ivus"
-        )  # An image becomes so once it has contours.
+        )  # A Cartesian image counts as IVUS once it has contours.
         self.saved: list[SavedResult] = []
-        # By the name to suggest for their file. Closing the window asks about those unsaved.
+        # The editors, by their suggested file names. Closing the window asks about any that are
+        # unsaved.
         self.editors: dict[str, Editor] = {}
         self.greys = Greys(scan)
         self.frame = lru_cache(_CACHED_FRAMES)(lambda position: self.frames[position])

@@ -44,7 +44,8 @@ def name_to_save(parent: QWidget, title: str, suggested: str) -> SaveTarget | No
 class Section(QGroupBox):
     """A group of controls with one task in the background, and a line that reports on it."""
 
-    hides_region = False  # While its tab is open, it needs the room of the section "Region".
+    # Whether the section "Region" is hidden to make room while this tab is open.
+    hides_region = False
 
     def __init__(self, title: str, viewer: napari.Viewer, status_lines: int = 4) -> None:
         super().__init__(title)
@@ -101,14 +102,14 @@ class Section(QGroupBox):
             self.complain(error)
 
     def complain(self, error: Exception) -> None:
-        """Show what went wrong."""
+        """Show an error in the status line."""
         if not isinstance(error, InputError):
             kind = "" if isinstance(error, OSError) else f"Unexpected {type(error).__name__}: "
             error = InputError(f"{kind}{error}")
         self.status.setText(self.worded(error), failed=True)
 
     def worded(self, message: str | InputError) -> str:
-        """Word a message of the library in terms of this section's controls."""
+        """Rewrite a message of the library in terms of this section's controls."""
         return in_panel_words(message, self.option_names)
 
     def run(
@@ -149,7 +150,7 @@ class Section(QGroupBox):
     def required_scan(self) -> OpenScan:
         """Return the scan that a button acts on, or refuse if none is open."""
         if self.opened is None:
-            raise InputError("Open a scan first.")
+            raise InputError("No scan is open.", "Open a scan first.")
         return self.opened
 
     def position(self, opened: OpenScan) -> int | None:
@@ -169,7 +170,8 @@ class Section(QGroupBox):
         """Add a layer to the viewer."""
         data, options, kind = layer
         if (opened := options["metadata"][OWNER]) is not self.opened:
-            share_axes(self.viewer, opened)  # first, or napari warns of mixed units
+            # This comes first, because otherwise napari warns of mixed units.
+            share_axes(self.viewer, opened)
         return getattr(self.viewer, f"add_{kind}")(data, **options)
 
     def file_to_open(self, title: str, pattern: str = "") -> Path | None:

@@ -8,7 +8,7 @@ import numpy as np
 from specklestat.toolkit.widgets.layers import BEHIND, BMODE, OWNER, layers_of
 from specklestat.toolkit.widgets.open_scan import OpenScan
 
-_FILLED = 0.95  # The share of the canvas that napari's own fit fills.
+_FILLED = 0.95  # The fraction of the canvas that napari fills when it fits the view.
 
 
 class Stage:
@@ -48,7 +48,7 @@ class Stage:
         return bmodes[0] if bmodes else None
 
     def limit_sliders(self) -> None:
-        """End the sliders where the front scan ends. napari spans them over every layer."""
+        """Limit the sliders to the scan in front. napari would extend them over all layers."""
         dims, bmode = self.viewer.dims, self._front_bmode()
         if bmode is None or len(layers_of(self.viewer)) < len(self.viewer.layers):
             return  # The user's own layers may need the whole range.
@@ -64,7 +64,7 @@ class Stage:
         axes = [axis - dims.ndim for axis in dims.displayed]
         if bmode.ndim == dims.ndim:
             self.viewer.fit_to_view(layers=[bmode])
-        elif min(axes) >= -bmode.ndim:  # napari cannot fit a lone frame while a stack is open
+        elif min(axes) >= -bmode.ndim:  # napari cannot fit a single frame while a stack is open.
             low, high = bmode.extent.world[:, axes]
             camera = self.viewer.scene.camera
             camera.center = tuple((low + high) / 2)
@@ -89,8 +89,9 @@ def drags_pan(viewer: napari.Viewer) -> bool:
 
 
 def share_axes(viewer: napari.Viewer, front: OpenScan) -> None:
-    """Give every layer the front scan's units and frame step, since all share one slider and scale
-    bar.
+    """Give every layer the units and the frame step of the scan that is in front.
+
+    All layers use the same slider and scale bar.
     """
     for layer in layers_of(viewer):
         layer.units = front.grid.placement(layer.ndim)["units"]

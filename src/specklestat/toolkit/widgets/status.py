@@ -1,4 +1,4 @@
-"""The line that reports on a section, and errors in the panel's own words."""
+"""The status line of a section, and the translation of errors into the panel's terms."""
 
 from collections.abc import Collection
 
@@ -56,7 +56,7 @@ def caption_of(option: str) -> str:
 
 
 def in_panel_words(message: str | InputError, controls: Collection[str] = ()) -> str:
-    """Word a message for a tab with these controls, without the fixes that they cannot make."""
+    """Format a message for a tab with these controls, without fixes that they cannot make."""
     if isinstance(message, InputError):
         offered = {*controls, *READ_OPTIONS}
         message = str(message.with_usable_fixes(lambda option: option.name in offered))
