@@ -16,6 +16,7 @@ from specklestat.ivus.views import resample_circular
 Progress = Callable[[int, int], object]  # takes the number of frames done, and the total
 # Frames at most this many mm apart (1 mm/s at 30 frames a second) are nearly alike.
 _DENSE_SPACING = 0.035
+_DENSE_INTERVAL = 0.035  # seconds; this limit applies if the spacing is unknown
 _MAX_INTERPOLATED_MOTION = 0.02  # between a frame's neighbours, as a fraction of the field
 
 
@@ -30,7 +31,9 @@ def trace_pullback(pullback: Pullback, review: Review, progress: Progress | None
     detections, rings = _Detections(count), np.full(count, np.nan)
     thumbnails = np.zeros((count, gating.make_thumbnail(np.zeros(GRID)).size), np.float32)
     skipped = np.zeros(count, bool)
-    skipped[1:-1:2] = spacing <= _DENSE_SPACING
+    skipped[1:-1:2] = (
+        interval <= _DENSE_INTERVAL if np.isnan(spacing) else spacing <= _DENSE_SPACING
+    )
 
     def examine(frame: Frame) -> None:
         image, at = pullback.unwrapped(frame), frame.position
