@@ -114,7 +114,8 @@ def build_operators(rows: int, columns: int, step: float, top: float) -> Operato
     at_middle = of_unknown(same - step / 2 * slope, 0)
     pattern = sparse.vstack([at_middle + maps[1] + maps[2]] * 2)
     # A difference of attenuation along depth spans three rows of A, which sets the bandwidth.
-    return Operators(*map(_compact, (sparse.vstack(maps), differences, pattern)), 6 * columns)
+    stacked = _compact(sparse.vstack(maps))
+    return Operators(stacked, _compact(differences), _compact(pattern), bandwidth=6 * columns)
 
 
 def _forward_difference(size: int) -> sparse.sparray:
