@@ -182,6 +182,6 @@ def test_a_spectral_figure_names_the_colours_that_are_on_no_bar():
     result = sst.spectral(scan)
     result["no_echo"][:100] = True
     result[maps.drawable(result)[0]][200:] = np.nan
-    figure = spectra.main_figure(result, Geometry.of(scan), abs(scan.values), "B-mode", None)
+    figure = spectra.draw_main_maps(result, Geometry.of(scan), abs(scan.values), "B-mode", None)
     names = [each.get_text() for each in figure.legends[0].get_texts()]
     assert names == ["no usable echo", "no estimate"]
