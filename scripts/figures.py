@@ -1,11 +1,12 @@
 """Draw the manual's figures from simulated scans: python scripts/figures.py.
 
-The picture of the viewer needs its extra and a screen; xvfb-run provides one.
+The image of the viewer needs its extra and a screen; xvfb-run provides one.
 """
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from matplotlib.figure import Figure
 from PIL import Image
 
 import specklestat as sst
@@ -19,6 +20,30 @@ from specklestat.scan.geometry import Geometry
 from specklestat.spectra.figures import draw_main_maps
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
+
+
+def draw_overview(path):
+    """Draw one panel for each of the four main jobs."""
+    figure = Figure((13, 2.8), dpi=120, layout="constrained")
+    tumour, fat, artery, ablation = figure.subplots(1, 4, width_ratios=(1.25, 1.25, 1, 1.1))
+    scan = sst.simulate.liver(rng=0)[0]
+    sst.plot(sst.locate(scan), "m", over=scan, alpha=0.6, ax=tumour)
+    scan, phantom = sst.simulate.fatty_liver(1.0, rng=8)[0], sst.simulate.reference_phantom(rng=0)
+    sst.plot(sst.spectral(scan, phantom, reference_attenuation=0.5), over=scan, ax=fat)
+    scan = sst.simulate.pullback(20, rng=3)[0][10]
+    sst.plot(sst.ivus.contours(scan), over=scan, colorbar=False, ax=artery)
+    scan = sst.simulate.ablation(frames=8, baseline=3, rng=0)[0]
+    sst.plot(sst.compare(scan[:3], scan[7]), "contrast_db", over=scan[7], ax=ablation)
+    titles = (
+        "A tumour, by Nakagami m",
+        "Liver fat, by attenuation",
+        "IVUS contours",
+        "An ablation and its shadow",
+    )
+    for axes, title in zip((tumour, fat, artery, ablation), titles, strict=True):
+        axes.set_title(title)
+    artery.set_ylabel("y (mm)")
+    figure.savefig(path)
 
 
 def draw_viewer(path):
@@ -65,6 +90,16 @@ if __name__ == "__main__":
         draw_viewer(folder / "viewer.png")
         draw_change(folder)
         draw_spectra(folder / "spectra.png")
-        for name in ("change", "spectra", "methods", "maps", "ivus", "despeckled", "viewer"):
+        draw_overview(folder / "overview.png")
+        for name in (
+            "overview",
+            "change",
+            "spectra",
+            "methods",
+            "maps",
+            "ivus",
+            "despeckled",
+            "viewer",
+        ):
             picture = Image.open(folder / f"{name}.png").convert("RGB")
             picture.save(IMAGES / f"{name}.jpg", quality=85, subsampling=0, optimize=True)
