@@ -95,7 +95,7 @@ def test_a_missing_extra_is_named(table, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.delitem(sys.modules, "specklestat.lesions.training_network", raising=False)
     monkeypatch.delattr("specklestat.lesions.training_network", raising=False)
-    with pytest.raises(sst.InputError, match=r"torch|onnx.*extra train"):
+    with pytest.raises(sst.InputError, match=r"cannot be imported.*extra train"):
         sst.train(table, "model")
 
 

@@ -136,7 +136,7 @@ def _parse_organ(stored: dict[str, Any], folder: Path) -> Organ:
     ]
     if not networks:
         raise ValueError("it lists no network")
-    parsed = {
+    parsed: dict[str, Any] = {
         "folder": folder,
         "networks": networks,
         "grid": tuple(stored["grid"]),

@@ -9,7 +9,9 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import huggingface_hub
 import numpy as np
 import onnx  # noqa: F401  The export needs it, and its absence must show before training starts.
 import torch
@@ -27,6 +29,7 @@ from specklestat.lesions.bmode import resize
 
 OUTPUTS_PER_PATCH = 4  # Along each axis.
 _TAPPED_DEPTHS = (0.25, 0.5, 0.75, 1.0)  # The encoder's layers that feed the heads.
+_ENCODER_FILES = ["config.json", "model.safetensors"]
 _HEAD_WIDTHS = (64, 32)
 _BATCH, _LEARNING_RATE, _WEIGHT_DECAY, _DROPOUT = 8, 4e-3, 0.05, 0.3
 # The ranges of the augmentation.
@@ -69,7 +72,7 @@ class PatchEncoder(nn.Module):
 
     def __init__(self, source: PathLike) -> None:
         super().__init__()
-        self.transformer = _load_transformer(source).eval().requires_grad_(False)
+        self.transformer: Any = _load_transformer(source).eval().requires_grad_(False)
         config = self.transformer.config
         self.patch_size, self.width = config.patch_size, len(_TAPPED_DEPTHS) * config.hidden_size
         self.layers = [math.ceil(depth * config.num_hidden_layers) for depth in _TAPPED_DEPTHS]
@@ -91,20 +94,23 @@ class PatchEncoder(nn.Module):
             return torch.cat([self(batch) for batch in batches]).half().cpu().numpy()
 
 
-def _load_transformer(source: PathLike) -> nn.Module:
+def _load_transformer(source: PathLike) -> Any:
     """Load DINOv2 from a folder or the model hub. Only safetensors are read, and never a pickle."""
-    name = str(expanded(source) if expanded(source).is_dir() else source)
+    name, folder = str(source), expanded(source)
     fixes = (
         "Check the connection to the model hub.",
         "Copy config.json and model.safetensors of facebook/dinov2-small into a folder, and give "
         "that as `encoder=`.",
     )
     try:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if not folder.is_dir():
+            # Unlike `from_pretrained`, this turns to the cache at once if the hub is unreachable.
+            folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=_ENCODER_FILES))
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if config.model_type != "dinov2":
             raise InputError(f"The encoder {name} is a {config.model_type}, not DINOv2.", fixes[1])
-        model, report = transformers.Dinov2Model.from_pretrained(
-            name, use_safetensors=True, dtype=torch.float32, output_loading_info=True
+        loaded: Any = transformers.Dinov2Model.from_pretrained(
+            folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True
         )
     except InputError:
         raise
@@ -113,6 +119,7 @@ def _load_transformer(source: PathLike) -> nn.Module:
             f"The pretrained encoder {name} could not be loaded from a folder or the model hub.",
             *fixes,
         ) from error
+    model, report = loaded
     if report["missing_keys"]:
         raise InputError(f"The encoder {name} lacks some of its weights.", fixes[1])
     return model
@@ -121,7 +128,7 @@ def _load_transformer(source: PathLike) -> nn.Module:
 def augment(grey: Array, mask: Array, shape: tuple[int, int], count: int, seed: int) -> Array:
     """Make views with random zoom, rotation, mirroring and gamma, as (view, 2, row, column)."""
     rng = np.random.default_rng(seed)
-    zoom = np.exp(rng.uniform(*np.log(_ZOOM), count))
+    zoom = np.exp(rng.uniform(math.log(_ZOOM[0]), math.log(_ZOOM[1]), count))
     stretch, angle, log_gamma = (
         rng.uniform(-limit, limit, count)
         for limit in (_MAX_LOG_STRETCH, _MAX_ANGLE, _MAX_LOG_GAMMA)
