@@ -93,3 +93,10 @@ def test_a_trial_from_images_to_its_tables(run, tmp_path):
     assert change.pav_change == pytest.approx(tested[0] - tested[1], abs=0.05)
     assert change.rotation_deg == pytest.approx(120, abs=8)
     assert (tmp_path / "change/report.html").read_text().count('"picture": "') == change.pairs_used
+
+
+def test_a_catheter_that_sticks_and_then_catches_up():
+    travel = np.interp(ALONG, [0, 10, 15, 20, 30], [0, 10, 13.5, 20, 30])
+    found = compare(make_artery(4), make_artery(4, 2 + travel))
+    matched = 2 + np.interp(found.follow_up_position_mm, ALONG, travel)
+    assert np.abs(matched - found.baseline_position_mm).max() < 0.9  # A rigid match errs by 1.5.

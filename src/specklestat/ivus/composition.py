@@ -141,7 +141,7 @@ def measure_composition(labels: Array, plaque_area: float) -> Row:
     """Return the area of each class. The areas add up to that of the plaque."""
     weights = np.broadcast_to(row_radii(labels), labels.shape)
     areas = np.bincount(labels.ravel(), weights.ravel(), len(ECHO_CLASSES) + 1)[1:]
-    areas *= plaque_area / (areas.sum() or 1)
+    areas = areas * plaque_area / (areas.sum() or 1)
     return {f"{name}_area": area for name, area in zip(ECHO_CLASSES.values(), areas, strict=True)}
 
 

@@ -194,7 +194,7 @@ def measure_change(
     for visit, table in zip(VISITS, tables, strict=True):
         for column in ("frame", "position_mm", "lumen_area", "vessel_area", "plaque_area"):
             pairs[f"{visit}_{column}"] = table[column].to_numpy(float)
-    variables = {name: ((), value) for name, value in scalars.items()}
+    variables: Row = {name: ((), value) for name, value in scalars.items()}
     variables |= {name: (("pair",), values) for name, values in pairs.items()}
     result = xr.Dataset(variables)
     for name, variable in result.items():

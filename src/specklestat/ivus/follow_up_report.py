@@ -106,7 +106,7 @@ def _report_matched_views(
         return
     rotations = np.zeros(len(matched)), np.radians(matched["local_rotation_deg"].to_numpy())
     figure, (*views, areas, shifts) = chart(1, 4, (10, 2.2))
-    along, pictures = matched["baseline_position_mm"].to_numpy(), []
+    along, images = matched["baseline_position_mm"].to_numpy(), []
     reach = max(visit.review.view.reach for visit in visits)
     for axes, title, name, visit, turns in zip(
         views, _TITLES, VISITS, visits, rotations, strict=True
@@ -116,7 +116,7 @@ def _report_matched_views(
         cuts = np.array([cut for _, cut in rendered])
         figures.draw_cut(axes, visit.review.select(numbers), along, cuts, turns + np.pi / 2)
         axes.set(title=title, ylim=(reach, -reach))
-        pictures.append([picture for picture, _ in rendered])
+        images.append([image for image, _ in rendered])
     _plot_areas(figure, pairs)
     for axes in (views[1], areas, shifts):
         axes.sharex(views[0])
@@ -125,7 +125,7 @@ def _report_matched_views(
     report.figure(figure, caption, folder / "change.png", numbers=pairs)
     pages = [
         {"picture": jpeg(np.hstack(both)), "caption": _describe_pair(row)}
-        for *both, row in zip(*pictures, matched.to_dict("records"), strict=True)
+        for *both, row in zip(*images, matched.to_dict("records"), strict=True)
     ]
     report.flipbook(pages, len(pages) // 2)
 

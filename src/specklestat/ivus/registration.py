@@ -112,7 +112,10 @@ def register_pullbacks(
         _require_same_artery(similarity, len(rows) * _STEP, shorter)
     rotation = np.unwrap(turns[rows] * 360 / _ANGLES, period=360)
     match = PullbackMatch(
-        positions[rows], _smooth(later[columns[rows]]), _smooth(rotation), similarity
+        positions[rows],
+        _smooth(later[columns[rows]], _STEP / _SHIFTS_A_STEP),
+        _smooth(rotation, 360 / _ANGLES),
+        similarity,
     )
     return _pass_through(match, sorted(landmarks, key=lambda landmark: landmark.baseline))
 
@@ -130,10 +133,11 @@ def _require_same_artery(similarity: float, overlap: float, shorter: float) -> N
         )
 
 
-def _smooth(path: Array) -> Array:
-    """Turn a staircase into a ramp."""
+def _smooth(path: Array, resolution: float) -> Array:
+    """Turn a staircase into a ramp, which stays within the path's resolution of it."""
     window = min(_SMOOTHING_WINDOW, (len(path) - 1) // 2 * 2 + 1)
-    return scipy.signal.savgol_filter(path, window, 1)
+    smooth = scipy.signal.savgol_filter(path, window, 1)
+    return np.clip(smooth, path - resolution, path + resolution)
 
 
 def _pass_through(match: PullbackMatch, landmarks: Sequence[Landmark]) -> PullbackMatch:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import xarray as xr
@@ -145,7 +145,7 @@ class Review:
     def select(self, numbers: list[int]) -> Self:
         """Return the review of some frames."""
         at = [self.position_of(number) for number in numbers]
-        arrays = {
+        arrays: dict[str, Any] = {
             n: values[at] for n, values in vars(self).items() if isinstance(values, np.ndarray)
         }
         return replace(self, numbers=list(numbers), reasons=[self.reasons[i] for i in at], **arrays)

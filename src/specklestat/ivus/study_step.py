@@ -94,7 +94,7 @@ class PullbackStep(StudyStep):
         with scan.recording("ivus", files, pullback.frames, scan.roi) as recording:
             found = write_results(recording, pullback, analysis, self._sampling)
         try:
-            details = {"artery": map_artery(review).to_lists()}
+            details: Row = {"artery": map_artery(review).to_lists()}
         except InputError as error:  # This matters only if the pullback has to be matched.
             details = {"error": str(error)}
         summary = found.summary.to_dict()

@@ -214,7 +214,9 @@ def _compare_with_references(narrowest: pd.Series, references: dict[str, pd.Seri
     lumen, vessel = (
         _average_references(references, name) for name in ("lumen_area", "vessel_area")
     )
-    largest = max(references.values(), key=lambda row: row["lumen_area"], default={})
+    largest: pd.Series | Row = max(
+        references.values(), key=lambda row: row["lumen_area"], default={}
+    )
     row = {"reference_lumen_area": lumen, "reference_frame": largest.get("frame", math.nan)}
     for side in _SIDES:
         for column in ("frame", "lumen_area"):
