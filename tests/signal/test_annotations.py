@@ -73,3 +73,17 @@ def test_a_real_screen_keeps_its_echo_and_loses_its_header(data):
     grey = sst.read(data / "dicom/OBXXXX1A.dcm").values
     keep = scanned_pixels(grey)
     assert not keep[:50].any() and keep[95:120, 400:520].all()
+
+
+def test_a_shaded_banner_is_not_taken_for_echo():
+    grey, text = screen("linear", size=11)
+    grain = np.random.default_rng(0).normal(0, 1.5, ROWS.shape)
+    shading = np.where(ROWS < 44, 40 + ROWS + COLUMNS / 16 + grain, 0)
+    keep = scanned_pixels(np.uint8(np.maximum(grey, shading)))
+    assert not keep[:44].any() and not keep[text].any() and keep[FIELDS["linear"]].mean() > 0.995
+
+
+def test_every_frame_of_a_real_loop_loses_its_buttons_and_labels(data):
+    for grey in sst.read(data / "dicom/examples_ybr_color.dcm").values:
+        keep = scanned_pixels(grey)
+        assert not keep[-16:].any() and not keep[:30, :40].any() and keep[60:180, 150:190].all()

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from specklestat.core.arrays import Array, thinned
-from specklestat.core.kernels.morphology import large_parts, main_parts
+from specklestat.core.kernels.morphology import find_row_ends, large_parts, solid_parts
 from specklestat.scan.acquisition import Acquisition
 
 _TILES_ALONG = 200  # The number of tiles along the longer side of the image.
@@ -39,6 +39,7 @@ _MARGIN = 2  # This margin is added around the echo.
 
 _SMALLEST_WORD = 50  # In tiles. A single stroke covers fewer, and is more often a sharp echo.
 _SMALLEST_PART = 0.02  # A fraction of the largest connected component of the echo.
+_TALLEST_BANNER = 0.15  # of the image's height
 
 
 def blank_annotations(frame: Array, known: Acquisition) -> Array:
@@ -75,6 +76,7 @@ def scanned_pixels(image: Array) -> Array:
     text = large_parts(_dilate(_find_strokes(grey, side), _TEXT_REACH), _SMALLEST_WORD)
     textured = _find_texture(grey, side) & ~text
     echo = _keep_main_echo(textured & (level > black + _ABOVE_BLACK))
+    echo = _remove_banners(echo, text)
     field = _dilate(_fill_convex_hull(echo), _MARGIN) if echo.any() else np.ones_like(echo)
 
     # Sharp echoes can resemble strokes, so nothing is blanked among unmistakable tissue.
@@ -116,20 +118,32 @@ def _find_texture(grey: Array, side: int) -> Array:
 
 def _keep_main_echo(candidates: Array) -> Array:
     """Keep the connected parts of a mask that contain a large, solid patch."""
-    solid = ndimage.minimum_filter(candidates, _THINNEST_ECHO)
-    solid = main_parts(ndimage.maximum_filter(solid, _THINNEST_ECHO), _SMALLEST_PART)
+    solid = solid_parts(candidates, _THINNEST_ECHO, _SMALLEST_PART)
     parts, count = ndimage.label(candidates)
     return candidates & (np.bincount(parts[solid], minlength=count + 1) > 0)[parts]
+
+
+def _remove_banners(echo: Array, text: Array) -> Array:
+    """Remove the low strips that lie apart from the main echo and touch text.
+
+    Compression gives a shaded banner or a bar of buttons as much texture as tissue has.
+    """
+    parts, count = ndimage.label(echo)
+    if count < 2:
+        return echo
+    heights = np.array([0, *(rows.stop - rows.start for rows, _ in ndimage.find_objects(parts))])
+    touches_text = np.bincount(parts[_dilate(text, 1)], minlength=count + 1) > 0
+    is_banner = touches_text & (heights < min(_TALLEST_BANNER * len(echo), heights.max()))
+    return echo & ~is_banner[parts]
 
 
 def _fill_convex_hull(mask: Array) -> Array:
     """Return the convex hull of a mask that is empty or has a solid patch."""
     from scipy.spatial import ConvexHull
 
-    rows = np.flatnonzero(mask.any(axis=1))
+    rows, left, right = find_row_ends(mask)
     if not rows.size:
         return mask
-    left, right = mask[rows].argmax(axis=1), mask.shape[1] - 1 - mask[rows, ::-1].argmax(axis=1)
     corners = np.c_[np.r_[left, right], np.r_[rows, rows]]
     outline = corners[ConvexHull(corners).vertices]
     canvas = Image.new("1", mask.shape[::-1])

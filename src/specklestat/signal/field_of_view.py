@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from specklestat.core.arrays import Array, Box
-from specklestat.core.kernels.morphology import box_round, main_parts
+from specklestat.core.kernels.morphology import box_round, solid_parts
 
 _COARSE_SIDE = 200  # The search uses a copy with this many pixels along its longer side.
 _BLACK_QUANTILE = 0.02
@@ -43,8 +43,7 @@ def _find_coarse_echo(grey: Array) -> tuple[Array, int]:
     texture = _downsample(grey != np.roll(grey, 1, axis=0), step)
     lit = level > np.quantile(level, _BLACK_QUANTILE) + _ABOVE_BLACK
     echo = lit & (ndimage.uniform_filter(texture, 3) > _LEAST_TEXTURE)
-    solid = ndimage.maximum_filter(ndimage.minimum_filter(echo, _LETTER_HEIGHT), _LETTER_HEIGHT)
-    return main_parts(solid, _LEAST_PART), step
+    return solid_parts(echo, _LETTER_HEIGHT, _LEAST_PART), step
 
 
 def _downsample(values: Array, step: int) -> Array:

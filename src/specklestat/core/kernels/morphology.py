@@ -39,6 +39,19 @@ def main_parts(marked: Array, share: float) -> Array:
     return large_parts(marked, share * np.count_nonzero(largest_part(marked)))
 
 
+def solid_parts(marked: Array, thickness: int, share: float) -> Array:
+    """Remove what is thinner than `thickness` samples, and keep the `main_parts` of the rest."""
+    opened = ndimage.maximum_filter(ndimage.minimum_filter(marked, thickness), thickness)
+    return main_parts(opened, share)
+
+
+def find_row_ends(marked: Array) -> tuple[Array, Array, Array]:
+    """Return the rows that hold a marked sample, and the first and last marked column of each."""
+    rows = np.flatnonzero(marked.any(axis=1))
+    last = marked.shape[1] - 1 - marked[rows, ::-1].argmax(axis=1)
+    return rows, marked[rows].argmax(axis=1), last
+
+
 def filled(inside: Array) -> Array:
     """Fill the holes of a mask."""
     box, whole = box_round(inside), inside.copy()

@@ -13,6 +13,7 @@ from skimage import measure
 
 from specklestat.core.arrays import Array, Box
 from specklestat.core.caching import lazy
+from specklestat.core.kernels.morphology import find_row_ends
 from specklestat.signal.annotations import scanned_pixels
 
 # Grey levels are fractions of the image's range, so that gain does not change what is found.
@@ -74,9 +75,7 @@ class TissueMask:
 
         A fan has two straight sides that spread downwards at about the same angle.
         """
-        rows = np.flatnonzero(self.scanned.any(axis=1))
-        left = self.scanned[rows].argmax(axis=1)
-        right = self.scanned.shape[1] - 1 - self.scanned[rows, ::-1].argmax(axis=1)
+        rows, left, right = find_row_ends(self.scanned)
         # The left side is mirrored, so that both sides move to higher columns with depth.
         left_side, right_side = self._fit_side(rows, -left), self._fit_side(rows, right)
         if left_side is None or right_side is None:
