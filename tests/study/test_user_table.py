@@ -193,3 +193,21 @@ def test_batch_trains_on_one_manifest_and_applies_to_another(tmp_path):
     sst.batch(table[18:], tmp_path / "b", apply=tmp_path / "a/classifier.json", **options)
     predictions = pd.read_csv(tmp_path / "b/predictions.csv")
     assert len(predictions) == 6 and (predictions.predicted == predictions.group).all()
+
+
+def test_a_placeholder_is_neither_a_subject_nor_a_group():
+    table = pd.DataFrame({"subject": [*"abcdefgh", "-", "-"], "x": np.arange(10.0) ** 2})
+    result = sst.table_statistics(table.assign(group=[*"aaabbb?", "Unknown", "a", "a"]))
+    assert result["groups"][["negatives", "positives"]].to_numpy().tolist() == [[3, 3]]
+    assert sum(text.endswith("where it counts: 2.") for text in result.warnings) == 2
+    assert sst.table_statistics(table.assign(group=list("-+" * 5)))["groups"].subjects.item() == 8
+
+
+def test_a_table_of_lesions_is_tested_and_classified_as_in_batch(tmp_path):
+    table = simulate(0)[["Patient No", "group", "solidity"]].assign(lesion=1, placed_by="mask")
+    columns = ["area_mm2", "x_mm", "samples", "dice", "truth_area_mm2", "pitch (mm)"]
+    table[columns] = np.random.default_rng(0).uniform(size=(len(table), len(columns)))
+    trained = sst.table_statistics(table.assign(region="lesion"), tmp_path)
+    assert trained["groups"].measure.tolist() == ["solidity", "area_mm2"]
+    applied = sst.table_statistics(table, apply=tmp_path / "classifier.json")
+    assert applied["classifier"].validation.item() == "held out"

@@ -161,6 +161,12 @@ def drop_unrecorded(cells: pd.Series) -> pd.Series:
     return cells[~cells.str.casefold().isin(_NOT_RECORDED)]
 
 
+def blank_unrecorded(cells: pd.Series) -> pd.Series:
+    """Blank the names that are only placeholders. Beside "+", a "-" means negative."""
+    is_negative = (cells == "-") & (cells == "+").any()
+    return cells.where(cells.index.isin(drop_unrecorded(cells).index) | is_negative)
+
+
 def is_numeric(cells: pd.Series) -> pd.Series:
     """Return which of these cells look like numbers, in any spreadsheet's convention."""
     return cells.str.fullmatch(r"[-+\u2212]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)? ?%?").astype(bool)

@@ -14,6 +14,7 @@ from specklestat.io.tables import key_of
 from specklestat.study.columns import (
     ROLES,
     Covariate,
+    blank_unrecorded,
     clean_cells,
     find_column,
     find_roles,
@@ -74,7 +75,9 @@ class Design:
     ) -> Self:
         """Read the design of a table of text. Only the `candidates` get a role by their heading."""
         columns = find_roles(cells, candidates, settings.named_roles)
-        by_role = {role: cells[columns[role]] if role in columns else "" for role in ROLES}
+        by_role = dict.fromkeys(ROLES, "") | {
+            role: blank_unrecorded(cells[heading]) for role, heading in columns.items()
+        }
         design = cls(settings, columns, pd.DataFrame(by_role, cells.index))
         design._identify_subjects(cells)
         design._order_levels()

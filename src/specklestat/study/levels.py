@@ -10,19 +10,29 @@ from typing import Self
 
 from specklestat.core.errors import InputError
 
-_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5, "vi": 6}
-_SEVERITY = {
-    **dict.fromkeys(("none", "normal", "absent", "no"), 0),
-    **dict.fromkeys(("minimal", "trace"), 0.5),
-    **dict.fromkeys(("mild", "low", "slight"), 1),
-    **dict.fromkeys(("moderate", "intermediate", "medium"), 2),
-    **dict.fromkeys(("severe", "high", "marked"), 3),
+_ROMAN = {
+    numeral: number
+    for number, numeral in enumerate(("i", "ii", "iii", "iv", "v", "vi", "vii", "viii"), 1)
 }
-_SCALE_WORD = r"grade|stage|class|category|score|metavir|ishak|[a-z]{1,2}[ -]?rads"
+_SEVERITY = {
+    **dict.fromkeys(("none", "normal", "healthy", "absent", "no", "nil"), 0),
+    **dict.fromkeys(("minimal", "trace"), 0.5),
+    **dict.fromkeys(("mild", "low", "slight", "well"), 1),
+    **dict.fromkeys(("moderate", "moderately", "intermediate", "medium"), 2),
+    **dict.fromkeys(("severe", "high", "marked", "poor", "poorly"), 3),
+}
+_SCALE_WORD = (
+    r"grade|stage|class|category|score|metavir|ishak|child(?:[ -]?pugh)?|[a-z]{1,2}[ -]?rads"
+)
 _SCALE_NAME = re.compile(rf"\b({_SCALE_WORD})(?![a-z])[ :]*")
-_RANGE_MARK = re.compile(r"\s*(?:[-/\u2013\u2014]|\bto\b|\bor\b)\s*")
+_RANGE_MARK = re.compile(r"\s*(?:-to-|[-/\u2013\u2014]|\bto\b|\bor\b)\s*")
+_SEVERITY_WORD = "(?:{})".format("|".join(_SEVERITY))
+_SEVERITY_OF = re.compile(
+    rf"(?P<grade>{_SEVERITY_WORD}(?:{_RANGE_MARK.pattern}{_SEVERITY_WORD})?)"
+    r"(?:[ -]+(?P<quantity>[a-z ]+))?"
+)
 _NUMERAL = re.compile(
-    r"(?:(?P<roman>iv|vi?|i{1,3})|(?P<letter>[a-z]?) ?(?P<number>\d+(?:[.,]\d+)?))"
+    r"(?:(?P<roman>iv|vi{0,3}|i{1,3})|(?P<letter>[a-z]?) ?(?P<number>\d+(?:[.,]\d+)?))"
     r" ?(?P<subgrade>[a-e]?)"
 )
 _BOUND = re.compile(r"(?P<sign>[<>]=?|[\u2264\u2265])? ?(?P<grade>.*?) ?%?(?P<plus>\+?)")
@@ -93,6 +103,7 @@ def rank_grades(names: Sequence[str], heading: str = "") -> dict[str, int]:
     are on different scales, and "site 1" is on no scale at all.
     """
     texts = [_SCALE_NAME.sub("", name.casefold().replace("_", " ")).strip() for name in names]
+    texts = _remove_graded_quantity(texts)
     is_scale = _names_scale(heading) or all(map(_names_scale, names))
     if is_scale and all(re.fullmatch("[a-e]", text) for text in texts):
         texts = [str(ord(text)) for text in texts]
@@ -103,6 +114,14 @@ def rank_grades(names: Sequence[str], heading: str = "") -> dict[str, int]:
         return {}
     keys = sorted({key for _, key in parsed})
     return {name: keys.index(key) for name, (_, key) in zip(names, parsed, strict=True)}
+
+
+def _remove_graded_quantity(texts: Sequence[str]) -> list[str]:
+    """Remove what words of severity describe, as in "mild steatosis", if all describe the same."""
+    matches = [_SEVERITY_OF.fullmatch(text) for text in texts]
+    if len({match["quantity"] for match in matches if match} - {None}) != 1:
+        return list(texts)
+    return [match["grade"] if match else text for match, text in zip(matches, texts, strict=True)]
 
 
 def _names_scale(text: str) -> bool:

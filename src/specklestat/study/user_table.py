@@ -13,6 +13,7 @@ from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
 from specklestat.core.paths import expanded, noting_inputs
 from specklestat.engine.folder import REPORT, output_folder
+from specklestat.io.manifest import Entry
 from specklestat.io.read_errors import reading_errors
 from specklestat.io.tables import key_of, table_in
 from specklestat.report.document import Report
@@ -22,13 +23,16 @@ from specklestat.study.design import Design
 from specklestat.study.findings import FILES, Findings
 from specklestat.study.methods import describe_statistics
 from specklestat.study.overview import list_warnings, summarise_findings
-from specklestat.study.settings import DesignSettings
+from specklestat.study.results import declare_measures
+from specklestat.study.settings import DesignSettings, StudySettings
 from specklestat.study.statistics_report import describe_findings
 from specklestat.toolkit.study_step import UNCERTAINTY_ENDINGS, Measure
 
 _IDENTIFIER = re.compile(r"(.*[\W_])?(id|no|nr|number|index|row|frame|#)\.?|unnamed.*")
 _MIN_NUMERIC = 0.5  # A column is meant to be numeric if more than this share of its cells is.
 _OWN_COLUMNS = ("region", "file", "scan", "key")
+_MARKS_OF_BATCH = ("omega_calibration", "placed_by")  # Columns of results.csv and lesions.csv.
+_LESION_SIZES = ("area_mm2", "volume_mm3")  # They are tested for lesions, and not for tissue.
 
 
 @dataclass(frozen=True)
@@ -149,6 +153,7 @@ def _choose_measures(cells: pd.DataFrame, settings: DesignSettings) -> list[str]
         saved = [each.name for one in settings.classifiers for each in one.covariates]
         taken += [columns.find_column(cells, name) for name in [*settings.covariates, *saved]]
         taken += [name + ending for name in cells for ending in UNCERTAINTY_ENDINGS]
+        taken += _list_untested_results(cells)
         names = [name for name in cells if name not in taken and _is_measure(cells[name])]
     if not names:
         raise InputError("The table has no column of numbers to test.")
@@ -156,6 +161,17 @@ def _choose_measures(cells: pd.DataFrame, settings: DesignSettings) -> list[str]
         if name in settings.named_roles.values() or name in settings.covariates:
             raise InputError(f"The column {name} cannot be a measure and have another role too.")
     return list(dict.fromkeys(names))
+
+
+def _list_untested_results(cells: pd.DataFrame) -> list[str]:
+    """If `batch` wrote the table, list the columns that it does not test, such as positions."""
+    if not any(name in cells for name in _MARKS_OF_BATCH):
+        return []
+    declared = declare_measures(StudySettings.of(None, {}).steps.values())
+    untested = {name for name, measure in declared.items() if not measure.tested}
+    untested -= set(_LESION_SIZES) if "lesion" in cells else set()
+    not_hints = Entry(dict.fromkeys(cells, ""), Path()).others()
+    return [name for name in cells if name in untested or name not in not_hints]
 
 
 def _is_measure(cells: pd.Series) -> bool:
@@ -190,4 +206,7 @@ def _collect_scans(
     # Rows that agree in all their labels are sorted by their cells, and are distinct measurements.
     order = cells.fillna("").sort_values(list(cells)).index
     keys = pd.Series(range(len(cells)), order)
-    return design.labels.join(values).assign(region="all", scan=cells.index, key=keys)
+    # A table without regions holds whichever region the saved classifiers were trained on.
+    regions = {each.region for each in design.settings.classifiers}
+    region = regions.pop() if len(regions) == 1 else "all"
+    return design.labels.join(values).assign(region=region, scan=cells.index, key=keys)
