@@ -146,3 +146,65 @@ def test_an_organ_study_counts_a_scan_without_a_lesion(in_a_folder):
     assert pd.read_csv("out/lesions.csv").missed.tolist() == [True]
     assert pd.read_csv("out/candidates.csv").empty
     assert "left out of the statistics" in (in_a_folder / "out/report.html").read_text()
+
+
+def save_outlines(path, squares):
+    """Write named squares, given by the row and the column of their middles, 41 pixels wide."""
+    corners = [(-20.5, -20.5), (-20.5, 20.5), (20.5, 20.5), (20.5, -20.5)]
+    rows = [
+        {"label": name, "part": part, "sample": row + down, "line": column + across}
+        for part, (name, row, column) in enumerate(squares)
+        for down, across in corners
+    ]
+    pd.DataFrame(rows).to_csv(path, index=False)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("names", "regions"),
+    [
+        (["Liver tumour", "Cyst"], ["cyst", "lesion"]),
+        (["HCC", "Liver"], ["lesion", "liver"]),
+        (["Fibroadenoma", "Cyst"], ["lesion", "lesion"]),
+        (["Tumour", "Tumour rim"], ["lesion", "tumour rim"]),
+        (["Lesions", "non-tumour"], ["lesion", "non-tumour"]),
+        (["Tumour", "Tumour"], ["lesion", "lesion"]),
+    ],
+)
+def test_names_say_which_regions_are_lesions(names, regions, in_a_folder):
+    roi = save_outlines("a.csv", zip(names, (80, 90), (60, 170), strict=True))
+    results = run_study([save_case("a", blob(80, 60, 20)) | {"roi": roi}], None)
+    assert sorted(results.region) == regions
+    assert results.area_mm2.tolist() == pytest.approx([4.1**2] * 2)
+    warned = any("do not count as lesions" in text for text in results.attrs["warnings"])
+    assert warned == bool(set(regions) - {"lesion", "liver"})
+
+
+def test_a_reference_that_outlines_only_the_organ_has_no_lesion():
+    truth = save_outlines("truth.csv", [("liver", 90, 110), ("fan", 30, 30)])
+    run_study([save_case("a", blob()) | {"truth": truth}])
+    lesions = pd.read_csv("out/lesions.csv")
+    assert lesions.false_positive.tolist() == [True] and lesions.missed.isna().all()
+
+
+def test_the_hepatorenal_index_takes_the_usual_names_of_its_regions():
+    case = save_case("a", blob(), 30 * blob(100, 60, 50) - 20 * blob(100, 180, 50))
+    roi = save_outlines("a.csv", [("Liver parenchyma", 100, 60), ("Right_renal_cortex", 100, 180)])
+    index = run_study([case | {"roi": roi}], None).hepatorenal_index.dropna()
+    assert index.item() == pytest.approx(1.5, abs=0.05)
+
+
+def test_a_mask_file_gives_the_same_lesions_in_a_table_as_in_a_study():
+    mask = blob(60, 70) | blob(140, 180, 20)
+    mask[195, 5] = True  # A slip of the brush does not lengthen the lesion.
+    case = save_case("a", mask)
+    table = sst.lesion_table(sst.read(case["file"], pitch=0.1), case["roi"])
+    assert table.diameter_mm.tolist() == pytest.approx([7, 4], abs=0.15)
+    assert table.solidity.tolist() == pytest.approx(run_study([case], None).solidity.tolist())
+
+
+def test_an_array_of_grey_levels_is_not_taken_for_an_envelope(data):
+    file, mask = (data / f"breast/train/breast-case007.{ending}" for ending in ("jpg", "png"))
+    lesion = sst.lesion_table(np.asarray(Image.open(file).convert("L")), mask).iloc[0]
+    expected = sst.lesion_table(sst.read(file), mask).iloc[0]
+    assert np.isnan(lesion.m) and lesion.level_mean == pytest.approx(expected.level_mean)

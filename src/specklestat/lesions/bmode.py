@@ -14,6 +14,7 @@ from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.scan.acquisition import Acquisition, is_picture
 from specklestat.scan.geometry import Geometry
+from specklestat.scan.model import as_scan
 from specklestat.signal.field_of_view import scanned_area
 from specklestat.signal.scan_conversion import Raster, resample
 
@@ -29,6 +30,10 @@ _RENDERED_SIZE = 512  # The pixels along the longer side of a scan-converted ima
 def picture_frames(scan: ArrayLike, **preparation: object) -> Frames:
     """Split a scan into frames. Unlike those for statistics, they may hold only grey levels."""
     options: dict[str, Any] = preparation
+    # A plain array is otherwise an envelope, but one of bytes usually comes from an image file.
+    if isinstance(scan, np.ndarray) and scan.dtype == np.uint8:
+        guessed = as_scan(scan)
+        scan = guessed if Acquisition.of(guessed).kind == "bmode" else scan
     return Frames.of(scan, pictures=is_picture(Acquisition.of(scan)), **options)
 
 

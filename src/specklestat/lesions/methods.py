@@ -38,7 +38,7 @@ _TEXTURE = (
     "distance of one pixel."
 )
 _ANNOTATIONS = "Calipers and colour Doppler were detected automatically and left out."
-AGREEMENT = (
+_AGREEMENT = (
     "Outlines were paired one to one with the reference lesions, and compared by the Dice "
     "coefficient, the 95th percentile Hausdorff distance, and Bland-Altman analysis of size "
     "[@bland1986]. A reference lesion was missed if outlines covered less than half of it, and an "
@@ -84,8 +84,21 @@ def describe_search(settings: Recorded, *, has_liver: bool = False) -> str:
 def describe_placement(placement: "LesionPlacement") -> list[str]:
     """Describe how the outlines of one scan of a study were obtained."""
     if placement.settings is None:
-        return [] if placement.other_regions else ["Lesions were outlined by supplied masks."]
+        has_lesions = placement.select_lesions(placement.regions.labels).any()
+        return ["Lesions were outlined by supplied masks."] if has_lesions else []
     return [describe_search(placement.settings, has_liver=True)]
+
+
+def describe_agreement(lesions: pd.DataFrame) -> list[str]:
+    """Describe how a table of lesions was scored, and what became of its errors."""
+    if "dice" not in lesions:
+        return []
+    sentences = [_AGREEMENT]
+    if (lesions["missed"].eq(True) & lesions["lesion"].isna()).any():
+        sentences.append("Missed lesions that had no outline were left out of the statistics.")
+    if lesions["false_positive"].eq(True).any():
+        sentences.append("False positives were kept in the statistics.")
+    return sentences
 
 
 def describe_features(results: pd.DataFrame, texture_spacing: float) -> list[str]:

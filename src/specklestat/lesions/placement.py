@@ -16,12 +16,12 @@ from specklestat.engine.roi import list_named_regions
 from specklestat.io.manifest import Entry
 from specklestat.io.masks import Regions, read_regions
 from specklestat.lesions.detection import LesionDetection
+from specklestat.lesions.region_names import is_tissue, select_other_regions
 from specklestat.scan.labels import mask_at
 from specklestat.toolkit.study_step import StudyScan
 
 PROMPT_COLUMNS = ("seed", "box", "outside")
 MASK, ORGAN = "mask", "organ"  # Values of the column placed_by, beside "seed" and "box".
-_LESION_NAME = re.compile(r"(lesion|tumou?r|mass|nodule|benign|malignant)(?![a-z])")
 _POINT = re.compile(r"[\dm]\s*[,; ]\s*-?\d")  # two numbers, perhaps with a unit
 _FILE_NAME = re.compile(r"\.[A-Za-z]")
 _SMALLEST_PART = 25  # samples; a smaller part of a mask is a slip of the brush
@@ -46,7 +46,7 @@ class LesionPlacement:
     @property
     def other_regions(self) -> dict[int, str]:
         """The named regions that are not lesions, such as a liver and a kidney."""
-        return {n: name for n, name in self.regions.names.items() if not _LESION_NAME.match(name)}
+        return select_other_regions(self.regions.names)
 
 
 def find_lesion_columns(entries: Sequence[Entry]) -> set[str]:
@@ -82,7 +82,7 @@ def place_lesions(
         return None
     if not isinstance(scan.region, Path):  # A box, or a region that was found, holds tissue.
         return LesionPlacement(MASK, Regions(regions.labels, {1: scan.roi.name or "box"}))
-    return LesionPlacement(MASK, _split_lesions(_name_labels(regions, names)))
+    return LesionPlacement(MASK, split_lesions(_name_labels(regions, names)))
 
 
 def read_truth(scan: StudyScan) -> Array | None:
@@ -90,9 +90,13 @@ def read_truth(scan: StudyScan) -> Array | None:
     if (path := scan.entry.path("truth")) is None:
         return None
     truth = LesionPlacement(MASK, read_regions(path, scan.scan, allow_empty=True))
-    lesions = truth.select_lesions(truth.regions.labels)
-    # If no name is that of a lesion, then the user's own words for lesions are meant.
-    return _split_lesions(Regions(lesions if lesions.any() else truth.regions.labels)).labels
+    labels, others = truth.regions.labels, truth.other_regions
+    lesions = truth.select_lesions(labels)
+    if not lesions.any() and len(others) == len(truth.regions.names):
+        # If no name is that of a lesion, then the user's own words for lesions are meant.
+        tissues = [label for label, name in others.items() if is_tissue(name)]
+        lesions = np.where(np.isin(labels, tissues), 0, labels)
+    return split_lesions(Regions(lesions)).labels
 
 
 def _detect(placed_by: str, frames: Frames, detection: LesionDetection) -> LesionPlacement:
@@ -126,10 +130,11 @@ def _name_labels(regions: Regions, names: Sequence[str]) -> Regions:
     return Regions(regions.labels, dict(enumerate(names, 1)))
 
 
-def _split_lesions(regions: Regions) -> Regions:
-    """Number the connected parts of a mask that has only one label, from the largest down."""
-    inside = regions.labels > 0
-    if regions.names or len(np.unique(regions.labels[inside])) != 1:
+def split_lesions(regions: Regions) -> Regions:
+    """If a mask has one label for lesions, number its connected parts from the largest down."""
+    labels, names = regions.labels, regions.names
+    inside = LesionPlacement(MASK, regions).select_lesions(labels) > 0
+    if len(used := np.unique(labels[inside]).tolist()) != 1:
         return regions
     parts, count = ndimage.label(inside, np.ones((3,) * inside.ndim))
     # In a stack, parts that never share a frame are one lesion that moved or was not drawn between.
@@ -140,7 +145,12 @@ def _split_lesions(regions: Regions) -> Regions:
     if count == 1 or is_sequence:
         return regions
     sizes = np.bincount(parts.ravel())[1:]
-    numbers = np.zeros(count + 1, np.uint16)
+    numbers = np.zeros(count + 1, np.int32)
     numbers[1 + np.argsort(-sizes, kind="stable")] = np.arange(1, count + 1)
     numbers[1:][sizes < _SMALLEST_PART] = 1
-    return Regions(numbers[parts])
+    if not names:
+        return Regions(numbers[parts])
+    # The largest part keeps the label and its name. The others follow the mask's last label.
+    last, name = max(*names, int(labels.max())), names.get(used[0], "lesion")
+    further = {last + number: f"{name} {number}" for number in range(2, numbers.max() + 1)}
+    return Regions(np.where(numbers[parts] > 1, last + numbers[parts], labels), names | further)

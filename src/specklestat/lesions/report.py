@@ -18,7 +18,7 @@ from specklestat.lesions.detection import LesionDetection, describe_missing_orga
 from specklestat.lesions.features.measurement import TEXTURE_SPACING, LesionFeatures
 from specklestat.lesions.methods import describe_features, describe_search
 from specklestat.lesions.table import SET_ASIDE_COLUMNS, build_table, list_set_aside
-from specklestat.maps.methods import describe_map_result
+from specklestat.maps.methods import describe_corrections, describe_map_result
 from specklestat.report.document import Report
 from specklestat.report.recording import MAPS, Recording
 from specklestat.report.sequences import Overview
@@ -146,6 +146,7 @@ def _describe_methods(recording: Recording, table: pd.DataFrame) -> list[str]:
         *describe_map_result(result),
         describe_search(recorded_settings(result), has_liver=has_liver),
         *describe_features(table.assign(kind=kind), TEXTURE_SPACING),
+        *describe_corrections(table),
     ]
 
 

@@ -8,9 +8,11 @@ from specklestat.core.arrays import Row
 from specklestat.lesions.agreement import SIZES
 from specklestat.lesions.features import measures
 from specklestat.lesions.placement import MASK
-from specklestat.lesions.study_rows import NONE_FOUND
+from specklestat.lesions.region_names import is_tissue
+from specklestat.lesions.study_rows import LESION, NONE_FOUND
 from specklestat.report import charts
 from specklestat.report.document import Report, cell_text, interval_text
+from specklestat.scan.labels import WHOLE_FRAME
 from specklestat.stats.agreement import bland_altman
 from specklestat.toolkit.study_step import StudyResults
 
@@ -33,6 +35,10 @@ _WITHOUT_SCALE = (
 _MIXED_OUTLINES = (
     "Some lesions were outlined by masks and others by the networks. A network draws smoother "
     "outlines, which changes the features of shape and margin."
+)
+_NOT_LESIONS = (
+    "These regions do not count as lesions, and are compared only with regions of the same name: "
+    "{names}. To count one as a lesion, put the word lesion in its name."
 )
 _SEVERAL_LABELS = (
     "Scans with several lesions: {count}. In a mask, each label is one lesion; if it has only one "
@@ -70,6 +76,10 @@ def list_lesion_warnings(study: StudyResults) -> list[str]:
         warnings.append(_UNCHECKED)
     if MASK in ways and len(ways) > 1:
         warnings.append(_MIXED_OUTLINES)
+    regions = {name for name in study.results["region"] if isinstance(name, str)}
+    others = sorted(name for name in regions - {LESION, WHOLE_FRAME} if not is_tissue(name))
+    if MASK in ways and others:
+        warnings.append(_NOT_LESIONS.format(names=", ".join(others)))
     outlined = lesions.dropna(subset="lesion").reindex(columns=["diameter_mm"])
     if count := outlined.index[outlined["diameter_mm"].isna()].nunique():
         warnings.append(_WITHOUT_SCALE.format(count=count))

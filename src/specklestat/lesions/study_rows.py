@@ -18,6 +18,7 @@ from specklestat.lesions.features.measurement import LesionFeatures
 from specklestat.lesions.features.patch import EchoImage, make_grid
 from specklestat.lesions.methods import describe_placement
 from specklestat.lesions.placement import ORGAN, PROMPT_COLUMNS, LesionPlacement
+from specklestat.lesions.region_names import KIDNEY, LIVER, is_organ, is_tissue
 from specklestat.lesions.table import build_table
 from specklestat.report.sequences import jpeg
 from specklestat.scan.labels import mask_at
@@ -25,7 +26,6 @@ from specklestat.toolkit.study_step import StepResult
 
 LESION = "lesion"  # The region of every lesion in results.csv.
 NONE_FOUND = "No lesion was found."
-_TISSUES = ("liver", "liver-box", "kidney", "box")  # Their outlines are arbitrary.
 _OF_TISSUE = ("samples", "area_mm2", "reason", *(each.name for each in measures.TEXTURE))
 _ONLY_IN_LESION_TABLE = ("candidate", "intervals", "note")
 
@@ -108,17 +108,22 @@ class LesionRows:
         """Measure each named region by itself, because one may surround another."""
         rows = {}
         for label, name in self.placement.other_regions.items():
-            if name in _TISSUES and frame.recipe.acquisition.kind != "bmode":
+            if is_tissue(name) and frame.recipe.acquisition.kind != "bmode":
                 continue  # It has its speckle statistics.
             for row in self.features.measure(frame, labels == label):
-                kept = _OF_TISSUE if name in _TISSUES else row.keys() - _ONLY_IN_LESION_TABLE
+                kept = _OF_TISSUE if is_tissue(name) else row.keys() - _ONLY_IN_LESION_TABLE
                 rows[name] = {key: value for key, value in row.items() if key in kept}
                 rows[name] |= {"frame": frame.number, "region": name}
-                if name in _TISSUES and "level_mean" in row:
+                if is_tissue(name) and "level_mean" in row:
                     rows[name]["reason"] = ""  # The features that it lacks are not wanted.
-        liver, kidney = (rows.get(name, {}).get("level_mean", 0) for name in ("liver", "kidney"))
-        if liver > 0 and kidney > 0:
-            rows["liver"][measures.HEPATORENAL_INDEX.name] = liver / kidney
+        livers, kidneys = (
+            [row for name, row in rows.items() if is_organ(name, organ)]
+            for organ in (LIVER, KIDNEY)
+        )
+        kidney = kidneys[0].get("level_mean", 0) if len(kidneys) == 1 else 0
+        for liver in livers:
+            if liver.get("level_mean", 0) > 0 and kidney > 0:
+                liver[measures.HEPATORENAL_INDEX.name] = liver["level_mean"] / kidney
         return list(rows.values())
 
     def _make_result_row(self, row: Row) -> Row:

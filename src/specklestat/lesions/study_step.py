@@ -17,7 +17,7 @@ from specklestat.lesions.features.measurement import (
     LesionFeatures,
     check_texture_spacing,
 )
-from specklestat.lesions.methods import AGREEMENT, describe_features, describe_search
+from specklestat.lesions.methods import describe_agreement, describe_features, describe_search
 from specklestat.lesions.organs import choose_organ
 from specklestat.lesions.placement import (
     ORGAN,
@@ -109,9 +109,12 @@ class LesionStep(_OrganStep):
             return StepResult(rows=[{"reason": _NOT_PLACED}])
         truth = read_truth(scan) if "truth" in self.columns else None
         rows = LesionRows(frames, LesionFeatures.of(frames, self.spacing), placement, truth)
+        result = rows.measure()
+        if placement.other_regions:
+            result.methods.append(scan.describe_region())
         if not is_picture(known) and placement.placed_by != ORGAN:
             scan.replace_regions(rows.name_regions())
-        return rows.measure()
+        return result
 
     def list_measures(self) -> list[Measure]:
         # Regions of tissue have an area and a volume too, but a study does not test those.
@@ -131,9 +134,8 @@ class LesionStep(_OrganStep):
         results.loc[is_lesion, "region"] = LESION
 
     def describe_methods(self, study: StudyResults) -> list[str]:
-        return describe_features(study.results, self.spacing) + (
-            [AGREEMENT] if "dice" in study.tables.get("lesions", ()) else []
-        )
+        scoring = describe_agreement(study.tables["lesions"]) if "lesions" in study.tables else []
+        return describe_features(study.results, self.spacing) + scoring
 
     def list_warnings(self, study: StudyResults) -> list[str]:
         return list_lesion_warnings(study) if "lesions" in study.tables else []

@@ -1,19 +1,23 @@
 """The table of lesions, which has one row for each frame and lesion."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from specklestat.core.arrays import Array, Pair, Row
+from specklestat.core.arrays import Array, Pair, PathLike, Row
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
+from specklestat.io.masks import read_regions
 from specklestat.lesions.bmode import picture_frames
 from specklestat.lesions.candidates import Reason
 from specklestat.lesions.features.measurement import TEXTURE_SPACING, LesionFeatures
 from specklestat.lesions.features.morphology import measure_size
 from specklestat.lesions.features.speckle_zones import ESTIMATES
+from specklestat.lesions.placement import split_lesions
 from specklestat.scan.geometry import frame_thickness
 from specklestat.scan.labels import checked_labels, checked_mask, mask_at
 
@@ -30,7 +34,7 @@ SET_ASIDE_COLUMNS = ("frame", "set_aside_as", *_SIZE)
 
 def lesion_table(
     envelope: ArrayLike,
-    labels: ArrayLike | xr.Dataset,
+    labels: ArrayLike | xr.Dataset | PathLike,
     *,
     maps: xr.Dataset | None = None,
     texture_spacing: float = TEXTURE_SPACING,
@@ -43,9 +47,10 @@ def lesion_table(
     ----------
     envelope : xarray.DataArray or array_like
         A B-mode image, or raw echo as for `nakagami`, which also describes `cell` and `exclude`.
-    labels : array_like or xarray.Dataset
+    labels : array_like, xarray.Dataset or path
         A mask on the scan's grid, in which each number above 0 is one lesion. It may also be the
-        result of `locate`, which adds each lesion's `score`.
+        result of `locate`, which adds each lesion's `score`, or a file for `read_mask`. A file
+        is divided into lesions as in `batch`, and its names for them are in the column `name`.
     maps : xarray.Dataset, optional
         Further maps on the scan's grid, such as the result of `spectral` with a phantom. Each is
         averaged over the lesion's core, its rim and its surroundings.
@@ -78,7 +83,11 @@ def lesion_table(
     (True, True)
     """
     frames, scores = picture_frames(envelope, cell=cell, exclude=exclude), None
-    if isinstance(labels, xr.Dataset):
+    names: dict[int, str] = {}
+    if isinstance(labels, str | os.PathLike):
+        read = split_lesions(read_regions(labels, envelope))
+        labels, names = read.labels, read.names
+    elif isinstance(labels, xr.Dataset):
         scores = checked_mask(labels["score"], frames.shape) if "score" in labels else None
         labels = labels["labels"]
     regions = checked_labels(labels, frames.shape, allow_empty=True)
@@ -89,7 +98,8 @@ def lesion_table(
         return features.measure(frame, mask_at(regions, frame.position), own_scores)
 
     rows = [row for outcome in frames.each(measure) for row in outcome.found or []]
-    return build_table(rows, frames)
+    table = build_table(rows, frames)
+    return table.assign(name=table["candidate"].map(names)) if names else table
 
 
 def build_table(rows: list[Row], frames: Frames) -> pd.DataFrame:

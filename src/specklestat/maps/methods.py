@@ -83,7 +83,7 @@ def describe_regions(table: pd.DataFrame, *, volume: bool = False) -> list[str]:
     if table.empty:
         return []
     filled = table.dropna(axis="columns", how="all")
-    sentences = [_REGIONS, *_describe_corrections(table)]
+    sentences = [_REGIONS, *describe_corrections(table)]
     sentences += [text for name, text in _POOLED_ESTIMATES.items() if f"{name}_low" in filled]
     if "m_moments_3_pulses" in filled:
         sentences.append(
@@ -112,7 +112,11 @@ def describe_window_scores(window: object, bins: int) -> str:
     return f"{_describe_scores(bins)} {where} [@vegas2014chapter]."
 
 
-def _describe_corrections(table: pd.DataFrame) -> list[str]:
+def describe_corrections(table: pd.DataFrame) -> list[str]:
+    """Describe the corrections that the estimates in a table of regions or lesions include."""
+    table = table.dropna(subset="m")
+    if table.empty:
+        return []
     applied = table.reindex(columns=["corrections"])["corrections"].fillna("").map(names_in)
     sentences = []
     for name, text in _CORRECTIONS.items():

@@ -115,7 +115,7 @@ class Job:
             results = {name: steps[name].analyse(given) for name in order}
         if not only_bmode:
             record.steps = methods.of_detection(known, given.frames.facts)
-            record.steps += [] if given.is_placed else [_describe_region(given)]
+            record.steps += [] if given.is_placed else [given.describe_region()]
             preparation = {"cell": settings.cell_size, "exclude": settings.exclude}
             record.steps += methods.of_preparation(preparation)
         record.folder = folder if given.folder.is_dir() else None
@@ -183,14 +183,6 @@ def _join_rows(rows: list[Row], added: list[Row]) -> list[Row]:
 
 def _identify(row: Row) -> tuple[int | None, object]:
     return None if pd.isna(row.get("frame")) else row["frame"], row.get("region")
-
-
-def _describe_region(scan: StudyScan) -> str:
-    if not isinstance(scan.region, str):
-        return (
-            "Regions were supplied as masks." if scan.region else "The region was the whole frame."
-        )
-    return scan.roi.method or "Regions were boxes that were given in millimetres."
 
 
 def _digest_contents(path: Path) -> list[str]:

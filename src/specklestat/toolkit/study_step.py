@@ -74,6 +74,14 @@ class StudyScan:
         """The regions to measure."""
         return Roi.read(self.region, self.scan, **self.preparation)
 
+    def describe_region(self) -> str:
+        """Return the sentence of the methods that says where the row's regions came from."""
+        if self.region is None:
+            return "The region was the whole frame."
+        if isinstance(self.region, Path):
+            return "Regions were supplied as masks."
+        return self.roi.method or "Regions were boxes that were given in millimetres."
+
     def replace_regions(self, regions: Regions) -> None:
         """Make the later steps measure these regions. See `StudyStep.PLACES_REGIONS`."""
         self.roi, self.is_placed = Roi(regions), True

@@ -58,7 +58,11 @@ def read_labelme(path: Path) -> tuple[list[Outline], tuple[int, int]]:
     """Read the closed outlines in a labelme file, and the shape of the image under them."""
     drawing = json.loads(read_text(path))
     if not (isinstance(drawing, dict) and {"shapes", "imageHeight", "imageWidth"} <= set(drawing)):
-        raise InputError("it is not labelme's JSON, with shapes, imageHeight and imageWidth.")
+        raise InputError(
+            "it is not labelme's JSON, with shapes, imageHeight and imageWidth.",
+            "Save the corners as a table with the columns line (x), sample (y) and label.",
+            "Save the mask as a PNG image.",
+        )
     outlines = []
     for shape in drawing["shapes"]:
         kind, points = shape.get("shape_type") or "polygon", np.array(shape["points"], float)

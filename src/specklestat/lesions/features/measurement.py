@@ -29,14 +29,14 @@ from specklestat.scan.model import DEPTH, LINE
 TEXTURE_SPACING = 0.2  # mm; about the wavelength of a breast probe
 _FEWEST_SAMPLES_ACROSS = 5  # a smaller lesion has no shape to speak of
 _MOST_TEXTURE_PIXELS = 25_000_000
-_LEAST_MAIN_PART = 0.95  # of a mask; anything less is no longer a lesion with stray pixels
+_LEAST_MAIN_PART = 0.99  # of a mask; anything less is no longer a lesion with stray pixels
 # Solidity is a ratio of areas, so it alone does not depend on the proportions of the samples.
 _WITHOUT_PROPORTIONS = ("solidity",)
 
 _TOO_SMALL = f"The lesion is under {_FEWEST_SAMPLES_ACROSS} samples across, too small to describe."
 _TOO_LITTLE_SPECKLE = "The lesion or a zone of it holds too little usable echo for its speckle."
 _TOO_LITTLE_TISSUE = "Too little tissue is visible in or around the lesion for some features."
-_SEVERAL_PARTS = "The mask has several parts. Shape, margin and echo describe the largest."
+_SEVERAL_PARTS = "The mask has several parts. Axes, shape, margin and echo describe the largest."
 _AT_THE_EDGE = "The lesion touches the edge of the image, which may cut it off."
 
 

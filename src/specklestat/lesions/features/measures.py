@@ -67,7 +67,9 @@ SPECKLE = [
     _signed("m_fractal_dimension", "Fractal dimension of m"),
     _signed("m_lacunarity", "Lacunarity of m"),
 ]
-# These say where a lesion is and how it was found, or follow the scanner's gain.
+# These say where a lesion is and how well it was found, or follow the scanner's gain.
 UNTESTED = list_untested(
-    *("lesion", "sample", "line", "x_mm", "z_mm", "score", "around_omega", "frames_without_liver")
+    *("lesion", "sample", "line", "x_mm", "z_mm", "score", "around_omega", "frames_without_liver"),
+    *("dice", "hausdorff_95_mm", "hausdorff_95_pixels", "truth_lesion", "truth_area_mm2"),
+    *("truth_diameter_mm", "truth_diameter_pixels"),
 )

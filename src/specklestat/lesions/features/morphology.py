@@ -22,14 +22,19 @@ _CORNER_TURNS = np.radians([35, 70])  # where a turn starts to count, and where 
 
 
 def measure_size(geometry: Geometry, inside: Array) -> Row:
-    """Return the position and the size of a mask, in millimetres if the scale is known."""
+    """Return the position and the size of a mask, in millimetres if the scale is known.
+
+    The axes are those of its largest part, or one stray pixel could double them.
+    """
     rows, columns = np.nonzero(inside)
     size = {"sample": rows.mean(), "line": columns.mean(), "samples": len(rows)}
     if not (geometry.calibrated or geometry.square):
         return size
     areas, (x, z) = geometry.sample_areas()[rows], geometry.positions(rows, columns)
     cropped = inside[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
-    on_border = ~ndimage.binary_erosion(cropped)[cropped]
+    parts = ndimage.label(cropped, np.ones((3, 3)))[0]
+    main = parts == np.bincount(parts[cropped]).argmax()
+    on_border = (main & ~ndimage.binary_erosion(main))[cropped]
     border = np.c_[x[on_border], z[on_border]][:: 1 + on_border.sum() // _BORDER_POINTS]
     diameter = spatial.distance.pdist(border).max(initial=0)
     short_axis = np.ptp(border @ [_DIRECTIONS.real, _DIRECTIONS.imag], axis=0).min()

@@ -18,6 +18,7 @@ from specklestat.maps.adaptive import adaptive_m
 from specklestat.maps.entropy import Entropy
 from specklestat.maps.homodyned import HomodynedK
 from specklestat.maps.regions.estimates import estimates
+from specklestat.maps.regions.table import list_corrections
 from specklestat.maps.window_estimators import window_maps
 from specklestat.maps.windows import Size
 from specklestat.scan.geometry import Geometry
@@ -99,6 +100,9 @@ class FrameSpeckle:
         row["contrast_db"] = 10 * math.log10(row["omega"] / row["around_omega"])
         row["m_ratio"] = row["m"] / row["around_m"]
         has_estimate = not math.isnan(row["m"])
+        if has_estimate:
+            interior = envelope.within(zones.interior)
+            row["corrections"] = list_corrections(self.frame.envelope, interior)
         for name, values in self._adaptive_maps.items():
             row[f"{name}_iqr"] = zones.compute_iqr(values) if has_estimate else math.nan
         # Windows that hold only the lesion's samples keep its margin out of the map.

@@ -153,7 +153,7 @@ def region_rows(
             row |= percentile_columns({"m_map": m_map[box]} | own, kept, percentiles)
             row["m_moments_3_pulses"] = _average(conventional[box], kept)
             row["snr_db"] = _measure_snr(region, kept)
-            row["corrections"] = _list_corrections(envelope, region)
+            row["corrections"] = list_corrections(envelope, region)
             row |= analysis.region_measures(region) if analysis else {}
             if "saturated" in maps:
                 row["saturated_fraction"] = float(maps["saturated"][box][kept].mean())
@@ -212,7 +212,7 @@ def _map_conventionally(frame: Envelope) -> Array:
     return np.full(frame.shape, np.nan)
 
 
-def _list_corrections(frame: Envelope, region: Envelope) -> str:
+def list_corrections(frame: Envelope, region: Envelope) -> str:
     """List the corrections that a region's estimates include."""
     has_noise = region.noise is not None and region.noise[region.usable.any(axis=1)].any()
     return ", ".join([*frame.corrections, *(["noise"] if has_noise else [])]) or "none"
