@@ -79,8 +79,10 @@ def detect_borders(image: Array, smooth: Array) -> BorderEstimate:
     if np.abs(first.lumen - passes[1].lumen).mean() > _DISAGREEMENT:
         passes.append(_run_network(enhanced))
     logits, probabilities, _, variances = map(np.array, zip(*passes, strict=True))
-    weights = (1 / variances / (1 / variances).sum(axis=0))[..., None, None]
-    weights = weights.astype(np.float32)
+    # The lumen follows the most confident pass. The wall does not, because a pass can be
+    # confident of a false wall where the true one is out of view.
+    weights = np.c_[1 / variances, np.ones(len(passes))].astype(np.float32)
+    weights = (weights / weights.sum(axis=0))[..., None, None]
     [radii] = _find_quantiles(_to_probabilities((weights * logits[:, :2]).sum(axis=0)), 0.5)
     # The spread comes from the mixture of the passes, so that it grows where they disagree.
     spread = _measure_spread((weights * probabilities).sum(axis=0))
@@ -92,7 +94,7 @@ class _NetworkPass(NamedTuple):
     logits: Array  # of both borders and of three flags, as (channel, radius, angle)
     probabilities: Array  # (border, radius, angle)
     lumen: Array  # its radius at each angle
-    variances: Array  # of each border
+    variance: float  # of the lumen's radius
 
 
 def _run_network(image: Array, *, mirrored: bool = False) -> _NetworkPass:
@@ -101,8 +103,8 @@ def _run_network(image: Array, *, mirrored: bool = False) -> _NetworkPass:
     logits = session(__package__, "borders").run(None, inputs)[0][0][..., ::way]
     probabilities = _to_probabilities(logits[:2])
     [lumen] = _find_quantiles(probabilities[LUMEN_BORDER], 0.5)
-    variances = _measure_spread(probabilities[..., ::4]).mean(axis=1) ** 2
-    return _NetworkPass(logits, probabilities, lumen, variances)
+    variance = _measure_spread(probabilities[LUMEN_BORDER, :, ::4]).mean() ** 2
+    return _NetworkPass(logits, probabilities, lumen, variance)
 
 
 def _to_probabilities(logits: Array) -> Array:

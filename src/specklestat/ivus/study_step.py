@@ -98,9 +98,11 @@ class PullbackStep(StudyStep):
         except InputError as error:  # This matters only if the pullback has to be matched.
             details = {"error": str(error)}
         summary = found.summary.to_dict()
-        row = {"frame": None, "region": "all"} | self._pick_measures(summary)
+        measures = self._pick_measures(summary)
+        # Raw echo already has rows of speckle statistics, to which the measures are added.
+        rows = [] if pullback.is_raw else [{"frame": None, "region": "all"}]
         tables = {"pullbacks": pd.DataFrame([summary]), "vessels": found.frames}
-        return StepResult([row], tables=tables, methods=found.methods, details=details)
+        return StepResult(rows, measures, tables=tables, methods=found.methods, details=details)
 
     def _pick_measures(self, summary: Row) -> Row:
         """Areas in square samples must not be pooled with areas in square mm."""

@@ -105,18 +105,15 @@ class _Trial:
             return
         for row, summary in zip(rows, summaries[-len(rows) :], strict=True):
             for name in (name for name in self.measures if name in summary):
-                self.study.results.loc[self._locate_summary(row), name] = summary[name]
+                self.study.results.loc[row, name] = summary[name]
                 self.study.tables["pullbacks"].loc[row, f"shared_{name}"] = summary[name]
-
-    def _locate_summary(self, row: int) -> pd.Series:
-        """Return a mask of the row of the results that holds a pullback's summary."""
-        results = self.study.results
-        return results["frame"].isna() & (results.index == row)
 
     def _withhold(self, row: int, error: InputError) -> None:
         """Leave a pullback out of the statistics, because it describes other frames."""
         reason = as_flags(f"It could not be matched with the first visit. {error}")
-        summary, results = self._locate_summary(row), self.study.results
-        results.loc[summary, results.columns.intersection(self.measures)] = np.nan
-        results.loc[summary, ["status", "reason"]] = "no estimate", reason
+        results = self.study.results
+        results.loc[row, results.columns.intersection(self.measures)] = np.nan
+        results.loc[row, "reason"] = reason
+        # The rows of single frames keep their speckle statistics.
+        results.loc[results["frame"].isna() & (results.index == row), "status"] = "no estimate"
         self.changes[row]["reason"] = reason
