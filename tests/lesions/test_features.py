@@ -164,6 +164,9 @@ class TestEcho:
         row, column = TissueMask.of(draw(fan, 0) * fan).find_apex()
         assert row == pytest.approx(-40, abs=20) and column == pytest.approx(140, abs=4)
         assert TissueMask.of(draw(fan, 0)).find_apex() is None
+        for dark in (COLUMNS < 105, COLUMNS > 175):  # Only one side of the fan is left.
+            row, column = TissueMask.of(draw(fan, 0) * (fan & ~dark)).find_apex()
+            assert (row, column) == pytest.approx((-40, 140), abs=15)
 
     def test_calipers_and_doppler_are_left_out(self, tmp_path):
         mask = ellipse()

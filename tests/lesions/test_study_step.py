@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import specklestat as sst
 from specklestat.lesions.agreement import match_lesions
+from specklestat.maps.methods import describe_corrections
 from specklestat.scan.geometry import Geometry
 
 ROWS, COLUMNS = np.indices((200, 240))
@@ -120,6 +121,16 @@ def test_a_mask_on_raw_echo_is_a_lesion_only_on_request():
     assert tissue.region.item() == 1 and "core_m" not in tissue
     assert lesion.region.item() == "lesion" and lesion.usable_fraction.item() > 0.9
     assert (lesion.core_m.item(), lesion.around_m.item()) == pytest.approx((0.6, 1), abs=0.1)
+    named = run_study(rows, None, analyses="lesions", region_names="liver")
+    assert (named.region.item(), named.status.item()) == ("liver", "ok")
+
+
+def test_the_lesions_of_noisy_echo_name_their_correction():
+    scan, truth = sst.simulate.liver(anatomy=False, rng=0)
+    noise = np.random.default_rng(0).normal(0, float(scan.std()) / 4, scan.shape)
+    table = sst.lesion_table(scan.copy(data=scan.values + noise), truth["labels"])
+    assert table.corrections.item() == "noise"
+    assert "electronic noise" in describe_corrections(table)[0]
 
 
 def test_one_outline_over_two_reference_lesions_is_paired_with_the_closer():
@@ -145,6 +156,7 @@ def test_an_organ_study_counts_a_scan_without_a_lesion(in_a_folder):
     assert "Reference lesions that were missed: 1 of 1" in results.attrs["warnings"][0]
     assert pd.read_csv("out/lesions.csv").missed.tolist() == [True]
     assert pd.read_csv("out/candidates.csv").empty
+    assert "found in 1 of the 1 scans" in (in_a_folder / "out/methods.txt").read_text()
     assert "left out of the statistics" in (in_a_folder / "out/report.html").read_text()
 
 

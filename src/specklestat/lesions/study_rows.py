@@ -70,7 +70,7 @@ class LesionRows:
             row |= {"volume_mm3": volume} if pd.notna(volume) else {}
         result.rows = [self._make_result_row(row) for row in outlined]
         result.rows += [row for each in found for row in each.others]
-        if not result.rows:
+        if not (result.rows or self.placement.other_regions):
             reasons = [*self.placement.reasons.values(), *(each.reason for each in outcomes)]
             result.rows = [{"region": LESION, "reason": next(filter(None, reasons), NONE_FOUND)}]
         if lesions or not self.placement.other_regions:

@@ -27,7 +27,7 @@ from specklestat.lesions.placement import (
     read_truth,
 )
 from specklestat.lesions.study_report import describe_lesions, list_lesion_warnings
-from specklestat.lesions.study_rows import LESION, LesionRows
+from specklestat.lesions.study_rows import LESION, NONE_FOUND, LesionRows
 from specklestat.report.document import Report
 from specklestat.scan.acquisition import Acquisition, is_picture
 from specklestat.scan.history import recorded_settings
@@ -127,6 +127,10 @@ class LesionStep(_OrganStep):
         if "lesions" not in study.tables:
             return
         results, self.has_lesions = study.results, True
+        lesions = study.tables["lesions"]
+        for flag in lesions.columns.intersection(["missed", "false_positive"]):
+            # Joining a scan whose flags are all blank turns the others into numbers.
+            lesions[flag] = lesions[flag].map(bool, na_action="ignore")
         names = results["region"].map(str)
         is_lesion = names.str.startswith(f"{LESION} ").to_numpy()
         results["lesion"] = names.str.removeprefix(f"{LESION} ").where(is_lesion)
@@ -135,6 +139,8 @@ class LesionStep(_OrganStep):
 
     def describe_methods(self, study: StudyResults) -> list[str]:
         scoring = describe_agreement(study.tables["lesions"]) if "lesions" in study.tables else []
+        if count := study.results.index[study.results["reason"] == NONE_FOUND].nunique():
+            scoring.append(f"No lesion was found in {count} of the {len(study.entries)} scans.")
         return describe_features(study.results, self.spacing) + scoring
 
     def list_warnings(self, study: StudyResults) -> list[str]:

@@ -163,7 +163,7 @@ def find_confounders(scans: pd.DataFrame, role: str) -> list[str]:
 
 def has_several_lesions(rows: pd.DataFrame) -> bool:
     """Return whether some subject has more than one lesion."""
-    return varies_within(rows, "lesion", "subject")
+    return varies_within(rows, "lesion", "subject", "region")
 
 
 def _name_lesion(value: object) -> str:

@@ -33,6 +33,8 @@ _STRAIGHTNESS = 0.01  # a straight side of a fan deviates less than this from a 
 _SHORTEST_SIDE = 0.2  # as a fraction of the scanned area's height
 _SIDE_ANGLES = np.radians([8, 60])  # from the vertical
 _LARGEST_ASYMMETRY = np.radians(8)  # between the two sides of a fan
+_FACE_DEPTH = 0.05  # The probe's face is measured at this fraction of the scanned area's height.
+_WIDEST_FACE = 0.7  # That of a convex probe, as a fraction of the scanned area's width.
 
 
 @dataclass(frozen=True)
@@ -73,18 +75,26 @@ class TissueMask:
     def find_apex(self) -> tuple[float, float] | None:
         """Return the (row, column) from which the beams fan out, or None if there is no fan.
 
-        A fan has two straight sides that spread downwards at about the same angle.
+        A fan has two straight sides that spread downwards at about the same angle. A shadow or lost
+        contact may hide one of them. The apex then lies on the other, above the probe's middle.
         """
         rows, left, right = find_row_ends(self.scanned)
         # The left side is mirrored, so that both sides move to higher columns with depth.
         left_side, right_side = self._fit_side(rows, -left), self._fit_side(rows, right)
-        if left_side is None or right_side is None:
+        slopes = [0 if side is None else side[0] for side in (left_side, right_side)]
+        is_symmetric = np.ptp(np.arctan(slopes)) <= _LARGEST_ASYMMETRY
+        if left_side is not None and right_side is not None and is_symmetric:
+            slope, offset = left_side + right_side
+            return -offset / slope, np.polyval(right_side, -offset / slope)
+        side, sign = (left_side, -1) if slopes[0] > slopes[1] else (right_side, 1)
+        if side is None:
             return None
-        (left_slope, left_offset), (right_slope, right_offset) = left_side, right_side
-        if abs(np.arctan(left_slope) - np.arctan(right_slope)) > _LARGEST_ASYMMETRY:
-            return None
-        row = -(left_offset + right_offset) / (left_slope + right_slope)
-        return row, right_slope * row + right_offset
+        face = round(_FACE_DEPTH * len(rows))
+        if right[face] - left[face] > _WIDEST_FACE * np.max(right - left):
+            return None  # It is a linear probe, whose image has a dark corner.
+        middle = (left[face] + right[face]) / 2
+        row = (sign * middle - side[1]) / side[0]
+        return (row, middle) if row < rows[face] else None
 
     def _fit_side(self, rows: Array, columns: Array) -> Array | None:
         """Return the slope and offset of the longest straight stretch that could be a side."""
