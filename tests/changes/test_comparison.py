@@ -1,3 +1,4 @@
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +13,22 @@ ZONE = scenes.rounded_square()
 SCALE = {"sample_spacing": "0.1 mm", "pitch": "0.3 mm"}
 
 
+@cache
 def anatomy(seed=0):
     """Brightness in dB, with features to register by."""
     field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=scenes.SHAPE), (24, 8))
     return 4 * field / field.std()
 
 
+@cache
+def rayleigh(seed, cell):
+    return scenes.speckle(cell=cell, seed=seed)
+
+
 def scan(seed, m=1.0, decibels=0.0, slide=(0, 0), cell=scenes.CELL):
     tissue = np.roll(anatomy(), slide, (0, 1))
+    if np.all(m == 1):  # Drawing speckle takes as long as comparing it, so it is reused.
+        return rayleigh(seed, cell) * 10 ** ((tissue + decibels) / 20)
     return scenes.speckle(m, tissue + decibels, cell=cell, seed=seed)
 
 
@@ -72,6 +81,13 @@ def test_shadow_is_kept_out_of_the_zone(radii):
     assert scenes.dice(found.changed, zone) > 0.9
     assert scenes.dice(found.shadow, behind(zone)) > 0.85
     assert found.zone_contrast_db == pytest.approx(8, abs=0.8)
+
+
+def test_large_zone_and_its_shadow_do_not_hide_in_the_dispersion():
+    zone = ellipse((0.45, 0.5), (0.36, 0.42))
+    found = sst.compare(scan(1), scan(2, decibels=8 * zone - 10 * behind(zone)))
+    assert scenes.dice(found.changed, zone) > 0.9
+    assert found.zone_contrast_db == pytest.approx(8, abs=1)
 
 
 def test_shadow_that_leaves_only_noise_is_marked():
@@ -154,6 +170,19 @@ def test_margin_follows_the_tumour_through_breathing():
     assert found.tumour_covered[0] < 0.8
     assert found.tumour_covered[1] == 1
     assert scenes.dice(found.changed[1], truth.zone[6]) > 0.9
+
+
+def test_search_region_does_not_set_the_margin():
+    zone, tumour = ellipse(), ellipse(radii=(0.05, 0.05))
+    scans = scaled(scan(1)), scaled(scan(2, decibels=8 * zone))
+    found = sst.compare(*scans, tumour=tumour, search=ellipse(radii=(0.07, 0.07)))
+    assert found.margin_mm == pytest.approx(7.2, abs=1.2)  # A tenth of the depth of 72 mm.
+
+
+def test_sweeps_whose_slices_do_not_correspond_are_refused():
+    sweep = sst.as_scan([scan(1)] * 5, kind="envelope", frame_spacing=1, **SCALE)
+    with pytest.raises(sst.InputError, match="do not correspond"):
+        sst.compare(sweep, sweep[:4])
 
 
 def test_mirror_image_is_refused():
@@ -239,6 +268,15 @@ def test_result_of_0_2_0_opens_and_lists_its_zone():
 def test_scan_with_its_own_gain_curve_can_be_compared():
     scans = [scaled(scan(n)).assign_coords(gain_db=("depth", np.zeros(720))) for n in (1, 2)]
     assert sst.compare(*scans).gain_db == pytest.approx(0, abs=0.5)
+
+
+def test_zone_is_not_taken_for_another_resolution_cell(data):
+    before = sst.read(data / "ppula/KidneyReal.mat")
+    z, x = scenes.grid(before.shape)
+    zone = np.hypot((z - 0.4) / 0.1, (x - 0.42) / 0.13) < 1
+    echo = before.values - before.values.mean()
+    after = before.copy(data=echo * 10 ** ((8 * zone - 10 * behind(zone)) / 20))
+    assert scenes.dice(sst.compare(before.copy(data=echo), after).changed, zone) > 0.7
 
 
 def test_zone_planted_in_a_real_liver_is_the_only_one(data):

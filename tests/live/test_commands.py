@@ -31,6 +31,17 @@ def test_replay_prints_and_writes_its_time_course(run, recording, tmp_path):
     assert "never replaces" in run("live", recording, *REPLAY, "-o", out, status=1)
 
 
+@pytest.mark.parametrize(
+    ("options", "is_named"),
+    [((), True), (("--roi", "z=10..40mm"), True), (("--window", "33x9"), False)],
+)
+def test_methods_name_the_noise_correction_if_it_was_applied(run, tmp_path, options, is_named):
+    noise = 0.1 * np.random.default_rng(0).normal(size=(512, 64))
+    np.save(tmp_path / "a.npy", scenes.rf() + noise)
+    run("live", tmp_path / "a.npy", "--kind", "rf", *REPLAY, *FACTS, *options, "-o", tmp_path / "o")
+    assert ("electronic noise" in (tmp_path / "o/methods.txt").read_text()) == is_named
+
+
 def test_ctrl_c_keeps_what_was_written(run, recording, tmp_path, monkeypatch):
     analyse = Monitor._analyse
 

@@ -77,6 +77,24 @@ def test_change_of_depth_is_noticed_without_a_change_of_size(serve):
     assert "depth_mm" not in results[0].coords  # A spacing of 1 is a placeholder.
 
 
+def test_given_scale_does_not_hide_a_change_of_depth(serve):
+    messages = [image(spacing=(step, 0.3, 1)) for step in (0.04, 0.08)]
+    results = stream_in_step(serve, messages, baseline=0, fs="20 MHz")
+    assert "depth has changed since the baseline" in results[1].reason.item()
+
+
+def test_image_that_would_exhaust_the_memory_is_not_analysed(serve, monkeypatch):
+    monkeypatch.setattr("specklestat.live.sources._MOST_SAMPLES", RF.size)
+    results = stream_in_step(serve, [image(), image(np.tile(RF.T, 2)[None])])
+    assert "too large" in results[1].reason.item()
+
+
+def test_session_that_ends_in_an_error_gets_its_report(serve, run, tmp_path):
+    address = serve([image(), image(device="Bmode")])
+    assert "several images" in run("live", address, "--no-view", "-o", tmp_path, status=1)
+    assert (tmp_path / "report.html").exists()
+
+
 def test_corrupt_messages_get_their_reason_and_stop_nothing(serve):
     flipped, short = bytearray(image()), image()[58:-10]
     flipped[500] ^= 1

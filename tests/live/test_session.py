@@ -27,6 +27,13 @@ def test_each_map_comes_before_the_next_frame_is_taken():
         np.testing.assert_array_equal(result.m, alone.m)
 
 
+def test_frames_of_a_recording_keep_their_times():
+    scan = sst.as_scan(FRAMES, kind="rf", frame_rate=2)
+    assert [each.time_s for each in sst.stream(iter(scan[1::2]))] == [0, 1]
+    assert [each.time_s for each in sst.stream([scan[0]] * 2)] == [0, 0.5]
+    assert [each.time_s for each in sst.stream(scan[:2], frame_rate=10)] == [0, 0.1]
+
+
 @pytest.mark.parametrize("axes", ["line,depth", "frame,line,depth", None])
 def test_axes_are_taken_or_guessed_as_in_a_file(axes):
     [result] = sst.stream([FRAMES[0].T], "gamma", axes=axes)

@@ -40,6 +40,7 @@ def test_button_takes_the_baseline_and_the_zone_and_a_painted_region_follow():
         for _ in range(2):
             go_on.release()
             show_next()
+        assert "Frame 1 was taken as the baseline" in panel.message.text()
         assert scenes.dice(panel.layers["outlines"].data == 2, zone) > 0.9
         assert panel.latest.findings.regions[0]["omega"] == pytest.approx(10**0.8, rel=0.3)
         panel.plot_history()

@@ -22,6 +22,8 @@ from specklestat.signal.samples import Envelope
 _MOST_FRAMES = 4  # More frames of a baseline would add little, since they share their speckle.
 _DEPTH_TOLERANCE = 0.05  # The share by which the number of samples in a line may differ.
 _CELL_RATIOS = (1.3, 1.6)  # Along and across the beam. Beyond these, two pulses are not the same.
+_ROUGHNESS_RATIO = 1.1  # Two such pulses also differ by this much in `_measure_roughness`.
+_THICKEST_PLANE = 2.0  # In mm. Slices that lie further apart show different tissue.
 _SETTING_TOLERANCE = 0.01
 _SETTINGS = ("geometry", "band", "approximate", "center_frequency")
 
@@ -44,6 +46,7 @@ class Baseline:
         if failure and not envelopes:
             raise NoDataError(f"The baseline cannot be used. {failure.cause}", *failure.fixes)
         self.cell, self.frame_count = envelopes[0].cell, len(envelopes)
+        self._first = envelopes[0]
         # Blocks have one height, so that a translation is the same number of blocks at any depth.
         uniform = replace(envelopes[0], known_cell=Cell.uniform(self.cell.size, rows))
         self.blocks = Cells.blocks_of(uniform)
@@ -69,8 +72,7 @@ class Baseline:
 
     def summarise(self, envelope: Envelope) -> BlockImage:
         """The block image of an envelope, which must have the baseline's resolution cell."""
-        ratios = np.maximum(envelope.cell.size, 1) / np.maximum(self.cell.size, 1)
-        if not self.grey_range and np.any(np.abs(np.log(ratios)) > np.log(_CELL_RATIOS)):
+        if not self.grey_range and any(self._cell_differs(envelope, axis) for axis in (0, 1)):
             raise NoDataError(
                 "The two scans were acquired differently. Their resolution cells are {:.3g} x "
                 "{:.3g} and {:.3g} x {:.3g} samples x lines, and m depends on the cell.".format(
@@ -82,6 +84,26 @@ class Baseline:
         # the cell, the errors of those estimates would appear as changes of m.
         same_cell = replace(envelope, known_cell=self.cell)
         return BlockImage.of(same_cell, self.blocks, is_bmode=self.grey_range is not None)
+
+    def _cell_differs(self, envelope: Envelope, axis: int) -> bool:
+        """Whether an envelope has a wider or a narrower resolution cell than the baseline.
+
+        The edges of a zone can enlarge the estimate of the cell. They hardly affect the differences
+        between close samples, so those must confirm it.
+        """
+        old, new = (max(cell.size[axis], 1) for cell in (self.cell, envelope.cell))
+        if max(old, new) / min(old, new) <= _CELL_RATIOS[axis]:
+            return False
+        lag = max(round(min(old, new) / 3), 1)
+        narrower, wider = (self._first, envelope) if old < new else (envelope, self._first)
+        rough, smooth = (_measure_roughness(each, axis, lag) for each in (narrower, wider))
+        return rough > _ROUGHNESS_RATIO * smooth
+
+
+def _measure_roughness(envelope: Envelope, axis: int, lag: int) -> float:
+    """The mean absolute difference between log amplitudes that lie `lag` apart along an axis."""
+    logs = np.moveaxis(envelope.logs, axis, 0)
+    return float(np.nanmean(np.abs(logs[lag:] - logs[:-lag])))
 
 
 def pick_frames(numbers: Sequence[int]) -> list[int]:
@@ -128,6 +150,25 @@ def require_same_settings(before: Frames, after: Frames) -> None:
                 f"and {new}.",
                 "Compare scans that were made with the same settings.",
             )
+
+
+def is_pair_of_sweeps(before: Frames, after: Frames) -> bool:
+    """Whether two scans are sweeps whose slices correspond. Other pairs of sweeps are refused."""
+    spacings = before.facts.frame_spacing, after.facts.frame_spacing
+    if not all(spacings) or min(len(before), len(after)) == 1:
+        return False
+    if len(before) == len(after) and _agree(*spacings):
+        return True
+    first, second = ((each.facts.file, each.facts.frames_in_file) for each in (before, after))
+    is_one_recording = before.facts.file is not None and first == second
+    if not is_one_recording and np.ptp(before.numbers) * spacings[0] > _THICKEST_PLANE:
+        raise InputError(
+            f"These scans are sweeps of {len(before)} slices {spacings[0]:g} mm apart and of "
+            f"{len(after)} slices {spacings[1]:g} mm apart, so their slices do not correspond.",
+            "Pick as many slices of each, from the same planes, with `frames=`.",
+            "Compare one slice of each.",
+        )
+    return False
 
 
 def _agree(old: object, new: object) -> bool:

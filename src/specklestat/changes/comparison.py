@@ -12,6 +12,7 @@ from specklestat.changes.baseline import (
     Baseline,
     fit_rows,
     holds_grey_levels,
+    is_pair_of_sweeps,
     pick_frames,
     require_same_settings,
 )
@@ -104,10 +105,11 @@ def compare(
         brightness alone. The scans must have the same settings, except for the gain, the time-gain
         compensation and up to 5% of the depth. If `after` is a stack, each of its frames is
         compared. If `before` is a stack, up to four of its frames are averaged, but two sweeps
-        that have a `frame_spacing` and as many slices are compared slice by slice.
+        that have a `frame_spacing` and as many slices are compared slice by slice. Sweeps whose
+        slices do not correspond are refused.
     search : array_like, path or box, optional
         A mask on the grid of `after`. Zones are reported only inside it. The whole frame is still
-        used for the registration and the gain.
+        used for the registration and the gain, and the whole of each such zone for the margin.
     tumour : array_like or path, optional
         The tumour's mask on the first frame of `before`, for the ablation margin.
 
@@ -163,8 +165,7 @@ class Comparison(Analysis):
         before, after = self.before, self.after
         require_same_settings(before, after)
         self.is_bmode, self.rows = holds_grey_levels(after.recipe), after.geometry.shape[0]
-        is_sweep = before.facts.frame_spacing and after.facts.frame_spacing
-        self.by_slice = bool(is_sweep) and len(before) == len(after) > 1
+        self.by_slice = is_pair_of_sweeps(before, after)
         self._search, self._tumour = (
             _read_mask(self.search, after),
             _read_mask(self.tumour, before),
@@ -193,15 +194,19 @@ class Comparison(Analysis):
         change = BlockChange.detect(baseline.image, baseline.summarise(envelope), baseline.display)
         fields = _sample_maps(change, baseline, frame, envelope)
         compared, candidates = fields.pop("compared"), fields.pop("candidates")
+        smallest = _SMALLEST_PART * baseline.blocks.areas.mean()
+        zones = whole_zones = label_by_size(candidates, smallest)
         if self._search is not None:
-            fields["outside_search"] = ~mask_at(self._search, frame.position)
-            candidates = [each & ~fields["outside_search"] for each in candidates]
-        zones = label_by_size(candidates, _SMALLEST_PART * baseline.blocks.areas.mean())
+            inside = mask_at(self._search, frame.position)
+            fields["outside_search"] = ~inside
+            zones = label_by_size([each & inside for each in candidates], smallest)
         fields |= {"zones": zones, "changed": zones > 0}
         if self._tumour is not None:
             tumour = _move_mask(mask_at(self._tumour, position), change, baseline)
             hidden = fields["shadow"] | ~compared
-            fields |= {"tumour": tumour} | measure_margin(tumour, zones > 0, hidden, frame.geometry)
+            # The border of a search region is no boundary of a zone, so it must not set the margin.
+            treated = np.isin(whole_zones, whole_zones[zones > 0]) & (whole_zones > 0)
+            fields |= {"tumour": tumour} | measure_margin(tumour, treated, hidden, frame.geometry)
         return fields | _summarise(fields, frame)
 
 

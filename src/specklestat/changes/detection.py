@@ -30,6 +30,7 @@ from specklestat.stats.shape import quick_shapes
 
 # Consecutive real frames gave a dispersion under 2, and unrelated real scans gave 10 or more.
 _GREATEST_DISPERSION = 4.5
+_SLIGHT_DISPERSION = 1.5  # The rest of the frame is then little more than speckle.
 _LEAST_UNCHANGED = 0.2  # The share of the common echo that must remain as a reference.
 _FEWEST_BLOCKS = 100
 _MOST_REFINEMENTS = 3
@@ -64,13 +65,23 @@ class BlockChange:
     def detect(cls, before: BlockImage, after: BlockImage, display: Display | None = None) -> Self:
         """Register the scans, remove the change of gain, and find what else has changed."""
         rigid = find_translation(before, after)
-        change = cls._detect_once(before, after, rigid, display, np.zeros(after.shape, bool))
-        # Regions would bias the flow, the gain and the dispersion, so each pass leaves out those
-        # that the previous pass has found.
+        nothing = np.zeros(after.shape, bool)
+
+        def refine(known: Array) -> Self:
+            """Leave out the known regions, which would bias the flow, gain and dispersion."""
+            displacement = add_deformation(before, after, rigid, known)
+            return cls._detect_once(before, after, displacement, display, known)
+
+        change = cls._detect_once(before, after, rigid, display, nothing)
+        if change.dispersion > _GREATEST_DISPERSION:
+            # A zone and its shadow that fill most of the frame inflate the dispersion, and so hide
+            # themselves. They are sought under a limit, and kept if they explain the dispersion.
+            sought = cls._detect_once(before, after, rigid, display, nothing, _GREATEST_DISPERSION)
+            if (refined := refine(sought.changed)).dispersion < _SLIGHT_DISPERSION:
+                change = refined
         for _ in range(_MOST_REFINEMENTS):
             known = change.changed
-            displacement = add_deformation(before, after, rigid, known)
-            change = cls._detect_once(before, after, displacement, display, known)
+            change = refine(known)
             if np.sum(change.changed != known) <= _SETTLED * known.sum():
                 break
         require_same_anatomy(change.before, after, change.shared & ~dilated(change.changed, 3))
@@ -86,6 +97,7 @@ class BlockChange:
         displacement: Array,
         display: Display | None,
         changed: Array,
+        dispersion_limit: float = np.inf,
     ) -> Self:
         before = before.warp(displacement)
         weight = combine_weights(before.brightness_weight, after.brightness_weight)
@@ -109,7 +121,8 @@ class BlockChange:
             before, after = before.clip(*common), after.clip(*common)
         difference = BlockDifference.of(before, after)
         dispersion = measure_dispersion(difference, unchanged)
-        zones, shadows = split_shadows(find_regions(difference, dispersion), before, shared)
+        regions = find_regions(difference, np.minimum(dispersion, dispersion_limit))
+        zones, shadows = split_shadows(regions, before, shared)
         return cls(before, after, displacement, gain, shared, zones, shadows, dispersion.max())
 
     def membership(self, regions: list[ChangedRegion]) -> Array:

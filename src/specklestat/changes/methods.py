@@ -20,7 +20,8 @@ def describe_comparison(analysis: Comparison) -> list[str]:
         f"{mapped} mapped, and regions whose change exceeded 6.5 standard errors were segmented "
         "with a Potts model.",
         "Darker regions that lay behind a zone or reached the end of the echo were classed as "
-        "acoustic shadows, and were excluded from the zones.",
+        "acoustic shadows and excluded from the zones, and so were shadows of the earlier scan "
+        "that had disappeared.",
     ]
     if analysis.search is not None:
         sentences.append("Only zones within a given search region were counted.")

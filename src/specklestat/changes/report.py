@@ -156,7 +156,12 @@ def _describe_frames(report: Report, recording: Recording, table: pd.DataFrame) 
     report.heading("Measures of each frame")
     report.text("Areas are sums over all zones. The contrast and the ratio describe the largest.")
     if "zone_volume_mm3" in table and (volume := table["zone_volume_mm3"].sum()):
-        report.text(f"The zones of all slices have a volume of {volume:,.0f} mm\u00b3.")
+        report.text(f"The zones of the compared slices have a volume of {volume:,.0f} mm\u00b3.")
+        if missing := table["zone_volume_mm3"].isna().sum():
+            report.warning(
+                f"{missing} of the {len(table)} slices could not be compared, so the volume may "
+                "be larger."
+            )
     if recording.frames.stacked:
         report.figure(draw_courses(table), "The zone from frame to frame.", name="zone")
     report.frame(format_table(table, HEADLINE))

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Generator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +13,7 @@ import numpy as np
 import typer
 
 from specklestat.changes.commands import Search, Tumour
+from specklestat.changes.comparison import Comparison
 from specklestat.core.arrays import Row
 from specklestat.core.errors import InputError
 from specklestat.core.settings import Given
@@ -97,8 +98,7 @@ def live(
         record=output / _RECORDING if output and record else None,
     )
     log = SessionLog(session, output, count)
-    # Ctrl-C is the usual way to end a live session, so it is not a failure.
-    with suppress(KeyboardInterrupt):
+    try:
         if view and _can_open_window():
             from specklestat.live.widget import show_session
 
@@ -107,6 +107,12 @@ def live(
             with closing(log.follow()) as results:
                 for _ in results:
                     pass
+    except KeyboardInterrupt:
+        pass  # Ctrl-C is the usual way to end a live session, so it is not a failure.
+    except InputError:
+        if log.last_good:  # The session cannot be repeated, so its results still get a report.
+            log.finish()
+        raise
     log.finish()
 
 
@@ -117,6 +123,7 @@ class SessionLog:
         self.session, self.output, self.count = session, output, count
         self.analysed = self.skipped = 0
         self.last_good: StreamResult | None = None
+        self.last_comparison: Comparison | None = None
         self._printed_at, self._printed_reason = -np.inf, ""
 
     def follow(self) -> Generator[tuple[StreamResult, list[Row]]]:
@@ -131,6 +138,8 @@ class SessionLog:
                     stack.callback(writer.close)
                 if writer:
                     writer.append(rows)
+                if result.findings.change and isinstance(monitor.comparison, Comparison):
+                    self.last_comparison = monitor.comparison
                 self._print(result, rows)
                 self.analysed, self.skipped = self.analysed + 1, result.skipped
                 yield result, rows
@@ -141,7 +150,7 @@ class SessionLog:
         """Print the totals, and write the report."""
         typer.echo(f"Analysed {self.analysed} frames, and skipped {self.skipped}.")
         if self.output and self.last_good:
-            write_report(self.output, self.session.monitor, self.last_good)
+            write_report(self.output, self.session.monitor, self.last_good, self.last_comparison)
             recordings = sorted(path.name for path in self.output.glob(f"*{RECORDING_ENDING}"))
             typer.echo(f"Wrote {', '.join([TIME_COURSE, *recordings, REPORT])} in {self.output}")
 

@@ -34,6 +34,8 @@ class FrameFormat:
     frames: Frames  # The first such frame, which holds the geometry and the facts.
     layout: Layout | None  # The axes of a frame that has no names for them.
     signature: tuple[object, ...]
+    # All that the messages say about the depth. A scale that the user gave does not override it.
+    depth_setting: tuple[object, ...] = ()
 
     @property
     def scan(self) -> xr.DataArray:
@@ -92,7 +94,9 @@ class Intake:
         if self.format is None or signature != self.format.signature:
             if _is_blank(np.asarray(image.values)):  # It would mislead every guess that follows.
                 raise NoDataError("The frame has no usable samples, because it is blank.")
-            self.format = self._describe(image, signature)
+            spacings = image.spacings if isinstance(image, Candidate) else None
+            depth_setting = arrival.depth_setting, spacings
+            self.format = FrameFormat(*self._describe(image), signature, depth_setting)
         layout = self.format.layout
         if isinstance(image, Candidate):
             assert layout is not None
@@ -104,9 +108,7 @@ class Intake:
         # The copy is needed because a source may fill the same buffer again.
         return self.format, np.array(values, values.dtype.newbyteorder("="), order="C")
 
-    def _describe(
-        self, image: Candidate | xr.DataArray, signature: tuple[object, ...]
-    ) -> FrameFormat:
+    def _describe(self, image: Candidate | xr.DataArray) -> tuple[Frames, Layout | None]:
         if isinstance(image, xr.DataArray):
             scan, layout = as_scan(image.drop_vars(FRAME, errors="ignore"), **self.facts), None
         elif self.facts.get("kind") == "iq" and image.values.dtype.kind != "c":
@@ -117,7 +119,7 @@ class Intake:
             )
         else:
             scan, layout = describe_array(image, None if image.axes else self.axes, self.facts)
-        return FrameFormat(read_frames(scan.copy(), **self.preparation), layout, signature)
+        return read_frames(scan.copy(), **self.preparation), layout
 
     def _make_placeholder(self, arrival: Arrival) -> FrameFormat:
         """A grid for the empty results of faulty frames that precede the first good one."""

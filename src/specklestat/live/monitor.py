@@ -87,6 +87,7 @@ class Monitor:
         self._collected: list[Frame] = []
         self._drawn: deque[tuple[RoiLike | None, FrameFormat]] = deque(maxlen=1)
         self._wants_baseline = False
+        self._baseline_taken_at: int | None = None  # The frame that `take_baseline` chose.
         self.comparison: Comparison | InputError | None = None
 
     @property
@@ -116,6 +117,8 @@ class Monitor:
             if outcome.frame.fault is None and delivery.format is not shown:
                 note = describe_format_change(shown, delivery.format) if shown else ""
                 shown = delivery.format
+            if outcome.frame.number == self._baseline_taken_at:
+                note = f"{note} Frame {outcome.frame.number} was taken as the baseline.".strip()
             yield StreamResult(
                 outcome.frame,
                 delivery,
@@ -167,6 +170,7 @@ class Monitor:
             self._collected.clear()
         if self._wants_baseline:
             self._wants_baseline, self.baseline_frames = False, ()
+            self._baseline_taken_at = frame.number
         self._collected.append(frame)
         stack = np.array([each.values for each in self._collected])
         self.before, self._before_format = replace(format.frames, values=stack, scan=None), format
@@ -175,7 +179,7 @@ class Monitor:
     def _start_comparison(self, format: FrameFormat) -> Comparison | InputError | None:
         if self.before is None:
             return None
-        if self._before_format and self._before_format.signature[-1] != format.signature[-1]:
+        if self._before_format and self._before_format.depth_setting != format.depth_setting:
             return InputError("The scanner's depth has changed since the baseline was taken.")
         try:
             tumour = self.tumour

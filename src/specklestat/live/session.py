@@ -78,10 +78,10 @@ def stream(
     xarray.Dataset
         The maps of one frame. A comparison adds the variables of `compare`, and regions add
         `region_m`, `region_m_low` and the other columns of `region_statistics`. The coordinates
-        `frame`, `time_s` and `scanner_time_s` place it in the stream,
-        `skipped` counts the frames that have been
-        skipped so far, and `latency_s` is the time from its arrival to its result. If all or part
-        of a result is missing, `reason` says why. `note` reports a change of size or depth.
+        `frame`, `time_s` and `scanner_time_s` place it in the stream, `skipped` counts the frames
+        that have been skipped so far, and `latency_s` is the time from its arrival to its result.
+        If all or part of a result is missing, `reason` says why. `note` reports a change of size or
+        depth.
 
     Examples
     --------

@@ -29,6 +29,7 @@ Item = TypeVar("Item")
 _SPACING_DIGITS = 4  # The spacing is the length of a rotated vector, so its last digits vary.
 _DEPTH_FIELD = "micronsPerPixel"  # Clarius scanners change it with the depth setting.
 _MOST_WAITING = 16
+_MOST_SAMPLES = 2**24  # In one frame. An analysis needs many times the memory of its message.
 _POLL_INTERVAL = 0.1  # In seconds. On Windows, Ctrl-C does not interrupt an endless wait.
 
 
@@ -84,8 +85,12 @@ def open_source(source: Source, link: LinkSettings, hints: Given, stop: Event) -
         scan = read(source, **hints)
         is_paced = math.isfinite(link.speed) and bool(np.isfinite(frame_times(scan)).all())
         return OpenSource(_replay(scan, link.speed if is_paced else None, stop), {}, is_paced)
+    use_own_times = not hints.get("frame_rate")  # A rate that the user gave overrides them.
     if isinstance(source, xr.DataArray):
-        return OpenSource(_replay(labelled(source), None, stop), hints, is_paced=False)
+        arrivals = _replay(labelled(source), None, stop)
+        if not use_own_times:
+            arrivals = (replace(each, seconds=math.nan) for each in arrivals)
+        return OpenSource(arrivals, hints, is_paced=False)
     if isinstance(source, np.ndarray) and source.ndim == 2:
         source = [source]
     if not isinstance(source, Iterable):
@@ -93,7 +98,21 @@ def open_source(source: Source, link: LinkSettings, hints: Given, stop: Event) -
             f"A stream cannot be made from a {type(source).__name__}.",
             f"Give an iterable of frames, a file, or {SCHEME}HOST:PORT.",
         )
-    return OpenSource((Arrival(_wrap(frame)) for frame in source), hints, is_paced=False)
+    return OpenSource(_iterate(source, use_own_times=use_own_times), hints, is_paced=False)
+
+
+def _iterate(frames: Iterable[Any], *, use_own_times: bool) -> Generator[Arrival]:
+    """Yield the frames of an iterable. Those of a recording keep their times while these rise."""
+    start, latest = None, -math.inf
+    for frame in frames:
+        image, seconds = _wrap(frame), math.nan
+        is_timed = isinstance(image, xr.DataArray) and {FRAME, "time_s"} & set(image.coords)
+        if use_own_times and is_timed:
+            own_time = float(frame_times(frame)[0])
+            start = own_time if start is None else start
+            use_own_times, latest = own_time > latest, own_time
+            seconds = own_time - start if use_own_times else math.nan
+        yield Arrival(image, seconds)
 
 
 def _wrap(frame: Any) -> Candidate | xr.DataArray | InputError:
@@ -145,6 +164,11 @@ def _listen(address: Address, link: LinkSettings, stop: Event) -> Generator[Arri
 def _interpret(message: Any, link: LinkSettings) -> Candidate:
     """The frame in an image message, whose axes are (slice, row, column[, component])."""
     values = message.image
+    if math.prod(values.shape[:3]) > _MOST_SAMPLES:
+        raise InputError(
+            f"its image of {shape_text(values.shape)} is too large. The limit is "
+            f"{_MOST_SAMPLES:,} samples."
+        )
     if values.ndim == 4:
         if values.shape[3] != 2:
             raise InputError("it holds a colour image.", "Serve RF, IQ or an envelope.")

@@ -2,6 +2,7 @@
 
 import csv
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,9 @@ from specklestat.core.errors import as_flags
 from specklestat.engine.folder import REPORT, output_folder
 from specklestat.io.tables import escape_formula
 from specklestat.live.monitor import REGION, Monitor, StreamResult
-from specklestat.maps.methods import describe_map_result, describe_regions
+from specklestat.maps.methods import describe_corrections, describe_map_result, describe_regions
 from specklestat.maps.regions.estimates import ESTIMATES
+from specklestat.maps.regions.table import list_corrections
 from specklestat.report import charts, facts, methods
 from specklestat.scan.labels import WHOLE_FRAME
 
@@ -41,6 +43,7 @@ def tabulate_result(result: StreamResult, monitor: Monitor) -> list[Row]:
             step = math.ceil(math.sqrt(values.size / _SAMPLES_FOR_MEDIAN))
             known = values[::step, ::step][np.isfinite(values[::step, ::step])]
             rows[0][name_main_median(monitor)] = float(np.median(known)) if known.size else np.nan
+            rows[0]["corrections"] = _list_map_corrections(result, monitor)
     shared = {name: found.change[name] for name in _OF_CHANGE if name in found.change} | {
         "frame": result.frame.number,
         "time_s": result.delivery.time,
@@ -53,6 +56,14 @@ def tabulate_result(result: StreamResult, monitor: Monitor) -> list[Row]:
     return [row | shared | {"reason": reason} for row, reason in zip(rows, reasons, strict=True)]
 
 
+def _list_map_corrections(result: StreamResult, monitor: Monitor) -> str:
+    """List the corrections that a frame's map includes. Only adaptive maps allow for noise."""
+    envelope = result.frame.envelope
+    if monitor.analysis.recorded.get("method") != "adaptive":
+        envelope = replace(envelope, noise=None)
+    return list_corrections(envelope, envelope)
+
+
 class TimeCourseWriter:
     """Appends rows to a new CSV file. Each reaches the operating system at once."""
 
@@ -61,7 +72,8 @@ class TimeCourseWriter:
         self._file = path.open("x", encoding="utf-8-sig", errors="replace", newline="")
         # A baseline may be taken at any time, so the columns of a comparison are always there.
         columns = ["frame", "time_s", REGION, name_main_median(monitor), *ESTIMATES]
-        columns += ["usable_fraction", *_OF_CHANGE, "skipped", "latency_s", "scanner_time_s"]
+        columns += ["usable_fraction", "snr_db", "corrections", *_OF_CHANGE]
+        columns += ["skipped", "latency_s", "scanner_time_s"]
         self._writer = csv.DictWriter(
             self._file, [*columns, "note", "reason"], extrasaction="ignore", lineterminator="\n"
         )
@@ -85,27 +97,41 @@ def _format_cell(column: str, value: object) -> object:
     return escape_formula(as_flags(value) if isinstance(value, str) else value)
 
 
-def write_report(folder: Path, monitor: Monitor, last: StreamResult) -> None:
-    """Write the report of a stream that has ended. `last` is its last result with findings."""
-    table = pd.read_csv(folder / TIME_COURSE, dtype={REGION: str, "note": str, "reason": str})
+def write_report(
+    folder: Path, monitor: Monitor, last: StreamResult, comparison: Comparison | None
+) -> None:
+    """Write the report of a stream that has ended.
+
+    `last` is its last result with findings, and `comparison` is the last one that gave a result.
+    """
+    texts = dict.fromkeys([REGION, "corrections", "note", "reason"], str)
+    table = pd.read_csv(folder / TIME_COURSE, dtype=texts)
     frames, format = table.drop_duplicates("frame"), last.delivery.format
     report = facts.opening("Live stream", format.scan)
-    report.text(f"Frames analysed: {len(frames):,}. Frames skipped: {table['skipped'].max():,}.")
+    skipped = table["skipped"].max()
+    report.text(f"Frames analysed: {len(frames):,}. Frames skipped: {skipped:,}.")
     for note in frames["note"].dropna().unique():
         report.warning(note)
     for reason, count in frames["reason"].value_counts().head().items():
         report.warning(f"Frames with a missing result: {count}. {reason}")
-    sentences = []
+    sentences = [methods.of_scan(format.frames.recipe.acquisition)]
     if last.findings.maps:
         result = format.frames.dataset(monitor.analysis, last.findings.maps)
-        sentences += methods.of_result(format.scan, result) + describe_map_result(result)
+        sentences = methods.of_result(format.scan, result) + describe_map_result(result)
         median = name_main_median(monitor)
         labels = {"m": "m, with its 95% interval", median: median.replace("_", " ")}
         report.figure(charts.time_courses(table, labels), "The time course.", name="regions")
     if table["m"].notna().any():
         sentences += describe_regions(table)
-    if isinstance(monitor.comparison, Comparison):
-        sentences += describe_comparison(monitor.comparison)
+    else:
+        sentences += describe_corrections(table.assign(m=table[name_main_median(monitor)]))
+    if skipped:
+        sentences.append(
+            f"Frames were analysed as they arrived, and {skipped:,} of {len(frames) + skipped:,} "
+            "were skipped to keep up."
+        )
+    if comparison is not None:
+        sentences += describe_comparison(comparison)
         report.figure(draw_courses(frames), NOT_VALIDATED, name="zone")
     facts.closing(report, [], format.scan)
     report.methods(*sentences)
