@@ -123,7 +123,7 @@ def test_a_data_frames_row_and_column_numbers_are_no_samples(tmp_path):
         (IQ[0].real, "only the I or the Q"),
         (np.zeros((64, 64)), "blank"),
         (np.ones((9, 9, 9, 9)), "Doppler ensemble"),
-        (np.ones(999), "no scan"),
+        (np.ones(999), "no two-dimensional array"),
         (np.array([{}], object), "Python objects"),
     ],
 )
@@ -215,7 +215,7 @@ REFUSED = {
     "clarius/carotid_iq.raw": "Doppler",
     "clarius/carotid_env.yml": "sidecar",
     "must/PWI_disk.mat": "channel data",
-    "picmus/expe_cont.mat": "no scan",
+    "picmus/expe_cont.mat": "no two-dimensional array",
     "ivus/rfEnvmaps.mat": "probability maps",
     "vevo/sample.iq.xml": "Vevo",
 }

@@ -120,7 +120,8 @@ def test_commands_and_batch_measure_the_same_parenchyma(screen, run, tmp_path):
     for table in (pd.read_csv(tmp_path / "map/regions.csv"), study):
         assert table.m[0] == pytest.approx(expected) and np.isnan(table.m[1]) and table.reason[1]
         assert table.region[:2].tolist() == ["liver", "liver"]
-    assert study.status.tolist() == ["ok", "no estimate", "no estimate"]
+    assert study.status.tolist() == ["ok", "no estimate", "ok", "ok"]
+    assert study.solidity.notna().tolist() == [False, False, True, True]  # Each scan has a mass.
     assert len(pd.read_csv(tmp_path / "study/candidates.csv")) == 2
 
 

@@ -15,6 +15,7 @@ from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError
 from specklestat.engine.analysis import Analysis, Fields
 from specklestat.engine.frame import Frame, Preparation, Recipe, Screening
+from specklestat.engine.registry import load_subjects, resolve
 from specklestat.engine.runner import (
     Found,
     Outcome,
@@ -229,3 +230,12 @@ def _analyse_block(analysis: Analysis, recipe: Recipe, values: Array, position: 
     """Analyse one frame of a Dask array, and return its fields with the reason for any failure."""
     outcome = attempt(partial(analyse_frame, analysis), Frame(values, recipe, position))
     return (outcome.found or {}) | {REASON: outcome.reason}
+
+
+def add_recognised_facts(scan: xr.DataArray) -> xr.DataArray:
+    """Let each subject add what it recognises in a B-mode scan that is not known to be an image."""
+    known = Acquisition.of(scan)
+    if known.kind == "bmode" and not known.converted:
+        for subject in load_subjects():
+            scan = resolve(subject.recognise_bmode)(scan) if subject.recognise_bmode else scan
+    return scan

@@ -86,9 +86,9 @@ class Subject:
         maps by name, or raises `InputError` if the scan cannot give them.
     viewer_maps
         A function that returns a `MapMethod` for each entry that it adds to the viewer's tab "Map".
-    viewer_facts
-        A function that returns a scan which the viewer opens, with any facts that this subject
-        recognises in it.
+    recognise_bmode
+        A function that adds to a B-mode scan any facts that this subject recognises in its image.
+        The viewer and studies call it, because they open a scan before knowing its subject.
     widgets
         The `Section` classes of its own tabs in the viewer.
     layers
@@ -103,7 +103,7 @@ class Subject:
     regions: Mapping[str, NamedRegion] = field(default_factory=dict)
     tissue_maps: Mapping[str, Reference] = field(default_factory=dict)
     viewer_maps: Reference | None = None
-    viewer_facts: Reference | None = None
+    recognise_bmode: Reference | None = None
     widgets: Sequence[Reference] = ()
     layers: Mapping[str, LabelLayer] = field(default_factory=dict)
 

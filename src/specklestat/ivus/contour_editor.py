@@ -18,19 +18,16 @@ from specklestat.engine.frame import Frame
 from specklestat.io.results import whole_file
 from specklestat.ivus.borders import LUMEN_BORDER
 from specklestat.ivus.measurements import Tables
-from specklestat.ivus.pullback import GRID, Pullback, as_pullback
+from specklestat.ivus.pullback import GRID, Pullback
 from specklestat.ivus.report import CONTOUR_FILES, write_results
 from specklestat.ivus.review import STENT_BORDER, Exclusion, Review
 from specklestat.ivus.review_files import cast_rays, import_contours, open_review, write_review
 from specklestat.ivus.sampling import FrameSampling, complete_table, select_frames
-from specklestat.ivus.screen import has_round_field
 from specklestat.ivus.segmentation import ContourMasks, build_review
 from specklestat.ivus.views import resample_circular
 from specklestat.report.greys import as_bytes
 from specklestat.report.recording import Progress, Recording, silent
-from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.model import filled_frames
 
 HANDLES = 16  # On each contour.
 _CURVE_POINTS = 8 * HANDLES
@@ -269,11 +266,3 @@ class ReviewEditor:
         version = self._version
         yield self.review.copy()
         self._saved_version = version
-
-
-def recognise_cross_section(scan: xr.DataArray) -> xr.DataArray:
-    """Give round B-mode the square pixels of the IVUS commands, so that `pitch` is its scale."""
-    known = Acquisition.of(scan)
-    if known.kind != "bmode" or known.converted or not known.pitch or known.geometry == "convex":
-        return scan
-    return as_pullback(scan) if has_round_field(filled_frames(scan, 1)[0]) else scan

@@ -243,3 +243,11 @@ class Pullback:
             (np.arange(rows)[:, None] + 0.5) * step, np.arange(lines) * turn
         )
         return view.build_unwrapping(rows, lines), wrapping, samples
+
+
+def recognise_cross_section(scan: xr.DataArray) -> xr.DataArray:
+    """Give round B-mode the square pixels of the IVUS commands, so that `pitch` is its scale."""
+    known = Acquisition.of(scan)
+    if not known.pitch or known.geometry == "convex":
+        return scan
+    return as_pullback(scan) if screen.has_round_field(filled_frames(scan, 1)[0]) else scan

@@ -48,7 +48,7 @@ SUBJECT = Subject(
     },
     study_steps={"ivus": "specklestat.ivus.study_step:PullbackStep"},
     viewer_maps="specklestat.ivus.plaque_widget:list_map_methods",
-    viewer_facts="specklestat.ivus.contour_editor:recognise_cross_section",
+    recognise_bmode="specklestat.ivus.pullback:recognise_cross_section",
     widgets=[
         "specklestat.ivus.contour_widget:ContourSection",
         "specklestat.ivus.plaque_widget:PlaqueSection",

@@ -16,7 +16,7 @@ from specklestat.stats.logistic import FOLDS, LogisticModel, assess_calibration,
 from specklestat.stats.roc import Outcomes, auc, auc_interval, delong_test, score_calls
 from specklestat.study.classifier_file import TrainedClassifier
 from specklestat.study.columns import COVARIATE_PREFIX, spell_score
-from specklestat.study.comparisons import Comparison, Contrast
+from specklestat.study.comparisons import Contrast, GroupComparison
 from specklestat.study.design import Design
 from specklestat.study.observations import average_scans
 
@@ -104,7 +104,10 @@ class Classification:
 
 
 def classify(
-    scans: pd.DataFrame, comparisons: Sequence[Comparison], measures: Sequence[str], design: Design
+    scans: pd.DataFrame,
+    comparisons: Sequence[GroupComparison],
+    measures: Sequence[str],
+    design: Design,
 ) -> tuple[list[Classification], list[str]]:
     """Apply the saved classifiers if there are any, and otherwise train one for each contrast.
 
@@ -132,7 +135,7 @@ def classify(
 
 
 def train_classifier(
-    comparison: Comparison, contrast: Contrast, measures: Sequence[str], design: Design
+    comparison: GroupComparison, contrast: Contrast, measures: Sequence[str], design: Design
 ) -> Classification:
     """Train and cross-validate the classifier of one contrast between independent groups."""
     measures = select_complete(comparison.select(contrast, *measures)[0], measures)

@@ -32,7 +32,7 @@ class Contrast(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class GroupComparison:
     """The observations of one region, divided by group or by visit."""
 
     region: object
@@ -96,10 +96,10 @@ class Comparison:
 
 def list_comparisons(
     scans: pd.DataFrame, measures: Sequence[str], design: Design
-) -> Iterator[Comparison]:
+) -> Iterator[GroupComparison]:
     """Yield the groups at each visit, the visits in each group, and the groups' changes."""
 
-    def compare(rows: pd.DataFrame, within: str, role: str) -> list[Comparison]:
+    def compare(rows: pd.DataFrame, within: str, role: str) -> list[GroupComparison]:
         levels = design.groups if role == "group" else design.visits
         paired = is_paired(rows, role, design)
         kept = rows if paired else rows[~find_recurring(rows, role)]
@@ -110,7 +110,9 @@ def list_comparisons(
         left_out = rows.drop(kept.index)["subject"].nunique()
         grades = [levels.grades[name] for name in names] if levels.grades and not paired else []
         region = rows["region"].iloc[0]
-        return [Comparison(region, within, role, names, paired, observations, left_out, grades)]
+        return [
+            GroupComparison(region, within, role, names, paired, observations, left_out, grades)
+        ]
 
     scans = scans.dropna(subset=["subject", "group", "visit"])
     for _, rows in scans.dropna(subset=list(measures), how="all").groupby("region", sort=False):
@@ -129,7 +131,7 @@ def list_comparisons(
 
 
 def compare_contrast(
-    comparison: Comparison, contrast: Contrast, measure: str, sign: int | None
+    comparison: GroupComparison, contrast: Contrast, measure: str, sign: int | None
 ) -> Row:
     """Return a row of groups.csv. `sign` fixes the direction of the ROC curve."""
     row = comparison.place | {"comparison": contrast.title, "measure": measure}
@@ -160,7 +162,7 @@ def compare_contrast(
     return row | {"positive_if": f"{row['positive_if']} {measure}"}
 
 
-def compare_all_levels(comparison: Comparison, measure: str) -> Row:
+def compare_all_levels(comparison: GroupComparison, measure: str) -> Row:
     """Return a row of overall.csv: one test across three or more levels."""
     row: Row = comparison.place | {"levels": ", ".join(comparison.levels), "measure": measure}
     row["design"] = comparison.design
@@ -179,7 +181,7 @@ def compare_all_levels(comparison: Comparison, measure: str) -> Row:
 
 
 def adjust_comparison(
-    comparison: Comparison, measure: str, covariates: Sequence[str]
+    comparison: GroupComparison, measure: str, covariates: Sequence[str]
 ) -> Iterator[Row]:
     """Yield the rows of adjusted.csv: each contrast, and the test across all levels."""
     place = comparison.place | {"measure": measure}

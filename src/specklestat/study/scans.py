@@ -12,6 +12,7 @@ import xarray as xr
 from specklestat.core.arrays import Row
 from specklestat.core.errors import InputError
 from specklestat.engine.folder import digest
+from specklestat.engine.frames import add_recognised_facts
 from specklestat.engine.roi import list_named_regions
 from specklestat.io.dispatch import files_of
 from specklestat.io.manifest import Entry
@@ -94,7 +95,7 @@ class Job:
     def _analyse(self, key: str) -> ScanRecord:
         settings, folder = self.settings, f"{SCANS}/{key[:12]}"
         hints = settings.hints | self.entry.hints
-        scan = read(self.entry.required_path("file"), **hints)
+        scan = add_recognised_facts(read(self.entry.required_path("file"), **hints))
         facts = _gather_facts(scan)
         if settings.strict and (guessed := find_guesses(facts)):
             raise InputError(

@@ -12,7 +12,7 @@ from specklestat.report.document import Report, cell_text, interval_text
 from specklestat.stats.roc import choose_direction
 from specklestat.study import figures
 from specklestat.study.classification import CLASSIFIER, HELD_OUT, Classification
-from specklestat.study.comparisons import Comparison
+from specklestat.study.comparisons import GroupComparison
 from specklestat.study.findings import SIGNIFICANCE_LEVEL, Findings
 from specklestat.study.observations import has_lesions
 from specklestat.study.overview import list_warnings, summarise_findings
@@ -132,7 +132,7 @@ class _Sections:
                 caption = f"Each measure's AUC for {title}, with its 95% interval."
                 self._add_figure(figure, each.place, "roc", caption, drawn)
 
-    def _draw_roc(self, comparison: Comparison, axes: Axes, measure: Measure) -> pd.DataFrame:
+    def _draw_roc(self, comparison: GroupComparison, axes: Axes, measure: Measure) -> pd.DataFrame:
         curves, fixed = {}, self.findings.design.settings.find_roc_sign(measure.name)
         for contrast in comparison.contrasts:
             rows, outcomes = comparison.select(contrast, measure.name)
@@ -334,7 +334,7 @@ class _Sections:
         self.report.frame(pd.DataFrame(shown))
 
 
-def _draw_levels(comparison: Comparison, axes: Axes, measure: Measure) -> pd.DataFrame:
+def _draw_levels(comparison: GroupComparison, axes: Axes, measure: Measure) -> pd.DataFrame:
     axes.set_ylabel(figures.wrap_label(measure.label))
     if comparison.within:  # The values may be changes of the measure.
         axes.set_title(figures.wrap_label(comparison.within), fontsize=10)

@@ -15,8 +15,7 @@ import xarray as xr
 from specklestat.core.arrays import Array
 from specklestat.core.settings import Given, Option
 from specklestat.engine.analysis import Analysis, Fields
-from specklestat.engine.frames import Frames
-from specklestat.engine.registry import load_subjects, resolve
+from specklestat.engine.frames import Frames, add_recognised_facts
 from specklestat.engine.runner import Outcome, analyse_frame
 from specklestat.report.greys import Greys
 from specklestat.scan.acquisition import Acquisition, Origin
@@ -79,8 +78,7 @@ class OpenScan:
     """A scan with its display grid. Masks and images that go in or out are on that grid."""
 
     def __init__(self, scan: xr.DataArray, path: Path | None = None) -> None:
-        for subject in load_subjects():
-            scan = resolve(subject.viewer_facts)(scan) if subject.viewer_facts else scan
+        scan = add_recognised_facts(scan)
         thickness = float(np.median(frame_thickness(scan))) if scan.ndim == 3 else np.nan
         self.scan, self.path = scan, path
         self.grid = DisplayGrid(Geometry.of(scan), thickness if thickness > 0 else None)
