@@ -18,7 +18,7 @@ from specklestat.lesions.prompts import Prompts
 
 _INPUT_SHAPE = (128, 128)
 _COARSE_SIDES = (1.1, 0.75, 0.45)  # The crops of the first pass, relative to the scanned area.
-_FINE_SIDES = (2.4, 3.3)  # The crops of later passes, relative to the lesion.
+_FINE_SIDES = (1.7, 2.6)  # The crops of later passes, relative to the lesion.
 _FINE_PASSES = 2
 CLICK_ODDS = 1.6  # With this in `scale_odds`, outlines best match those of the held-out images.
 _MIN_ROOM = 1.25  # The side of a crop, relative to the extent of the points that it must hold.
