@@ -114,3 +114,13 @@ def test_full_width_characters_are_understood(tmp_path):
     text = "file,pitch\uff08mm\uff09\na.npy,\uff10\uff0e\uff13\n"
     (tmp_path / "study.csv").write_text(text, "utf-8")
     assert read_manifest(tmp_path / "study.csv")[0].hints == {"pitch": "0.3mm"}
+
+
+def test_a_manifest_may_follow_a_sheet_of_instructions(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Fill in one row for each scan."])
+    sheet = book.create_sheet("Scans")
+    for row in (["file", "group"], ["a.png", "benign"]):
+        sheet.append(row)
+    book.save(tmp_path / "study.xlsx")
+    assert [entry.get("group") for entry in read_manifest(tmp_path / "study.xlsx")] == ["benign"]

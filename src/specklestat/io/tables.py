@@ -83,7 +83,7 @@ def table_in(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None
     `is_header` receives the normalised cells of a row. If it accepts no row, the result is None.
     """
     rows = (
-        _read_sheet(path)
+        _read_sheet(path, is_header)
         if path.suffix.lower() == ".xlsx"
         else _parse_text(read_text(path), is_header)
     )
@@ -172,16 +172,20 @@ def _require_closed_quotes(record: list[str], delimiter: str, width: int) -> Non
         raise csv.Error
 
 
-def _read_sheet(path: Path) -> Rows:
+def _read_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Rows:
+    """Read the first sheet that has a header. Sheets of instructions often come before it."""
     import openpyxl
 
     book = openpyxl.load_workbook(path, read_only=True, data_only=True)
     try:
-        sheet = book.worksheets[0]
-        # The declared size includes cells that are only formatted, which may lie very far out.
-        sheet.reset_dimensions()
-        rows = ([_format_cell(cell) for cell in _trim_row(row)] for row in sheet.iter_rows())
-        return list(filter(None, rows))
+        for sheet in book.worksheets:
+            # The declared size includes cells that are only formatted, which may lie very far out.
+            sheet.reset_dimensions()
+            cells = ([_format_cell(cell) for cell in _trim_row(row)] for row in sheet.iter_rows())
+            rows = list(filter(None, cells))
+            if any(is_header(keys(row)) for row in rows):
+                return rows
+        return []
     finally:
         book.close()
 
