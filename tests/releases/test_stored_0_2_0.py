@@ -40,7 +40,7 @@ def test_stored_regions_serve_as_a_mask():
 
 def test_every_point_of_the_contour_xml_is_read():
     path, masks = STORED / "contours.xml", sst.load(STORED / "contours.nc")
-    polygons = read_contour_xml(path, (360, 360))
+    polygons = {key: each.points for key, each in read_contour_xml(path).contours.items()}
     assert set(polygons) == {(frame, border) for frame in range(3) for border in ("lumen", "wall")}
     assert sum(map(len, polygons.values())) == len(list(ElementTree.parse(path).iter("p")))
     for (frame, border), points in polygons.items():

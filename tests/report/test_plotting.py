@@ -62,7 +62,7 @@ def test_the_scan_underneath_is_the_results_own_frame(ax):
     ("options", "message"),
     [
         ({"variable": "alpha"}, "scan"),
-        ({"clim": (2, 1)}, "low and a higher"),
+        ({"clim": (2, 1)}, "two rising numbers"),
         ({"cmap": "plaid"}, "no colour map"),
         ({"outlines": np.ones((5, 5))}, "one grid"),
     ],

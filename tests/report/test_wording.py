@@ -90,8 +90,8 @@ def test_an_alpha_at_its_bound_is_no_estimate(run, plain, tmp_path):
         "\u2013",
     ]
     printed = run("map", plain, "-o", tmp_path / "out", "--model", "homodyned-k")
-    assert "80+)" in printed and "Saturated is the share" in printed
-    assert "Saturated is the share" in written(tmp_path / "out")[0]
+    assert "80+)" in printed and "Saturated is the fraction" in printed
+    assert "Saturated is the fraction" in written(tmp_path / "out")[0]
 
 
 def test_ivus_refuses_what_shows_no_catheter(run, plain, tmp_path):

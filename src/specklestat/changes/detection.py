@@ -62,12 +62,14 @@ class BlockChange:
     dispersion: float
 
     @classmethod
-    def detect(cls, before: BlockImage, after: BlockImage, display: Display | None = None) -> Self:
+    def detect(
+        cls, before: BlockImage, after: BlockImage, display: Display | None = None
+    ) -> "BlockChange":
         """Register the scans, remove the change of gain, and find what else has changed."""
         rigid = find_translation(before, after)
         nothing = np.zeros(after.shape, bool)
 
-        def refine(known: Array) -> Self:
+        def refine(known: Array) -> "BlockChange":
             """Leave out the known regions, which would bias the flow, gain and dispersion."""
             displacement = add_deformation(before, after, rigid, known)
             return cls._detect_once(before, after, displacement, display, known)

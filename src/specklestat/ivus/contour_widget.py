@@ -90,7 +90,7 @@ class ContourSection(Section):
 
     def _lay_out(self) -> None:
         files = {"Open XML": self._open, "Save XML": self._save, "Report": self._write_report}
-        self.add_buttons({"Find": self._find} | files)
+        self.add_buttons({"Find": self._find, **files})
         self.add_buttons(
             {
                 "Previous": partial(self._step, ReviewEditor.list_sampled_frames, -1),

@@ -124,7 +124,9 @@ class LongitudinalView(QWidget):
 
     def __init__(self, on_click: Callable[[int], object]) -> None:
         super().__init__()
-        self.angle = QSlider(Qt.Orientation.Horizontal, minimum=0, maximum=180, value=90)
+        self.angle = QSlider(Qt.Orientation.Horizontal)
+        self.angle.setRange(0, 180)  # In degrees.
+        self.angle.setValue(90)
         self.angle.setToolTip("The angle of the cut, which the blue line shows on the frame.")
         self.canvas = FigureCanvasQTAgg(Figure((3.2, 2.6)))
         self.canvas.setMinimumHeight(220)

@@ -74,7 +74,7 @@ def probability_study(arteries: Sequence[Artery]) -> Experiment:
         f"Gamma mixtures of {COMPONENTS} were fitted to {len(arteries)} simulated arteries.",
         claims,
         {"mean_probabilities": table.drop(columns="artery").groupby("tissue").mean().reset_index()},
-        [(figures.probabilities(results[0]), "The first artery, polar and Cartesian.")],
+        [(figures.plot_probabilities(results[0]), "The first artery, polar and Cartesian.")],
     )
 
 

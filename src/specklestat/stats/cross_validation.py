@@ -62,7 +62,7 @@ class CrossValidation:
             combined.append(auc(*held_out.split(model.predict_log_odds(values[test]))))
             scores = model.scaling.standardise(values)[:, columns]
             gains = np.array([auc(*training.split(each)) for each in scores[~test].T]) - 0.5
-            best = np.argmax(np.abs(gains))
+            best = int(np.argmax(np.abs(gains)))
             single.append(auc(*held_out.split(np.sign(gains[best]) * scores[test, best])))
             chosen.append(measures[best])
         return {"score": "auc"} | _compare_scores(combined, single, chosen)

@@ -85,7 +85,7 @@ class TissueMask:
         is_symmetric = np.ptp(np.arctan(slopes)) <= _LARGEST_ASYMMETRY
         if left_side is not None and right_side is not None and is_symmetric:
             slope, offset = left_side + right_side
-            return -offset / slope, np.polyval(right_side, -offset / slope)
+            return -offset / slope, float(np.polyval(right_side, -offset / slope))
         side, sign = (left_side, -1) if slopes[0] > slopes[1] else (right_side, 1)
         if side is None:
             return None
