@@ -17,6 +17,7 @@ from specklestat.ivus.review import (
     Review,
 )
 from specklestat.ivus.views import contour_points
+from specklestat.stats.overlap import hausdorff
 
 ENCLOSED = ("lumen", "vessel")  # what the lumen border and the wall enclose
 # Mintz et al. (2001) continue the wall through a narrower shadow, and do not report it otherwise.
@@ -154,13 +155,13 @@ def compare_contours(found: Array, truth: Array, numbers: Sequence[int]) -> pd.D
     for at, border in np.argwhere(np.isfinite(truth[..., 0])):
         ours, theirs = found[at, border], truth[at, border]
         both, either = measure_area(np.minimum(ours, theirs)), measure_area(np.fmax(ours, theirs))
-        distances = np.abs(contour_points(ours)[:, None] - contour_points(theirs))
+        points = (np.c_[each.real, each.imag] for each in map(contour_points, (ours, theirs)))
         rows.append(
             {
                 "frame": numbers[at],
                 "contour": ENCLOSED[border],
                 "jaccard": np.nan_to_num(both / either),
-                "hausdorff": max(distances.min(axis=0).max(), distances.min(axis=1).max()),
+                "hausdorff": hausdorff(*points) if np.isfinite(ours).all() else math.nan,
                 "area": measure_area(ours),
                 "your_area": measure_area(theirs),
             }

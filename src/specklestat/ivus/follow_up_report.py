@@ -20,7 +20,7 @@ from specklestat.ivus.methods import describe_contours, describe_follow_up, desc
 from specklestat.ivus.registration import TRUSTED_LANDMARKS
 from specklestat.ivus.report import report_origins
 from specklestat.ivus.review_files import write_review
-from specklestat.ivus.sampling import FrameSampling
+from specklestat.ivus.sampling import FrameSampling, complete_table, is_reviewed
 from specklestat.ivus.subject import CONTOUR_COLOURS
 from specklestat.ivus.views import contour_points
 from specklestat.report import facts, methods
@@ -63,6 +63,12 @@ def write_follow_up(
         ]
         for title, name, visit in zip(_TITLES, VISITS, visits, strict=True)
     }
+    reviewed = [is_reviewed(complete_table(table)).mean() for table in counted.values()]
+    if min(reviewed) <= 0.5 < max(reviewed):
+        report.warning(
+            "A reader checked most contours of one visit but not of the other, so the change "
+            "includes any difference between the reader and the network. Review both visits."
+        )
     report_origins(report, counted)
     _report_matched_views(report, visits, pairs, folder)
     for title, visit in zip(_TITLES, visits, strict=True):

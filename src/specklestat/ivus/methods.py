@@ -1,5 +1,8 @@
 """The sentences of a methods paragraph that describe an IVUS analysis."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 import pandas as pd
 
 from specklestat.ivus.composition import ADVENTITIA_BAND
@@ -54,6 +57,19 @@ def describe_pullback(
     return sentences
 
 
+def merge_descriptions(descriptions: Iterable[list[str]]) -> list[str]:
+    """Describe a study's pullbacks together. A sentence that holds only for some gets a count."""
+    # The order of the sentences must not depend on the order of the manifest.
+    ordered = sorted(descriptions, key=lambda sentences: (-len(sentences), sentences))
+    counts = Counter(sentence for sentences in ordered for sentence in sentences)
+    return [
+        sentence
+        if count == len(ordered)
+        else f"{sentence.removesuffix('.')} (in {count} of the {len(ordered)} pullbacks)."
+        for sentence, count in counts.items()
+    ]
+
+
 def describe_contours(settings: Recorded, opening: str = "The") -> list[str]:
     """Describe where the contours came from, and which frames were gated."""
     lumen, wall = (_BORDER_SOURCES[settings[name]] for name in ("lumen", "wall"))
@@ -61,8 +77,8 @@ def describe_contours(settings: Recorded, opening: str = "The") -> list[str]:
         f"{opening} lumen's border {lumen}, and the vessel's "
         f"{'likewise' if wall == lumen else wall}.",
         "Areas and plaque burden follow the consensus definitions [@mintz2001]. The burden was not "
-        f"measured where more than {WIDEST_HIDDEN_ARC} degrees of an estimated wall were hidden or "
-        "uncertain.",
+        f"measured where more than {WIDEST_HIDDEN_ARC} degrees of an estimated wall were hidden, or "
+        "were uncertain and had not been accepted by a reader.",
     ]
     if settings["gated"]:
         sentences.append(

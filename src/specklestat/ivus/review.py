@@ -321,12 +321,21 @@ class Review:
     @property
     def recorded(self) -> dict[str, object]:
         """The settings that results record."""
-        settings: dict[str, object] = {}
-        for name in BORDERS[:STENT_BORDER]:
-            given = self.fields(slice(None))[f"{name}_given"]
-            settings[name] = (
-                "given" if given.all() else "partly given" if given.any() else "estimated"
-            )
+        settings: dict[str, object] = {
+            name: self._name_source(border) for border, name in enumerate(BORDERS[:STENT_BORDER])
+        }
         settings |= {"gated": bool(self.end_diastole.any()), "segment": self.segment}
         settings["references"] = None if self.references == (None, None) else self.references
         return settings | record_view(self.view)
+
+    def _name_source(self, border: int) -> str:
+        """Say whether all, some or none of a border's contours came from the user."""
+        origins = self.origins[self.present[:, border], border]
+        given = [ContourOrigin.EDITED, ContourOrigin.IMPORTED]
+        if ContourOrigin.EDITED not in origins:
+            # No correction was propagated, so an interpolated contour is another program's.
+            given.append(ContourOrigin.INTERPOLATED)
+        is_given = np.isin(origins, given)
+        if not is_given.any():
+            return "estimated"
+        return "given" if is_given.all() else "partly given"

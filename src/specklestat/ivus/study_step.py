@@ -102,7 +102,8 @@ class PullbackStep(StudyStep):
         # Raw echo already has rows of speckle statistics, to which the measures are added.
         rows = [] if pullback.is_raw else [{"frame": None, "region": "all"}]
         tables = {"pullbacks": pd.DataFrame([summary]), "vessels": found.frames}
-        return StepResult(rows, measures, tables=tables, methods=found.methods, details=details)
+        details["methods"] = found.methods
+        return StepResult(rows, measures, tables=tables, details=details)
 
     def _pick_measures(self, summary: Row) -> Row:
         """Areas in square samples must not be pooled with areas in square mm."""
@@ -123,10 +124,12 @@ class PullbackStep(StudyStep):
                 )
 
     def describe_methods(self, study: StudyResults) -> list[str]:
-        from specklestat.ivus.methods import describe_follow_up
+        from specklestat.ivus.methods import describe_follow_up, merge_descriptions
 
+        details = study.details.get("ivus", {}).values()
         sentences = [
-            "Normalised total atheroma volume was the mean plaque area times the median length."
+            *merge_descriptions(each["methods"] for each in details if each),
+            "Normalised total atheroma volume was the mean plaque area times the median length.",
         ]
         return [*sentences, *describe_follow_up()] if "follow_up" in study.tables else sentences
 
