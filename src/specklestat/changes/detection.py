@@ -79,8 +79,7 @@ class BlockChange:
             # A zone and its shadow that fill most of the frame inflate the dispersion, and so hide
             # themselves. They are sought under a limit, and kept if they explain the dispersion.
             sought = cls._detect_once(before, after, rigid, display, nothing, _GREATEST_DISPERSION)
-            refined: Self = refine(sought.changed)
-            if refined.dispersion < _SLIGHT_DISPERSION:
+            if (refined := refine(sought.changed)).dispersion < _SLIGHT_DISPERSION:
                 change = refined
         for _ in range(_MOST_REFINEMENTS):
             known = change.changed

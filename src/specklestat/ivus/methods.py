@@ -77,8 +77,8 @@ def describe_contours(settings: Recorded, opening: str = "The") -> list[str]:
         f"{opening} lumen's border {lumen}, and the vessel's "
         f"{'likewise' if wall == lumen else wall}.",
         "Areas and plaque burden follow the consensus definitions [@mintz2001]. The burden was not "
-        f"measured where more than {WIDEST_HIDDEN_ARC} degrees of an estimated wall were hidden, or "
-        "were uncertain and had not been accepted by a reader.",
+        f"measured where more than {WIDEST_HIDDEN_ARC} degrees of an estimated wall were hidden, "
+        "or were uncertain and had not been accepted by a reader.",
     ]
     if settings["gated"]:
         sentences.append(
