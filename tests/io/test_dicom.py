@@ -42,6 +42,7 @@ def write(path, marks, without=None, **tags):
         lambda at: {"InstanceNumber": 8 + at},
         lambda at: {"InstanceNumber": 1, "ContentTime": f"1200{at:02}.5"},
         lambda at: {"InstanceNumber": [1, 3, 2, 4][at], "ImagePositionPatient": [0, at / 2, 0]},
+        lambda at: {"ImagePositionPatient": [0, at / 2, 0]},
     ],
 )
 def test_a_series_follows_its_headers(tmp_path, name, tags):

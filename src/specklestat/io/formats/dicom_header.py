@@ -232,12 +232,17 @@ def _sort_slices(data: Dataset, frames: list[int]) -> FrameOrder:
 
 
 def _order_in_space(positions: list[Array]) -> FrameOrder | None:
-    """Sort distinct positions along the line that they follow, in the direction of the list."""
+    """Sort distinct positions along the line that they follow.
+
+    A list that is in order keeps its direction. Any other is sorted by rising coordinates.
+    """
     if len(positions) < 2 or any(len(each) != 3 for each in positions):
         return None
     centred = np.array(positions) - np.mean(positions, axis=0)
-    along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
-    along *= np.sign(along[-1] - along[0])
+    direction = np.linalg.svd(centred, full_matrices=False)[2][0]
+    along = centred @ direction * np.sign(direction[np.abs(direction).argmax()])
+    if (np.diff(along) < 0).all():
+        along = -along
     if len(np.unique(along.round(4))) < len(along):
         return None
     step = measure_even_step(np.sort(along))
