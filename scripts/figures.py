@@ -49,11 +49,11 @@ def draw_overview(path):
 def draw_viewer(path):
     from qtpy.QtWidgets import QApplication
 
-    from specklestat.toolkit.widgets.layers import scan_layers
+    from specklestat.toolkit.widgets.layers import create_scan_layers
     from specklestat.toolkit.widgets.open_scan import OpenScan
     from specklestat.viewer.panel import open_window
 
-    panel = open_window(scan_layers(OpenScan(sst.simulate.liver(rng=0)[0])))
+    panel = open_window(create_scan_layers(OpenScan(sst.simulate.liver(rng=0)[0])))
     panel.viewer.window.resize(1300, 800)
     panel.map.method.setCurrentText("nakagami, adaptive")
     panel.tab("Lesions").buttons["Locate"].click()

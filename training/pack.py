@@ -22,7 +22,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import StratifiedGroupKFold
 
 import specklestat as sst
-from specklestat.signal.field_of_view import scanned_area
+from specklestat.signal.field_of_view import find_scanned_box
 from training.datasets import read_lesion_mask, read_liver_masks
 from training.teacher import encode_images
 
@@ -80,7 +80,7 @@ def held_out(images: list[Image.Image], kinds: np.ndarray) -> np.ndarray:
 
 def _read_cropped(path: Path, masks: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     grey = sst.read(path).values
-    area = scanned_area(grey / np.float32(255))
+    area = find_scanned_box(grey / np.float32(255))
     return grey[area], np.stack(masks, axis=-1)[area]
 
 

@@ -8,7 +8,7 @@ from scipy.io import savemat
 import specklestat as sst
 from specklestat.maps.methods import describe_map_result
 from specklestat.maps.regions.display import format_region_table
-from specklestat.report.facts import cautions
+from specklestat.report.facts import list_cautions
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def liver():
 @pytest.mark.parametrize(("given", "notes"), [("40MHz", 1), ("12.1MHz", 0), (None, 0)])
 def test_a_rate_that_contradicts_the_file_is_noted(liver, tmp_path, given, notes):
     savemat(tmp_path / "scan.mat", {"rf": liver.values, "fs": 12e6})
-    said = cautions(sst.read(tmp_path / "scan.mat", fs=given))
+    said = list_cautions(sst.read(tmp_path / "scan.mat", fs=given))
     expected = "The sampling rate is taken as 40 MHz, though the file says 12 MHz."
     assert [each for each in said if "file says" in each] == [expected] * notes
 
@@ -27,14 +27,14 @@ def test_a_rate_that_contradicts_the_file_is_noted(liver, tmp_path, given, notes
 def test_filtered_noise_is_noted_and_echo_is_not(liver):
     receiver = signal.butter(4, [0.2, 0.6], "band", output="sos")
     noise = signal.sosfilt(receiver, np.random.default_rng(0).normal(size=(1500, 192)), axis=0)
-    assert "unrelated" in " ".join(cautions(sst.as_scan(noise + 7, kind="rf")))
-    assert "unrelated" not in " ".join(cautions(liver))
+    assert "unrelated" in " ".join(list_cautions(sst.as_scan(noise + 7, kind="rf")))
+    assert "unrelated" not in " ".join(list_cautions(liver))
 
 
 def test_of_real_scans_only_the_probe_in_air_is_noted(data):
     names = "terason/1.mat", "terason/2.mat", "ultrasonix/phant1.rf", "itk/MouseLiverRF.mha"
     air = "plus/UltrasonixLinearRfData.igs.mha"
-    said = {name: " ".join(cautions(sst.read(data / name))) for name in (*names, air)}
+    said = {name: " ".join(list_cautions(sst.read(data / name))) for name in (*names, air)}
     assert [name for name in said if "unrelated" in said[name]] == [air]
 
 

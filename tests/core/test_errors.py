@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specklestat.core.errors import InputError, as_flags, offering, spell_options
+from specklestat.core.errors import InputError, as_flags, offer_flags, spell_options
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ from specklestat.core.errors import InputError, as_flags, offering, spell_option
     ],
 )
 def test_fixes_name_only_the_commands_own_flags(parts, shown):
-    with offering({"--fs", "--overwrite"}):
+    with offer_flags({"--fs", "--overwrite"}):
         assert as_flags(InputError(*parts)) == shown
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import specklestat as sst
 from specklestat.core import threads
-from specklestat.core.threads import shrinking_spans
+from specklestat.core.threads import list_shrinking_spans
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
@@ -46,14 +46,14 @@ def test_ctrl_c_does_not_wait_for_a_helper(monkeypatch):
 def test_the_default_count_is_the_one_that_heeds_a_quota(monkeypatch):
     monkeypatch.delenv("SPECKLESTAT_THREADS", raising=False)
     monkeypatch.setattr(loky, "cpu_count", lambda: 37)
-    assert threads._default_count.__wrapped__() == 37
+    assert threads._count_default_threads.__wrapped__() == 37
 
 
 @given(st.integers(1, 9000), st.integers(1, 500), st.integers(1, 16))
 def test_shrinking_spans_cover_everything_once(length, least, threads):
     sst.set_threads(threads)
     try:
-        spans = shrinking_spans(length, least)
+        spans = list_shrinking_spans(length, least)
     finally:
         sst.set_threads(None)
     assert [row for span in spans for row in range(*span)] == list(range(length))

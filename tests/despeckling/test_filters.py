@@ -12,7 +12,7 @@ import specklestat as sst
 from specklestat.despeckling.bmode import Grain
 from specklestat.despeckling.diffusion_filters import srad
 from specklestat.despeckling.filters import METHODS
-from specklestat.despeckling.quality import anatomy_lost, choose_measuring_regions
+from specklestat.despeckling.quality import choose_measuring_regions, measure_anatomy_lost
 from specklestat.signal.samples import Envelope
 
 SHAPE = (160, 128)
@@ -182,7 +182,7 @@ def test_a_picture_keeps_a_thin_leaflet_and_a_small_vessel():
 def test_a_real_bmode_image_keeps_its_anatomy(data):
     scan = sst.read(data / "aul/test/malignant-283.jpg")
     before, after = (np.squeeze(each.values) * 1.0 for each in (scan, sst.despeckle(scan)))
-    assert anatomy_lost(before, after) < 3
+    assert measure_anatomy_lost(before, after) < 3
 
 
 def test_the_layers_of_a_real_artery_wall_are_kept(data):

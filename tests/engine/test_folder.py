@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from specklestat import InputError
-from specklestat.core.paths import noting_inputs
+from specklestat.core.paths import record_inputs
 from specklestat.engine.folder import output_folder
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.read_errors import explain_read_errors
 
 NAMES = ("maps.nc", "table.csv", "optional.csv", "report.html")
 
@@ -57,8 +57,8 @@ def test_an_input_stays_under_any_name(tmp_path, how):
         os.link(tmp_path / "out/maps.nc", given)
     else:
         given.write_text("ElementDataFile = out/maps.nc\n")
-    with noting_inputs(), pytest.raises(InputError, match="which this run reads"):
-        with reading_errors(given):
+    with record_inputs(), pytest.raises(InputError, match="which this run reads"):
+        with explain_read_errors(given):
             given.read_bytes()
         write(tmp_path / "out", "second")
     assert set(texts(tmp_path / "out").values()) == {"first"}

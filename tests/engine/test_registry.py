@@ -10,7 +10,7 @@ import scenes
 
 import specklestat as sst
 from specklestat.engine import registry
-from specklestat.report.maps import drawable
+from specklestat.report.maps import list_drawable_maps
 from specklestat.study.results import declare_measures
 from specklestat.study.settings import StudySettings
 
@@ -20,7 +20,7 @@ RAYLEIGH_SNR = 1.91
 def test_in_python(installed_subject):
     result = sst.snr_map(scenes.speckle(), side=65)
     assert result.snr.median() == pytest.approx(RAYLEIGH_SNR, abs=0.08)
-    assert result.analysis == "snr" and drawable(result) == ["snr"]
+    assert result.analysis == "snr" and list_drawable_maps(result) == ["snr"]
 
 
 def test_as_a_command(installed_subject, run):

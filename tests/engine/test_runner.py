@@ -12,7 +12,7 @@ import specklestat as sst
 from specklestat.engine.frames import Frames
 from specklestat.engine.runner import run, run_analysis
 from specklestat.maps.nakagami import Nakagami
-from specklestat.scan.stacks import lazy_stack
+from specklestat.scan.stacks import stack_lazily
 
 STACK = np.array([scenes.counts(seed=seed) for seed in range(3)])
 
@@ -101,5 +101,5 @@ def test_a_frame_that_cannot_be_read_keeps_its_reason():
             raise sst.InputError("This frame is corrupt.")
         return STACK[position % 3]
 
-    scan = sst.as_scan(xr.DataArray(lazy_stack(read_frame, 5)), kind="rf")
+    scan = sst.as_scan(xr.DataArray(stack_lazily(read_frame, 5)), kind="rf")
     assert sst.nakagami(scan).reason.values.tolist() == ["", "", "", "This frame is corrupt.", ""]

@@ -18,7 +18,7 @@ from writers import GREY, RF
 
 import specklestat as sst
 from specklestat.io.formats import numpy_files
-from specklestat.io.numerals import with_plain_numbers
+from specklestat.io.numerals import normalise_numbers
 
 
 def refusal(path):
@@ -116,7 +116,7 @@ def test_thousands_separators(tmp_path, marks, decimals, delimiter):
 @given(st.lists(st.floats(-1e7, 1e7), min_size=1, max_size=20), st.sampled_from(".,"))
 def test_numbers_without_separators_stay_as_they_are(numbers, mark):
     cells = [f"{number:.4f}" for number in numbers]
-    assert with_plain_numbers("\t".join(cells).replace(".", mark)).split("\t") == cells
+    assert normalise_numbers("\t".join(cells).replace(".", mark)).split("\t") == cells
 
 
 def test_a_data_file_may_be_called_like_a_keyword(tmp_path):

@@ -7,7 +7,7 @@ import pydicom
 import pytest
 
 import specklestat as sst
-from specklestat.scan.coordinates import frame_positions
+from specklestat.scan.coordinates import compute_frame_positions
 
 
 def write_pullback(path, private=None, **tags):
@@ -25,8 +25,8 @@ def test_uneven_frames_lie_where_their_times_put_them(tmp_path):
     path = write_pullback(
         tmp_path / "a.dcm", IVUSPullbackRate=0.5, FrameTimeVector=[0, 800, 600, 1400]
     )
-    assert frame_positions(sst.read(path, frames="1:")) == pytest.approx([0.4, 0.7, 1.4])
-    assert frame_positions(sst.read(path, frame_spacing=1)) == pytest.approx([0, 1, 2, 3])
+    assert compute_frame_positions(sst.read(path, frames="1:")) == pytest.approx([0.4, 0.7, 1.4])
+    assert compute_frame_positions(sst.read(path, frame_spacing=1)) == pytest.approx([0, 1, 2, 3])
 
 
 @pytest.mark.parametrize("private", [("FD", 0.5), ("DS", "0.5"), ("UN", struct.pack("<d", 0.5))])
@@ -34,4 +34,4 @@ def test_boston_scientifics_private_speed(tmp_path, private):
     path = write_pullback(tmp_path / "a.dcm", private, FrameTime=40)
     assert sst.read(path).frame_spacing == pytest.approx(0.02)
     write_pullback(path, private, FrameTime=40, Modality="US", Manufacturer="Another maker")
-    assert np.isnan(frame_positions(sst.read(path))).all()
+    assert np.isnan(compute_frame_positions(sst.read(path))).all()

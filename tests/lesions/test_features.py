@@ -17,7 +17,7 @@ from specklestat.lesions.features.texture import (
     measure_texture,
 )
 from specklestat.lesions.features.tissue_mask import TissueMask
-from specklestat.scan.acquisition import amended
+from specklestat.scan.acquisition import amend_facts
 from specklestat.scan.geometry import Geometry
 
 SHAPE = ["depth_to_width", "solidity", "circularity", "margin_roughness"]
@@ -47,7 +47,7 @@ def draw(mask, contrast=-50, blur=1, added=0, seed=0):
 
 
 def measure(levels, mask, **facts):
-    scan = amended(sst.as_scan(levels, kind="bmode", **facts), converted=True)
+    scan = amend_facts(sst.as_scan(levels, kind="bmode", **facts), converted=True)
     return sst.lesion_table(scan, mask).iloc[0]
 
 

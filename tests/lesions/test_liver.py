@@ -10,7 +10,7 @@ from scipy import ndimage
 import specklestat as sst
 from specklestat.lesions.candidates import Reason
 from specklestat.scan.geometry import Geometry
-from specklestat.signal.field_of_view import scanned_area
+from specklestat.signal.field_of_view import find_scanned_box
 from specklestat.simulate import Tumour, liver
 
 SCAN, TRUTH = liver([Tumour(x=18, z=55, radius=13, density=12, contrast=-7)], rng=1)
@@ -43,7 +43,7 @@ def screen(tmp_path_factory):
 
 
 def test_the_scanned_area_leaves_out_the_scanners_text(screen):
-    rows, columns = scanned_area(sst.read(screen).values / 255)
+    rows, columns = find_scanned_box(sst.read(screen).values / 255)
     assert 70 < rows.start < 100 and 110 < columns.start < 200 and 670 < columns.stop < 710
 
 

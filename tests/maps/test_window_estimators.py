@@ -10,7 +10,7 @@ from scipy import ndimage, stats
 
 import specklestat as sst
 from specklestat.maps.nakagami import METHODS
-from specklestat.stats.shape import gap_of_shape, quick_shapes, shape_of_gap
+from specklestat.stats.shape import approximate_shapes, gap_of_shape, shape_of_gap
 
 SMALL = scenes.speckle(0.7, shape=(40, 24), cell=(2, 1))
 
@@ -19,7 +19,7 @@ SMALL = scenes.speckle(0.7, shape=(40, 24), cell=(2, 1))
 def test_the_solvers_invert_the_gap(shape):
     gap = gap_of_shape(shape)
     assert shape_of_gap(gap) == pytest.approx(shape, rel=1e-9)
-    assert quick_shapes(np.float32([[gap]])).item() == pytest.approx(shape, rel=4e-4)
+    assert approximate_shapes(np.float32([[gap]])).item() == pytest.approx(shape, rel=4e-4)
 
 
 @pytest.mark.parametrize(

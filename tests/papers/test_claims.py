@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from specklestat.papers.claims import PairedDifference, all_of
+from specklestat.papers.claims import PairedDifference, combine_verdicts
 
 
 def test_a_difference_has_the_paired_t_interval():
@@ -20,4 +20,4 @@ def test_without_an_interval_clear_of_zero_there_is_no_verdict(first):
 
 def test_a_claim_of_several_parts_is_as_weak_as_its_weakest():
     parts = [True, True], [True, None], [None, False]
-    assert [all_of(each) for each in parts] == [True, None, False]
+    assert [combine_verdicts(each) for each in parts] == [True, None, False]

@@ -10,7 +10,7 @@ import specklestat as sst
 from specklestat.maps.methods import describe_map_result
 from specklestat.report import charts
 from specklestat.report.document import Report
-from specklestat.report.plot_data import plotted_numbers
+from specklestat.report.plot_data import read_plotted_numbers
 from specklestat.report.references import load_references, resolve_citations
 
 
@@ -21,10 +21,10 @@ def stack(tmp_path):
 
 
 def test_a_plots_numbers_are_those_that_were_drawn():
-    figure, (axes,) = charts.chart()
-    charts.boxes(axes, {"mild": np.array([1.0, 2, 6]), "$severe$": np.array([7.0, 9])})
+    figure, (axes,) = charts.create_chart()
+    charts.draw_boxes(axes, {"mild": np.array([1.0, 2, 6]), "$severe$": np.array([7.0, 9])})
     axes.axhline(4, label="cut-off")
-    table = plotted_numbers(figure).set_index("series")
+    table = read_plotted_numbers(figure).set_index("series")
     values = table.loc["values"].groupby("x_name")["y"].agg(list)
     assert values.to_dict() == {"mild": [1, 2, 6], "$severe$": [7, 9]}
     assert set(table.loc["medians", "y"]) == {2, 8}
@@ -35,7 +35,7 @@ def test_figures_get_safe_and_distinct_names(tmp_path):
     report = Report("A study")
     report.heading("../m: F0/F4")
     for _ in range(2):
-        report.figure(charts.chart()[0], "", numbers=pd.DataFrame({"a": [1]}))
+        report.figure(charts.create_chart()[0], "", numbers=pd.DataFrame({"a": [1]}))
     report.save(tmp_path / "report.html")
     names = {path.name for path in (tmp_path / "figures").iterdir()}
     assert names == {"m-f0-f4.png", "m-f0-f4.csv", "m-f0-f4-2.png", "m-f0-f4-2.csv"}
@@ -120,9 +120,9 @@ def test_locating_in_a_picture_takes_the_colours_asked_for(run, tmp_path):
 
 
 def test_a_recording_whose_gain_rises_is_not_shown_white():
-    from specklestat.report.greys import grey_levels
+    from specklestat.report.greys import to_grey_levels
 
     stack = scenes.speckle() * np.array([1, 10, 100])[:, None, None]
-    grey = grey_levels(sst.as_scan(stack, kind="envelope")).values
+    grey = to_grey_levels(sst.as_scan(stack, kind="envelope")).values
     assert np.mean(grey[-1] == 255) < 0.01
     assert np.diff(np.median(grey, axis=(1, 2))) == pytest.approx([85, 85], abs=1)

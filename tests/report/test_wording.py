@@ -9,11 +9,11 @@ from PIL import Image
 import specklestat as sst
 from specklestat.core.errors import NoDataError
 from specklestat.io.tables import write_table
-from specklestat.maps.regions.display import with_interval
+from specklestat.maps.regions.display import format_with_interval
 from specklestat.report import facts, maps, methods
 from specklestat.report.document import Report
 from specklestat.report.drawing import Drawing
-from specklestat.scan.acquisition import Acquisition, Origin, Source, amended
+from specklestat.scan.acquisition import Acquisition, Origin, Source, amend_facts
 from specklestat.scan.geometry import Geometry
 from specklestat.spectra import figures as spectra
 from specklestat.study import figures as studies
@@ -62,11 +62,11 @@ def test_an_unscaled_picture_has_sizes_in_pixels_and_a_word_on_its_text(run, pic
 def test_a_pictures_grid_says_nothing_of_its_probe_or_its_depth(picture):
     scan = sst.read(picture, sample_spacing=0.2, pitch=0.2)
     stated = Acquisition.of(scan).with_facts({"geometry": "linear"}, Source(Origin.STATED))
-    assert "probe" not in methods.of_scan(stated)
-    rows = {name: value for name, value, _ in facts.scan_facts(stated.written_to(scan))}
+    assert "probe" not in methods.describe_scan(stated)
+    rows = {name: value for name, value, _ in facts.list_scan_facts(stated.written_to(scan))}
     assert rows["geometry"] == "scan-converted image" and "depth" not in rows
     assert "top of the image" in Drawing(Geometry.of(scan), 50).axis_labels()[1]
-    echo = amended(scan, converted=False)
+    echo = amend_facts(scan, converted=False)
     assert Drawing(Geometry.of(echo), 50).axis_labels()[1] == "depth (mm)"
 
 
@@ -77,14 +77,14 @@ def test_no_liver_is_outlined_where_none_was_found(run, picture, tmp_path):
 
 
 def test_a_liver_too_small_for_its_margins_says_so():
-    shrunk = amended(sst.simulate.liver(rng=0)[0], sample_spacing=0.004, probe_radius=3.0)
+    shrunk = amend_facts(sst.simulate.liver(rng=0)[0], sample_spacing=0.004, probe_radius=3.0)
     with pytest.raises(NoDataError, match=r"liver was found over \d+%.*4 mm.*small animal"):
         sst.liver_region(shrunk)
 
 
 def test_an_alpha_at_its_bound_is_no_estimate(run, plain, tmp_path):
     table = pd.DataFrame({"alpha": [79.999, 6, None], "alpha_low": 5.11, "alpha_high": 80.0})
-    assert with_interval(table, "alpha") == [
+    assert format_with_interval(table, "alpha") == [
         "80+ (5.11 to 80+)",
         "6.00 (5.11 to 80+)",
         "\u2013",
@@ -124,7 +124,7 @@ def test_reasons_in_tables_name_options_as_flags(tmp_path, capsys):
 def test_infos_shares_of_samples_add_up():
     padded = scenes.speckle(shape=SHAPE)
     padded[:, :40] = 0
-    _, usable, others = facts.signal_facts(sst.as_scan(padded, kind="envelope"))[0]
+    _, usable, others = facts.measure_signal_facts(sst.as_scan(padded, kind="envelope"))[0]
     assert usable == "75.0%" and "25.0% are missing or padding" in others
 
 
@@ -159,7 +159,7 @@ def test_a_stacks_report_has_whole_counts_and_no_word_of_contours(run, tmp_path)
     ],
 )
 def test_settings_are_in_a_readers_units(setting, row):
-    assert facts.setting_row(*setting) == row
+    assert facts.format_setting(*setting) == row
 
 
 def test_a_studys_plots_give_their_numbers_of_subjects():
@@ -181,7 +181,7 @@ def test_a_spectral_figure_names_the_colours_that_are_on_no_bar():
     scan = sst.as_scan(scenes.rf(), kind="rf", fs="40 MHz", pitch=0.2)
     result = sst.spectral(scan)
     result["no_echo"][:100] = True
-    result[maps.drawable(result)[0]][200:] = np.nan
+    result[maps.list_drawable_maps(result)[0]][200:] = np.nan
     figure = spectra.draw_main_maps(result, Geometry.of(scan), abs(scan.values), "B-mode", None)
     names = [each.get_text() for each in figure.legends[0].get_texts()]
     assert names == ["no usable echo", "no estimate"]

@@ -7,8 +7,8 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 import specklestat as sst
-from specklestat.report.greys import grey_levels
-from specklestat.signal.annotations import scanned_pixels
+from specklestat.report.greys import to_grey_levels
+from specklestat.signal.annotations import find_scanned_pixels
 
 ROWS, COLUMNS = np.indices((480, 640))
 RADIUS, ANGLE = np.hypot(ROWS - 10, COLUMNS - 320), np.arctan2(COLUMNS - 320, ROWS - 10)
@@ -44,14 +44,14 @@ def test_text_is_blanked_and_tissue_is_not(field, banner, ink, size):
     grey, text = screen(field, banner=banner, ink=ink, size=size)
     Image.fromarray(grey).save(file := io.BytesIO(), "JPEG", quality=80)
     for image in (grey, np.array(Image.open(file))):
-        keep = scanned_pixels(image)
+        keep = find_scanned_pixels(image)
         assert not keep[text].any()
         assert keep[FIELDS[field] & (grey > 20)].mean() > 0.995
 
 
 @pytest.mark.parametrize("blur", [0, 0.7, 3])
 def test_an_image_that_is_all_echo_is_kept_whole(blur):
-    assert scanned_pixels(np.uint8(echo((blur, blur)))).mean() > 0.999
+    assert find_scanned_pixels(np.uint8(echo((blur, blur)))).mean() > 0.999
 
 
 def plotted(scan):
@@ -62,7 +62,7 @@ def despeckled(scan):
     return sst.despeckle(scan, method="srad", steps=2)
 
 
-@pytest.mark.parametrize("output", [plotted, grey_levels, despeckled])
+@pytest.mark.parametrize("output", [plotted, to_grey_levels, despeckled])
 def test_outputs_do_not_depend_on_the_name(output):
     screens = [screen("sector", name)[0] for name in ("DOE, Jane 1961", "Roe, Richard 1950")]
     first, second = (np.asarray(output(sst.as_scan(grey, kind="bmode"))) for grey in screens)
@@ -71,7 +71,7 @@ def test_outputs_do_not_depend_on_the_name(output):
 
 def test_a_real_screen_keeps_its_echo_and_loses_its_header(data):
     grey = sst.read(data / "dicom/OBXXXX1A.dcm").values
-    keep = scanned_pixels(grey)
+    keep = find_scanned_pixels(grey)
     assert not keep[:50].any() and keep[95:120, 400:520].all()
 
 
@@ -79,11 +79,11 @@ def test_a_shaded_banner_is_not_taken_for_echo():
     grey, text = screen("linear", size=11)
     grain = np.random.default_rng(0).normal(0, 1.5, ROWS.shape)
     shading = np.where(ROWS < 44, 40 + ROWS + COLUMNS / 16 + grain, 0)
-    keep = scanned_pixels(np.uint8(np.maximum(grey, shading)))
+    keep = find_scanned_pixels(np.uint8(np.maximum(grey, shading)))
     assert not keep[:44].any() and not keep[text].any() and keep[FIELDS["linear"]].mean() > 0.995
 
 
 def test_every_frame_of_a_real_loop_loses_its_buttons_and_labels(data):
     for grey in sst.read(data / "dicom/examples_ybr_color.dcm").values:
-        keep = scanned_pixels(grey)
+        keep = find_scanned_pixels(grey)
         assert not keep[-16:].any() and not keep[:30, :40].any() and keep[60:180, 150:190].all()

@@ -12,7 +12,7 @@ import specklestat as sst
 from specklestat.maps.methods import describe_regions
 from specklestat.simulate import backscatter
 from specklestat.simulate.speckle import modulated, white_noise
-from specklestat.stats.noise import correct_log_gap, noisy_nakagami_gap
+from specklestat.stats.noise import compute_noisy_nakagami_gap, correct_log_gap
 from specklestat.stats.shape import gap_of_shape
 
 SHAPE = 1200, 160
@@ -114,7 +114,7 @@ def test_the_gap_under_noise_is_its_integral(m, share):
         return special.exp1(s / share) * stats.gamma.pdf(s, m, scale=(1 - share) / m)
 
     expected = gap_of_shape(m) - np.log(1 - share) - integrate.quad(lifted, 0, np.inf)[0]
-    assert noisy_nakagami_gap(m, share) == pytest.approx(expected, rel=1e-5)
+    assert compute_noisy_nakagami_gap(m, share) == pytest.approx(expected, rel=1e-5)
     undone = correct_log_gap(np.log([expected]), np.array([share]), k_weight=0)
     assert np.exp(undone) == pytest.approx(gap_of_shape(m), rel=0.01)
 

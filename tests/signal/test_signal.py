@@ -7,7 +7,7 @@ from scipy import ndimage, signal
 
 import specklestat as sst
 from specklestat.scan.geometry import Geometry
-from specklestat.signal.detection import butterworth_response
+from specklestat.signal.detection import compute_butterworth_response
 from specklestat.signal.samples import Envelope
 from specklestat.simulate import backscatter
 from specklestat.simulate.speckle import modulated, white_noise
@@ -38,7 +38,7 @@ def test_the_band_pass_is_scipys():
     sections = signal.butter(4, (0.1, 0.3), "bandpass", fs=1, output="sos")
     frequency, gain = signal.sosfreqz(sections, fs=1)
     np.testing.assert_allclose(
-        butterworth_response(frequency, (0.1, 0.3)), abs(gain) ** 2, atol=1e-9
+        compute_butterworth_response(frequency, (0.1, 0.3)), abs(gain) ** 2, atol=1e-9
     )
 
 

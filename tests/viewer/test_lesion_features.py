@@ -14,7 +14,7 @@ def test_an_outlined_lesion_shows_its_features_and_follows_the_brush(panel):
     scan = sst.as_scan(grey.astype("u1"), kind="bmode", pitch=0.1, sample_spacing=0.1)
     opened, tab = show(panel, scan), panel.tab("Lesions")
     panel.tabs.setCurrentIndex(panel.tools.index(tab))
-    layer = tab.show_layer(layers.labels_layer(opened, mask.astype("u2"), CANDIDATES))
+    layer = tab.show_layer(layers.create_labels_layer(opened, mask.astype("u2"), CANDIDATES))
     settle(panel)
     before = tab.features.row["area_mm2"]
     assert tab.features.table.item(0, 0).text() == "Long axis (mm)"

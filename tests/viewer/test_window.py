@@ -129,10 +129,10 @@ def test_opened_labels_keep_their_meaning_and_colours(panel, press, tmp_path):
 
 
 def test_regions_and_candidates_share_no_colour(panel):
-    from specklestat.toolkit.widgets.layers import labels_layer
+    from specklestat.toolkit.widgets.layers import create_labels_layer
 
     opened = show(panel, linear(scenes.speckle()))
-    panel.scan.show_layer(labels_layer(opened, opened.blank(), "candidates"))
+    panel.scan.show_layer(create_labels_layer(opened, opened.blank(), "candidates"))
     regions, candidates = (
         {tuple(panel.viewer.layers[name].get_color(label)) for label in range(1, 30)}
         for name in ("regions", "candidates")

@@ -14,8 +14,8 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError, shape_text
 from specklestat.engine.frame import Frame, Recipe
 from specklestat.engine.frames import Frames
-from specklestat.maps.detrending import Cells
-from specklestat.scan.acquisition import is_picture
+from specklestat.maps.detrending import BlockStatistics
+from specklestat.scan.acquisition import is_grey_image
 from specklestat.signal.cell import Cell
 from specklestat.signal.samples import Envelope
 
@@ -49,7 +49,7 @@ class Baseline:
         self._first = envelopes[0]
         # Blocks have one height, so that a translation is the same number of blocks at any depth.
         uniform = replace(envelopes[0], known_cell=Cell.uniform(self.cell.size, rows))
-        self.blocks = Cells.blocks_of(uniform)
+        self.blocks = BlockStatistics.blocks_of(uniform)
         scale = self.grey_range
         self.display = Display(scale.limits, scale.measure_depths(self.blocks)) if scale else None
         first, *others = (self.summarise(each) for each in envelopes)
@@ -118,7 +118,7 @@ def _register(image: BlockImage, target: BlockImage) -> BlockImage:
 
 def holds_grey_levels(recipe: Recipe) -> bool:
     """Whether frames are a B-mode whose compression cannot be undone."""
-    return is_picture(recipe.acquisition)
+    return is_grey_image(recipe.acquisition)
 
 
 def fit_rows(values: Array, rows: int) -> Array:

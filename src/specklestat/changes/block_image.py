@@ -15,14 +15,14 @@ from scipy import ndimage, special
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.compilation import f32
-from specklestat.core.kernels.smoothing import TINY, blur, local_mean
+from specklestat.core.kernels.smoothing import TINY, average_locally, blur
 from specklestat.engine.frame import Frame
-from specklestat.maps.adaptive import pooled_gap
-from specklestat.maps.detrending import Cells, Detrended
-from specklestat.signal.annotations import scanned_pixels
+from specklestat.maps.adaptive import pool_gap
+from specklestat.maps.detrending import BlockStatistics, DetrendedSpeckle
+from specklestat.signal.annotations import find_scanned_pixels
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.samples import Envelope
-from specklestat.stats.shape import log_gap_variances, quick_shapes
+from specklestat.stats.shape import approximate_shapes, log_gap_variances
 
 DECIBELS = 10 / math.log(10)  # The decibels in one unit of brightness.
 # Anatomy lies between these two Gaussian blurs, in blocks. Speckle is finer, and gain is coarser.
@@ -62,7 +62,7 @@ class GreyRange:
         black, white = (0, _BYTE_WHITE) if is_bytes else (float(known.min()), float(known.max()))
         # The border of the field of view stays still when the tissue moves, so it is left out.
         border = 2 * round(_BORDER * max(grey.shape)) + 1
-        return cls(black, white, ndimage.minimum_filter(scanned_pixels(grey), border))
+        return cls(black, white, ndimage.minimum_filter(find_scanned_pixels(grey), border))
 
     @property
     def levels_per_unit(self) -> float:
@@ -136,14 +136,14 @@ class BlockImage:
     @classmethod
     def of(cls, envelope: Envelope, blocks: Blocks, is_bmode: bool = False) -> Self:
         """Summarise an envelope. That of a B-mode contributes its brightness alone."""
-        speckle = Detrended.of(Cells.of(envelope, blocks))
+        speckle = DetrendedSpeckle.of(BlockStatistics.of(envelope, blocks))
         cells = speckle.cells
         mean_gap, gap_weight = speckle.broad_gap, np.zeros_like(speckle.weight)
         if not is_bmode:
             # The gap of layered or textured tissue is overdispersed, so its samples count for less.
-            pooled = pooled_gap(speckle)
+            pooled = pool_gap(speckle)
             mean_gap, gap_weight = np.exp(pooled.log_gap), speckle.weight / pooled.excess
-        m = np.minimum(quick_shapes(mean_gap), _GREATEST_BMODE_M if is_bmode else np.inf)
+        m = np.minimum(approximate_shapes(mean_gap), _GREATEST_BMODE_M if is_bmode else np.inf)
 
         # These moments include lone reflectors, which are good landmarks and may be gas bubbles.
         count, total, logs = blocks.moments(envelope)
@@ -234,6 +234,8 @@ def combine_weights(first: Array, second: Array) -> Array:
 
 def band_pass(values: Array, samples: Array, variance: float = 1.0) -> Array:
     """The scales at which anatomy lies. `variance` is that of one independent sample."""
-    band = local_mean(values, samples, FINE_BLUR) - local_mean(values, samples, _COARSE_BLUR)
+    band = average_locally(values, samples, FINE_BLUR) - average_locally(
+        values, samples, _COARSE_BLUR
+    )
     pooled = blur(samples, FINE_BLUR) * 4 * np.pi * FINE_BLUR**2
     return band * np.sqrt(pooled / (_BAND_VARIANCE * variance)) * (samples > 0)

@@ -29,11 +29,11 @@ from specklestat.changes.measures import (
 from specklestat.changes.shadows import find_lost_echo, is_darker
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.kernels.smoothing import smooth
-from specklestat.engine.analysis import OUTLINE, Analysis, Fields, Output, Scale, number
+from specklestat.engine.analysis import OUTLINE, Analysis, Fields, Output, Scale, scalar_output
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.io.masks import RoiLike, regions_of
-from specklestat.scan.acquisition import Acquisition, is_picture
+from specklestat.io.masks import RoiLike, resolve_regions
+from specklestat.scan.acquisition import Acquisition, is_grey_image
 from specklestat.scan.labels import mask_at
 from specklestat.signal.samples import Envelope
 
@@ -45,16 +45,16 @@ _OF_RAW_ECHO = {
     "contrast_db": Output(
         "Change in brightness", Scale("dB", -10, 10, "PuOr_r", extend="both"), "dB"
     ),
-    "zone_m_ratio": number("median ratio of m in the largest zone"),
-    "zone_contrast_db": number("median change in brightness in the largest zone", "dB"),
-    "gain_db": number("change of gain at mid depth", "dB"),
+    "zone_m_ratio": scalar_output("median ratio of m in the largest zone"),
+    "zone_contrast_db": scalar_output("median change in brightness in the largest zone", "dB"),
+    "gain_db": scalar_output("change of gain at mid depth", "dB"),
 }
 _OF_BMODE = {
     "contrast_grey": Output(
         "Change in brightness", Scale("grey levels", -50, 50, "PuOr_r", extend="both")
     ),
-    "zone_contrast_grey": number("median change in grey level in the largest zone"),
-    "gain_grey": number("change of gain at mid depth, in grey levels"),
+    "zone_contrast_grey": scalar_output("median change in grey level in the largest zone"),
+    "gain_grey": scalar_output("change of gain at mid depth, in grey levels"),
 }
 _OF_ANY_SCAN = {
     "changed": Output(
@@ -68,22 +68,24 @@ _OF_ANY_SCAN = {
     "shadow": Output(
         "acoustic shadow that appeared or disappeared", dtype=bool, outline=SHADOW_COLOUR
     ),
-    "zone_count": number("number of zones"),
-    "zone_samples": number("samples in all zones"),
-    "zone_area_mm2": number("area of all zones", "mm2"),
-    "zone_long_axis_mm": number("long axis of the largest zone", "mm"),
-    "zone_short_axis_mm": number("short axis of the largest zone", "mm"),
-    "shadow_samples": number("samples in all shadows"),
-    "shadow_area_mm2": number("area of all shadows", "mm2"),
-    "shift_samples": number("mean movement of the anatomy along the beam, in samples"),
-    "shift_lines": number("mean movement of the anatomy across the beam, in lines"),
+    "zone_count": scalar_output("number of zones"),
+    "zone_samples": scalar_output("samples in all zones"),
+    "zone_area_mm2": scalar_output("area of all zones", "mm2"),
+    "zone_long_axis_mm": scalar_output("long axis of the largest zone", "mm"),
+    "zone_short_axis_mm": scalar_output("short axis of the largest zone", "mm"),
+    "shadow_samples": scalar_output("samples in all shadows"),
+    "shadow_area_mm2": scalar_output("area of all shadows", "mm2"),
+    "shift_samples": scalar_output("mean movement of the anatomy along the beam, in samples"),
+    "shift_lines": scalar_output("mean movement of the anatomy across the beam, in lines"),
 }
 _OF_SEARCH = {"outside_search": Output("outside the search region", dtype=bool)}
 _OF_TUMOUR = {
     "tumour": Output("the tumour, moved with the tissue", dtype=bool, outline=TUMOUR_COLOUR),
-    "margin_mm": number("minimal ablation margin, negative if the tumour is not covered", "mm"),
-    "tumour_covered": number("share of the tumour that lies in a zone"),
-    "tumour_hidden": number("share of the tumour that lies in a shadow or has no echo"),
+    "margin_mm": scalar_output(
+        "minimal ablation margin, negative if the tumour is not covered", "mm"
+    ),
+    "tumour_covered": scalar_output("share of the tumour that lies in a zone"),
+    "tumour_hidden": scalar_output("share of the tumour that lies in a shadow or has no echo"),
 }
 
 
@@ -147,7 +149,7 @@ def read_frames(scan: ArrayLike, **preparation: Any) -> Frames:
     if isinstance(scan, xr.DataArray):
         # Some files state their own gain as a coordinate, whose name one of the results needs.
         scan = scan.drop_vars("gain_db", errors="ignore")
-    return Frames.of(scan, pictures=is_picture(Acquisition.of(scan)), **preparation)
+    return Frames.of(scan, pictures=is_grey_image(Acquisition.of(scan)), **preparation)
 
 
 @dataclass(kw_only=True)
@@ -217,7 +219,7 @@ def select_outputs(is_bmode: bool, has_search: bool, has_tumour: bool) -> dict[s
 
 
 def _read_mask(mask: RoiLike | None, frames: Frames) -> Array | None:
-    regions = regions_of(mask, frames.values if frames.scan is None else frames.scan)
+    regions = resolve_regions(mask, frames.values if frames.scan is None else frames.scan)
     return None if regions is None else regions.labels != 0
 
 

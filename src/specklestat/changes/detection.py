@@ -23,10 +23,10 @@ from specklestat.changes.zones import (
 )
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compilation import f32
-from specklestat.core.kernels.morphology import dilated
-from specklestat.core.kernels.smoothing import TINY, guided_sums
+from specklestat.core.kernels.morphology import dilate
+from specklestat.core.kernels.smoothing import TINY, sum_under_guides
 from specklestat.maps.adaptive import SAME_GAP
-from specklestat.stats.shape import quick_shapes
+from specklestat.stats.shape import approximate_shapes
 
 # Consecutive real frames gave a dispersion under 2, and unrelated real scans gave 10 or more.
 _GREATEST_DISPERSION = 4.5
@@ -86,7 +86,7 @@ class BlockChange:
             change = refine(known)
             if np.sum(change.changed != known) <= _SETTLED * known.sum():
                 break
-        require_same_anatomy(change.before, after, change.shared & ~dilated(change.changed, 3))
+        require_same_anatomy(change.before, after, change.shared & ~dilate(change.changed, 3))
         if change.dispersion > _GREATEST_DISPERSION:
             raise unrelated_scans("they differ everywhere")
         return change
@@ -109,7 +109,7 @@ class BlockChange:
             # A block that is black in either scan says nothing about the gain or the scatter.
             is_lit = np.array([before.mean_brightness, after.mean_brightness]) > limits[0]
             shared, informative = shared & is_lit.any(axis=0), shared & is_lit.all(axis=0)
-        unchanged = informative & ~dilated(changed, 2)
+        unchanged = informative & ~dilate(changed, 2)
         if informative.sum() < _FEWEST_BLOCKS:
             raise unrelated_scans("they have hardly any echo in common")
         if unchanged.sum() < _LEAST_UNCHANGED * informative.sum():
@@ -150,7 +150,7 @@ class BlockChange:
         weight = np.minimum(before.gap_weight, after.gap_weight)
         guide = np.log(before.mean_gap) / f32(2 * SAME_GAP)
         first, second = (self._pool(each.gap, weight, guide) for each in (before, after))
-        return quick_shapes(second) / quick_shapes(first)
+        return approximate_shapes(second) / approximate_shapes(first)
 
     def map_contrast(self) -> Array:
         """The later brightness minus the earlier one, from the ratio of mean intensities."""
@@ -173,7 +173,7 @@ class BlockChange:
         labels = np.zeros(self.shared.shape, f32)
         for number, region in enumerate(self.zones + self.shadows, 1):
             labels[region.inside] = _BOUNDARY_STEP * number
-        *_, (total, support) = guided_sums(
+        *_, (total, support) = sum_under_guides(
             values, weight, np.array([labels, guide]), _POOLING_LEVELS
         )
         return (total + TINY) / (support + TINY)

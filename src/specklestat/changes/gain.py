@@ -12,7 +12,7 @@ from scipy import ndimage
 from specklestat.changes.block_image import DECIBELS
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compilation import f32
-from specklestat.core.kernels.smoothing import TINY, blur, local_mean
+from specklestat.core.kernels.smoothing import TINY, average_locally, blur
 
 _BLUR = 2.0  # In blocks.
 _STEP = 0.25 / DECIBELS  # The spacing of the gains that the path may take.
@@ -34,13 +34,13 @@ def estimate_gain(change: Array, weight: Array, depths: Array | None = None) -> 
     depths = np.indices(change.shape)[0] if depths is None else depths - depths.min()
     rows, seen = np.rint(depths).astype(int), weight > 0
     support = blur(weight, _BLUR) * seen
-    level = local_mean(change, weight, _BLUR)
+    level = average_locally(change, weight, _BLUR)
     path = _find_path(level[seen], rows[seen], np.nonzero(seen)[1], rows.max() + 1)
     gain = ndimage.gaussian_filter1d(path, _BLUR)
     # The path moves in steps, so each row is then moved to the mean of the blocks near it.
     sigma = max(_BLUR, _BLOCKS_PER_SIGMA / change.shape[1])
     for _ in range(_REFINING_ROUNDS):
-        residual = local_mean(change - gain[rows], weight, _BLUR)
+        residual = average_locally(change - gain[rows], weight, _BLUR)
         trust = support * np.maximum(1 - (residual / _OUTLIER) ** 2, 0) ** 2
         sums = [np.bincount(rows.ravel(), each.ravel()) for each in (trust * residual, trust)]
         total, count = ndimage.gaussian_filter1d(sums, sigma)

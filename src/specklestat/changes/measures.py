@@ -9,7 +9,7 @@ from specklestat.changes.block_image import DECIBELS
 from specklestat.changes.zones import BRIGHTNESS, LEAST_CHANGE
 from specklestat.core.arrays import Array, Row
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.morphology import dilated
+from specklestat.core.kernels.morphology import dilate
 from specklestat.engine.analysis import Fields
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import FRAME
@@ -75,7 +75,7 @@ def measure_regions(fields: Fields, geometry: Geometry) -> list[Row]:
     """A row for each zone and then for each shadow of one frame."""
     contrast = "contrast_db" if "contrast_db" in fields else "contrast_grey"
     unseen = np.pad(np.isnan(fields[contrast]) & ~fields["shadow"], 1, constant_values=True)
-    border = dilated(unseen | np.pad(fields.get("outside_search", unseen[1:-1, 1:-1]), 1), 1)
+    border = dilate(unseen | np.pad(fields.get("outside_search", unseen[1:-1, 1:-1]), 1), 1)
     least = DECIBELS * LEAST_CHANGE[BRIGHTNESS] if contrast == "contrast_db" else 0
     rows = []
     for kind, labels in (("zone", fields["zones"]), ("shadow", label_by_size([fields["shadow"]]))):

@@ -13,8 +13,8 @@ from specklestat.changes.block_image import FINE_BLUR, BlockImage, band_pass, wa
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.compilation import f32
-from specklestat.core.kernels.morphology import dilated
-from specklestat.core.kernels.smoothing import TINY, blur, doubled, halved
+from specklestat.core.kernels.morphology import dilate
+from specklestat.core.kernels.smoothing import TINY, blur, double_grid, halve_grid
 
 _LONGEST_SHIFT = 0.25  # As a share of the frame's side.
 _SIGNIFICANT = 5.0  # Standard deviations of the correlation, for the best of many translations.
@@ -120,11 +120,11 @@ def add_deformation(
     weights = warp(before.brightness_weight, rigid, zero_outside=True), after.brightness_weight
     usable = np.minimum(*weights) > 0
     if changed is not None:
-        usable &= ~dilated(changed, 2)
+        usable &= ~dilate(changed, 2)
     # Both images are filtered with the same weights, so that the edges of those affect both alike.
     weight = np.minimum(*weights) * usable
     bands = [band_pass(each, weight) for each in (warp(before.brightness, rigid), after.brightness)]
-    moving, fixed, usable = halved(np.array([*_limit(np.array(bands)), usable])) / 4
+    moving, fixed, usable = halve_grid(np.array([*_limit(np.array(bands)), usable])) / 4
     flow = -optical_flow_ilk(fixed, moving, radius=_FLOW_RADIUS, num_warp=_FLOW_WARPS)
 
     moved = warp(moving, flow)
@@ -135,7 +135,7 @@ def add_deformation(
     for sigma in _FLOW_BLURS:
         correction = blur((flow - deformation) * confidence, sigma)
         deformation += correction / (blur(confidence, sigma) + _PRIOR_CONFIDENCE)
-    return rigid + 2 * doubled(deformation, after.shape)
+    return rigid + 2 * double_grid(deformation, after.shape)
 
 
 def require_same_anatomy(before: BlockImage, after: BlockImage, unchanged: Array) -> None:

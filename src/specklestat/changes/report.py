@@ -19,13 +19,13 @@ from specklestat.engine.runner import Outcome
 from specklestat.io.tables import write_table
 from specklestat.report import charts, maps
 from specklestat.report.document import Report
-from specklestat.report.greys import brightest, grey_scale
+from specklestat.report.greys import find_white_amplitude, make_grey_scale
 from specklestat.report.panels import Panels
 from specklestat.report.recording import Recording
 from specklestat.report.sequences import Overview
-from specklestat.report.style import current_style
-from specklestat.scan.coordinates import frame_times
-from specklestat.scan.geometry import frame_thickness
+from specklestat.report.style import get_current_style
+from specklestat.scan.coordinates import compute_frame_times
+from specklestat.scan.geometry import compute_frame_thickness
 
 _MAPS, _FIGURE, _FRAMES, _ZONES = "change.nc", "change.png", "change.csv", "zones.csv"
 FILES = (_MAPS, _FIGURE, _FRAMES, _ZONES, REPORT)
@@ -76,9 +76,11 @@ def tabulate_outcomes(outcomes: Iterable[Outcome[Fields]], analysis: Comparison)
             row |= {name: fields[name] for name in numbers}
         frame_rows.append(row | {"reason": outcome.reason})
     table = pd.DataFrame(frame_rows, columns=["frame", "time_s", *numbers, "reason"])
-    table = table.astype(dict.fromkeys(_COUNTS, "Int64")).assign(time_s=frame_times(frames.scan))
+    table = table.astype(dict.fromkeys(_COUNTS, "Int64")).assign(
+        time_s=compute_frame_times(frames.scan)
+    )
     if analysis.by_slice:
-        table["zone_volume_mm3"] = table["zone_area_mm2"] * frame_thickness(frames.scan)
+        table["zone_volume_mm3"] = table["zone_area_mm2"] * compute_frame_thickness(frames.scan)
     zones = tabulate_regions(zone_rows, list(analysis.outputs))
     return ChangeTables(frames.marked(table), frames.marked(zones))
 
@@ -86,7 +88,9 @@ def tabulate_outcomes(outcomes: Iterable[Outcome[Fields]], analysis: Comparison)
 def write_comparison(recording: Recording, analysis: Comparison) -> ChangeTables:
     """Compare every frame, and write `FILES`. The figure shows the frame with the largest zone."""
     main_map, output = next(iter(analysis.outputs.items()))
-    overview = Overview(recording.frames, output.scale and current_style().applied_to(output.scale))
+    overview = Overview(
+        recording.frames, output.scale and get_current_style().applied_to(output.scale)
+    )
 
     def keep_for_figures(outcome: Outcome[Fields]) -> Outcome[Fields]:
         if (fields := outcome.found) is not None:
@@ -173,21 +177,21 @@ def draw_courses(table: pd.DataFrame) -> Figure:
     if table["zone_area_mm2"].notna().any():
         size = {"zone_area_mm2": "area of the zones (mm\u00b2)"}
     others = {name: label for name, label in _COURSES.items() if name in table}
-    return charts.time_courses(table, size | others)
+    return charts.draw_time_courses(table, size | others)
 
 
 def _draw_comparison(recording: Recording, analysis: Comparison) -> Figure:
     result, after = recording.result, recording.shown
     earlier = analysis.before[after.position if analysis.by_slice else 0]
     before = fit_rows(earlier.amplitude, analysis.rows)
-    names = maps.drawable(result)
+    names = maps.list_drawable_maps(result)
     panels = Panels(recording.frames.geometry, *((3, 1) if analysis.is_bmode else (2, 2)))
 
     def draw_scan(title: str, amplitude: Array) -> Axes:
         if analysis.is_bmode:
-            grey = grey_scale(recording.frames)(amplitude)
+            grey = make_grey_scale(recording.frames)(amplitude)
             return panels.map(title, grey, Scale("grey level", 0, 1, "gray"), bar=False)
-        return panels.bmode(title, amplitude, brightest(after.amplitude))
+        return panels.bmode(title, amplitude, find_white_amplitude(after.amplitude))
 
     if analysis.is_bmode:
         draw_scan("Before", before)
@@ -195,8 +199,8 @@ def _draw_comparison(recording: Recording, analysis: Comparison) -> Figure:
         draw_scan("Before, at the later gain", before * 10 ** (float(result["gain_db"]) / 20))
     outlined = [draw_scan(recording.titled("After"), after.amplitude)]
     for name in names:
-        title = maps.title_of(result, result[name].long_name)
-        outlined.append(panels.map(title, *maps.coloured(result, name)))
+        title = maps.make_map_title(result, result[name].long_name)
+        outlined.append(panels.map(title, *maps.prepare_colours(result, name)))
     key = {}
     for name, (label, colour) in _OUTLINES.items():
         if name in result and result[name].any():

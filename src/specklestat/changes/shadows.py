@@ -12,7 +12,7 @@ from scipy import ndimage
 from specklestat.changes.block_image import DECIBELS, FINE_BLUR, BlockImage
 from specklestat.changes.zones import BRIGHTNESS, LEAST_CHANGE, ChangedRegion
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.smoothing import TINY, local_mean
+from specklestat.core.kernels.smoothing import TINY, average_locally
 from specklestat.engine.frame import Frame
 from specklestat.signal.blocks import Blocks
 
@@ -62,7 +62,7 @@ def find_lost_echo(before: BlockImage, frame: Frame, blocks: Blocks) -> Array:
         return np.zeros(before.shape, bool)
     lost = (before.seen > 0.5) & (blocks.fraction(no_echo) > 0.5)
     amplitude = np.nan_to_num(frame.amplitude / frame.envelope.scale)
-    noise = local_mean(blocks.fraction(amplitude**2), lost, FINE_BLUR) + TINY
+    noise = average_locally(blocks.fraction(amplitude**2), lost, FINE_BLUR) + TINY
     drop = before.mean_brightness - np.log(noise) - 2 * np.log(frame.envelope.scale)
     return ndimage.binary_opening(lost & (drop > _LEAST_DROP), iterations=2)
 

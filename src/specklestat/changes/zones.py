@@ -14,8 +14,12 @@ from scipy import ndimage, special
 from specklestat.changes.block_image import DECIBELS, BlockImage, combine_weights
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compilation import f32
-from specklestat.core.kernels.morphology import box_round, filled, largest_part
-from specklestat.core.kernels.smoothing import TINY, blur, potts_sides, smooth
+from specklestat.core.kernels.morphology import (
+    fill_holes,
+    find_bounding_box,
+    keep_largest_component,
+)
+from specklestat.core.kernels.smoothing import TINY, assign_sides, blur, smooth
 from specklestat.stats.shape import log_gap_variances
 
 GAP, BRIGHTNESS = 0, 1  # The two channels of a difference.
@@ -141,7 +145,7 @@ def _score_blocks(values: Array, weights: Array, dispersion: Array) -> tuple[Arr
 
 
 def _dilate(inside: Array, distance: float) -> Array:
-    box, near = box_round(inside, math.ceil(distance)), np.zeros_like(inside)
+    box, near = find_bounding_box(inside, math.ceil(distance)), np.zeros_like(inside)
     near[box] = ndimage.distance_transform_edt(~inside[box]) < distance
     return near
 
@@ -167,8 +171,8 @@ def _segment(
         votes[~free] = -_VOTE_LIMIT
         # The Potts model moves a boundary slowly, so clear evidence first overrules the start.
         start = np.sign(blur(votes, _SCALES[0]) + np.where(inside, _INERTIA, -_INERTIA))
-        sides = potts_sides(votes, start.astype(f32), _average_neighbours)
-        inside = filled(largest_part(sides > 0, inside)) & free
+        sides = assign_sides(votes, start.astype(f32), _average_neighbours)
+        inside = fill_holes(keep_largest_component(sides > 0, inside)) & free
         if inside.sum() < _SMALLEST_REGION:
             return None
     mean, error = measure()

@@ -19,7 +19,7 @@ from specklestat.toolkit.options import (
     Reading,
     echo_note,
     option,
-    progress_bar,
+    show_progress,
 )
 
 _SHOWN_ERRORS = 10
@@ -71,7 +71,7 @@ def batch(
     scheduler: Annotated[str | None, option("Run on this Dask cluster.", "ADDRESS")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    with progress_bar("scans") as progress:
+    with show_progress("scans") as progress:
         table = batch_run.batch(
             scans if len(scans) > 1 else scans[0],
             output,

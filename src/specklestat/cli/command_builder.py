@@ -14,12 +14,12 @@ from typing import Annotated, Any, get_args
 import typer
 
 from specklestat.cli.help_page import CommandWithHelp
-from specklestat.core.errors import InputError, as_flags, offering
+from specklestat.core.errors import InputError, as_flags, offer_flags
 from specklestat.core.kernels.compilation import when_compiling
-from specklestat.core.paths import noting_inputs
+from specklestat.core.paths import record_inputs
 from specklestat.core.settings import Given, Option
 from specklestat.engine.registry import Command, resolve
-from specklestat.report.style import FigureStyle, FileStyle, styled
+from specklestat.report.style import FigureStyle, FileStyle, use_style
 from specklestat.toolkit.options import Group, echo_note
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -45,10 +45,10 @@ def build_command(name: str, registered: Command) -> Any:
             values[group.name] = _gather(group, {m.name: values.pop(m.name) for m in members})
         flags = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
         with (
-            offering(flags),
+            offer_flags(flags),
             _print_errors_plainly(),
-            noting_inputs(),
-            styled(FigureStyle.given(**style)),
+            record_inputs(),
+            use_style(FigureStyle.given(**style)),
         ):
             _announce_compiling()
             function(**values)

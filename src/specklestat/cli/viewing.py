@@ -11,7 +11,7 @@ import typer
 from specklestat.core.errors import InputError
 from specklestat.io.reader import read
 from specklestat.report import bmode_export
-from specklestat.report.facts import scan_facts, signal_facts
+from specklestat.report.facts import list_scan_facts, measure_signal_facts
 from specklestat.toolkit.options import (
     OutputOptions,
     Reading,
@@ -37,9 +37,9 @@ def view(
             "The viewer's optional packages are not installed.",
             'Run pip install ".[viewer]" in a clone.',
         )
-    from specklestat.viewer.plugin import file_layers
+    from specklestat.viewer.plugin import create_file_layers
 
-    shown = file_layers(file, [], **reading) if file else []
+    shown = create_file_layers(file, [], **reading) if file else []
     if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
         raise InputError(
             "The viewer needs a screen, and DISPLAY is not set.", "Over SSH, use ssh -X."
@@ -54,4 +54,4 @@ def view(
 
 def info(file: ScanFile, reading: Reading) -> None:
     scan = read(file, **reading)
-    echo_rows([*scan_facts(scan), *signal_facts(scan)])
+    echo_rows([*list_scan_facts(scan), *measure_signal_facts(scan)])

@@ -17,7 +17,7 @@ MAD_TO_DEVIATION = 1.4826
 _CACHE_LINE = 64  # bytes
 
 
-def odd_step(count: float, enough: int) -> int:
+def choose_odd_stride(count: float, enough: int) -> int:
     """Return a stride that keeps about half of `enough` samples, or all if there are fewer.
 
     The stride is odd, so that in a flattened frame it does not keep returning to the same lines.
@@ -30,12 +30,12 @@ def round_up(count: int, step: int) -> int:
     return count + -count % step
 
 
-def thinned(values: Array, enough: int) -> Array:
-    """Return a flat, evenly spaced subsample with the stride that `odd_step` gives."""
-    return values.ravel()[:: odd_step(values.size, enough)]
+def subsample(values: Array, enough: int) -> Array:
+    """Return a flat, evenly spaced subsample with the stride that `choose_odd_stride` gives."""
+    return values.ravel()[:: choose_odd_stride(values.size, enough)]
 
 
-def aligned_empty(shape: tuple[int, ...]) -> Array:
+def allocate_aligned(shape: tuple[int, ...]) -> Array:
     """Allocate an uninitialised float32 array that starts on a cache line, for vector loads."""
     size = math.prod(shape) * 4
     memory = np.empty(size + _CACHE_LINE, np.uint8)

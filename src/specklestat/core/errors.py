@@ -102,7 +102,7 @@ def _parse_markup(message: str) -> Iterator[str | OptionMention]:
 
 
 @contextmanager
-def offering(flags: Collection[str]) -> Iterator[None]:
+def offer_flags(flags: Collection[str]) -> Iterator[None]:
     """Declare the flags of the command that runs inside this block."""
     token = _command_flags.set(flags)
     try:

@@ -9,7 +9,7 @@ from pathlib import Path
 from specklestat.core.arrays import PathLike
 
 
-def expanded(path: PathLike) -> Path:
+def expand_home(path: PathLike) -> Path:
     """Replace a leading ~ by the home folder.
 
     `Path.expanduser` would fail on a name such as ~scan.npy.
@@ -21,7 +21,7 @@ _inputs: ContextVar[set[Path]] = ContextVar("inputs")
 
 
 @contextmanager
-def noting_inputs() -> Iterator[None]:
+def record_inputs() -> Iterator[None]:
     """Record the files that are read inside this block, so that no result replaces them."""
     token = _inputs.set(set())
     try:
@@ -30,11 +30,11 @@ def noting_inputs() -> Iterator[None]:
         _inputs.reset(token)
 
 
-def note_input(path: Path) -> None:
+def record_input(path: Path) -> None:
     """Record that the present run, if there is one, reads this file."""
-    noted_inputs().add(path)
+    list_recorded_inputs().add(path)
 
 
-def noted_inputs() -> set[Path]:
+def list_recorded_inputs() -> set[Path]:
     """Return the files that the present run has read so far."""
     return _inputs.get(set())

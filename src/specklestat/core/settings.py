@@ -65,7 +65,7 @@ class Settings:
         return cls(**values)
 
 
-def pair_of(name: str, value: Any, separator: str = ",") -> tuple[float, float]:
+def parse_pair(name: str, value: Any, separator: str = ",") -> tuple[float, float]:
     """Parse two numbers, from a pair or from text such as "3,4"."""
     try:
         parts = value.lower().split(separator) if isinstance(value, str) else value
@@ -77,7 +77,7 @@ def pair_of(name: str, value: Any, separator: str = ",") -> tuple[float, float]:
     return first, second
 
 
-def names_in(value: str | Iterable[object] | None) -> list[str]:
+def parse_names(value: str | Iterable[object] | None) -> list[str]:
     """Parse a list of names, or text such as "a,b", and drop any repeated name."""
     parts = [value] if isinstance(value, str) else value or ()
     return list(dict.fromkeys(" ".join(map(str, parts)).replace(",", " ").split()))

@@ -41,13 +41,13 @@ def set_threads(count: int | None) -> None:
     _chosen = count
 
 
-def thread_count() -> int:
+def count_threads() -> int:
     """Return the number of threads that the kernels use."""
-    return _chosen or _default_count()
+    return _chosen or _count_default_threads()
 
 
 @cache
-def _default_count() -> int:
+def _count_default_threads() -> int:
     if stated := os.environ.get("SPECKLESTAT_THREADS"):
         if not stated.isdecimal() or int(stated) < 1:
             raise InputError(f"SPECKLESTAT_THREADS must be 1 or more; got {stated!r}.")
@@ -94,7 +94,7 @@ def run_each(task: Callable[[Item], object], items: Sequence[Item]) -> None:
                 errors.append(error)
             done.put(None)
 
-    count = thread_count()
+    count = count_threads()
     try:
         for _ in range(min(count, len(items)) - 1):
             _pool(count - 1).put(drain)
@@ -134,7 +134,7 @@ def map_in_parallel(task: Callable[[Item], Result], items: Iterable[Item]) -> It
     The pool works ahead while the caller uses a result. While the next result is not ready, the
     calling thread works too.
     """
-    count, source = thread_count(), iter(items)
+    count, source = count_threads(), iter(items)
     jobs: deque[_Job[Result]] = deque()
     try:
         while True:
@@ -159,14 +159,14 @@ def run_spans(task: Callable[[int, int], object], length: int, span: int) -> Non
     run_each(lambda start: task(start, min(start + span, length)), range(0, length, span))
 
 
-def even_span(length: int, least: int) -> int:
+def choose_even_span(length: int, least: int) -> int:
     """Divide `length` evenly among the threads, in spans that are at least `least` long."""
-    return max(math.ceil(length / thread_count()), least)
+    return max(math.ceil(length / count_threads()), least)
 
 
-def shrinking_spans(length: int, least: int) -> list[tuple[int, int]]:
+def list_shrinking_spans(length: int, least: int) -> list[tuple[int, int]]:
     """Cover `length` with spans that get shorter, so that all threads finish together."""
-    spans, start, threads = [], 0, thread_count()
+    spans, start, threads = [], 0, count_threads()
     while start < length:
         stop = start + max((length - start) // (2 * threads - 1), least)
         stop = length if length - stop < least // 2 else stop

@@ -14,7 +14,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
-from specklestat.core.arrays import Array, thinned
+from specklestat.core.arrays import Array, subsample
 from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.compilation import contiguous, f32
 from specklestat.core.kernels.smoothing import TINY, Margin, blur, gate
@@ -73,7 +73,7 @@ def filter_grey_levels(grey: Array, inside: Array, strength: float, wraps: bool)
         return blur(plane * weight, sigmas) / measure_coverage(sigmas)
 
     trend = mean(values, _TREND * size)
-    rawness = _measure_rawness(thinned((values - trend)[inside], _ENOUGH_PIXELS))
+    rawness = _measure_rawness(subsample((values - trend)[inside], _ENOUGH_PIXELS))
     coarseness = math.sqrt(size.prod()) * _MIN_GRAINS / min(grey.shape)
     scale = min(_SMOOTHED + (1 - _SMOOTHED) * rawness, max(1 / coarseness, 1 / size.min()))
     unit = size * scale * math.sqrt(strength)
@@ -134,7 +134,7 @@ def _compensate_nulls(residual: Array, inside: Array, rawness: float) -> Array:
     average, starting from the level that `residual` was measured from.
     """
     speckle = np.clip(residual, -2 * _TEXT, _BRIGHTEST_SPECKLE)
-    power, sample = f32(_LOG_DEVIATION * rawness), thinned(speckle[inside], _ENOUGH_PIXELS)
+    power, sample = f32(_LOG_DEVIATION * rawness), subsample(speckle[inside], _ENOUGH_PIXELS)
     intensity = np.exp(power * speckle) / np.exp(power * sample).mean()
     return (intensity - 1) / power + sample.mean() - speckle
 

@@ -15,7 +15,7 @@ from specklestat.toolkit.options import (
     RoiOption,
     ScanFile,
     echo_table,
-    mask_of,
+    read_optional_mask,
 )
 
 
@@ -28,7 +28,7 @@ def despeckle(
     mask: Mask = None,
 ) -> None:
     analysis, scan = Despeckling(**how), read(file, **reading)
-    frames, regions = prepare_despeckling(scan, mask_of(mask, scan)), Roi.read(roi, scan)
+    frames, regions = prepare_despeckling(scan, read_optional_mask(mask, scan)), Roi.read(roi, scan)
     with out.recording(frames, report.FILES, regions) as recording:
         table = report.despeckle_recording(recording, analysis, regions.labels)
     echo_table(table)

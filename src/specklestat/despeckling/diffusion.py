@@ -10,7 +10,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compilation import contiguous, f32, kernel, u64
-from specklestat.core.kernels.smoothing import Margin, blur, local_mean
+from specklestat.core.kernels.smoothing import Margin, average_locally, blur
 from specklestat.signal.samples import Envelope
 
 _STABLE = 0.9  # For stability, a sample may lose at most this fraction in one step.
@@ -122,7 +122,7 @@ def _apply_flow(values: Array, conductances: Array, shifts: Array, time: float, 
 def blur_with_gaps(planes: Array, present: Array, sigma: float, wraps: bool) -> Array:
     """Apply a Gaussian blur that ignores missing samples, and extends a little way into them."""
     margin = Margin(math.ceil(3 * sigma), wraps)
-    return margin.removed(local_mean(margin.added(planes), margin.added(present), sigma))
+    return margin.removed(average_locally(margin.added(planes), margin.added(present), sigma))
 
 
 def compute_gradients(planes: Array, wraps: bool) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compilation import f32, kernel, u64
 from specklestat.core.kernels.smoothing import TINY
-from specklestat.core.kernels.sums import fixed_window, local_sums
+from specklestat.core.kernels.sums import make_fixed_window, sum_in_windows
 from specklestat.despeckling.diffusion import (
     Diffusion,
     blur_with_gaps,
@@ -19,7 +19,7 @@ from specklestat.despeckling.diffusion import (
     find_strongest_edges,
 )
 from specklestat.signal.samples import Envelope
-from specklestat.stats.binning import binned
+from specklestat.stats.binning import bin_amplitudes
 from specklestat.stats.em import FAMILIES, fit_mixture
 
 _ALONG_EDGES = 0.1
@@ -119,11 +119,11 @@ def _fill_conductances(diffusivity: Array, present: Array, stride: int, out: Arr
 def oriented_srad(frame: Envelope, steps: int, time: float) -> Array:
     """Apply OSRAD (Krissian et al., 2007), which keeps diffusing along edges."""
     diffusion, scale, present = Diffusion(frame), SpeckleScale(frame), frame.usable.astype(f32)
-    window = fixed_window(np.minimum(5, frame.shape), diffusion.wraps)
+    window = make_fixed_window(np.minimum(5, frame.shape), diffusion.wraps)
     for _ in range(steps):
         image = diffusion.image
         moments = np.stack([present, image, image**2], axis=1)
-        count, total, square = local_sums(moments, window).swapaxes(0, 1)
+        count, total, square = sum_in_windows(moments, window).swapaxes(0, 1)
         contrast = np.maximum(square * count / (total**2 + TINY) - 1, f32(1e-8))
         across = np.minimum((1 + 1 / contrast) / f32(1 + 1 / scale.of(diffusion)), 1)
         slopes = compute_gradients(
@@ -147,7 +147,7 @@ def _iterate_probability_maps(
             image = blur_with_gaps(diffusion.image, present, sigma, diffusion.wraps)
             if step % _REFIT == 0:
                 mixture = fit_mixture(
-                    binned(image[present > 0]), FAMILIES["gamma"], _COMPONENTS, 1e-6
+                    bin_amplitudes(image[present > 0]), FAMILIES["gamma"], _COMPONENTS, 1e-6
                 )
             yield mixture.probability_maps(image)
         else:

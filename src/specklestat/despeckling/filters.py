@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from specklestat.core.arrays import Array, thinned
+from specklestat.core.arrays import Array, subsample
 from specklestat.core.errors import InputError, check_option, shape_text
 from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import weigh_up_to_edge
@@ -22,7 +22,7 @@ from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.maps.volume import volume_setting
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.model import as_scan, labelled
+from specklestat.scan.model import as_scan, label_axes
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
@@ -129,7 +129,7 @@ def prepare_despeckling(
     band: Band | None = None,
 ) -> Frames:
     """Prepare the frames of any scan for despeckling, and mark their results as despeckled."""
-    scan = labelled(data)
+    scan = label_axes(data)
     if kind is None and Acquisition.of(scan).kind is None:
         linear = "iq" if scan.dtype.kind == "c" else "envelope"
         kind = "bmode" if scan.dtype == np.uint8 else linear
@@ -246,7 +246,7 @@ class FilteredSlice:
         before, after = (np.where(filtered > 0, each, np.nan) for each in (given, filtered))
         if is_linear:
             before, after = (np.log(np.where(each > 0, each, np.nan)) for each in (before, after))
-        removed = thinned((before - after).ravel(), 20_000)
+        removed = subsample((before - after).ravel(), 20_000)
         removed = removed[np.isfinite(removed)]
         return cls(filtered, after, is_linear, float(removed.std()) if removed.size else 0.0)
 

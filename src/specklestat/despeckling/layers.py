@@ -11,9 +11,9 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft
 
-from specklestat.core.arrays import MAD_TO_DEVIATION, Array, thinned
+from specklestat.core.arrays import MAD_TO_DEVIATION, Array, subsample
 from specklestat.core.kernels.compilation import f32
-from specklestat.core.kernels.smoothing import TINY, doubled, gate, halved
+from specklestat.core.kernels.smoothing import TINY, double_grid, gate, halve_grid
 
 _ORIENTATIONS = 8
 # The standard deviations of a segment's Gaussian kernel, in squares of 2 x 2 blocks.
@@ -26,14 +26,14 @@ _SAMPLED_SQUARES = 2000
 
 def restore_layers(log_intensity: Array, intensity: Array, weight: Array) -> Array:
     """Return a filtered log intensity with the thin layers that the raw `intensity` shows."""
-    coverage = halved(weight) / 4
-    ratio = halved(weight * intensity * np.exp(-log_intensity)) / (4 * coverage + TINY)
+    coverage = halve_grid(weight) / 4
+    ratio = halve_grid(weight * intensity * np.exp(-log_intensity)) / (4 * coverage + TINY)
     # The cube root of a Gamma variable is nearly normal, so dark and bright layers count alike.
     root = np.exp(np.log(np.clip(ratio, TINY, f32(_BRIGHTEST_RATIO))) / 3)
     mean = np.sum(root * coverage) / coverage.sum()
     means = _average_along_segments((root / mean - 1) * np.minimum(coverage, 1))
     sample = means.reshape(_ORIENTATIONS, -1)[
-        :, thinned(np.flatnonzero(coverage), _SAMPLED_SQUARES)
+        :, subsample(np.flatnonzero(coverage), _SAMPLED_SQUARES)
     ]
     deviation = f32(MAD_TO_DEVIATION) * np.median(np.abs(sample)) + f32(1e-6)
     highest, lowest = means.max(axis=0), means.min(axis=0)
@@ -41,7 +41,7 @@ def restore_layers(log_intensity: Array, intensity: Array, weight: Array) -> Arr
     # The lower bound avoids subnormal numbers, which are slow.
     significance = gate(np.maximum((strongest / (f32(_SIGNIFICANT) * deviation)) ** 2, f32(0.01)))
     change = 3 * np.log1p(np.maximum(strongest, f32(-0.9))) * significance
-    return log_intensity + doubled(_PEAK_OVER_MEAN * change, log_intensity.shape)
+    return log_intensity + double_grid(_PEAK_OVER_MEAN * change, log_intensity.shape)
 
 
 def _average_along_segments(values: Array) -> Array:

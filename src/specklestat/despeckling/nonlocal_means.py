@@ -10,7 +10,14 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compilation import f32
-from specklestat.core.kernels.smoothing import TINY, Margin, blur, gate, local_mean, total_variation
+from specklestat.core.kernels.smoothing import (
+    TINY,
+    Margin,
+    average_locally,
+    blur,
+    denoise_total_variation,
+    gate,
+)
 from specklestat.despeckling.layers import restore_layers
 from specklestat.despeckling.patches import place_offsets, sum_similar_patches
 from specklestat.signal.blocks import Blocks
@@ -56,7 +63,7 @@ def filter_amplitude(frame: Envelope, strength: float) -> Array:
         offsets = place_offsets((reach, reach), round(_OFFSETS * round(rough, 1)))
         total, support = sum_similar_patches(intensity / trend, weight, guide, offsets)
         level = np.where(total > TINY, np.log((trend * total + TINY) / (support + TINY)), level)
-    level = local_mean(level, weight + f32(1e-6), _FINAL_BLUR)
+    level = average_locally(level, weight + f32(1e-6), _FINAL_BLUR)
     level = margin.removed(remove_staircase(level, intensity, weight, noise))
     return np.exp(blocks.interpolate(level[None] / 2, frame)[0])
 
@@ -77,12 +84,12 @@ def _measure_cell_without_anatomy(frame: Envelope) -> Cell:
 
 def _make_first_guide(intensity: Array, weight: Array, noise: float) -> Array:
     """Denoise the log intensity by total variation, and fill in the missing blocks."""
-    level = np.log(local_mean(intensity, weight, _GUIDE_BLURS[0]) + TINY)
+    level = np.log(average_locally(intensity, weight, _GUIDE_BLURS[0]) + TINY)
     if not weight.all():
-        level = np.where(weight > 0, level, local_mean(level, weight, 3))
+        level = np.where(weight > 0, level, average_locally(level, weight, 3))
     cost = np.full_like(level, _EDGE_COST * noise)
-    flat = total_variation(level, weight + f32(1e-3), cost, _TOTAL_VARIATION_STEPS)
-    return np.where(weight > 0, local_mean(flat, weight, _GUIDE_BLURS[1]), flat)
+    flat = denoise_total_variation(level, weight + f32(1e-3), cost, _TOTAL_VARIATION_STEPS)
+    return np.where(weight > 0, average_locally(flat, weight, _GUIDE_BLURS[1]), flat)
 
 
 def remove_staircase(level: Array, intensity: Array, weight: Array, noise: float) -> Array:
@@ -104,11 +111,11 @@ def remove_staircase(level: Array, intensity: Array, weight: Array, noise: float
     for width, detail in _FITS:
         sigma = max(round(width * math.sqrt(noise) / _COARSE, 1), 0.5)
         current = kept * mean + fitted
-        fit = local_mean(current, coverage, sigma)
-        fit += np.log(local_mean(power * np.exp(-fit), coverage, sigma) + TINY)
+        fit = average_locally(current, coverage, sigma)
+        fit += np.log(average_locally(power * np.exp(-fit), coverage, sigma) + TINY)
         square = ((current - fit) ** 2 + kept**2 * roughness) / f32((detail * noise) ** 2)
         # The fourth power keeps a small, distinct spot from being averaged away.
-        keep = gate(np.sqrt(np.sqrt(local_mean(square**2, coverage, 0.8 * sigma))))
+        keep = gate(np.sqrt(np.sqrt(average_locally(square**2, coverage, 0.8 * sigma))))
         kept, fitted = keep * kept, keep * fitted + (1 - keep) * fit
     kept, fitted = blocks.interpolate(np.array([kept, fitted]))
     return kept * level + fitted + typical

@@ -66,7 +66,7 @@ def _blur_widely(levels: Array) -> Array:
     return total / np.where(present, coverage, 1)
 
 
-def anatomy_lost(before: Array, after: Array) -> float:
+def measure_anatomy_lost(before: Array, after: Array) -> float:
     """Return the standard deviation of the low frequencies that were removed, in the input's unit.
 
     Any blurring improves the other scores but worsens this one, so read them together.
@@ -75,7 +75,7 @@ def anatomy_lost(before: Array, after: Array) -> float:
     return float(np.std(_blur_widely(removed)[np.isfinite(removed)]))
 
 
-def quality(image: Array, regions: Array, *, linear: bool) -> dict[str, float]:
+def measure_quality(image: Array, regions: Array, *, linear: bool) -> dict[str, float]:
     """Return the first two regions' contrast-to-noise ratio and mean equivalent number of looks.
 
     The number of looks is mean**2 / variance. It is computed from intensity for an envelope, and

@@ -15,18 +15,22 @@ from specklestat.core.errors import InputError
 from specklestat.despeckling.bmode import find_background
 from specklestat.despeckling.filters import DESPECKLED, Despeckling
 from specklestat.despeckling.methods import describe_despeckling
-from specklestat.despeckling.quality import anatomy_lost, choose_measuring_regions, quality
+from specklestat.despeckling.quality import (
+    choose_measuring_regions,
+    measure_anatomy_lost,
+    measure_quality,
+)
 from specklestat.engine.analysis import Fields, Scale
 from specklestat.engine.folder import REPORT
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.report.greys import as_bytes, brightest, grey_scale
+from specklestat.report.greys import as_bytes, find_white_amplitude, make_grey_scale
 from specklestat.report.panels import Panels
 from specklestat.report.recording import Recording
 from specklestat.report.sequences import Overview
-from specklestat.scan.history import recorded_settings
+from specklestat.scan.history import read_recorded_settings
 from specklestat.scan.labels import mask_at
-from specklestat.signal.exclusion import with_echo_only
+from specklestat.signal.exclusion import exclude_echo_free
 from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 _RESULT, _FIGURE = "despeckled.nc", "despeckled.png"
@@ -48,12 +52,12 @@ def despeckle_recording(
     levels = _measure_echo_levels(shown, linear)
     regions = choose_measuring_regions(levels) if roi is None else mask_at(roi, shown.position)
     scores = {
-        name: quality(image, regions, linear=linear)
+        name: measure_quality(image, regions, linear=linear)
         for name, image in (("before", before), ("after", after))
     }
     filtered = _to_decibels(after) if linear else after
     lost = f"anatomy lost ({'dB' if linear else 'grey levels'})"
-    scores["before"][lost], scores["after"][lost] = 0.0, anatomy_lost(levels, filtered)
+    scores["before"][lost], scores["after"][lost] = 0.0, measure_anatomy_lost(levels, filtered)
     table = pd.DataFrame(scores).rename_axis("score").reset_index()
     report = recording.report("Despeckling")
     report.figure(
@@ -73,7 +77,7 @@ def despeckle_recording(
     )
     report.frame(table)
     overview.describe(report)
-    recording.finish(report, describe_despeckling(recorded_settings(recording.result)))
+    recording.finish(report, describe_despeckling(read_recorded_settings(recording.result)))
     return table
 
 
@@ -102,7 +106,7 @@ def _write_results(recording: Recording, analysis: Despeckling, overview: Overvi
 
 def _make_image_converter(frames: Frames) -> Callable[[Array], Array]:
     """Return a converter to 8-bit grey on the input's scale, in true proportions if known."""
-    geometry, to_fractions = frames.geometry, grey_scale(frames)
+    geometry, to_fractions = frames.geometry, make_grey_scale(frames)
     is_8_bit = frames.facts.kind == "bmode" and frames.values.dtype == np.uint8
     is_image = frames.facts.converted or not geometry.proportioned
     raster = None if is_image else Raster(geometry, DRAWING_SIZE)
@@ -128,7 +132,7 @@ def _measure_echo_levels(frame: Frame, linear: bool) -> Array:
     )
     if linear:
         with suppress(InputError):
-            levels = np.where(with_echo_only(frame.envelope).usable, levels, np.nan)
+            levels = np.where(exclude_echo_free(frame.envelope).usable, levels, np.nan)
     return levels if frame.mask is None else np.where(frame.mask, levels, np.nan)
 
 
@@ -137,7 +141,7 @@ def _draw_figure(recording: Recording, regions: Array, linear: bool) -> Figure:
     panels, title = Panels(recording.frames.geometry, 3), recording.titled("Before")
     if linear:
         panels.bmode(title, before)
-        panels.regions(panels.bmode("After", after, brightest(before)), regions)
+        panels.regions(panels.bmode("After", after, find_white_amplitude(before)), regions)
         ratio = before / np.where(after > 0, after, np.nan)
         panels.map("Ratio", ratio, Scale("before / after", 0, 2.5, "gray", extend="max"))
     else:

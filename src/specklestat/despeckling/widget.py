@@ -51,7 +51,9 @@ class DespeckleSection(MethodSection):
         return filters.DESPECKLED in result
 
     def draw(self, opened: OpenScan, result: xr.Dataset) -> None:
-        self.replace_layers(opened, [layers.filtered_layer(opened, result[filters.DESPECKLED])])
+        self.replace_layers(
+            opened, [layers.create_filtered_layer(opened, result[filters.DESPECKLED])]
+        )
         self.status.setText(
             f"{self.origin_of(opened, result)}Hide the layer '{filters.DESPECKLED}' to compare. "
             "Maps and regions are still measured on the scan itself."

@@ -56,7 +56,7 @@ class Output:
     note_if_empty: str = ""  # What the viewer says if this mask holds nothing.
 
 
-def number(long_name: str, units: str = "1") -> Output:
+def scalar_output(long_name: str, units: str = "1") -> Output:
     """Declare an output with one value for each frame."""
     return Output(long_name, units=units, dims=(), dtype=np.float64)
 

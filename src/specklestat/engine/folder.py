@@ -18,8 +18,8 @@ import xxhash
 from filelock import FileLock, Timeout
 
 from specklestat.core.errors import InputError
-from specklestat.core.paths import noted_inputs
-from specklestat.io.dispatch import files_of
+from specklestat.core.paths import list_recorded_inputs
+from specklestat.io.dispatch import list_scan_files
 
 REPORT = "report.html"
 # These come with every report. The names of its figures are not known until it is made.
@@ -110,7 +110,7 @@ class Ledger:
         """Record the files that are about to be moved in, and keep the entries they replace."""
         for name, path in files.items():
             replaced = self._match_digest(name)
-            self.digests[name] = [digest(path), *([replaced] if replaced else [])]
+            self.digests[name] = [compute_digest(path), *([replaced] if replaced else [])]
         if REPORT in files:
             self.study = study
         stored = {
@@ -173,7 +173,7 @@ def output_folder(
         )
 
 
-def digest(path: Path) -> str:
+def compute_digest(path: Path) -> str:
     """Compute a digest of a file's contents. xxHash is used because results can be gigabytes."""
     return _hash_file(path, xxhash.xxh3_128)
 
@@ -187,9 +187,9 @@ def _is_input(path: Path) -> bool:
     """Whether the present run reads this file, under any name, or as a sidecar."""
     if not path.exists():
         return False
-    for given in noted_inputs():
+    for given in list_recorded_inputs():
         with suppress(OSError, ValueError):  # The input is missing, or is no valid path.
-            if any(path.samefile(each) for each in files_of(given)):
+            if any(path.samefile(each) for each in list_scan_files(given)):
                 return True
     return False
 

@@ -10,15 +10,15 @@ import numpy as np
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.core.settings import Settings, pair_of, setting
+from specklestat.core.settings import Settings, parse_pair, setting
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.labels import mask_at
 from specklestat.signal.annotations import blank_annotations
-from specklestat.signal.clipping import clipped_samples, without_heavy_clipping
-from specklestat.signal.detection import Band, Detector, envelope_noise
-from specklestat.signal.exclusion import with_echo_only
-from specklestat.signal.quantisation import rounding_step, unrounded
+from specklestat.signal.clipping import exclude_heavy_clipping, find_clipped_samples
+from specklestat.signal.detection import Band, Detector, measure_envelope_noise
+from specklestat.signal.exclusion import exclude_echo_free
+from specklestat.signal.quantisation import correct_quantisation, find_quantisation_step
 from specklestat.signal.samples import Envelope
 from specklestat.signal.validity import repeats_values
 
@@ -44,7 +44,7 @@ class Preparation(Settings):
     @property
     def cell_size(self) -> tuple[float, float] | None:
         """The resolution cell that the user stated, in samples and lines."""
-        return None if self.cell is None else pair_of("cell", self.cell, "x")
+        return None if self.cell is None else parse_pair("cell", self.cell, "x")
 
 
 class Screening(Flag):
@@ -121,7 +121,7 @@ class Frame:
                     "The mask keeps no usable samples.", "Check that it lies on the echo."
                 )
             envelope = envelope.within(self.mask)
-        return with_echo_only(envelope) if preparation.exclude else envelope
+        return exclude_echo_free(envelope) if preparation.exclude else envelope
 
     def _screen_amplitude(self) -> tuple[Array, Array | None, tuple[str, ...]]:
         """Return the corrected amplitude, the noise intensity by row, and what was corrected."""
@@ -132,18 +132,18 @@ class Frame:
         corrections = []
         repeats = repeats_values(values)
         if repeats and Screening.ROUNDING in screening:
-            step = rounding_step(values)
+            step = find_quantisation_step(values)
         if step is not None:
-            amplitude = unrounded(amplitude, step, kind)
+            amplitude = correct_quantisation(amplitude, step, kind)
         if amplitude is not self.amplitude:
             corrections.append("quantisation")
-        if repeats and (at_limit := clipped_samples(values, kind)) is not None:
+        if repeats and (at_limit := find_clipped_samples(values, kind)) is not None:
             corrections.append("clipping")
             values = np.where(at_limit, np.nan, values)  # Clipping would be measured as noise.
             if Screening.CLIPPING in screening:
-                amplitude = without_heavy_clipping(amplitude, at_limit, kind)
+                amplitude = exclude_heavy_clipping(amplitude, at_limit, kind)
         if Screening.NOISE in screening and kind != "envelope":
-            noise = envelope_noise(values, self.recipe.band)
+            noise = measure_envelope_noise(values, self.recipe.band)
         if noise is not None and step is not None:
             noise = np.maximum(noise - step[:, 0] ** 2 / 6, 0)  # Rounding is not such noise.
         return amplitude, noise, tuple(corrections)

@@ -26,14 +26,22 @@ from specklestat.engine.runner import (
     run_analysis,
 )
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.coordinates import coordinates
+from specklestat.scan.coordinates import build_coordinates
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.history import ANALYSIS, provenance
-from specklestat.scan.labels import checked_mask
-from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan, check_layout, labelled, plain_array
+from specklestat.scan.history import ANALYSIS, make_provenance
+from specklestat.scan.labels import validate_mask
+from specklestat.scan.model import (
+    DEPTH,
+    FRAME,
+    LINE,
+    as_scan,
+    check_layout,
+    label_axes,
+    to_plain_array,
+)
 from specklestat.scan.signal_kind import require_plain_envelope
-from specklestat.scan.stacks import blank, dask_fields, wide_enough
-from specklestat.signal.detection import Detector, band_edges, detector
+from specklestat.scan.stacks import blank, compute_with_dask, widen_dtype
+from specklestat.signal.detection import Detector, compute_band_edges, make_detector
 
 REASON = "reason"
 # With the type `object`, a lazy result would be computed twice when it is saved.
@@ -77,22 +85,24 @@ class Frames:
                 "Describe it with sst.as_scan(values, kind='rf', fs=...).",
             )
         if isinstance(data, xr.DataArray):
-            scan = as_scan(data) if known.kind else labelled(data)
+            scan = as_scan(data) if known.kind else label_axes(data)
             facts = known = replace(Acquisition.of(scan), log_contrast=None)
             as_it_is = known.kind in (None, "envelope") or (pictures and known.kind == "bmode")
             if prepared.band or not as_it_is:
-                detect, facts = detector(scan, prepared.band)
+                detect, facts = make_detector(scan, prepared.band)
             if facts.kind == "bmode":
                 prepared.exclude = False  # B-mode has no speckle by which to detect echo.
-        values = plain_array(data) if scan is None else scan.variable
+        values = to_plain_array(data) if scan is None else scan.variable
         check_layout(values)
         if known.kind is None and not pictures and (scan is None or scan.chunks is None):
             middle = values[len(values) // 2] if values.ndim == 3 else values
             require_plain_envelope(np.asarray(middle))
         *_, rows, columns = values.shape
         geometry = Geometry((rows, columns)) if scan is None else Geometry.of(scan)
-        keep = None if mask is None else checked_mask(mask, values.shape) != 0
-        band = band_edges(scan, prepared.band) if scan is not None and prepared.band else None
+        keep = None if mask is None else validate_mask(mask, values.shape) != 0
+        band = (
+            compute_band_edges(scan, prepared.band) if scan is not None and prepared.band else None
+        )
         recipe = Recipe(known, geometry, prepared, detect, keep, screening, band)
         return cls(values, scan, recipe, facts)
 
@@ -172,11 +182,11 @@ class Frames:
 
     def _analyse_lazily(self, scan: xr.DataArray, analysis: Analysis) -> xr.Dataset:
         layout = {
-            name: (shape, wide_enough(dtype, scan.dtype))
+            name: (shape, widen_dtype(dtype, scan.dtype))
             for name, (shape, dtype) in self._layout(analysis).items()
         }
         analyse = partial(_analyse_block, analysis, self.recipe)
-        fields = dask_fields(scan, analyse, layout | {REASON: ((), _REASON_TEXT)})
+        fields = compute_with_dask(scan, analyse, layout | {REASON: ((), _REASON_TEXT)})
         reasons = fields.pop(REASON)
         return self.dataset(analysis, fields, reasons if self.stacked else None)
 
@@ -208,13 +218,13 @@ class Frames:
         preparation, lead = self.recipe.preparation, () if reasons is None else (FRAME,)
         shared = {"cell": preparation.cell_size, "exclude": preparation.exclude}
         settings = analysis.recorded | shared | {"masked": self.recipe.mask is not None}
-        attrs = self.facts.attrs | provenance(settings) | {ANALYSIS: analysis.NAME}
+        attrs = self.facts.attrs | make_provenance(settings) | {ANALYSIS: analysis.NAME}
         of_map, variables = self.facts.map_attrs | {ANALYSIS: analysis.NAME}, {}
         for name, output in list_outputs(analysis, self.recipe).items():
             own = {"long_name": output.long_name, "units": output.units}
             own_attrs = own | (attrs if output.is_scan else of_map)
             variables[name] = (lead + output.dims, fields[name], own_attrs)
-        coords = {} if self.scan is None else coordinates(self.scan, stacked=bool(lead))
+        coords = {} if self.scan is None else build_coordinates(self.scan, stacked=bool(lead))
         if reasons is not None:
             coords[REASON] = xr.Variable(lead, reasons, {"long_name": "why a frame has no result"})
         users = {} if self.scan is None else Acquisition().written_to(self.scan).attrs

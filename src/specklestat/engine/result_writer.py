@@ -19,7 +19,7 @@ _PACKED: dict[str, object] = {"zlib": True, "complevel": 1}
 _BLOCK_BYTES = 2**23  # Each write has a fixed cost, so small frames are written in blocks.
 
 
-def streamed(frames: Frames, analysis: Analysis, path: Path) -> Iterator[Outcome[Fields]]:
+def stream_results(frames: Frames, analysis: Analysis, path: Path) -> Iterator[Outcome[Fields]]:
     """Yield every frame's outcome and write it. At the end, `path` holds the whole result."""
     reasons = []
     waiting: dict[int, Fields] = {}  # consecutive frames, by their positions

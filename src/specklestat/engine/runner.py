@@ -9,15 +9,15 @@ from typing import Generic, TypeVar
 
 from specklestat.core.errors import InputError, NoDataError
 from specklestat.core.threads import map_in_parallel
-from specklestat.engine.analysis import Analysis, Fields, Output, number
+from specklestat.engine.analysis import Analysis, Fields, Output, scalar_output
 from specklestat.engine.frame import Frame, Recipe
 
 Found = TypeVar("Found")
 Next = TypeVar("Next")
 
 CELL = {
-    "cell_samples": number("resolution cell along the beam, in samples"),
-    "cell_lines": number("resolution cell across the beam, in lines"),
+    "cell_samples": scalar_output("resolution cell along the beam, in samples"),
+    "cell_lines": scalar_output("resolution cell across the beam, in lines"),
 }
 _NO_ECHO = {"no_echo": Output("left out for holding no echo", dtype=bool)}
 

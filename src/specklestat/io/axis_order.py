@@ -16,7 +16,12 @@ from specklestat.core.errors import InputError, shape_text
 from specklestat.io.candidates import SMALLEST_SIDE, Candidate, Values, count_bytes, require_room
 from specklestat.scan.acquisition import GIVEN, STATED, Origin, Source
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE
-from specklestat.scan.signal_kind import OSCILLATES, autocorrelation, guess_kind, oscillation
+from specklestat.scan.signal_kind import (
+    OSCILLATES,
+    autocorrelate_signs,
+    guess_kind,
+    measure_oscillation,
+)
 
 Axes: TypeAlias = str | Sequence[str]  # Users name the axes in order, as in "line,depth".
 _LONGER = 1.5  # This is the smallest ratio of samples to lines that indicates the depth axis.
@@ -119,7 +124,7 @@ def _depth_runs_across(candidate: Candidate, upright: Layout, kind: str | None) 
     if frame.dtype.kind == "c" and not frame.imag.any():
         frame = frame.real  # The values are real, and only stored as complex.
     if frame.dtype.kind != "c" and kind != "bmode":
-        down, across = oscillation(frame), oscillation(frame.T)
+        down, across = measure_oscillation(frame), measure_oscillation(frame.T)
         if max(down, across) > OSCILLATES:
             return across > down, "RF oscillates along depth"
     if candidate.spacings:
@@ -136,7 +141,7 @@ def _depth_runs_across(candidate: Candidate, upright: Layout, kind: str | None) 
 
 def _is_finer_across(frame: Array) -> bool:
     """Tell whether horizontal neighbours are more correlated than vertical ones."""
-    return bool(autocorrelation(frame.T)[1] > autocorrelation(frame)[1])
+    return bool(autocorrelate_signs(frame.T)[1] > autocorrelate_signs(frame)[1])
 
 
 def _may_be_bmode(frame: Array, kind: str | None) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.read_errors import explain_read_errors
 from specklestat.io.results import require_version
 from specklestat.io.xml_files import parse_xml
 
@@ -47,7 +47,7 @@ class ContourFile:
 
 def read_contour_xml(path: Path) -> ContourFile:
     """Read the contours of the lumen, the wall and the stent."""
-    with reading_errors(path):
+    with explain_read_errors(path):
         if not path.is_file():
             raise InputError(f"there is no file at {path}.")
         root = parse_xml(path)

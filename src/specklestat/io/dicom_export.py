@@ -15,14 +15,14 @@ import xarray as xr
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError, shape_text
-from specklestat.core.paths import expanded
+from specklestat.core.paths import expand_home
 from specklestat.core.version import __version__
 from specklestat.io.formats.series import is_dicom, order_files
-from specklestat.io.read_errors import reading_errors
-from specklestat.io.results import whole_file
+from specklestat.io.read_errors import explain_read_errors
+from specklestat.io.results import write_atomically
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.labels import checked_labels
-from specklestat.scan.model import FRAME, labelled
+from specklestat.scan.labels import validate_labels
+from specklestat.scan.model import FRAME, label_axes
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -76,8 +76,8 @@ def write_dicom(
     >>> found = sst.locate(sst.read("scan.dcm"), organ="liver")  # doctest: +SKIP
     >>> sst.write_dicom(found["labels"], "scan.dcm", "labels.dcm")  # doctest: +SKIP
     """
-    data = labelled(data)
-    frames = _match_source_frames(data, expanded(source))
+    data = label_axes(data)
+    frames = _match_source_frames(data, expand_home(source))
     stack, known = data.values.reshape(-1, *data.shape[-2:]), Acquisition.of(data)
     # highdicom warns about values that are copied from the source.
     with warnings.catch_warnings(action="ignore"):
@@ -85,11 +85,11 @@ def write_dicom(
             dataset = _make_parametric_map(stack, data, _make_stand_ins(frames, known))
             dataset.Laterality = frames[0].image.get("Laterality")
         else:
-            labels = checked_labels(stack, stack.shape, allow_empty=True)
+            labels = validate_labels(stack, stack.shape, allow_empty=True)
             dataset = _make_segmentation(labels, names or {}, _make_stand_ins(frames, known))
             _remove_geometry(dataset, keep_scale=has_scale(data))
         _refer_to_sources(dataset, frames)
-        with whole_file(path, overwrite=overwrite) as partial:
+        with write_atomically(path, overwrite=overwrite) as partial:
             dataset.save_as(partial, enforce_file_format=True)
 
 
@@ -109,7 +109,7 @@ def require_dicom_source(source: Path) -> list["Dataset"]:
         raise InputError(
             "Writing DICOM needs highdicom.", "Install it with pip install 'specklestat[dicom]'."
         ) from None
-    with reading_errors(source):
+    with explain_read_errors(source):
         paths = order_files(source)[0] if source.is_dir() else [source]
         headers = [open_dataset(path) for path in paths if is_dicom(path)]
     if not headers:

@@ -91,7 +91,7 @@ def _identify_format(file_name: str, start: bytes) -> str:
     )
 
 
-def files_of(path: Path) -> list[Path]:
+def list_scan_files(path: Path) -> list[Path]:
     """List a scan's file and the other files that its contents depend on."""
     from specklestat.io.formats.clarius import list_sidecars
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.paths import expanded
+from specklestat.core.paths import expand_home
 from specklestat.io.dispatch import ENDINGS
 from specklestat.io.formats.series import is_dicom
-from specklestat.io.numerals import with_plain_numbers
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.numerals import normalise_numbers
+from specklestat.io.read_errors import explain_read_errors
 from specklestat.io.reader import READ_OPTIONS
-from specklestat.io.tables import TABLE_ENDINGS, key_of, keys, table_in
+from specklestat.io.tables import TABLE_ENDINGS, keys, normalise_heading, read_table
 from specklestat.scan.units import QUANTITIES
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Entry:
     @property
     def by_key(self) -> dict[str, str]:
         """The cells by their normalised headings."""
-        return {key_of(heading): cell for heading, cell in self.cells.items()}
+        return {normalise_heading(heading): cell for heading, cell in self.cells.items()}
 
     def get(self, key: str) -> str | None:
         """Return the cell under a normalised heading, or None if it is blank."""
@@ -47,7 +47,7 @@ class Entry:
     def path(self, key: str) -> Path | None:
         """Return a cell as a path relative to the manifest. Windows' backslashes are understood."""
         value = self.get(key)
-        return None if value is None else self.folder / expanded(value.replace("\\", "/"))
+        return None if value is None else self.folder / expand_home(value.replace("\\", "/"))
 
     def required_path(self, key: str) -> Path:
         """Return a cell as a path, and refuse a blank one."""
@@ -71,7 +71,7 @@ class Entry:
     def others(self, *used: str) -> list[str]:
         """List the columns that are neither options for `read` nor among these."""
         known = {*used, *READ_OPTIONS}
-        return [name for name in self.cells if _split_unit(key_of(name))[0] not in known]
+        return [name for name in self.cells if _split_unit(normalise_heading(name))[0] not in known]
 
 
 def _split_unit(key: str) -> tuple[str, str]:
@@ -83,7 +83,7 @@ def _split_unit(key: str) -> tuple[str, str]:
 def _normalise_number(value: str) -> str:
     """Normalise a number. An ambiguous one, such as 1,540, is left for the quantity's own check."""
     try:
-        return with_plain_numbers(value)
+        return normalise_numbers(value)
     except InputError:
         return value
 
@@ -97,7 +97,7 @@ def read_manifest(
     """
     columns = columns or {}
     if isinstance(source, str | os.PathLike):
-        entries = _read_path(expanded(source), columns)
+        entries = _read_path(expand_home(source), columns)
     elif isinstance(source, Sequence):
         entries = [Entry({"file": str(path)}, Path.cwd()) for path in source]
     else:
@@ -109,12 +109,12 @@ def read_manifest(
 
 def _rename(header: list[str], columns: Mapping[str, str]) -> list[str]:
     """Give the user's columns our names, in place of any columns that already had those names."""
-    renamed = {key_of(ours): f"manifest_{ours}" for ours in columns}
+    renamed = {normalise_heading(ours): f"manifest_{ours}" for ours in columns}
     for ours, theirs in columns.items():
-        if key_of(theirs) not in keys(header):
+        if normalise_heading(theirs) not in keys(header):
             raise InputError(f"there is no column {theirs!r}. There are: {', '.join(header)}.")
-        renamed[key_of(theirs)] = ours
-    return [renamed.get(key_of(name), name) for name in header]
+        renamed[normalise_heading(theirs)] = ours
+    return [renamed.get(normalise_heading(name), name) for name in header]
 
 
 def _read_data_frame(table: "pd.DataFrame", columns: Mapping[str, str]) -> list[Entry]:
@@ -130,9 +130,11 @@ def _read_data_frame(table: "pd.DataFrame", columns: Mapping[str, str]) -> list[
 
 def _read_path(path: Path, columns: Mapping[str, str]) -> list[Entry]:
     if path.is_file() and path.suffix.lower() in TABLE_ENDINGS:
-        with reading_errors(path):
-            heading = {key_of(ours): theirs for ours, theirs in columns.items()}.get("file", "file")
-            table = table_in(path, lambda names: key_of(heading) in names)
+        with explain_read_errors(path):
+            heading = {normalise_heading(ours): theirs for ours, theirs in columns.items()}.get(
+                "file", "file"
+            )
+            table = read_table(path, lambda names: normalise_heading(heading) in names)
             if table is None:
                 raise InputError(
                     f"no row of it names the column {heading}.",

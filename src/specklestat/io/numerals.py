@@ -14,7 +14,7 @@ _AXES = re.compile(r"\A.*\n|^[^\t\n]*\t", re.MULTILINE)
 _MANY = 100
 
 
-def with_plain_numbers(text: str, largest: float = math.inf) -> str:
+def normalise_numbers(text: str, largest: float = math.inf) -> str:
     """Rewrite tab-separated cells with decimal points and without thousands separators.
 
     A table uses one convention throughout, so all its numbers are examined together. No number can

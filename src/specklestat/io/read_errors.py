@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from specklestat.core.errors import InputError
-from specklestat.core.paths import note_input
+from specklestat.core.paths import record_input
 
 _LOCKED = (errno.EAGAIN, errno.EBUSY, errno.ENOLCK)
 _CORRUPT_OFFSET = (errno.EINVAL, errno.EOVERFLOW)  # A corrupt offset causes these errors.
@@ -15,9 +15,9 @@ _LONGEST_DETAIL = 120  # A library's own message is cut to this many characters.
 
 
 @contextmanager
-def reading_errors(path: Path) -> Iterator[None]:
+def explain_read_errors(path: Path) -> Iterator[None]:
     """Turn whatever goes wrong in reading a file into one message that names it."""
-    note_input(path)
+    record_input(path)
     try:
         yield
     except InputError as error:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.core.paths import expanded
+from specklestat.core.paths import expand_home
 from specklestat.core.settings import Option
 from specklestat.io.axis_order import Axes, Layout, find_layout
 from specklestat.io.candidates import (
@@ -25,7 +25,7 @@ from specklestat.io.candidates import (
 )
 from specklestat.io.dispatch import read_candidates
 from specklestat.io.formats.headerless import Shape
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.read_errors import explain_read_errors
 from specklestat.io.scan_selection import choose_scan
 from specklestat.scan import model
 from specklestat.scan.acquisition import (
@@ -36,12 +36,12 @@ from specklestat.scan.acquisition import (
     Origin,
     Source,
     agree,
-    amended,
+    amend_facts,
     require_consistent,
 )
-from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count
+from specklestat.scan.model import DEPTH, FRAME, LINE, count_frames
 from specklestat.scan.signal_kind import looks_like_ivus
-from specklestat.scan.stacks import lazy_stack
+from specklestat.scan.stacks import stack_lazily
 from specklestat.scan.units import QUANTITIES
 
 _MOST_CLASSES = 16  # A longer stack cannot be a set of probability maps.
@@ -75,13 +75,13 @@ class WholeScan:
         frames = self.sweep if frames is None else frames
         if frames is None:
             return self.scan
-        index = _index_frames(frames, frame_count(self.scan), option)
+        index = _index_frames(frames, count_frames(self.scan), option)
         chosen = self.scan.isel({FRAME: index}, missing_dims="ignore")
         has_rests = self.sweep and not np.isin(chosen[FRAME], self.sweep).all()
         if has_rests and Acquisition.of(chosen).origin("frame_spacing") != Origin.GIVEN:
             # The file's spacing holds only for the sweep.
-            chosen = amended(chosen, frame_spacing=None)
-        return amended(chosen, frames_in_file=frame_count(self.scan))
+            chosen = amend_facts(chosen, frame_spacing=None)
+        return amend_facts(chosen, frames_in_file=count_frames(self.scan))
 
 
 def read(
@@ -140,8 +140,8 @@ def read_whole(
     **facts: Fact,
 ) -> WholeScan:
     """Read a scan as `read` does, but keep all its frames."""
-    path = expanded(path)
-    with reading_errors(path):
+    path = expand_home(path)
+    with explain_read_errors(path):
         format_name, found = read_candidates(path, shape, dtype)
         kind = str(facts["kind"]).lower() if facts.get("kind") else None
         candidate = choose_scan(found, variable, axes, kind)
@@ -163,21 +163,21 @@ def describe_array(
 def _build_scan(
     path: Path, candidate: Candidate, layout: Layout, given: Mapping[str, Fact]
 ) -> tuple[xr.DataArray, Acquisition]:
-    scan = model.numbered(_read_values(path, candidate.values, layout))
+    scan = model.number_axes(_read_values(path, candidate.values, layout))
     if candidate.gain is not None:
         scan.coords["gain_db"] = scan.dims[:-1], candidate.gain.reshape(scan.shape[:-1])
     for name, values in candidate.timing.items():
         if scan.sizes.get(FRAME) == len(values):
             scan.coords[name] = FRAME, values
     require_consistent(given, scan.sizes[LINE])
-    unchecked: dict[str, Any] = dict.fromkeys(_CHECKED) | model.counts_of(scan)
+    unchecked: dict[str, Any] = dict.fromkeys(_CHECKED) | model.count_samples(scan)
     known = replace(candidate.stated, **unchecked, place=layout.place_of(candidate))
     known = known.with_facts({"axes": layout.named}, layout.source)
     known = known.with_facts({"kind": candidate.kind, **_collect_stated(candidate, layout)}, STATED)
     known = _apply_overrides(known, given)
     if known.kind is None and _are_probabilities(scan):
         raise InputError("its frames add up to 1, so they are probability maps and not a scan.")
-    scan, known = model.settled(scan, known)
+    scan, known = model.determine_facts(scan, known)
     if known.origin("geometry") == Origin.ASSUMED and _may_be_ivus(scan, known):
         source = Source(
             Origin.GUESSED, "the last line joins the first, under a catheter's ring-down"
@@ -187,7 +187,7 @@ def _build_scan(
 
 
 def _are_probabilities(scan: xr.DataArray) -> bool:
-    if scan.dtype.kind != "f" or not 1 < model.frame_count(scan) <= _MOST_CLASSES:
+    if scan.dtype.kind != "f" or not 1 < model.count_frames(scan) <= _MOST_CLASSES:
         return False
     return bool(np.allclose(scan.variable[:, ::16, ::16].values.sum(axis=0), 1, atol=1e-4))
 
@@ -195,7 +195,7 @@ def _are_probabilities(scan: xr.DataArray) -> bool:
 def _may_be_ivus(scan: xr.DataArray, known: Acquisition) -> bool:
     if known.geometry != "linear" or known.pitch or known.kind == "bmode":
         return False
-    return looks_like_ivus(model.filled_frames(scan, 1)[0], is_rf=known.kind == "rf")
+    return looks_like_ivus(model.select_filled_frames(scan, 1)[0], is_rf=known.kind == "rf")
 
 
 def _read_values(path: Path, values: Values, layout: Layout) -> Array | xr.Variable:
@@ -203,10 +203,10 @@ def _read_values(path: Path, values: Values, layout: Layout) -> Array | xr.Varia
     if isinstance(values, Stored) and count > 1 and size > EAGER_BYTES:
 
         def frame(position: int) -> Array:
-            with reading_errors(path):
+            with explain_read_errors(path):
                 return _convert_byte_order(layout.frame(values, position))
 
-        return lazy_stack(frame, count)
+        return stack_lazily(frame, count)
     require_room(size)
     return _convert_byte_order(layout.whole(values))
 

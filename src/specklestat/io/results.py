@@ -17,9 +17,9 @@ from scipy.io import savemat
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.paths import expanded
+from specklestat.core.paths import expand_home
 from specklestat.io.candidates import require_room
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.read_errors import explain_read_errors
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, FRAME, LINE
@@ -59,7 +59,7 @@ def save(result: xr.Dataset | xr.DataArray, path: PathLike, *, overwrite: bool =
     if isinstance(result, xr.DataArray):
         name = "scan" if Acquisition.of(result).kind else result.name or "map"
         result = result.to_dataset(name=name, promote_attrs=True)
-    with whole_file(path, overwrite=overwrite) as partial:
+    with write_atomically(path, overwrite=overwrite) as partial:
         if _is_matlab(path):
             write_matlab(result, partial)
         else:
@@ -89,8 +89,8 @@ def load(path: PathLike) -> xr.Dataset:
     >>> sst.load("maps.nc").m.shape
     (128, 64)
     """
-    path = expanded(path)
-    with reading_errors(path):
+    path = expand_home(path)
+    with explain_read_errors(path):
         # Release 0.1.0 wrote netCDF under any name.
         if _is_matlab(path) and not h5py.is_hdf5(path):
             raise InputError(
@@ -112,9 +112,9 @@ def require_version(found: object, newest: int, what: str) -> None:
 
 
 @contextmanager
-def whole_file(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
+def write_atomically(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
     """Yield a scratch path, which replaces `path` once it is fully written."""
-    path = expanded(path)
+    path = expand_home(path)
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists.", "Choose another name.", "Give `overwrite=True`.")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, as_flags
-from specklestat.io.numerals import with_plain_numbers
+from specklestat.io.numerals import normalise_numbers
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -65,7 +65,7 @@ class Table:
     def numbers(self, wanted: list[str], largest: float) -> Array:
         """Parse some columns as numbers, with one row per table row. None can exceed `largest`."""
         cells = [(key, cell) for key in wanted for cell in self.column(key)]
-        plain = with_plain_numbers("\t".join(cell.replace("\t", "?") for _, cell in cells), largest)
+        plain = normalise_numbers("\t".join(cell.replace("\t", "?") for _, cell in cells), largest)
         numbers = []
         for (key, cell), text in zip(cells, plain.split("\t"), strict=False):
             try:
@@ -77,7 +77,7 @@ class Table:
         return np.reshape(numbers, (len(wanted), -1)).T
 
 
-def table_in(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
+def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
     """Read the table under the first header, without titles, blank rows or blank columns.
 
     `is_header` receives the normalised cells of a row. If it accepts no row, the result is None.
@@ -110,14 +110,14 @@ def table_in(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None
     return Table(header, [[row[column] for column in kept] for row in rows])
 
 
-def key_of(name: str) -> str:
+def normalise_heading(name: str) -> str:
     """Return a column's name in lower case, with underscores between its words."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().lower())
 
 
 def keys(names: Iterable[str]) -> list[str]:
     """Normalise several headings."""
-    return list(map(key_of, names))
+    return list(map(normalise_heading, names))
 
 
 def _parse_text(text: str, is_header: Callable[[list[str]], bool]) -> Rows:
@@ -206,7 +206,7 @@ def _format_cell(cell: "Cell") -> str:
     return "" if cell.value is None else str(cell.value).removesuffix(" 00:00:00")
 
 
-def with_flags(table: "pd.DataFrame") -> "pd.DataFrame":
+def reword_reasons(table: "pd.DataFrame") -> "pd.DataFrame":
     """Return a table whose reasons name options as the command line takes them."""
     reasons = [name for name in _REASONS if name in table]
     return table.assign(**{name: table[name].map(as_flags, na_action="ignore") for name in reasons})
@@ -214,7 +214,7 @@ def with_flags(table: "pd.DataFrame") -> "pd.DataFrame":
 
 def write_table(table: "pd.DataFrame", path: Path) -> None:
     """Write comma-separated UTF-8. Text that a spreadsheet would run gets a leading apostrophe."""
-    safe = with_flags(table).rename(columns=escape_formula)
+    safe = reword_reasons(table).rename(columns=escape_formula)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(escape_formula)
     text = safe.to_csv(index=False, float_format="%.6g")

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.networks import session
+from specklestat.core.kernels.networks import load_session
 
 LUMEN_BORDER, WALL_BORDER = 0, 1  # their indices in arrays of borders
 _SPREAD_QUANTILES = (0.16, 0.84)  # one standard deviation to each side of the median
@@ -100,7 +100,7 @@ class _NetworkPass(NamedTuple):
 def _run_network(image: Array, *, mirrored: bool = False) -> _NetworkPass:
     way = -1 if mirrored else 1
     inputs = {"planes": np.ascontiguousarray(image[None, None, :, ::way])}
-    logits = session(__package__, "borders").run(None, inputs)[0][0][..., ::way]
+    logits = load_session(__package__, "borders").run(None, inputs)[0][0][..., ::way]
     probabilities = _to_probabilities(logits[:2])
     [lumen] = _find_quantiles(probabilities[LUMEN_BORDER], 0.5)
     variance = _measure_spread(probabilities[LUMEN_BORDER, :, ::4]).mean() ** 2

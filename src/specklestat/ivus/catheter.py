@@ -11,8 +11,8 @@ from specklestat.core.errors import InputError, check_option
 from specklestat.engine.frame import Screening
 from specklestat.engine.frames import Frames
 from specklestat.scan.acquisition import Acquisition, Origin, Source
-from specklestat.scan.geometry import Geometry, row_rate
-from specklestat.scan.model import as_scan, filled_frames
+from specklestat.scan.geometry import Geometry, compute_row_rate
+from specklestat.scan.model import as_scan, select_filled_frames
 from specklestat.scan.units import QUANTITIES
 from specklestat.signal import detection
 from specklestat.signal.detection import Band, Detector
@@ -58,13 +58,13 @@ def estimate_frequency(scan: xr.DataArray) -> float:
     (2014), or the centre of the RF's spectrum if that clearly lies elsewhere.
     """
     known = Acquisition.of(scan)
-    fs = row_rate(scan)
+    fs = compute_row_rate(scan)
     if known.center_frequency or known.kind != "rf" or fs is None:
         return known.center_frequency or CHAPTER_FREQUENCY
     # One blank or noisy frame must not set the band for all.
-    parts = (frame[len(frame) // 8 :, ::16] for frame in filled_frames(scan, 5))
+    parts = (frame[len(frame) // 8 :, ::16] for frame in select_filled_frames(scan, 5))
     rf = np.nan_to_num(np.hstack(list(parts)).astype(float))
-    measured = detection.centre_frequency(rf - rf.mean(axis=0)) * fs
+    measured = detection.measure_centre_frequency(rf - rf.mean(axis=0)) * fs
     low, high = _CHAPTER_TOLERANCE
     is_like = low < measured / CHAPTER_FREQUENCY < high and fs > _MIN_SAMPLING_RATE
     return CHAPTER_FREQUENCY if is_like else measured
@@ -72,7 +72,7 @@ def estimate_frequency(scan: xr.DataArray) -> float:
 
 def choose_band(scan: xr.DataArray, frequency: float | None = None) -> Band | None:
     """Return 0.5 to 1.5 times the catheter's frequency, which is the chapter's 20 to 60 MHz."""
-    fs = row_rate(scan)
+    fs = compute_row_rate(scan)
     if Acquisition.of(scan).kind != "rf" or fs is None:
         return None
     frequency = frequency or estimate_frequency(scan)
@@ -100,7 +100,7 @@ def create_detector(
     """Return the function that computes a frame's `polar_envelope`, and that envelope's facts."""
     known, frequency = Acquisition.of(scan), estimate_frequency(scan)
     tgc = tgc or ("chapter" if known.kind != "envelope" and known.spacing else "none")
-    detect, known = detection.detector(scan, band or choose_band(scan, frequency))
+    detect, known = detection.make_detector(scan, band or choose_band(scan, frequency))
     if tgc == "none":
         return detect, replace(known, tgc=tgc)
     check_option("tgc", tgc, TGC_MODES)

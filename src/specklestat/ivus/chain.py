@@ -22,8 +22,8 @@ from specklestat.ivus.catheter import (
     create_detector,
     estimate_frequency,
 )
-from specklestat.ivus.polar import isotropic_factor, row_means
-from specklestat.scan.acquisition import Acquisition, amended
+from specklestat.ivus.polar import average_rows, choose_isotropic_factor
+from specklestat.scan.acquisition import Acquisition, amend_facts
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH
 from specklestat.scan.stacks import transform_frames
@@ -31,7 +31,7 @@ from specklestat.scan.units import QUANTITIES
 from specklestat.signal import detection
 from specklestat.signal import validity as usable
 from specklestat.signal.detection import Band
-from specklestat.signal.exclusion import ring_down
+from specklestat.signal.exclusion import measure_ring_down
 from specklestat.signal.samples import Envelope
 
 _CHAPTER_BAND = (20e6, 60e6)
@@ -113,14 +113,14 @@ def band_pass(scan: ArrayLike, band: Band | None = None) -> xr.DataArray:
     scan = as_ivus(scan)
     if Acquisition.of(scan).kind != "rf":
         raise InputError(f"The band-pass filters RF, but this scan is {Acquisition.of(scan).kind}.")
-    edges = detection.band_edges(scan, band or choose_band(scan) or _CHAPTER_BAND)
-    response = partial(detection.butterworth_response, band=edges)
+    edges = detection.compute_band_edges(scan, band or choose_band(scan) or _CHAPTER_BAND)
+    response = partial(detection.compute_butterworth_response, band=edges)
 
     def filter_frame(frame: Array) -> Array:
         rf = frame.astype(np.float32, order="C")
-        padding = usable.padding(rf)
+        padding = usable.find_padding(rf)
         detection.remove_offset(rf, padding)
-        return np.where(padding, np.nan, detection.filtered_lines(rf, edges[0], response, np.real))
+        return np.where(padding, np.nan, detection.filter_lines(rf, edges[0], response, np.real))
 
     return transform_frames(scan, filter_frame)
 
@@ -184,7 +184,7 @@ def without_ring_down(envelope: ArrayLike) -> xr.DataArray:
     """
 
     def clear_rings(frame: Array) -> Array:
-        rings = ring_down(Envelope.of(frame)) if np.any(frame > 0) else 0
+        rings = measure_ring_down(Envelope.of(frame)) if np.any(frame > 0) else 0
         return np.where(np.arange(len(frame))[:, None] < rings, np.float32(np.nan), frame)
 
     return transform_frames(as_ivus_envelope(envelope), clear_rings)
@@ -219,7 +219,7 @@ def downsample(envelope: ArrayLike, factor: int | None = None) -> xr.DataArray:
     (256, 256)
     """
     scan = as_ivus_envelope(envelope)
-    factor = isotropic_factor(scan.shape) if factor is None else factor
+    factor = choose_isotropic_factor(scan.shape) if factor is None else factor
     if not (isinstance(factor, Integral) and 1 <= factor <= scan.sizes[DEPTH]):
         raise InputError(
             f"`factor=` must be a whole number from 1 to {scan.sizes[DEPTH]}; got {factor}."
@@ -231,7 +231,7 @@ def downsample(envelope: ArrayLike, factor: int | None = None) -> xr.DataArray:
     if geometry.spacing:
         start = float(geometry.depths((factor - 1) / 2))
         known = replace(known, fs=None, sample_spacing=geometry.spacing * factor, start_depth=start)
-    return known.written_to(transform_frames(scan, partial(row_means, factor=factor)))
+    return known.written_to(transform_frames(scan, partial(average_rows, factor=factor)))
 
 
 def reconstruct(
@@ -293,7 +293,7 @@ def log_compress(envelope: ArrayLike, dynamic_range: float = DYNAMIC_RANGE) -> x
         peak = np.fmax.reduce(frame, axis=None, initial=0) or 1  # a blank frame stays black
         return np.clip(1 + 20 * np.log10(np.fmax(frame / peak, 1e-15)) / dynamic_range, 0, 1)
 
-    return amended(transform_frames(as_ivus_envelope(envelope), compress), kind="bmode")
+    return amend_facts(transform_frames(as_ivus_envelope(envelope), compress), kind="bmode")
 
 
 def develop(

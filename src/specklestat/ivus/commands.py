@@ -30,7 +30,7 @@ from specklestat.toolkit.options import (
     echo_rows,
     echo_table,
     option,
-    progress_bar,
+    show_progress,
 )
 
 Family = Annotated[str, typer.Option(help="gamma, nakagami or rayleigh.", metavar="NAME")]
@@ -72,7 +72,7 @@ def reconstruct(
     scan = as_pullback(read(file, **reading))
     with (
         out.folder(reconstruction_report.RECONSTRUCTION_FILES) as folder,
-        progress_bar("frames") as progress,
+        show_progress("frames") as progress,
     ):
         reconstruction_report.reconstruct(
             scan, folder, progress, reconstruction_report.Reconstruction(**how)
@@ -162,7 +162,7 @@ def compare(
 ) -> None:
     pins, how = parse_landmarks(landmarks), FrameSampling.given(**sampling)
     pullbacks = [Pullback.of(read(file, **reading)) for file in (baseline, follow_up)]
-    with out.folder(FOLLOW_UP_FILES) as folder, progress_bar("frames") as progress:
+    with out.folder(FOLLOW_UP_FILES) as folder, show_progress("frames") as progress:
         visits = [
             Visit.measure(pullback, review=review, gate=gate, progress=progress)
             for pullback, review in zip(pullbacks, (baseline_review, follow_up_review), strict=True)

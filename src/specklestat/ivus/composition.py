@@ -18,7 +18,7 @@ from specklestat.ivus.pullback import GRID, Pullback
 from specklestat.ivus.review import STENT_BORDER, Review
 from specklestat.ivus.segmentation import pair_with_scan
 from specklestat.ivus.views import View, resample_circular
-from specklestat.stats.binning import binned
+from specklestat.stats.binning import bin_amplitudes
 from specklestat.stats.em import FAMILIES, fit_mixture
 
 ECHO_CLASSES = {1: "hypoechogenic", 2: "hyperechogenic", 3: "calcium", 4: "unknown"}
@@ -119,7 +119,7 @@ def _fit_adventitia(amplitudes: Array) -> float:
     """Return the mean amplitude of the dominant tissue in a Gamma mixture."""
     amplitudes = amplitudes.astype(float)
     with suppress(NoDataError):
-        fit = fit_mixture(binned(amplitudes), FAMILIES["gamma"], _COMPONENTS, _TOLERANCE)
+        fit = fit_mixture(bin_amplitudes(amplitudes), FAMILIES["gamma"], _COMPONENTS, _TOLERANCE)
         means = fit.shapes * fit.scales
         alike = np.abs(np.log(means[:, None] / means)) < math.log(_SAME_TISSUE_RATIO)
         dominant = alike[(alike @ fit.weights).argmax()]

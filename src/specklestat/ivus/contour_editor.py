@@ -15,7 +15,7 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.folder import output_folder
 from specklestat.engine.frame import Frame
-from specklestat.io.results import whole_file
+from specklestat.io.results import write_atomically
 from specklestat.ivus.borders import LUMEN_BORDER
 from specklestat.ivus.measurements import Tables
 from specklestat.ivus.pullback import GRID, Pullback
@@ -26,7 +26,7 @@ from specklestat.ivus.sampling import FrameSampling, complete_table, select_fram
 from specklestat.ivus.segmentation import ContourMasks, build_review
 from specklestat.ivus.views import resample_circular
 from specklestat.report.greys import as_bytes
-from specklestat.report.recording import Progress, Recording, silent
+from specklestat.report.recording import Progress, Recording, ignore_progress
 from specklestat.scan.geometry import Geometry
 
 HANDLES = 16  # On each contour.
@@ -78,7 +78,7 @@ class ReviewEditor:
     """
 
     def __init__(
-        self, scan: xr.DataArray, saved: Path | None = None, progress: Progress = silent
+        self, scan: xr.DataArray, saved: Path | None = None, progress: Progress = ignore_progress
     ) -> None:
         self.pullback = pullback = Pullback.of(scan)
         is_polar = pullback.frames.geometry.name == "ivus"
@@ -248,7 +248,7 @@ class ReviewEditor:
 
     def write(self, path: Path, *, overwrite: bool) -> None:
         """Save the review as contour XML."""
-        with self._saving() as review, whole_file(path, overwrite=overwrite) as partial:
+        with self._saving() as review, write_atomically(path, overwrite=overwrite) as partial:
             write_review(review, partial)
 
     def write_report(self, folder: Path, progress: Progress, *, overwrite: bool) -> None:

@@ -14,10 +14,10 @@ from specklestat.ivus.review import BORDERS, Review
 from specklestat.ivus.subject import CONTOUR_COLOURS
 from specklestat.ivus.tissue_figures import Palette
 from specklestat.ivus.views import View, resample_circular
-from specklestat.report.charts import chart
-from specklestat.report.document import cell_text
+from specklestat.report.charts import create_chart
+from specklestat.report.document import format_cell
 from specklestat.report.drawing import add_key
-from specklestat.report.sequences import jpeg
+from specklestat.report.sequences import encode_jpeg
 from specklestat.signal.scan_conversion import resample
 
 _SECTION_SIZE = 480  # pixels
@@ -77,7 +77,7 @@ def plot_cross_section(
     """Show one frame as it is, with its contours, and with the classes of its plaque."""
     view, viewport = review.view, Viewport(review.view, _SECTION_SIZE)
     titles = [title, "Contours (dotted where inferred)", *([classes[1].title] if classes else [])]
-    figure, panels = chart(len(titles), size=(4.0, 4.8))
+    figure, panels = create_chart(len(titles), size=(4.0, 4.8))
     image = np.nan_to_num(viewport.render(grey))
     for axes, name in zip(panels, titles, strict=True):
         axes.imshow(image, "gray", vmin=0, vmax=1, extent=viewport.extent)
@@ -171,7 +171,7 @@ def plot_pullback(
     results: pd.Series,
 ) -> Figure:
     """Show two longitudinal views at right angles, above the areas."""
-    figure, (*views, areas) = chart(1, 3, (10, 2.5))
+    figure, (*views, areas) = create_chart(1, 3, (10, 2.5))
     along = locate_frames(table)[0]
     for axis, axes in enumerate(views):
         draw_cut(axes, review, along, cuts[:, axis], axis * np.pi / 2)
@@ -188,7 +188,7 @@ def plot_pullback(
 
 def plot_gating(table: pd.DataFrame) -> Figure:
     """Plot the gating signal, with the frames that were chosen at end diastole."""
-    figure, [axes] = chart(size=(10, 2.2))
+    figure, [axes] = create_chart(size=(10, 2.2))
     axis = "time_s" if table["time_s"].notna().all() else "frame"
     beats = table[table["end_diastole"]]
     axes.plot(table[axis], table["gating_signal"], linewidth=0.8, gid="signal")
@@ -210,7 +210,7 @@ def make_page(viewport: Viewport, image: Array, review: Review, position: int) -
             seen = "".join(move + step for move, step in zip(moves, steps, strict=True))
             whole = f"M{'L'.join(steps)}Z"
             lines.append({"colour": colour, "whole": whole, "seen": f"M{steps[-1]}{seen}"})
-    return {"picture": jpeg(255 * np.nan_to_num(image), _PAGE_QUALITY), "lines": lines}
+    return {"picture": encode_jpeg(255 * np.nan_to_num(image), _PAGE_QUALITY), "lines": lines}
 
 
 def describe_frame(row: Row) -> str:
@@ -223,11 +223,11 @@ def describe_frame(row: Row) -> str:
     ]
     title = ", ".join([f"Frame {row['frame']}", *filter(None, notes)])
     areas = [
-        f"{name} {cell_text(area)} {cell_text(row['area_unit'])} ({row[f'{border}_origin']})"
+        f"{name} {format_cell(area)} {format_cell(row['area_unit'])} ({row[f'{border}_origin']})"
         for name, border in zip(CONTOUR_COLOURS, BORDERS, strict=True)
         if np.isfinite(area := row.get(f"{name}_area", np.nan))
     ]
     if np.isfinite(burden := row.get("plaque_burden", np.nan)):
-        areas.append(f"plaque burden {cell_text(burden)}")
+        areas.append(f"plaque burden {format_cell(burden)}")
     measured = f"{title}: {', '.join(areas)}." if areas else f"{title}."
     return f"{measured} {row['reason']}".strip()

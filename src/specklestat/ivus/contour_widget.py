@@ -18,7 +18,7 @@ from specklestat.ivus.review_display_widget import ContourLayers, LongitudinalVi
 from specklestat.ivus.sampling import FrameSampling
 from specklestat.ivus.subject import TISSUE_LABELS
 from specklestat.ivus.summary import summarise
-from specklestat.report.document import cell_text
+from specklestat.report.document import format_cell
 from specklestat.scan.acquisition import Acquisition
 from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
@@ -147,8 +147,8 @@ class ContourSection(Section):
 
     def _attach(self, opened: OpenScan, editor: ReviewEditor) -> None:
         opened.editors[_FILE_NAME], opened.is_ivus = editor, True
-        if not layers.layers_of(self.viewer, TISSUE_LABELS, opened):
-            self.show_layer(layers.labels_layer(opened, opened.blank(), TISSUE_LABELS))
+        if not layers.list_layers(self.viewer, TISSUE_LABELS, opened):
+            self.show_layer(layers.create_labels_layer(opened, opened.blank(), TISSUE_LABELS))
         self._show(changed=True)
 
     def _require_editor(self) -> ReviewEditor:
@@ -288,8 +288,8 @@ class ContourSection(Section):
         except InputError as error:
             return {}, self.worded(error)
         return results, (
-            f"Minimal lumen area {cell_text(results['minimal_lumen_area'])} in frame "
-            f"{results['mla_frame']}, area stenosis {cell_text(results['area_stenosis'])}, "
-            f"percent atheroma volume {cell_text(results['percent_atheroma_volume'])}. "
+            f"Minimal lumen area {format_cell(results['minimal_lumen_area'])} in frame "
+            f"{results['mla_frame']}, area stenosis {format_cell(results['area_stenosis'])}, "
+            f"percent atheroma volume {format_cell(results['percent_atheroma_volume'])}. "
             f"Reviewed: {results['frames_reviewed']} of {results['frames_used']} frames."
         )

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Row
 from specklestat.core.errors import InputError
-from specklestat.core.settings import names_in
+from specklestat.core.settings import parse_names
 from specklestat.ivus.measurements import Tables
 from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.registration import (
@@ -36,7 +36,7 @@ from specklestat.ivus.sampling import (
 from specklestat.ivus.segmentation import build_review
 from specklestat.ivus.summary import compute_pav, integrate_areas, measure_volumes, summarise
 from specklestat.ivus.tracing import Progress
-from specklestat.scan.history import provenance
+from specklestat.scan.history import make_provenance
 
 # The numbers of a baseline frame and a follow-up frame, and optionally their rotation in degrees.
 FramePair: TypeAlias = Sequence[float]
@@ -140,13 +140,13 @@ def compare_visits(
     arteries = map_artery(first.review, "baseline"), map_artery(second.review, "follow-up")
     match = match_frames(first.frames, arteries[0], second.frames, arteries[1], landmarks)
     result = measure_change(first.frames, second.frames, match, sampling)
-    return result.assign_attrs(provenance({"landmarks": list(landmarks), **vars(sampling)}))
+    return result.assign_attrs(make_provenance({"landmarks": list(landmarks), **vars(sampling)}))
 
 
 def parse_landmarks(text: str | None) -> list[FramePair]:
     """Read landmarks from text such as "120=96,610=571@45", where 45 is a rotation."""
     landmarks: list[FramePair] = []
-    for word in names_in((text or "").replace(";", ",")):
+    for word in parse_names((text or "").replace(";", ",")):
         if not (found := _LANDMARK.fullmatch(word)):
             raise InputError(
                 f"{word!r} is not a landmark.",

@@ -24,10 +24,10 @@ from specklestat.ivus.sampling import FrameSampling, complete_table, is_reviewed
 from specklestat.ivus.subject import CONTOUR_COLOURS
 from specklestat.ivus.views import contour_points
 from specklestat.report import facts, methods
-from specklestat.report.charts import chart
-from specklestat.report.document import Report, cell_text
-from specklestat.report.sequences import jpeg
-from specklestat.scan.history import recorded_settings
+from specklestat.report.charts import create_chart
+from specklestat.report.document import Report, format_cell
+from specklestat.report.sequences import encode_jpeg
+from specklestat.scan.history import read_recorded_settings
 
 FOLLOW_UP_FILES = (
     "change.csv",
@@ -55,7 +55,7 @@ def write_follow_up(
     save(result, folder / "change.nc")
     for name, visit in zip(VISITS, visits, strict=True):
         write_review(visit.review, folder / f"{name}.xml")
-    report = facts.opening("IVUS follow-up", visits[0].pullback.scan)
+    report = facts.start_report("IVUS follow-up", visits[0].pullback.scan)
     _report_change(report, result, scalars)
     counted = {
         title.lower(): visit.frames[
@@ -73,8 +73,10 @@ def write_follow_up(
     _report_matched_views(report, visits, pairs, folder)
     for title, visit in zip(_TITLES, visits, strict=True):
         report.heading(f"{title} scan")
-        report.table(facts.scan_facts(visit.pullback.scan), facts.HEADER)
-    report.methods(methods.of_scans(methods.data_text(visit.review.facts) for visit in visits))
+        report.table(facts.list_scan_facts(visit.pullback.scan), facts.HEADER)
+    report.methods(
+        methods.describe_scans(methods.summarise_data(visit.review.facts) for visit in visits)
+    )
     for title, visit in zip(_TITLES, visits, strict=True):
         report.methods(*describe_contours(visit.review.recorded, f"At {title.lower()}, the"))
     report.methods(*describe_sampling(sampling), *describe_follow_up())
@@ -82,7 +84,7 @@ def write_follow_up(
 
 
 def _report_change(report: Report, result: xr.Dataset, scalars: dict[str, float]) -> None:
-    if len(recorded_settings(result)["landmarks"]) >= TRUSTED_LANDMARKS:
+    if len(read_recorded_settings(result)["landmarks"]) >= TRUSTED_LANDMARKS:
         report.warning(
             "You pinned two landmarks or more, so it was not tested whether these pullbacks show "
             "the same artery. Check the matched views."
@@ -111,7 +113,7 @@ def _report_matched_views(
     if matched.empty:
         return
     rotations = np.zeros(len(matched)), np.radians(matched["local_rotation_deg"].to_numpy())
-    figure, (*views, areas, shifts) = chart(1, 4, (10, 2.2))
+    figure, (*views, areas, shifts) = create_chart(1, 4, (10, 2.2))
     along, images = matched["baseline_position_mm"].to_numpy(), []
     reach = max(visit.review.view.reach for visit in visits)
     for axes, title, name, visit, turns in zip(
@@ -130,7 +132,7 @@ def _report_matched_views(
     caption = "The follow-up is stretched and turned to match the baseline."
     report.figure(figure, caption, folder / "change.png", numbers=pairs)
     pages = [
-        {"picture": jpeg(np.hstack(both)), "caption": _describe_pair(row)}
+        {"picture": encode_jpeg(np.hstack(both)), "caption": _describe_pair(row)}
         for *both, row in zip(*images, matched.to_dict("records"), strict=True)
     ]
     report.flipbook(pages, len(pages) // 2)
@@ -184,7 +186,7 @@ def _plot_areas(figure: Figure, pairs: pd.DataFrame) -> None:
 
 
 def _describe_pair(row: dict[str, float]) -> str:
-    before, after = (cell_text(row[f"{visit}_plaque_area"]) for visit in VISITS)
+    before, after = (format_cell(row[f"{visit}_plaque_area"]) for visit in VISITS)
     frames = (
         f"Baseline frame {row['baseline_frame']:.0f} (left) and follow-up frame "
         f"{row['follow_up_frame']:.0f} (right), which is turned back by "

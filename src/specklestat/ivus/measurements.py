@@ -22,7 +22,7 @@ from specklestat.ivus.review import Review
 from specklestat.ivus.segmentation import pair_with_scan
 from specklestat.ivus.tissue_maps import find_plaques
 from specklestat.scan.model import FRAME
-from specklestat.stats.binning import binned
+from specklestat.stats.binning import bin_amplitudes
 from specklestat.stats.em import FAMILIES, fit_mixture
 
 _SMALLEST_PLAQUE = 60  # samples of the polar grid
@@ -164,7 +164,7 @@ class Tables:
 
 def _fit_plaque_mixture(amplitudes: Array) -> Row:
     try:
-        fit = fit_mixture(binned(amplitudes), FAMILIES["gamma"], _COMPONENTS, _TOLERANCE)
+        fit = fit_mixture(bin_amplitudes(amplitudes), FAMILIES["gamma"], _COMPONENTS, _TOLERANCE)
     except NoDataError:
         return {}
     return {} if fit.collapsed else fit.parameters

@@ -14,8 +14,8 @@ from scipy import ndimage, special
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError, NoDataError
 from specklestat.core.version import __version__
-from specklestat.io.read_errors import reading_errors
-from specklestat.io.results import require_version, whole_file
+from specklestat.io.read_errors import explain_read_errors
+from specklestat.io.results import require_version, write_atomically
 from specklestat.ivus.context_network import Network, compute_features
 from specklestat.ivus.polar import CALCIFIED, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
@@ -111,13 +111,13 @@ class PlaqueModel:
             "specklestat_version": __version__,
         }
         text = json.dumps(head | asdict(self), default=lambda values: values.tolist())
-        with whole_file(path, overwrite=overwrite) as partial:
+        with write_atomically(path, overwrite=overwrite) as partial:
             partial.write_text(text, encoding="utf-8")
 
     @classmethod
     def load(cls, path: PathLike) -> "PlaqueModel":
         """Open a saved model. The file holds only data, so no code in it is ever run."""
-        with reading_errors(Path(path)):
+        with explain_read_errors(Path(path)):
             data = json.loads(Path(path).read_bytes())
             is_model = isinstance(data, dict) and data.pop("format", None) == FORMAT
             require_version(

@@ -60,7 +60,7 @@ class PlaqueSection(Section):
     def refresh(self) -> None:
         """Show this section only for an IVUS scan, or for a scan that has tissue labels."""
         opened = self.opened
-        labelled = opened and layers.layers_of(self.viewer, TISSUE_LABELS, opened)
+        labelled = opened and layers.list_layers(self.viewer, TISSUE_LABELS, opened)
         self.setVisible(bool(opened and (opened.is_ivus or labelled)))
 
     def _train(self) -> None:
@@ -93,7 +93,7 @@ class PlaqueSection(Section):
 
         def show(found: tuple[Array, list[str]]) -> None:
             labels, failures = found
-            self.show_layer(layers.labels_layer(opened, labels, CLASSIFIED))
+            self.show_layer(layers.create_labels_layer(opened, labels, CLASSIFIED))
             if failures:
                 count = f"{len(failures)} of {len(labels)} frames"
                 cause = f"No plaque was classified in {count}. {failures[0]}"

@@ -9,9 +9,9 @@ from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.compilation import f32
-from specklestat.core.kernels.smoothing import TINY, Margin, blur, total_variation
+from specklestat.core.kernels.smoothing import TINY, Margin, blur, denoise_total_variation
 from specklestat.scan.stacks import blank
-from specklestat.signal.exclusion import ring_down
+from specklestat.signal.exclusion import measure_ring_down
 from specklestat.signal.samples import Envelope
 
 TISSUES = {1: "lumen", 2: "lipidic", 3: "fibrotic", 4: "calcified"}
@@ -26,12 +26,12 @@ _FILLED_WEIGHT, _EDGE_COST, _DENOISING_STEPS = 0.02, 2.2, 40
 _WALL_QUANTILE = 0.8
 
 
-def isotropic_factor(shape: tuple[int, ...]) -> int:
+def choose_isotropic_factor(shape: tuple[int, ...]) -> int:
     """Return the factor of downsampling in depth that leaves about as many radii as angles."""
     return max(1, round(shape[-2] / shape[-1]))
 
 
-def row_means(frame: Array, factor: int) -> Array:
+def average_rows(frame: Array, factor: int) -> Array:
     """Average each group of `factor` rows, ignoring missing samples."""
     groups = frame[: len(frame) // factor * factor].reshape(-1, factor, frame.shape[1])
     count = (groups > 0).sum(axis=1, dtype=np.float32)
@@ -50,10 +50,10 @@ class Polar:
     @classmethod
     def of(cls, frame: Envelope, factor: int | None = None) -> "Polar":
         """Create the grid from a frame at its full resolution."""
-        factor = factor or isotropic_factor(frame.shape)
+        factor = factor or choose_isotropic_factor(frame.shape)
         amplitude, ring_down_rows = (
-            row_means(frame.amplitude, factor),
-            math.ceil(ring_down(frame) / factor),
+            average_rows(frame.amplitude, factor),
+            math.ceil(measure_ring_down(frame) / factor),
         )
         amplitude[:ring_down_rows] = np.nan
         if np.isfinite(amplitude).sum() < _MIN_SAMPLES or min(amplitude.shape) < _MIN_SIDE:
@@ -77,7 +77,9 @@ class Polar:
         """The log intensity, with its speckle removed by total variation denoising."""
         level = self._margin.added(self.level)
         weight = self._margin.added(self.present + f32(_FILLED_WEIGHT))
-        flat = total_variation(level, weight, np.full_like(level, _EDGE_COST), _DENOISING_STEPS)
+        flat = denoise_total_variation(
+            level, weight, np.full_like(level, _EDGE_COST), _DENOISING_STEPS
+        )
         return self._margin.removed(flat)
 
     @lazy

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from specklestat.core.arrays import Array, thinned
+from specklestat.core.arrays import Array, subsample
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.frame import Frame
@@ -19,12 +19,12 @@ from specklestat.ivus import screen
 from specklestat.ivus.catheter import DYNAMIC_RANGE, as_ivus, open_raw_frames
 from specklestat.ivus.polar import Polar, UnwrappedPolar
 from specklestat.ivus.views import CartesianView, PolarView, View, get_pixel_size
-from specklestat.scan.acquisition import Acquisition, Origin, Source, amended
+from specklestat.scan.acquisition import Acquisition, Origin, Source, amend_facts
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.model import FRAME, as_scan, filled_frames
+from specklestat.scan.model import FRAME, as_scan, select_filled_frames
 from specklestat.scan.signal_kind import looks_like_ivus
-from specklestat.scan.stacks import lazy_stack
-from specklestat.signal.annotations import scanned_pixels
+from specklestat.scan.stacks import stack_lazily
+from specklestat.signal.annotations import find_scanned_pixels
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
@@ -44,7 +44,7 @@ def as_pullback(scan: ArrayLike) -> xr.DataArray:
     known = Acquisition.of(scan)
     if known.kind in ("rf", "iq") or known.geometry == "convex":
         return as_ivus(scan)
-    if screen.has_round_field(filled_frames(scan, 1)[0]):
+    if screen.has_round_field(select_filled_frames(scan, 1)[0]):
         if known.geometry == "ivus":
             source = Source(Origin.GUESSED, "a round image is Cartesian, and not polar")
             known = known.with_facts({"geometry": "linear"}, source)
@@ -118,7 +118,7 @@ class Pullback:
                 raise InputError("Contours need all 360 degrees, but some lines were cropped.")
             return PolarView(geometry)
         grey = np.array([self._convert_to_levels(values) for values in self._sample_frames])
-        low, high = np.quantile(thinned(grey, _PIXELS_FOR_LIMITS), _IMAGE_LIMITS)
+        low, high = np.quantile(subsample(grey, _PIXELS_FOR_LIMITS), _IMAGE_LIMITS)
         grey, pixel = (
             ((grey - low) / (high - low or 1)).astype(np.float32),
             get_pixel_size(geometry),
@@ -133,7 +133,7 @@ class Pullback:
 
     @lazy
     def _sample_frames(self) -> list[Array]:
-        return filled_frames(self.scan, _SAMPLE_FRAMES)
+        return select_filled_frames(self.scan, _SAMPLE_FRAMES)
 
     @lazy
     def _unwrapping(self) -> sparse.csr_array:
@@ -164,7 +164,7 @@ class Pullback:
         else:
             # Each frame has its own limits, so that a change of gain moves no contour.
             beyond = level[round(_CATHETER * len(level)) :] if self.is_raw else level
-            low, high = np.quantile(thinned(beyond, _SAMPLES_FOR_LIMITS), _ECHO_LIMITS)
+            low, high = np.quantile(subsample(beyond, _SAMPLES_FOR_LIMITS), _ECHO_LIMITS)
             low = max(low, high - DYNAMIC_RANGE * _LOG_PER_DB)
         if high <= low or level.min() == level.max():
             raise NoDataError("The frame is blank.")
@@ -179,7 +179,9 @@ class Pullback:
         """The field of view is the same in every frame, so the first and the last show it."""
         if not self._is_compressed:
             return np.array(True)
-        return scanned_pixels(self._sample_frames[0]) | scanned_pixels(self._sample_frames[-1])
+        return find_scanned_pixels(self._sample_frames[0]) | find_scanned_pixels(
+            self._sample_frames[-1]
+        )
 
     def unwrapped(self, frame: Frame) -> Array:
         """Return `grey` on the network's polar grid."""
@@ -215,11 +217,11 @@ class Pullback:
             return np.zeros(_CLASSIFIER_GRID, np.float32)
 
         frames, grid = self.frames, self.classifier_grid
-        stack = xr.DataArray(lazy_stack(unwrap_frame, len(frames)), {FRAME: list(frames.numbers)})
+        stack = xr.DataArray(stack_lazily(unwrap_frame, len(frames)), {FRAME: list(frames.numbers)})
         scale = {"sample_spacing": grid.spacing, "start_depth": grid.spacing and grid.start}
         timing = {name: getattr(frames.facts, name) for name in ("frame_spacing", "frame_rate")}
         scan = as_scan(stack if frames.stacked else stack[0], kind="bmode", geometry="ivus")
-        return amended(scan, file=frames.facts.file, **scale, **timing)
+        return amend_facts(scan, file=frames.facts.file, **scale, **timing)
 
     def on_classifier_grid(self, frame: Frame) -> Array:
         """Return the grey levels of an image on the polar grid on which it is classified."""
@@ -250,4 +252,4 @@ def recognise_cross_section(scan: xr.DataArray) -> xr.DataArray:
     known = Acquisition.of(scan)
     if not known.pitch or known.geometry == "convex":
         return scan
-    return as_pullback(scan) if screen.has_round_field(filled_frames(scan, 1)[0]) else scan
+    return as_pullback(scan) if screen.has_round_field(select_filled_frames(scan, 1)[0]) else scan

@@ -64,11 +64,11 @@ def reconstruct(scan: xr.DataArray, folder: Path, progress: Progress, how: Recon
     for polar, title in ((True, "Compressed and developed"), (False, "Cartesian")):
         panels.use_polar(polar)
         panels.map(title, recording.result["bmode"].values, _GREY)
-    report = facts.opening("IVUS reconstruction", scan)
+    report = facts.start_report("IVUS reconstruction", scan)
     caption = "The first frame. The catheter's ring-down is left out."
     report.figure(panels.figure, caption, folder / "reconstruction.png")
-    facts.closing(report, facts.settings_facts(recording.result), scan)
-    report.methods(*methods.of_result(scan, recording.result))
+    facts.end_report(report, facts.list_settings(recording.result), scan)
+    report.methods(*methods.describe_result(scan, recording.result))
     report.save(folder / REPORT)
 
 

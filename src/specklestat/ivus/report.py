@@ -31,7 +31,7 @@ from specklestat.ivus.tissue_figures import ECHO_PALETTE, TISSUE_PALETTE
 from specklestat.ivus.tissue_maps import MixtureMaps, TissueMaps
 from specklestat.report.document import Report
 from specklestat.report.recording import MAPS, Recording
-from specklestat.scan.history import recorded_settings
+from specklestat.scan.history import read_recorded_settings
 
 _SHARED = ("contours.xml", "frames.csv", "pullback.csv", "agreement.csv", "pullback.png", REPORT)
 CONTOUR_FILES = ("contours.nc", "contours.png", *_SHARED)
@@ -139,7 +139,7 @@ def write_results(
         table.filter(regex="^frame$|^position|_area$|burden|^wall$|unit").dropna(axis=1, how="all")
     )
     methods = describe_pullback(
-        recorded_settings(recording.result), summary, sampling, pullback.is_raw
+        read_recorded_settings(recording.result), summary, sampling, pullback.is_raw
     )
     recording.finish(report, *methods)
     return PullbackResults(table, summary, means, methods)

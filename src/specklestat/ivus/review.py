@@ -21,8 +21,8 @@ from specklestat.ivus.borders import LUMEN_BORDER, WALL_BORDER
 from specklestat.ivus.gating import measure_heart_rate
 from specklestat.ivus.views import View, record_view, restore_view
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.coordinates import frame_positions, frame_times
-from specklestat.scan.history import recorded_settings
+from specklestat.scan.coordinates import compute_frame_positions, compute_frame_times
+from specklestat.scan.history import read_recorded_settings
 from specklestat.scan.model import FRAME
 
 BORDERS = ("lumen", "wall", "stent")
@@ -98,8 +98,8 @@ class Review:
             view,
             Acquisition.of(data),
             numbers,
-            frame_positions(data),
-            frame_times(data),
+            compute_frame_positions(data),
+            compute_frame_times(data),
             radii=np.full((count, len(BORDERS), lines), np.nan, np.float32),
             origins=np.zeros((count, len(BORDERS)), np.uint8),
             inferred=np.zeros((count, len(BORDERS), lines), bool),
@@ -118,7 +118,7 @@ class Review:
             raise InputError(
                 "This result holds no contours.", "Give the result of `ivus.contours`."
             )
-        review, settings = cls.blank(result, restore_view(result)), recorded_settings(result)
+        review, settings = cls.blank(result, restore_view(result)), read_recorded_settings(result)
         for name, values in review._stored_arrays().items():
             if name in result:
                 values[...] = result[name].values

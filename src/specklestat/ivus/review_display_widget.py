@@ -40,10 +40,12 @@ class ContourLayers:
         self._is_placing = False
 
     def _find(self, opened: OpenScan, role: str) -> Any:
-        return next(iter(layers.layers_of(self.viewer, role, opened)), None)
+        return next(iter(layers.list_layers(self.viewer, role, opened)), None)
 
     def _add_shapes(self, opened: OpenScan, role: str) -> Any:
-        return self.viewer.add_shapes(name=role, ndim=2, **layers.owned(opened, 2, role))
+        return self.viewer.add_shapes(
+            name=role, ndim=2, **layers.make_layer_options(opened, 2, role)
+        )
 
     def show(
         self,
@@ -61,7 +63,7 @@ class ContourLayers:
         if (curves := self._find(opened, CURVES)) is None:
             curves = self._add_shapes(opened, CURVES)
         if (grips := self._find(opened, GRIPS)) is None:
-            place = layers.owned(opened, 2, GRIPS)
+            place = layers.make_layer_options(opened, 2, GRIPS)
             grips = self.viewer.add_points(
                 self._handles, name=GRIPS, size=_HANDLE_SIZE * side, **place
             )

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError, shape_text
-from specklestat.core.paths import expanded
+from specklestat.core.paths import expand_home
 from specklestat.io.contour_xml import (
     Annotations,
     ContourFile,
@@ -21,12 +21,12 @@ from specklestat.io.contour_xml import (
     write_contour_xml,
 )
 from specklestat.io.masks import read_mask
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.read_errors import explain_read_errors
 from specklestat.io.results import load
 from specklestat.ivus.borders import LUMEN_BORDER
 from specklestat.ivus.review import BORDERS, REVIEWED, ContourOrigin, Exclusion, Review
 from specklestat.ivus.views import View, resample_circular
-from specklestat.scan.labels import checked_mask, mask_at
+from specklestat.scan.labels import mask_at, validate_mask
 
 ContourSource: TypeAlias = ArrayLike | PathLike  # a mask, a mask's file, or contour XML
 ReviewSource: TypeAlias = xr.Dataset | PathLike  # a result, its file, or contour XML
@@ -104,7 +104,7 @@ def _decode_arcs(text: str, lines: int) -> Array:
 def open_review(source: ReviewSource, review: Review) -> ContourFile:
     """Read stored contours, and check that they belong to the scan that is being reviewed."""
     if not isinstance(source, xr.Dataset) and is_xml(source):
-        contents = read_contour_xml(expanded(source))
+        contents = read_contour_xml(expand_home(source))
     else:
         result = source if isinstance(source, xr.Dataset) else load(source)
         contents = encode_review(Review.from_result(result))
@@ -149,7 +149,7 @@ def import_contours(
 
     A file of ours also restores the reader's choices, and the contours that the reader deleted.
     """
-    with reading_errors(Path("the contour file")):
+    with explain_read_errors(Path("the contour file")):
         for position, number in enumerate(review.numbers):
             if annotations := contents.frame_annotations.get(number):
                 _decode_frame(review, position, annotations)
@@ -221,7 +221,7 @@ def read_mask_contours(
     """
     if isinstance(source, str | os.PathLike):
         source = read_mask(source, scan, view=mask_view)
-    mask, contours = checked_mask(source, scan.shape), []
+    mask, contours = validate_mask(source, scan.shape), []
     for position in range(len(scan) if scan.ndim == 3 else 1):
         labels = mask_at(mask, position)
         inside = labels != 0

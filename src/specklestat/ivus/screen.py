@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.morphology import filled, largest_part
+from specklestat.core.kernels.morphology import fill_holes, keep_largest_component
 from specklestat.ivus.views import fit_circle
 
 Pixel = tuple[float, float]
@@ -85,7 +85,7 @@ def _fit_rim(frames: Array, guess: Array, pixel: Pixel) -> Array | None:
     echo = np.abs(frames - np.median(edge)).max(axis=0) > _FLAT
     # If a grey panel fills the corners round the field, only its texture tells the echo apart.
     for mask in (_measure_texture(brightest, _SPECKLE_SIZE) > _FLAT, echo):
-        field = filled(largest_part(ndimage.binary_opening(mask & echo, None, 2)))
+        field = fill_holes(keep_largest_component(ndimage.binary_opening(mask & echo, None, 2)))
         if (centre := _fit_outline(field, guess, pixel)) is not None:
             return centre
     return None
@@ -156,7 +156,7 @@ def measure_field_of_view(unwrapped: Array) -> float:
     )
     speckled = np.minimum(along, across).max(axis=0) > _FLAT
     echo = ndimage.median_filter(speckled.mean(axis=1), 7, mode="nearest") > _MIN_SPECKLED_LINES
-    field = np.flatnonzero(largest_part(ndimage.binary_closing(echo, np.ones(5)) | echo))
+    field = np.flatnonzero(keep_largest_component(ndimage.binary_closing(echo, np.ones(5)) | echo))
     if not field.size:
         return 1.0
     # A very thin ring has texture too, but it is a sudden rise of brightness at the rim.

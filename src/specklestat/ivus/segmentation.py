@@ -12,7 +12,7 @@ from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.analysis import Analysis, Fields, Output
 from specklestat.engine.frame import Frame
-from specklestat.io.results import whole_file
+from specklestat.io.results import write_atomically
 from specklestat.ivus import review_files
 from specklestat.ivus.borders import LUMEN_BORDER, WALL_BORDER
 from specklestat.ivus.cross_sections import compare_contours
@@ -20,9 +20,9 @@ from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.review import BORDERS, ContourOrigin, Review
 from specklestat.ivus.review_files import ContourSource, ReviewSource
 from specklestat.ivus.tracing import Progress, trace_pullback
-from specklestat.scan.coordinates import frame_positions, frame_times
+from specklestat.scan.coordinates import compute_frame_positions, compute_frame_times
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.stacks import lazy_stack
+from specklestat.scan.stacks import stack_lazily
 
 _MASKS = {
     "lumen": Output("inside the lumen, which includes the catheter", dtype=bool),
@@ -91,7 +91,7 @@ def contours(
         return frames.dataset(analysis, analysis.fields(0))
 
     def fill_contours(border: int) -> xr.Variable:
-        stack = lazy_stack(lambda at: found.view.inside(found.radii[at, border]), len(frames))
+        stack = stack_lazily(lambda at: found.view.inside(found.radii[at, border]), len(frames))
         return stack if stack.size > _MAX_EAGER_SAMPLES else stack.load()
 
     masks = {"lumen": fill_contours(LUMEN_BORDER), "vessel": fill_contours(WALL_BORDER)}
@@ -152,7 +152,10 @@ def pair_with_scan(scan: ArrayLike, result: xr.Dataset) -> tuple[Pullback, Revie
     pullback.view = review.view
     # The scan may have been given a frame spacing or a frame rate since.
     review = review.select(list(frames.numbers))
-    review.positions_mm, review.times = frame_positions(pullback.scan), frame_times(pullback.scan)
+    review.positions_mm, review.times = (
+        compute_frame_positions(pullback.scan),
+        compute_frame_times(pullback.scan),
+    )
     return pullback, review
 
 
@@ -213,7 +216,7 @@ def write_contours(result: xr.Dataset, path: PathLike, *, overwrite: bool = Fals
     >>> bool((again.wall_inferred == found.wall_inferred).all())
     True
     """
-    with whole_file(path, overwrite=overwrite) as partial:
+    with write_atomically(path, overwrite=overwrite) as partial:
         review_files.write_review(Review.from_result(result), partial)
 
 

@@ -13,7 +13,7 @@ from specklestat.engine.analysis import PROBABILITY, Output
 from specklestat.ivus.composition import ECHO_CLASSES
 from specklestat.ivus.polar import TISSUES
 from specklestat.ivus.subject import CLASSIFIED, CONTOUR_COLOURS
-from specklestat.report.charts import chart
+from specklestat.report.charts import create_chart
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 
@@ -73,7 +73,7 @@ def plot_probabilities(result: xr.Dataset) -> Figure:
 
 def plot_confusion(tables: dict[str, pd.DataFrame]) -> Figure:
     """Show confusion matrices, shaded by the fraction of each true class."""
-    figure, panels = chart(len(tables), size=(5.2, 3.6))
+    figure, panels = create_chart(len(tables), size=(5.2, 3.6))
     for axes, (title, table) in zip(panels, tables.items(), strict=True):
         fraction = table.to_numpy() / np.maximum(table.sum(axis=1).to_numpy()[:, None], 1)
         axes.imshow(fraction, cmap="Blues", vmin=0, vmax=1)

@@ -12,7 +12,7 @@ from scipy import ndimage
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError, check_option
 from specklestat.core.settings import Settings, setting
-from specklestat.engine.analysis import PROBABILITY, Analysis, Fields, Output, number
+from specklestat.engine.analysis import PROBABILITY, Analysis, Fields, Output, scalar_output
 from specklestat.engine.frame import Frame
 from specklestat.ivus.model import PlaqueModel, measure_acquisition
 from specklestat.ivus.polar import LIPIDIC, LUMEN, TISSUES, Polar
@@ -20,7 +20,7 @@ from specklestat.ivus.pullback import Pullback
 from specklestat.ivus.review import Review
 from specklestat.ivus.review_files import ContourSource, ReviewSource
 from specklestat.ivus.segmentation import build_review
-from specklestat.stats.binning import binned
+from specklestat.stats.binning import bin_amplitudes
 from specklestat.stats.em import FAMILIES, fit_mixture
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class MixtureMaps(Analysis):
         for k in range(1, self.mixture.components + 1):
             outputs[f"component_{k}"] = Output(f"component {k}", PROBABILITY)
             if self.pullback.is_raw:  # The parameters of B-mode would describe its console.
-                outputs |= {f"{n}_{k}": number(f"{n} of component {k}") for n in _PARAMETERS}
+                outputs |= {f"{n}_{k}": scalar_output(f"{n} of component {k}") for n in _PARAMETERS}
         return {**outputs, **self.review.outputs}
 
     @property
@@ -142,7 +142,7 @@ class MixtureMaps(Analysis):
 
     def run(self, frame: Frame) -> Fields:
         polar, family = self.pullback.polar(frame), FAMILIES[self.mixture.family]
-        mixture = fit_mixture(binned(polar.amplitude), family, self.mixture.components)
+        mixture = fit_mixture(bin_amplitudes(polar.amplitude), family, self.mixture.components)
         maps = polar.to_frame_grid(mixture.probability_maps(polar.amplitude))
         scales = mixture.scales * polar.frame.scale**family.power
         fields, outputs = self.review.fields(frame.position), self.outputs

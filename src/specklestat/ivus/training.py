@@ -23,8 +23,8 @@ from specklestat.ivus.model import (
 from specklestat.ivus.polar import LABEL_COUNT, TISSUES, Polar
 from specklestat.ivus.pullback import Pullback
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.labels import checked_labels, mask_at
-from specklestat.stats.binning import binned
+from specklestat.scan.labels import mask_at, validate_labels
+from specklestat.stats.binning import bin_amplitudes
 from specklestat.stats.em import FAMILIES, fit_mixture
 
 Arrays = ArrayLike | Sequence[ArrayLike]  # One scan or set of labels, or a sequence of them.
@@ -71,7 +71,7 @@ def collect_examples(
     for scan, scan_labels, group in zip(scans, labels, groups, strict=True):
         pullback = Pullback.of(scan)
         frames, parameters = pullback.frames, measure_acquisition(pullback)
-        scan_labels = checked_labels(scan_labels, frames.shape, allow_empty=True)
+        scan_labels = validate_labels(scan_labels, frames.shape, allow_empty=True)
         if scan_labels.max() > max(TISSUES):
             names = ", ".join(f"{label} {name}" for label, name in TISSUES.items())
             raise InputError(
@@ -117,7 +117,9 @@ def train(
         _select_typical_parameters(examples),
         any(each.acquisition.simulated for each in examples),
         [
-            fit_mixture(binned(_collect_amplitudes(examples, label)), FAMILIES[family], components)
+            fit_mixture(
+                bin_amplitudes(_collect_amplitudes(examples, label)), FAMILIES[family], components
+            )
             for label in classes
         ],
     )

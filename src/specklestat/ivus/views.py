@@ -12,7 +12,7 @@ from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.history import recorded_settings
+from specklestat.scan.history import read_recorded_settings
 from specklestat.scan.model import LINE
 from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
@@ -266,7 +266,7 @@ def record_view(view: View) -> dict[str, object]:
 
 def restore_view(result: xr.Dataset) -> View:
     """Rebuild the view in which a result's contours were found."""
-    geometry, settings = Geometry.of(result), recorded_settings(result)
+    geometry, settings = Geometry.of(result), read_recorded_settings(result)
     if geometry.name == "ivus":
         return PolarView(geometry)
     row, column = settings["catheter_row_and_column"]

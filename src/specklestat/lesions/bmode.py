@@ -12,10 +12,10 @@ from specklestat.core.arrays import Array, Box
 from specklestat.core.errors import NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.scan.acquisition import Acquisition, is_picture
+from specklestat.scan.acquisition import Acquisition, is_grey_image
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import as_scan
-from specklestat.signal.field_of_view import scanned_area
+from specklestat.signal.field_of_view import find_scanned_box
 from specklestat.signal.scan_conversion import Raster, resample
 
 RANGE_DB = 55.0  # A typical abdominal dynamic range. The training images state none.
@@ -34,7 +34,7 @@ def picture_frames(scan: ArrayLike, **preparation: object) -> Frames:
     if isinstance(scan, np.ndarray) and scan.dtype == np.uint8:
         guessed = as_scan(scan)
         scan = guessed if Acquisition.of(guessed).kind == "bmode" else scan
-    return Frames.of(scan, pictures=is_picture(Acquisition.of(scan)), **options)
+    return Frames.of(scan, pictures=is_grey_image(Acquisition.of(scan)), **options)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class BmodeImage:
             grey = np.nan_to_num(raster.convert(grey)).astype(np.float32)
         area = slice(0, grey.shape[0]), slice(0, grey.shape[1])
         if frame.recipe.acquisition.kind == "bmode" and not whole:
-            area = scanned_area(grey)
+            area = find_scanned_box(grey)
         return cls(grey[area], geometry, raster, area)
 
     def map_points(self, points: Array) -> Array:

@@ -29,9 +29,9 @@ from specklestat.toolkit.options import (
     Reading,
     ScanFile,
     echo_table,
-    mask_of,
     option,
-    progress_bar,
+    read_optional_mask,
+    show_progress,
 )
 
 _SHOWN = ["frame", "candidate", "score", "sample", "line", "diameter_mm"]
@@ -52,7 +52,10 @@ def locate(
 ) -> None:
     scan = read(file, **reading)
     export = DicomExport.plan(dicom, file, scan, LABELS_FILE, MAP_FILE)
-    within, truth = mask_of(search, scan), mask_of(reference, scan, empty=True)
+    within, truth = (
+        read_optional_mask(search, scan),
+        read_optional_mask(reference, scan, empty=True),
+    )
     with out.recording(
         picture_frames(scan, **preparing), (*report.FILES, *DICOM_FILES)
     ) as recording:
@@ -83,7 +86,7 @@ def train(
     ] = training.DEFAULT_ENCODER,
 ) -> None:
     set_threads(out.threads)
-    with progress_bar("percent of the training") as progress:
+    with show_progress("percent of the training") as progress:
         scores = training.train(
             manifest, out.output, encoder=encoder, overwrite=out.overwrite, progress=progress
         )

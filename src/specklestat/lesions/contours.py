@@ -11,10 +11,20 @@ import numpy as np
 from scipy import ndimage, special
 
 from specklestat.core.arrays import Array, Box
-from specklestat.core.kernels.morphology import box_round, filled, largest_part
-from specklestat.core.kernels.smoothing import blur, local_mean, potts_sides, smooth, step_height
+from specklestat.core.kernels.morphology import (
+    fill_holes,
+    find_bounding_box,
+    keep_largest_component,
+)
+from specklestat.core.kernels.smoothing import (
+    assign_sides,
+    average_locally,
+    blur,
+    measure_step_height,
+    smooth,
+)
 from specklestat.lesions.echo_channels import remove_gain
-from specklestat.maps.detrending import Detrended
+from specklestat.maps.detrending import DetrendedSpeckle
 from specklestat.stats.shape import MIN_GAP, shape_of_gap
 
 # Lengths and areas are in blocks.
@@ -46,7 +56,7 @@ def find_level_sets(log_gap: Array, brightness: Array, present: Array) -> Iterat
         inside = labels == label
         if not any(_is_repeat(inside, other) for other in given):
             given.append(inside)
-            yield filled(inside)
+            yield fill_holes(inside)
             if len(given) == _MAX_LEVEL_SETS:
                 return
 
@@ -57,8 +67,8 @@ def _is_repeat(first: Array, second: Array) -> bool:
 
 def _find_steep_sets(field: Array, present: Array) -> Iterator[tuple[float, Array, int]]:
     """Yield (score, labels, label) for each connected level set whose rim rises by at least 1."""
-    field = np.where(present, field, local_mean(field, present, 2))
-    steepness = np.sqrt(step_height(field, _STEEPNESS_BLUR))
+    field = np.where(present, field, average_locally(field, present, 2))
+    steepness = np.sqrt(measure_step_height(field, _STEEPNESS_BLUR))
     low, high = np.quantile(field[present], [0.001, 0.999])
     levels = int(np.clip((high - low) / _LEVEL_SPACING, 2, _MAX_LEVELS))
     largest = _MAX_AREA_FRACTION * np.count_nonzero(present)
@@ -81,13 +91,13 @@ def _label_both_sides(side: Array, present: Array) -> tuple[Array, int]:
     return above + below + first * (below > 0), first + second
 
 
-def fit_outline(speckle: Detrended, start: Array, allowed: Array) -> Array | None:
+def fit_outline(speckle: DetrendedSpeckle, start: Array, allowed: Array) -> Array | None:
     """Compute the probability that each block lies in the region that evolves from `start`.
 
     The fit alternates between modelling the two sides and moving the outline. It ignores blocks
     outside `allowed`, and returns None if the region vanishes.
     """
-    box = box_round(start, 2 * BAND)
+    box = find_bounding_box(start, 2 * BAND)
     inside, weight = start[box], (speckle.cells.count / speckle.cells.per_gap * allowed)[box]
     for _ in range(_ROUNDS):
         distance = signed_distance(inside)
@@ -95,7 +105,7 @@ def fit_outline(speckle: Detrended, start: Array, allowed: Array) -> Array | Non
             return None
         votes = _compute_votes(speckle, box, distance, weight)
         side = _smooth_sides(np.where(np.abs(distance) < BAND, votes, -np.sign(distance)), inside)
-        inside = filled(largest_part(side > 0, inside))
+        inside = fill_holes(keep_largest_component(side > 0, inside))
         if not inside.any():
             return None
     if inside.all():
@@ -116,7 +126,7 @@ def outline_in_map(log_gap: Array, start: Array) -> Array | None:
     if abs(within - around) < _GAP_STEP:
         return None
     share = np.clip((log_gap - around) / (within - around), 0, 1) * (distance < BAND)
-    inside = filled(largest_part(share > 0.5, start))
+    inside = fill_holes(keep_largest_component(share > 0.5, start))
     return np.where(inside, np.maximum(share, 0.6), np.minimum(share, 0.4) * (distance < BAND))
 
 
@@ -126,7 +136,7 @@ def signed_distance(inside: Array) -> Array:
     return np.where(inside, 0.5 - edt(inside), edt(~inside) - 0.5)
 
 
-def _compute_votes(speckle: Detrended, box: Box, distance: Array, weight: Array) -> Array:
+def _compute_votes(speckle: DetrendedSpeckle, box: Box, distance: Array, weight: Array) -> Array:
     """Compute each block's log-likelihood ratio of lying inside to lying outside."""
     intensity, spread = speckle.cells.intensity[box], speckle.cells.spread[box]
     away = np.abs(distance)
@@ -173,4 +183,4 @@ def _smooth_sides(votes: Array, inside: Array) -> Array:
         near = smooth(side, _NEIGHBOURHOOD)
         return (1 + _SHARPENING) * near - _SHARPENING * smooth(near, _NEIGHBOURHOOD)
 
-    return potts_sides(blur(votes, _VOTE_BLUR), np.where(inside, 1.0, -1.0), neighbours)
+    return assign_sides(blur(votes, _VOTE_BLUR), np.where(inside, 1.0, -1.0), neighbours)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft
 
 from specklestat.core.arrays import MAD_TO_DEVIATION, Array
-from specklestat.core.kernels.smoothing import blur, local_mean
+from specklestat.core.kernels.smoothing import average_locally, blur
 from specklestat.lesions.contours import BAND, signed_distance
 
 _HALO = 2.5  # The width in blocks of the rim, which may differ although the core does not.
@@ -64,7 +64,7 @@ def measure_contrast(
 
 def measure_heterogeneity(level: Array, background: Array) -> float:
     """Measure the variation of tissue at the scale of a small lesion. Speckle gives about 1."""
-    fine, middle, coarse = (local_mean(level, background, sigma) for sigma in _BLURS)
+    fine, middle, coarse = (average_locally(level, background, sigma) for sigma in _BLURS)
     inner = background & (blur(background, _BLURS[1]) > _MIN_INTERIOR)
     patches, speckle = (
         _estimate_deviation((middle - coarse)[inner]),

@@ -23,11 +23,11 @@ from specklestat.lesions.organs import choose_organ, load_shipped_organs
 from specklestat.lesions.prompts import OPTIONS, FramePoints, Prompts, format_prompts, parse_prompts
 from specklestat.lesions.subject import CANDIDATES, LIVER, SET_ASIDE
 from specklestat.lesions.tracking import LesionTracker
-from specklestat.maps.adaptive import maps_on_frame
+from specklestat.maps.adaptive import interpolate_maps
 from specklestat.maps.nakagami import Nakagami
-from specklestat.maps.volume import REACH, slice_passes, volume_setting
-from specklestat.scan.acquisition import is_picture
-from specklestat.scan.labels import checked_mask, mask_at
+from specklestat.maps.volume import REACH, make_slice_passes, volume_setting
+from specklestat.scan.acquisition import is_grey_image
+from specklestat.scan.labels import mask_at, validate_mask
 
 _MAPS = ("m", "omega", "m_se")
 _REASONS = ", ".join(f"{reason.value} {reason.text}" for reason in Reason)
@@ -192,7 +192,7 @@ class LesionDetection(Analysis):
             for network in self.organ_model.networks:  # A corrupt model fails before any frame.
                 load_network(self.organ_model, network)
         if self.search is not None:
-            self.search = checked_mask(self.search, self.frames.shape) != 0
+            self.search = validate_mask(self.search, self.frames.shape) != 0
         given = {name: getattr(self, name) for name in OPTIONS}
         self.prompts = parse_prompts(given, geometry, self.frames.numbers)
         if not (self.uses_cell or self.organ_model or self.prompts):
@@ -210,7 +210,7 @@ class LesionDetection(Analysis):
 
     @property
     def uses_cell(self) -> bool:
-        return not is_picture(self.frames.recipe.acquisition)
+        return not is_grey_image(self.frames.recipe.acquisition)
 
     @property
     def is_tracking(self) -> bool:
@@ -273,7 +273,7 @@ class LesionDetection(Analysis):
             if result := frame.notes.get(_FrameResult):
                 result.fields |= labeller.label_frame(result.regions)
 
-        first = slice_passes() if self.volume else ()
+        first = make_slice_passes() if self.volume else ()
         return [*first, Pass(examine, self.reach), Pass(label, in_order=True)]
 
     def run(self, frame: Frame) -> Fields:
@@ -310,7 +310,7 @@ class LesionDetection(Analysis):
         fields: Fields = {self.organ_mask: examination.organ_mask} if self.organ_mask else {}
         if self.uses_cell:
             search = examination.search
-            m, omega, error = maps_on_frame(frame.envelope, search.speckle, search.pooled)
+            m, omega, error = interpolate_maps(frame.envelope, search.speckle, search.pooled)
             fields |= {"m": m, "omega": frame.envelope.rescaled(omega, 2), "m_se": error}
         return _FrameResult([r for r in regions if self._is_wanted(r, frame)], fields, mimics)
 

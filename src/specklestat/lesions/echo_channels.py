@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
-from specklestat.core.kernels.smoothing import local_mean
-from specklestat.maps.detrending import Cells
+from specklestat.core.kernels.smoothing import average_locally
+from specklestat.maps.detrending import BlockStatistics
 
 _MIN_USABLE = 0.3  # The fraction of a block's samples that must be usable for it to count as echo.
 # A speck is a small bright reflector. Its peak is 4.8 dB above the local median, and its area at
@@ -29,7 +29,7 @@ class EchoChannels:
     present: Array  # Whether the block holds usable echo.
 
     @classmethod
-    def of(cls, cells: Cells) -> Self:
+    def of(cls, cells: BlockStatistics) -> Self:
         """Take the channels from a frame's block statistics."""
         present = cells.count > _MIN_USABLE * cells.blocks.areas
         return cls(np.log(cells.intensity), cells.spread, present)
@@ -52,7 +52,7 @@ class EchoChannels:
 
     def find_specks(self) -> Array:
         """Find small bright reflectors, such as wires and the walls of portal branches."""
-        level = local_mean(self.level, self.present, _SPECK_BLUR)
+        level = average_locally(self.level, self.present, _SPECK_BLUR)
         foot, peak = (_exceeds_median(level, rise) for rise in (_SPECK_FOOT, _SPECK_PEAK))
         parts, count = ndimage.label(foot & self.present)
         is_speck = np.bincount(parts[peak], minlength=count + 1) > 0
@@ -61,8 +61,10 @@ class EchoChannels:
 
     def remove_specks(self, specks: Array) -> "EchoChannels":
         """Lower specks to their surroundings, since a cluster of them resembles a lesion."""
-        around = local_mean(self.level, self.present & ~specks, _FILLING_BLUR)
-        speckle = np.clip(self.level - local_mean(self.level, self.present, _SPECKLE_BLUR), -1, 1)
+        around = average_locally(self.level, self.present & ~specks, _FILLING_BLUR)
+        speckle = np.clip(
+            self.level - average_locally(self.level, self.present, _SPECKLE_BLUR), -1, 1
+        )
         gap = np.where(specks, np.minimum(self.gap, 2 * np.median(self.gap)), self.gap)
         return EchoChannels(np.where(specks, around + speckle, self.level), gap, self.present)
 
@@ -90,7 +92,7 @@ def remove_gain(level: Array, present: Array) -> Array:
     Each profile is the integral of the median gradient. A lesion's edge crosses only a few lines at
     any depth, so it barely moves that median.
     """
-    smoothed = np.where(present, local_mean(level, present, 2), np.nan)
+    smoothed = np.where(present, average_locally(level, present, 2), np.nan)
     for axis in (0, 1):
         slopes = np.ma.masked_invalid(np.diff(smoothed, axis=axis, prepend=np.nan))
         typical = np.ma.median(slopes, axis=1 - axis, keepdims=True).filled(0)

@@ -14,7 +14,12 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
-from specklestat.core.kernels.morphology import box_round, dilated, filled, large_parts
+from specklestat.core.kernels.morphology import (
+    dilate,
+    fill_holes,
+    find_bounding_box,
+    keep_large_components,
+)
 from specklestat.lesions.bmode import resize
 from specklestat.lesions.candidates import Reason, Region
 from specklestat.lesions.contours import MIN_AREA, find_level_sets, fit_outline, outline_in_map
@@ -22,8 +27,8 @@ from specklestat.lesions.contrast import RegionContrast, measure_contrast, measu
 from specklestat.lesions.echo_channels import EchoChannels
 from specklestat.lesions.networks import run_unet
 from specklestat.lesions.prompts import Prompts
-from specklestat.maps.adaptive import Pooled, pooled_gap
-from specklestat.maps.detrending import Detrended
+from specklestat.maps.adaptive import PooledGap, pool_gap
+from specklestat.maps.detrending import DetrendedSpeckle
 from specklestat.stats.overlap import dice
 
 _PROMPTED, _LESION, _FLUID, _SHADOW, _LAYER = range(5)  # The network's output channels.
@@ -57,13 +62,13 @@ _SOFT_EDGE = 2  # The blocks beyond a region that keep their probability.
 class EchoSearch:
     """The search of one frame. Its regions and masks are on the grid of blocks."""
 
-    speckle: Detrended
-    volume_map: Pooled | None = None  # The adaptive map, if neighbouring slices were pooled.
+    speckle: DetrendedSpeckle
+    volume_map: PooledGap | None = None  # The adaptive map, if neighbouring slices were pooled.
 
     @lazy
-    def pooled(self) -> Pooled:
+    def pooled(self) -> PooledGap:
         """The adaptive map."""
-        return self.volume_map or pooled_gap(self.speckle)
+        return self.volume_map or pool_gap(self.speckle)
 
     @lazy
     def _given(self) -> EchoChannels:
@@ -122,7 +127,9 @@ class EchoSearch:
         classes = np.array([with_specks[_FLUID], coarsest[_SHADOW], coarsest[_LAYER]])
         likeliest, marked = classes.argmax(axis=0), np.zeros(classes.shape[1:], np.uint8)
         for index, (reason, area) in enumerate(_MIN_MIMIC_AREA.items()):
-            marked[large_parts((likeliest == index) & (classes[index] > 0), area)] = reason
+            marked[keep_large_components((likeliest == index) & (classes[index] > 0), area)] = (
+                reason
+            )
         return marked * self._cleaned.present
 
     @lazy
@@ -184,7 +191,7 @@ class EchoSearch:
 
     def _is_confirmed(self, inside: Array) -> bool:
         """Whether statistics support a region that the network is unsure of."""
-        if (self.mimics[dilated(inside, 3)] > 0).mean() >= _NEAR_MIMIC:
+        if (self.mimics[dilate(inside, 3)] > 0).mean() >= _NEAR_MIMIC:
             return False
         contrast = self._measure_contrast(inside)
         is_strong = contrast.deviations >= self._correct_for_area(_CONFIRMING)
@@ -209,7 +216,7 @@ class EchoSearch:
         """Yield level sets with contrast on all sides. Heterogeneous tissue has too many such."""
         taken, present = self.mimics > 0, self._cleaned.present
         for region in known:
-            taken = taken | dilated(region.inside, _SOFT_EDGE)
+            taken = taken | dilate(region.inside, _SOFT_EDGE)
         heterogeneity = measure_heterogeneity(self._flattened.level, self._background & ~taken)
         if not heterogeneity < _MAX_HETEROGENEITY:
             return
@@ -262,10 +269,10 @@ def _split_into_parts(logits: Array, min_area: float) -> Iterator[tuple[float, A
     """Yield the core logit and the probability map of each connected part that is large enough."""
     parts = ndimage.label(logits > 0)[0]
     for number in 1 + np.flatnonzero(np.bincount(parts.ravel())[1:] >= min_area):
-        box = box_round(parts == number, _SOFT_EDGE)
+        box = find_bounding_box(parts == number, _SOFT_EDGE)
         part, probability = parts[box] == number, np.zeros_like(logits)
-        inside = filled(part)
-        near = dilated(inside, _SOFT_EDGE) & (inside | (parts[box] == 0))
+        inside = fill_holes(part)
+        near = dilate(inside, _SOFT_EDGE) & (inside | (parts[box] == 0))
         probability[box] = np.where(inside & ~part, 1, special.expit(logits[box])) * near
         yield _measure_core(logits[box][part]), probability
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
-from specklestat.core.kernels.morphology import grown
+from specklestat.core.kernels.morphology import dilate_by_rectangle
 from specklestat.engine.frame import Frame
 from specklestat.lesions.bmode import BmodeImage
 from specklestat.lesions.candidates import Reason, Region
@@ -16,8 +16,8 @@ from specklestat.lesions.organ_segmentation import OrganSegmentation
 from specklestat.lesions.organs import Organ, load_shipped_organs
 from specklestat.lesions.prompt_segmentation import CLICK_ODDS, scale_odds, segment_lesion
 from specklestat.lesions.prompts import NO_POINTS, Prompts
-from specklestat.maps.detrending import Detrended
-from specklestat.maps.volume import speckle_of
+from specklestat.maps.detrending import DetrendedSpeckle
+from specklestat.maps.volume import pool_speckle
 
 # The B-mode networks were never trained on a real mass in raw echo. If the speckle search finds
 # nothing there, a mass needs a score that no false region reached in the held-out images.
@@ -43,8 +43,8 @@ class Examination:
     def search(self) -> EchoSearch:
         """The search of the frame's speckle."""
         if self.volume:
-            return EchoSearch(*speckle_of(self.frame, volume=True))
-        return EchoSearch(Detrended.of_frame(self.frame.envelope))
+            return EchoSearch(*pool_speckle(self.frame, volume=True))
+        return EchoSearch(DetrendedSpeckle.of_frame(self.frame.envelope))
 
     @lazy
     def _image(self) -> BmodeImage:
@@ -109,7 +109,7 @@ class Examination:
         """Judge a region of the speckle search by what the B-mode networks found there."""
         # The networks may take a very dark mass for fluid and draw the organ around it.
         inside = region.inside
-        rim = grown(inside, np.floor_divide(inside.shape, _RIM_DIVISOR)) & ~inside
+        rim = dilate_by_rectangle(inside, np.floor_divide(inside.shape, _RIM_DIVISOR)) & ~inside
         in_organ = max(self.organ_mask[part].mean() for part in (inside, rim) if part.any())
         if in_organ < _MOSTLY_IN_ORGAN:
             return replace(region, reason=Reason.OUTSIDE_THE_LIVER)

@@ -15,7 +15,7 @@ from specklestat.lesions.bmode import picture_frames
 from specklestat.lesions.features import measures
 from specklestat.lesions.features.measurement import LesionFeatures
 from specklestat.lesions.subject import CANDIDATES
-from specklestat.report.document import cell_text
+from specklestat.report.document import format_cell
 from specklestat.scan.labels import mask_at
 from specklestat.toolkit.study_step import Measure
 from specklestat.toolkit.widgets.open_scan import OpenScan
@@ -87,7 +87,7 @@ class FeatureSection(Section):
         known = [each for each in _SHOWN if pd.notna(row.get(each.name, math.nan))]
         self.table.setRowCount(len(known))
         for number, measure in enumerate(known):
-            for column, text in enumerate((measure.label, cell_text(float(row[measure.name])))):
+            for column, text in enumerate((measure.label, format_cell(float(row[measure.name])))):
                 self.table.setItem(number, column, QTableWidgetItem(text))
         if row:
             remarks = [row[name] for name in ("reason", "note") if name in row]

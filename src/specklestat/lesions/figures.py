@@ -13,11 +13,11 @@ from specklestat.lesions.candidates import Reason
 from specklestat.lesions.detection import LESION_SCORE, LesionDetection
 from specklestat.lesions.features import measures
 from specklestat.lesions.prompts import Prompts, PromptsByFrame
-from specklestat.maps.regions.display import with_interval
+from specklestat.maps.regions.display import format_with_interval
 from specklestat.report import maps
 from specklestat.report.document import Report
 from specklestat.report.panels import Panels
-from specklestat.report.style import current_style
+from specklestat.report.style import get_current_style
 from specklestat.scan.geometry import Geometry
 
 PLACED = (
@@ -93,18 +93,18 @@ def draw_candidates(
     if reference is not None:
         panels.outline(axes, reference > 0, _REFERENCE, linestyles="dashed")
         key["reference"] = _REFERENCE
-    panels.key(key | maps.left_out(panels, axes, result))
+    panels.key(key | maps.draw_excluded_samples(panels, axes, result))
     if drawn:
         axes = _draw_echo(panels, "Set aside", frame)
         for reason, colour in drawn.items():
             panels.shade(axes, set_aside == reason, colour, alpha=0.45)
         panels.key({reason.text: colour for reason, colour in drawn.items()})
     if "m" in result:
-        maps.main_map(panels, result)
+        maps.draw_main_map(panels, result)
     scale = choose_score_scale(has_m="m" in result)
     name = "Extent, if it is a lesion" if prompts else "Score of each sample"
     axes = panels.map(name, result["probability"].values, scale)
-    maps.left_out(panels, axes, result)
+    maps.draw_excluded_samples(panels, axes, result)
     return panels.figure
 
 
@@ -140,7 +140,7 @@ def select_columns(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 
 def choose_score_scale(*, has_m: bool) -> Scale:
     """Return the colour scale of the score. It takes the user's style if there is no map of m."""
-    return LESION_SCORE if has_m else current_style().applied_to(LESION_SCORE)
+    return LESION_SCORE if has_m else get_current_style().applied_to(LESION_SCORE)
 
 
 def _draw_echo(panels: Panels, title: str, frame: Frame) -> Axes:
@@ -171,7 +171,7 @@ def describe_candidates(
                 "out, so their differences from the surroundings are overstated."
             )
             names = "m", "around_m", "omega", "around_omega"
-            shown = shown.assign(**{name: with_interval(table, name) for name in names})
+            shown = shown.assign(**{name: format_with_interval(table, name) for name in names})
             shown["contrast_db"] = table["contrast_db"]
         report.frame(shown)
         _describe_features(report, table)

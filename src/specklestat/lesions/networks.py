@@ -10,7 +10,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.networks import create_session, session
+from specklestat.core.kernels.networks import create_session, load_session
 from specklestat.core.threads import run_each
 from specklestat.lesions.organs import Organ, OrganNetwork
 
@@ -24,7 +24,7 @@ _loading = Lock()  # Frames are analysed in parallel, and a user's network is la
 
 def run_unet(name: str, inputs: list[Array]) -> list[Array]:
     """Compute a shipped U-Net's logits for inputs of (channel, row, column), of any size."""
-    return _run_with_mirror(session(__package__, name), inputs, _STRIDE)
+    return _run_with_mirror(load_session(__package__, name), inputs, _STRIDE)
 
 
 def run_organ_network(organ: Organ, network: OrganNetwork, grey: Array) -> Array:

@@ -8,7 +8,12 @@ from scipy import ndimage, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.caching import lazy
-from specklestat.core.kernels.morphology import dilated, filled, largest_part, main_parts
+from specklestat.core.kernels.morphology import (
+    dilate,
+    fill_holes,
+    keep_largest_component,
+    keep_main_components,
+)
 from specklestat.core.kernels.smoothing import smooth
 from specklestat.lesions.bmode import resize
 from specklestat.lesions.candidates import Reason, Region
@@ -71,10 +76,10 @@ class OrganSegmentation:
         if not self.organ.has_mask:
             return np.ones(self.organ.grid, np.float32)
         probability = self.channels["organ"]
-        inside = main_parts(probability > 0.5, _MIN_ORGAN_PART)
+        inside = keep_main_components(probability > 0.5, _MIN_ORGAN_PART)
         if not self._is_present(inside):
             return np.zeros_like(probability)
-        holes, islands = filled(inside) & ~inside, (probability > 0.5) & ~inside
+        holes, islands = fill_holes(inside) & ~inside, (probability > 0.5) & ~inside
         return np.where(holes, 1, probability * ~islands)
 
     def _is_present(self, inside: Array) -> bool:
@@ -115,7 +120,9 @@ class OrganSegmentation:
     def match_lesion(self, inside: Array) -> Array | None:
         """Find the probability map of the lesion that mostly coincides with a mask, if any does."""
         probability, target = self.channels["lesion"], resize(inside, self.organ.grid) > 0.5
-        own = probability * largest_part(probability > self.organ.postprocessing.floor, target)
+        own = probability * keep_largest_component(
+            probability > self.organ.postprocessing.floor, target
+        )
         own /= max(own.max(), _PROMPTED_FULL_PEAK)
         return own if dice(own > 0.5, target) > 0.5 else None
 
@@ -142,7 +149,7 @@ def detect_lesions(
         logit = (
             np.dot(settings.calibration, (1, *evidence)) if settings.calibration else evidence[0]
         )
-        own = probability * (part & dilated(core, _CORE_MARGIN))
+        own = probability * (part & dilate(core, _CORE_MARGIN))
         detections.append(Detection(own, evidence, float(special.expit(logit))))
     return sorted(detections, key=lambda each: -each.score)[: settings.max_regions]
 

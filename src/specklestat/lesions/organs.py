@@ -13,7 +13,7 @@ from typing import Any
 
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.paths import expanded
+from specklestat.core.paths import expand_home
 
 WEIGHTS = Path(__file__).with_name("weights")
 MODEL_FILE = "model.json"
@@ -105,7 +105,7 @@ def choose_organ(organ: PathLike | None, model: PathLike | None) -> Organ | None
         return shipped[organ]
     if (source := model if organ is None else organ) is None:
         return None
-    path = expanded(source)
+    path = expand_home(source)
     if organ is not None and not path.exists():
         raise InputError(
             f"`organ=` must be one of {', '.join(sorted(shipped))}, or the folder of a model that "

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.core.kernels.morphology import box_round, grown
-from specklestat.core.kernels.smoothing import local_mean
+from specklestat.core.kernels.morphology import dilate_by_rectangle, find_bounding_box
+from specklestat.core.kernels.smoothing import average_locally
 from specklestat.engine.frame import Frame
 from specklestat.engine.roi import Roi
 from specklestat.io.masks import Regions
@@ -109,9 +109,9 @@ def _find_mimics(examination: Examination) -> Array:
 
 def _find_structures(frame: Frame, liver: Array) -> Array:
     """Find vessels, their walls and shadows in a B-mode liver, by their grey levels."""
-    box, unlike = box_round(liver), np.zeros_like(liver)
+    box, unlike = find_bounding_box(liver), np.zeros_like(liver)
     grey, inside = np.nan_to_num(frame.values[box].astype(np.float32)), liver[box]
-    near, far = (local_mean(grey, inside, max(liver.shape) / parts) for parts in (_NEAR, _FAR))
+    near, far = (average_locally(grey, inside, max(liver.shape) / parts) for parts in (_NEAR, _FAR))
     in_shadow = far < _DARK * np.median(far[inside]) / 2
     unlike[box] = inside & ((near < _DARK * far) | (near > _BRIGHT * far) | in_shadow)
     return unlike
@@ -123,7 +123,7 @@ def _dilate(marked: Array, millimetres: float, geometry: Geometry) -> Array:
     across = down if geometry.square else down * rows / columns
     if geometry.calibrated:
         across = geometry.line_spacings()[rows // 2]
-    return grown(marked, [round(millimetres / step) for step in (down, across)])
+    return dilate_by_rectangle(marked, [round(millimetres / step) for step in (down, across)])
 
 
 def _place_box(liver: Array, parenchyma: Array, geometry: Geometry) -> Array:

@@ -10,8 +10,8 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.core.kernels.morphology import filled, largest_part
-from specklestat.scan.coordinates import in_samples
+from specklestat.core.kernels.morphology import fill_holes, keep_largest_component
+from specklestat.scan.coordinates import to_samples_text
 from specklestat.scan.geometry import Geometry
 
 Points = ArrayLike | str  # One (sample, line), several of them, or text such as "120,40;130,52".
@@ -123,8 +123,8 @@ class Prompts:
             clicked = [parts[_find_pixel(point, marked.shape)] for point in self.inside]
             kept = marked & np.isin(parts, clicked)
         else:
-            kept = largest_part(marked)
-        return kept if len(self.outside) else filled(kept)
+            kept = keep_largest_component(marked)
+        return kept if len(self.outside) else fill_holes(kept)
 
 
 PromptsByFrame = Mapping[int | None, Prompts]  # By frame number. None stands for every frame.
@@ -188,7 +188,7 @@ def _split_by_frame(name: str, value: FramePoints | None) -> Mapping[int | None,
 
 
 def _parse_points(name: str, given: Points | None, geometry: Geometry) -> Array:
-    if (given := in_samples(name, given, geometry)) is None:
+    if (given := to_samples_text(name, given, geometry)) is None:
         return NO_POINTS
     try:
         numbers = given.replace(";", ",").split(",") if isinstance(given, str) else given

@@ -22,8 +22,8 @@ from specklestat.maps.methods import describe_corrections, describe_map_result
 from specklestat.report.document import Report
 from specklestat.report.recording import MAPS, Recording
 from specklestat.report.sequences import Overview
-from specklestat.scan.history import recorded_settings
-from specklestat.scan.labels import checked_mask, mask_at
+from specklestat.scan.history import read_recorded_settings
+from specklestat.scan.labels import mask_at, validate_mask
 
 VOLUMES = ("labels.nrrd", "labels.nii.gz")
 FILES = (
@@ -60,7 +60,7 @@ def locate_recording(
     `places` says where the user's points were taken to lie.
     """
     frames, folder = recording.frames, recording.folder
-    reference = None if reference is None else checked_mask(reference, frames.shape)
+    reference = None if reference is None else validate_mask(reference, frames.shape)
     analysis = LesionDetection(frames=frames, search=search, **options)
     scale = figures.choose_score_scale(has_m="m" in analysis.outputs)
     overview = Overview(frames, scale, volume=analysis.pools_slices)
@@ -144,7 +144,7 @@ def _describe_methods(recording: Recording, table: pd.DataFrame) -> list[str]:
     has_liver = "liver" in result and bool(result["liver"].any())
     return [
         *describe_map_result(result),
-        describe_search(recorded_settings(result), has_liver=has_liver),
+        describe_search(read_recorded_settings(result), has_liver=has_liver),
         *describe_features(table.assign(kind=kind), TEXTURE_SPACING),
         *describe_corrections(table),
     ]

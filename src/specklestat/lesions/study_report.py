@@ -11,7 +11,7 @@ from specklestat.lesions.placement import MASK
 from specklestat.lesions.region_names import is_tissue
 from specklestat.lesions.study_rows import LESION, NONE_FOUND
 from specklestat.report import charts
-from specklestat.report.document import Report, cell_text, interval_text
+from specklestat.report.document import Report, format_cell, format_interval
 from specklestat.scan.labels import WHOLE_FRAME
 from specklestat.stats.agreement import bland_altman
 from specklestat.toolkit.study_step import StudyResults
@@ -179,7 +179,7 @@ def _describe_agreement(report: Report, scored: pd.DataFrame) -> None:
         ],
         ["outline minus reference", "pairs", "bias (95% CI)", "lower limit", "upper limit"],
     )
-    figure, panels = charts.chart(len(fits))
+    figure, panels = charts.create_chart(len(fits))
     drawn = []
     for axes, (measure, fit) in zip(panels, fits.items(), strict=True):
         points = charts.draw_bland_altman(axes, pairs[measure], pd.Series(fit))
@@ -207,12 +207,12 @@ def _summarise_agreement(scored: pd.DataFrame) -> Row:
 
 def _with_quartiles(values: pd.Series) -> str:
     if not values.count():
-        return cell_text(None)
-    return interval_text(*values.astype(float).quantile([0.5, 0.25, 0.75]))
+        return format_cell(None)
+    return format_interval(*values.astype(float).quantile([0.5, 0.25, 0.75]))
 
 
 def _with_interval(fit: Row, name: str) -> str:
-    return interval_text(*(fit[name + ending] for ending in ("", "_low", "_high")))
+    return format_interval(*(fit[name + ending] for ending in ("", "_low", "_high")))
 
 
 def _draw_contact_sheet(report: Report, study: StudyResults) -> None:

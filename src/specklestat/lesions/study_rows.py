@@ -20,7 +20,7 @@ from specklestat.lesions.methods import describe_placement
 from specklestat.lesions.placement import ORGAN, PROMPT_COLUMNS, LesionPlacement
 from specklestat.lesions.region_names import KIDNEY, LIVER, is_organ, is_tissue
 from specklestat.lesions.table import build_table
-from specklestat.report.sequences import jpeg
+from specklestat.report.sequences import encode_jpeg
 from specklestat.scan.labels import mask_at
 from specklestat.toolkit.study_step import StepResult
 
@@ -189,4 +189,4 @@ def draw_outlines(image: EchoImage, masks: dict[tuple[int, int, int], Array]) ->
     colours = np.repeat(grey[..., None], 3, axis=2)
     for colour, (_, inside) in resampled.items():
         colours[inside & ~ndimage.binary_erosion(inside, np.ones((3, 3)))] = colour
-    return jpeg(colours, quality=85)
+    return encode_jpeg(colours, quality=85)

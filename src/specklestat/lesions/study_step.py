@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specklestat.core.settings import Given, names_in, setting
+from specklestat.core.settings import Given, parse_names, setting
 from specklestat.engine.roi import Roi, list_named_regions
 from specklestat.io.manifest import Entry
 from specklestat.io.masks import Regions
@@ -29,8 +29,8 @@ from specklestat.lesions.placement import (
 from specklestat.lesions.study_report import describe_lesions, list_lesion_warnings
 from specklestat.lesions.study_rows import LESION, NONE_FOUND, LesionRows
 from specklestat.report.document import Report
-from specklestat.scan.acquisition import Acquisition, is_picture
-from specklestat.scan.history import recorded_settings
+from specklestat.scan.acquisition import Acquisition, is_grey_image
+from specklestat.scan.history import read_recorded_settings
 from specklestat.toolkit.study_step import Measure, StepResult, StudyResults, StudyScan, StudyStep
 
 _NOT_PLACED = "This row has no mask, seed or box, so there was nothing to measure."
@@ -74,7 +74,7 @@ class LesionStep(_OrganStep):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.region_names = [name.lower() for name in names_in(self.region_names)]
+        self.region_names = [name.lower() for name in parse_names(self.region_names)]
         self.spacing = TEXTURE_SPACING if self.texture_spacing is None else self.texture_spacing
         check_texture_spacing(self.spacing)
         # A mask on raw echo holds tissue, unless something in the study says that it is a lesion.
@@ -99,7 +99,7 @@ class LesionStep(_OrganStep):
 
     def analyse(self, scan: StudyScan) -> StepResult:
         known = Acquisition.of(scan.scan)
-        if not (self.is_lesion_study or is_picture(known)):
+        if not (self.is_lesion_study or is_grey_image(known)):
             return StepResult()
         frames = picture_frames(scan.scan, **scan.preparation)
         placement = place_lesions(scan, frames, self.columns, self.organ, self.region_names)
@@ -112,7 +112,7 @@ class LesionStep(_OrganStep):
         result = rows.measure()
         if placement.other_regions:
             result.methods.append(scan.describe_region())
-        if not is_picture(known) and placement.placed_by != ORGAN:
+        if not is_grey_image(known) and placement.placed_by != ORGAN:
             scan.replace_regions(rows.name_regions())
         return result
 
@@ -167,7 +167,7 @@ class CandidateStep(_OrganStep):
         with scan.recording("locate", FILES, frames, roi) as recording:
             table = locate_recording(recording, {"organ": organ}, roi.labels)
         result = StepResult(tables={"candidates": table})
-        result.methods = [describe_search(recorded_settings(recording.result), has_liver=True)]
-        if is_picture(frames.recipe.acquisition) and self.organ is None:
+        result.methods = [describe_search(read_recorded_settings(recording.result), has_liver=True)]
+        if is_grey_image(frames.recipe.acquisition) and self.organ is None:
             result.rows = [{"reason": _NO_STATISTICS}]
         return result

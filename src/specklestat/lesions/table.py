@@ -18,8 +18,8 @@ from specklestat.lesions.features.measurement import TEXTURE_SPACING, LesionFeat
 from specklestat.lesions.features.morphology import measure_size
 from specklestat.lesions.features.speckle_zones import ESTIMATES
 from specklestat.lesions.placement import split_lesions
-from specklestat.scan.geometry import frame_thickness
-from specklestat.scan.labels import checked_labels, checked_mask, mask_at
+from specklestat.scan.geometry import compute_frame_thickness
+from specklestat.scan.labels import mask_at, validate_labels, validate_mask
 
 _SIZE = ("sample", "line", "samples", "diameter_pixels", "x_mm", "z_mm", "area_mm2", "diameter_mm")
 # Every table has these columns. It has the other features only if the scan can give them.
@@ -88,9 +88,9 @@ def lesion_table(
         read = split_lesions(read_regions(labels, envelope))
         labels, names = read.labels, read.names
     elif isinstance(labels, xr.Dataset):
-        scores = checked_mask(labels["score"], frames.shape) if "score" in labels else None
+        scores = validate_mask(labels["score"], frames.shape) if "score" in labels else None
         labels = labels["labels"]
-    regions = checked_labels(labels, frames.shape, allow_empty=True)
+    regions = validate_labels(labels, frames.shape, allow_empty=True)
     features = LesionFeatures.of(frames, texture_spacing, maps)
 
     def measure(frame: Frame) -> list[Row]:
@@ -107,7 +107,7 @@ def build_table(rows: list[Row], frames: Frames) -> pd.DataFrame:
     columns = dict.fromkeys([*COLUMNS, *(name for row in rows for name in row)])
     table = pd.DataFrame(rows, columns=list(columns))
     if frames.stacked and frames.scan is not None:
-        thickness = dict(zip(frames.numbers, frame_thickness(frames.scan), strict=True))
+        thickness = dict(zip(frames.numbers, compute_frame_thickness(frames.scan), strict=True))
         slabs = table["area_mm2"].astype(float) * table["frame"].map(thickness).astype(float)
         table["volume_mm3"] = slabs.groupby(table["candidate"]).transform("sum", min_count=1)
     return frames.marked(table)

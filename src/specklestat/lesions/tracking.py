@@ -16,7 +16,7 @@ from skimage import feature
 
 from specklestat.core.arrays import Array, Box
 from specklestat.core.errors import NoDataError
-from specklestat.core.kernels.morphology import box_round
+from specklestat.core.kernels.morphology import find_bounding_box
 from specklestat.engine.frames import Frames
 from specklestat.lesions.bmode import render_grey, resize
 from specklestat.lesions.candidates import Region
@@ -138,7 +138,7 @@ def _is_same_lesion(section: _Section, previous: _Section, key: _Section) -> boo
 def _describe(grey: Array, region: Region) -> _Section | None:
     if not region.inside.any():
         return None
-    corners, box = find_corners(region.inside), box_round(region.probability > 0.01)
+    corners, box = find_corners(region.inside), find_bounding_box(region.probability > 0.01)
     centre, size = corners.mean(axis=0), _measure(corners)
     template = _sample_patch(grey, centre, size, _TEMPLATE_SIDE)
     inside = _sample_patch(region.inside, centre, size, _TEMPLATE_SIDE) > 0.5

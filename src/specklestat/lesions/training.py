@@ -16,11 +16,11 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.morphology import main_parts
-from specklestat.core.paths import expanded, noting_inputs
+from specklestat.core.kernels.morphology import keep_main_components
+from specklestat.core.paths import expand_home, record_inputs
 from specklestat.core.version import __version__
-from specklestat.engine.folder import digest, output_folder
-from specklestat.io.results import whole_file
+from specklestat.engine.folder import compute_digest, output_folder
+from specklestat.io.results import write_atomically
 from specklestat.lesions import training_card
 from specklestat.lesions.bmode import resize
 from specklestat.lesions.organ_segmentation import detect_lesions, outline_detection
@@ -95,8 +95,8 @@ def train(
     >>> scores = train("nodules.csv", "thyroid")  # doctest: +SKIP
     >>> found = sst.locate(sst.read("new.dcm"), model="thyroid")  # doctest: +SKIP
     """
-    output = expanded(output)
-    with noting_inputs(), output_folder(output, FILES, overwrite=overwrite, certain=FILES) as new:
+    output = expand_home(output)
+    with record_inputs(), output_folder(output, FILES, overwrite=overwrite, certain=FILES) as new:
         images, backend = read_training_set(manifest), _import_backend()
         with backend.configure_torch():
             network = backend.PatchEncoder(encoder).to(backend.choose_device())
@@ -105,7 +105,9 @@ def train(
             heads, maps = run.fit()
             backend.export_onnx(network, heads, run.shape, new / NETWORK_FILE)
         settings, outlines = choose_postprocessing(images, maps, run.advance)
-        stored = OrganNetwork(NETWORK_FILE, run.shape, ["lesion"], digest(new / NETWORK_FILE))
+        stored = OrganNetwork(
+            NETWORK_FILE, run.shape, ["lesion"], compute_digest(new / NETWORK_FILE)
+        )
         credit = f"{len(images)} images of {len({image.subject for image in images})} subjects"
         organ = Organ(output.resolve().name, output, [stored], run.shape, settings, credit)
         organ.write(new / MODEL_FILE)
@@ -192,7 +194,7 @@ class _CrossValidation:
             else:
                 for _ in head.fit(features, masks, views[self.folds != fold].ravel(), self.steps):
                     self.advance(45 / fold_count / self.steps)
-                with whole_file(path, overwrite=True) as partial:
+                with write_atomically(path, overwrite=True) as partial:
                     head.save(partial)
             heads.append(head)
         maps = [
@@ -237,7 +239,7 @@ def choose_postprocessing(
     images: Sequence[TrainingImage], maps: Sequence[Array], advance: Callable[[float], None]
 ) -> tuple[Postprocessing, list[Array]]:
     """Choose the settings under which the held-out maps score best. Also return their outlines."""
-    counts = [ndimage.label(main_parts(image.mask, _SMALL_PART))[1] for image in images]
+    counts = [ndimage.label(keep_main_components(image.mask, _SMALL_PART))[1] for image in images]
     best: tuple[float, Postprocessing, list[Array]] | None = None
     choices = list(product(_THRESHOLDS, _PROMPT_WEIGHTS))
     for threshold, weight in choices:

@@ -23,8 +23,8 @@ from torch.nn import functional
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.paths import expanded
-from specklestat.core.threads import thread_count
+from specklestat.core.paths import expand_home
+from specklestat.core.threads import count_threads
 from specklestat.lesions.bmode import resize
 
 OUTPUTS_PER_PATCH = 4  # Along each axis.
@@ -51,7 +51,7 @@ def choose_device() -> torch.device:
 def configure_torch() -> Iterator[None]:
     """Use specklestat's thread count, and afterwards restore that and PyTorch's random state."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(thread_count())
+    torch.set_num_threads(count_threads())
     try:
         with torch.random.fork_rng(devices=[0] if torch.cuda.is_available() else []):
             yield
@@ -96,7 +96,7 @@ class PatchEncoder(nn.Module):
 
 def _load_transformer(source: PathLike) -> Any:
     """Load DINOv2 from a folder or the model hub. Only safetensors are read, and never a pickle."""
-    name, folder = str(source), expanded(source)
+    name, folder = str(source), expand_home(source)
     fixes = (
         "Check the connection to the model hub.",
         "Copy config.json and model.safetensors of facebook/dinov2-small into a folder, and give "

@@ -17,8 +17,8 @@ from specklestat.core.errors import InputError
 from specklestat.io.manifest import Entry, read_manifest
 from specklestat.io.masks import read_mask, write_mask
 from specklestat.io.reader import read
-from specklestat.io.results import whole_file
-from specklestat.io.tables import key_of, write_table
+from specklestat.io.results import write_atomically
+from specklestat.io.tables import normalise_heading, write_table
 from specklestat.lesions.bmode import BmodeImage, picture_frames, resize
 from specklestat.scan.labels import mask_at
 
@@ -160,11 +160,11 @@ def add_to_manifest(
         is_same_file = os.path.realpath(entry.path("file") or "") == os.path.realpath(file)
         return is_same_file and entry.get("frames") == texts.get("frames")
 
-    headings = {key_of(heading): heading for row in rows[:1] for heading in row}
+    headings = {normalise_heading(heading): heading for row in rows[:1] for heading in row}
     if (row := next(filter(is_same_frame, rows), None)) is None:
         rows.append(row := {})
     row |= {headings.get(name, name): text for name, text in texts.items()}
-    with whole_file(manifest, overwrite=True) as partial:
+    with write_atomically(manifest, overwrite=True) as partial:
         write_table(pd.DataFrame(rows), partial)
     return len(rows)
 

@@ -28,7 +28,7 @@ from specklestat.toolkit.widgets.open_scan import (
     VOLUME_CAPTION,
     OpenScan,
     ShowProgress,
-    given_facts,
+    collect_given_facts,
     report_progress,
 )
 from specklestat.toolkit.widgets.section import Section
@@ -142,8 +142,8 @@ class LesionSection(Section):
                 )
             for name, role in (("organ", LIVER), ("set_aside", SET_ASIDE)):
                 if name in found and found[name].any():
-                    self.show_layer(layers.labels_layer(opened, found[name], role))
-            self.show_layer(layers.labels_layer(opened, found["labels"], CANDIDATES))
+                    self.show_layer(layers.create_labels_layer(opened, found[name], role))
+            self.show_layer(layers.create_labels_layer(opened, found["labels"], CANDIDATES))
             reasons = [f"{Reason(n).text} (label {n})" for n in np.unique(found["set_aside"]) if n]
             aside = f" Set aside: {', '.join(reasons)}." if reasons else ""
             self.status.setText(
@@ -179,7 +179,7 @@ class LesionSection(Section):
         if not subject.strip():
             raise InputError("Training needs each image's subject.", "Enter a code for this one.")
         assert opened.path
-        cells = {"subject": subject.strip(), **given_facts(Acquisition.of(opened.scan))}
+        cells = {"subject": subject.strip(), **collect_given_facts(Acquisition.of(opened.scan))}
         if opened.is_stack:
             cells["frames"] = opened.frame_number(position)
         frame, labels = frame_at(opened.scan, position), opened.grid.sampled(shown)
@@ -195,7 +195,7 @@ class LesionSection(Section):
         opened = self.required_scan()
         if opened.path is None:
             raise InputError("A manifest lists files, and this scan was not opened from one.")
-        if not (own := layers.layers_of(self.viewer, CANDIDATES, opened)):
+        if not (own := layers.list_layers(self.viewer, CANDIDATES, opened)):
             raise InputError("This scan has no layer of candidates.", "Outline a lesion first.")
         position, active = self._get_position(opened), self.viewer.layers.selection.active
         layer = active if active in own else own[-1]
@@ -253,7 +253,7 @@ class LesionSection(Section):
         opened, lesion = self.required_scan(), self.lesion
         if not opened.is_stack:
             raise InputError("This scan has only one frame.")
-        own = layers.layers_of(self.viewer, CANDIDATES, opened)
+        own = layers.list_layers(self.viewer, CANDIDATES, opened)
         if not (lesion and lesion.clicks and lesion.layer in own):
             raise InputError("There is no lesion to follow.", "Click in one first.")
         if not lesion.is_followed:
@@ -268,10 +268,10 @@ class LesionSection(Section):
 
     def _choose_lesion(self, opened: OpenScan, position: int) -> _PromptedLesion:
         """Continue with the current lesion, or start one in another frame or scan."""
-        if own := layers.layers_of(self.viewer, CANDIDATES, opened):
+        if own := layers.list_layers(self.viewer, CANDIDATES, opened):
             layer = own[-1]
         else:
-            layer = self.show_layer(layers.labels_layer(opened, opened.blank(), CANDIDATES))
+            layer = self.show_layer(layers.create_labels_layer(opened, opened.blank(), CANDIDATES))
         lesion = self.lesion
         if not (
             lesion and lesion.layer is layer and (lesion.is_followed or position in lesion.clicks)

@@ -12,7 +12,7 @@ import xarray as xr
 from specklestat.changes.comparison import read_frames
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError, shape_text
-from specklestat.core.settings import Given, names_in
+from specklestat.core.settings import Given, parse_names
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.io.axis_order import Axes, Layout
@@ -21,7 +21,7 @@ from specklestat.io.formats.live_recording import FrameWriter
 from specklestat.io.reader import describe_array
 from specklestat.live.sources import Arrival
 from specklestat.scan.acquisition import GIVEN, Acquisition
-from specklestat.scan.model import FRAME, as_scan, labelled
+from specklestat.scan.model import FRAME, as_scan, label_axes
 
 ONLY_FOR_FILES = ("variable", "shape", "dtype", "frames")
 RECORDING_ENDING = ".frames"
@@ -102,7 +102,7 @@ class Intake:
             assert layout is not None
             values = layout.whole(image.values)
         else:
-            values = labelled(image).values
+            values = label_axes(image).values
         if values.dtype.kind == "c" and self.format.scan.dtype.kind != "c":
             values = values.real
         # The copy is needed because a source may fill the same buffer again.
@@ -133,7 +133,7 @@ class Intake:
 
 def list_frame_axes(axes: Axes | None) -> list[str] | None:
     """The axes of one frame, from a hint that may also name the axis of the frames."""
-    return [name for name in names_in(axes) if name.lower().rstrip("s") != FRAME] or None
+    return [name for name in parse_names(axes) if name.lower().rstrip("s") != FRAME] or None
 
 
 def _identify(image: Candidate | xr.DataArray) -> tuple[object, ...]:

@@ -18,11 +18,11 @@ from specklestat.engine.analysis import Analysis, Fields, Output
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import REASON, Frames
 from specklestat.engine.runner import Outcome, analyse_frame, run
-from specklestat.io.masks import Regions, RoiLike, regions_of
-from specklestat.io.masks.polygons import box_in
+from specklestat.io.masks import Regions, RoiLike, resolve_regions
+from specklestat.io.masks.polygons import parse_box
 from specklestat.live.intake import Delivery, FrameFormat, describe_format_change
 from specklestat.maps.regions.estimates import ESTIMATES
-from specklestat.maps.regions.table import region_rows
+from specklestat.maps.regions.table import measure_regions
 from specklestat.scan.model import FRAME
 
 REGION = "region"
@@ -152,12 +152,12 @@ class Monitor:
     def _place_regions(self, format: FrameFormat) -> Regions | InputError | None:
         self._roi_format = self._roi_format or format
         is_box = isinstance(self.roi, Mapping) or (
-            isinstance(self.roi, str | os.PathLike) and box_in(os.fspath(self.roi))
+            isinstance(self.roi, str | os.PathLike) and parse_box(os.fspath(self.roi))
         )
         if self.roi is not None and not is_box and format.signature != self._roi_format.signature:
             return InputError("The region was drawn before the size or the depth changed.")
         try:
-            return regions_of(self.roi, format.scan)
+            return resolve_regions(self.roi, format.scan)
         except InputError as error:
             return error
 
@@ -184,7 +184,7 @@ class Monitor:
         try:
             tumour = self.tumour
             if tumour is not None and self._before_format:
-                tumour = regions_of(tumour, self._before_format.scan).labels  # type: ignore[union-attr]
+                tumour = resolve_regions(tumour, self._before_format.scan).labels  # type: ignore[union-attr]
             return Comparison(
                 before=self.before, after=format.frames, search=self.search, tumour=tumour
             )
@@ -198,7 +198,7 @@ class Monitor:
             if isinstance(self._regions, InputError):
                 found.errors.append(self._regions)
             elif self._regions is not None:
-                rows = region_rows(frame, self._regions.labels, found.maps, self.analysis)
+                rows = measure_regions(frame, self._regions.labels, found.maps, self.analysis)
                 found.regions = [row | {REGION: self._regions.name_of(row[REGION])} for row in rows]
         elif not self.compares:
             frame.recipe.acquisition.require_linear()

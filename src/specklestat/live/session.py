@@ -14,7 +14,7 @@ from specklestat.changes.baseline import pick_frames
 from specklestat.changes.comparison import read_frames
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.paths import expanded
+from specklestat.core.paths import expand_home
 from specklestat.core.settings import Given
 from specklestat.engine.frame import Preparation
 from specklestat.engine.frames import Frames
@@ -31,7 +31,7 @@ from specklestat.live.intake import (
 from specklestat.live.monitor import Monitor, StreamResult
 from specklestat.live.sources import LinkSettings, Source, open_source, skip_to_latest
 from specklestat.maps.models import create_map_analysis
-from specklestat.scan.model import FRAME, as_scan, plain_array
+from specklestat.scan.model import FRAME, as_scan, to_plain_array
 
 
 def stream(
@@ -144,7 +144,7 @@ class LiveSession:
             search=search,
             tumour=tumour,
         )
-        self.recording = None if record is None else expanded(record)
+        self.recording = None if record is None else expand_home(record)
         if self.recording:
             check_recording_path(self.recording)
 
@@ -168,7 +168,7 @@ def _read_baseline(before: ArrayLike | PathLike, hints: Given, preparation: Give
     facts = {name: value for name, value in facts.items() if name not in ONLY_FOR_FILES}
     if isinstance(before, xr.DataArray):
         return read_frames(as_scan(before, **facts), **preparation)
-    values, axes = plain_array(before), list_frame_axes(hints.get("axes"))
+    values, axes = to_plain_array(before), list_frame_axes(hints.get("axes"))
     if axes and values.ndim == 3:
         axes = [FRAME, *axes]
     scan, _ = describe_array(Candidate("before", values), axes, facts)

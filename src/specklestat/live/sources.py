@@ -21,8 +21,8 @@ from specklestat.io.candidates import Candidate, join_complex
 from specklestat.io.formats import plus
 from specklestat.io.reader import read
 from specklestat.live.openigtlink import SCHEME, Address, receive_images
-from specklestat.scan.coordinates import frame_times
-from specklestat.scan.model import FRAME, frame_at, frame_count, labelled, plain_array
+from specklestat.scan.coordinates import compute_frame_times
+from specklestat.scan.model import FRAME, count_frames, frame_at, label_axes, to_plain_array
 
 Source: TypeAlias = Iterable[Any] | PathLike
 Item = TypeVar("Item")
@@ -83,11 +83,11 @@ def open_source(source: Source, link: LinkSettings, hints: Given, stop: Event) -
         return OpenSource(_listen(Address.parse(source), link, stop), hints, is_paced=True)
     if isinstance(source, str | os.PathLike):
         scan = read(source, **hints)
-        is_paced = math.isfinite(link.speed) and bool(np.isfinite(frame_times(scan)).all())
+        is_paced = math.isfinite(link.speed) and bool(np.isfinite(compute_frame_times(scan)).all())
         return OpenSource(_replay(scan, link.speed if is_paced else None, stop), {}, is_paced)
     use_own_times = not hints.get("frame_rate")  # A rate that the user gave overrides them.
     if isinstance(source, xr.DataArray):
-        arrivals = _replay(labelled(source), None, stop)
+        arrivals = _replay(label_axes(source), None, stop)
         if not use_own_times:
             arrivals = (replace(each, seconds=math.nan) for each in arrivals)
         return OpenSource(arrivals, hints, is_paced=False)
@@ -108,7 +108,7 @@ def _iterate(frames: Iterable[Any], *, use_own_times: bool) -> Generator[Arrival
         image, seconds = _wrap(frame), math.nan
         is_timed = isinstance(image, xr.DataArray) and {FRAME, "time_s"} & set(image.coords)
         if use_own_times and is_timed:
-            own_time = float(frame_times(frame)[0])
+            own_time = float(compute_frame_times(frame)[0])
             start = own_time if start is None else start
             use_own_times, latest = own_time > latest, own_time
             seconds = own_time - start if use_own_times else math.nan
@@ -117,7 +117,7 @@ def _iterate(frames: Iterable[Any], *, use_own_times: bool) -> Generator[Arrival
 
 def _wrap(frame: Any) -> Candidate | xr.DataArray | InputError:
     try:
-        values = frame if isinstance(frame, xr.DataArray) else plain_array(frame)
+        values = frame if isinstance(frame, xr.DataArray) else to_plain_array(frame)
     except ValueError:
         return NoDataError("The frame is not a rectangular array.")
     if values.dtype.kind not in "biufc":
@@ -131,10 +131,10 @@ def _wrap(frame: Any) -> Candidate | xr.DataArray | InputError:
 
 def _replay(scan: xr.DataArray, speed: float | None, stop: Event) -> Generator[Arrival]:
     """Yield a scan's frames, at a multiple of their own rate if `speed` is given."""
-    times, start = frame_times(scan), time.monotonic()
+    times, start = compute_frame_times(scan), time.monotonic()
     along_frames = [name for name, each in scan.coords.items() if FRAME in each.dims]
     scan = scan.drop_vars(along_frames)
-    for position in range(frame_count(scan)):
+    for position in range(count_frames(scan)):
         elapsed = float(times[position] - times[0])
         if stop.wait(start + elapsed / speed - time.monotonic() if speed else 0):
             return

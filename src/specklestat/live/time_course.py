@@ -107,20 +107,20 @@ def write_report(
     texts = dict.fromkeys([REGION, "corrections", "note", "reason"], str)
     table = pd.read_csv(folder / TIME_COURSE, dtype=texts)
     frames, format = table.drop_duplicates("frame"), last.delivery.format
-    report = facts.opening("Live stream", format.scan)
+    report = facts.start_report("Live stream", format.scan)
     skipped = table["skipped"].max()
     report.text(f"Frames analysed: {len(frames):,}. Frames skipped: {skipped:,}.")
     for note in frames["note"].dropna().unique():
         report.warning(note)
     for reason, count in frames["reason"].value_counts().head().items():
         report.warning(f"Frames with a missing result: {count}. {reason}")
-    sentences = [methods.of_scan(format.frames.recipe.acquisition)]
+    sentences = [methods.describe_scan(format.frames.recipe.acquisition)]
     if last.findings.maps:
         result = format.frames.dataset(monitor.analysis, last.findings.maps)
-        sentences = methods.of_result(format.scan, result) + describe_map_result(result)
+        sentences = methods.describe_result(format.scan, result) + describe_map_result(result)
         median = name_main_median(monitor)
         labels = {"m": "m, with its 95% interval", median: median.replace("_", " ")}
-        report.figure(charts.time_courses(table, labels), "The time course.", name="regions")
+        report.figure(charts.draw_time_courses(table, labels), "The time course.", name="regions")
     if table["m"].notna().any():
         sentences += describe_regions(table)
     else:
@@ -133,7 +133,7 @@ def write_report(
     if comparison is not None:
         sentences += describe_comparison(comparison)
         report.figure(draw_courses(frames), NOT_VALIDATED, name="zone")
-    facts.closing(report, [], format.scan)
+    facts.end_report(report, [], format.scan)
     report.methods(*sentences)
     with output_folder(folder, [REPORT], overwrite=False) as scratch:
         report.save(scratch / REPORT)

@@ -21,12 +21,12 @@ from specklestat.changes.comparison import SHADOW_COLOUR, TUMOUR_COLOUR
 from specklestat.core.arrays import Array, Row
 from specklestat.core.errors import InputError, as_flags
 from specklestat.engine.analysis import OUTLINE
-from specklestat.io.masks import regions_of
+from specklestat.io.masks import resolve_regions
 from specklestat.live.intake import FrameFormat
 from specklestat.live.monitor import StreamResult
 from specklestat.live.session import LiveSession
 from specklestat.live.time_course import name_main_median
-from specklestat.report.charts import literal
+from specklestat.report.charts import escape_label
 from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 
@@ -159,14 +159,14 @@ class LivePanel(QWidget):
                 self.viewer.layers.remove(layer)
         monitor, is_first = self.session.monitor, self._format is None
         self._format, self.opened = format, OpenScan(format.scan)
-        [(grey, options, _), (painted, painting, _), *_] = layers.scan_layers(self.opened)
+        [(grey, options, _), (painted, painting, _), *_] = layers.create_scan_layers(self.opened)
         self.layers = {"bmode": self.viewer.add_image(grey, **options | {"name": "B-mode"})}
         if format.frames.facts.kind != "bmode":
             blank = format.frames.dataset(
                 monitor.analysis, format.frames.blank_fields(monitor.analysis)
             )
-            self._main_map = layers.variables(blank)[0]
-            values, options, _ = layers.map_layer(self.opened, blank, self._main_map)
+            self._main_map = layers.list_variables(blank)[0]
+            values, options, _ = layers.create_map_layer(self.opened, blank, self._main_map)
             self.layers["map"] = self.viewer.add_image(values, **options | {"opacity": 0.45})
         colours = {None: "transparent"} | dict(enumerate(_OUTLINES.values(), 1))
         place = self.opened.grid.placement(2)
@@ -174,7 +174,7 @@ class LivePanel(QWidget):
             np.zeros(grey.shape, np.uint8), name="zone and shadow", colormap=colours, **place
         )
         outlines.contour, outlines.opacity, outlines.editable = _OUTLINE_WIDTH, 1, False
-        if is_first and (regions := regions_of(monitor.roi, format.scan)):
+        if is_first and (regions := resolve_regions(monitor.roi, format.scan)):
             painted = self.opened.grid.shown(regions.labels)
         self.layers["regions"] = layer = self.viewer.add_labels(painted, **painting)
         layer.opacity = 0.25
@@ -221,7 +221,7 @@ class LivePanel(QWidget):
         size = "zone_area_mm2" if table["zone_area_mm2"].notna().any() else "zone_samples"
         self.region_axes.clear()
         for region, rows in table.dropna(subset=median).groupby("region", sort=False):
-            self.region_axes.plot(rows[along], rows[median], label=literal(f"region {region}"))
+            self.region_axes.plot(rows[along], rows[median], label=escape_label(f"region {region}"))
         if self.region_axes.lines:
             self.region_axes.legend(frameon=False, fontsize=8)
         self.region_axes.set_ylabel(median.replace("_", " "))

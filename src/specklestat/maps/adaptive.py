@@ -16,21 +16,21 @@ from specklestat.core.arrays import Array
 from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import (
     TINY,
+    assign_sides,
+    average_locally,
     blur,
+    compute_level_variance,
     gate,
-    guided_sums,
-    level_variance,
-    local_mean,
-    potts_sides,
     slope,
     smooth,
+    sum_under_guides,
 )
-from specklestat.maps.detrending import Detrended
+from specklestat.maps.detrending import DetrendedSpeckle
 from specklestat.signal.samples import Envelope
 from specklestat.stats.noise import correct_log_gap
 from specklestat.stats.shape import (
+    approximate_shapes,
     log_gap_variances,
-    quick_shapes,
     shape_likelihood,
     shape_slopes,
 )
@@ -70,7 +70,7 @@ _EXCESS_TILE, _EXCESS_REACH = 1.5, 10  # the blurs of the residuals and of their
 
 
 @dataclass(frozen=True)
-class Pooled:
+class PooledGap:
     """The pooled log gap of each block, and its variance."""
 
     log_gap: Array
@@ -84,13 +84,13 @@ class _Level(NamedTuple):
     variance: Array
 
 
-def adaptive_m(frame: Envelope) -> Array:
+def map_adaptive_m(frame: Envelope) -> Array:
     """Compute the adaptive map of m alone."""
-    speckle = Detrended.of_frame(frame)
-    return speckle.cells.on_samples(_compute_block_maps(speckle, pooled_gap(speckle))[:1], frame)[0]
+    speckle = DetrendedSpeckle.of_frame(frame)
+    return speckle.cells.on_samples(_compute_block_maps(speckle, pool_gap(speckle))[:1], frame)[0]
 
 
-def maps_on_frame(frame: Envelope, speckle: Detrended, pooled: Pooled) -> list[Array]:
+def interpolate_maps(frame: Envelope, speckle: DetrendedSpeckle, pooled: PooledGap) -> list[Array]:
     """Return m, omega at the frame's unit scale, and the standard error of m, for each sample."""
     # The maps are separate arrays, so that keeping one does not keep the others in memory.
     return [
@@ -98,7 +98,7 @@ def maps_on_frame(frame: Envelope, speckle: Detrended, pooled: Pooled) -> list[A
     ]
 
 
-def _compute_block_maps(speckle: Detrended, pooled: Pooled) -> list[Array]:
+def _compute_block_maps(speckle: DetrendedSpeckle, pooled: PooledGap) -> list[Array]:
     log_gap, spread, omega = pooled.log_gap, np.sqrt(pooled.variance), speckle.omega
     if speckle.cells.noise.any():
         fraction, (k_weight, tail_error) = speckle.noise_share, speckle.lower_tail
@@ -107,10 +107,10 @@ def _compute_block_maps(speckle: Detrended, pooled: Pooled) -> list[Array]:
         model = correct_log_gap(log_gap, fraction, k_weight + tail_error) - corrected
         log_gap, spread, omega = corrected, np.hypot(sampling, model), omega * (1 - fraction)
     gap = np.exp(log_gap)
-    return [quick_shapes(gap), omega, shape_slopes(gap) * spread]
+    return [approximate_shapes(gap), omega, shape_slopes(gap) * spread]
 
 
-def estimate_edge_guide(speckle: Detrended) -> Array:
+def estimate_edge_guide(speckle: DetrendedSpeckle) -> Array:
     """Estimate a log gap with sharp edges, which guides the pooling.
 
     The edges are first found roughly by total variation. The gap is pooled within them, and then
@@ -120,7 +120,7 @@ def estimate_edge_guide(speckle: Detrended) -> Array:
     return _sharpen_edges(speckle, level.log_gap)
 
 
-def pooled_gap(speckle: Detrended, guide: Array | None = None) -> Pooled:
+def pool_gap(speckle: DetrendedSpeckle, guide: Array | None = None) -> PooledGap:
     """Pool the gap as widely as the edges of a guide allow, by default the frame's own."""
     guide = estimate_edge_guide(speckle) if guide is None else guide
     levels = _pool_levels(speckle, guide, [_EXCESS_LEVEL, *_TAKEOVER, _WIDEST_LEVEL])
@@ -145,14 +145,14 @@ def pooled_gap(speckle: Detrended, guide: Array | None = None) -> Pooled:
         sparseness = np.maximum(np.exp(log_gap) - f32(np.euler_gamma), 0)
         sources["reflectors"] = (smooth(reflectors.astype(f32), _REFLECTOR_REACH) * sparseness) ** 2
     total = sum((f32(ERROR_WEIGHTS[name]) * each for name, each in sources.items()), bias)
-    return Pooled(log_gap, total, excess, guide)
+    return PooledGap(log_gap, total, excess, guide)
 
 
-def _estimate_rough_edges(speckle: Detrended) -> Array:
+def _estimate_rough_edges(speckle: DetrendedSpeckle) -> Array:
     """Estimate a piecewise constant log gap. An edge costs less where the brightness has one."""
     cells, off_edge = speckle.cells, speckle.off_edge
     # On the square root of the gap, edges fall where the likelihoods of the two sides are equal.
-    root = 2 * np.sqrt(np.maximum(local_mean(speckle.gap, speckle.weight, 1.0), f32(1e-4)))
+    root = 2 * np.sqrt(np.maximum(average_locally(speckle.gap, speckle.weight, 1.0), f32(1e-4)))
     discount = f32(_ON_BRIGHTNESS_EDGE) + f32(1 - _ON_BRIGHTNESS_EDGE) * off_edge
     cost = f32(_EDGE_COST) * discount * np.sqrt(speckle.broad_gap)
     cost *= np.maximum(blur(cells.count > 0, 2.5), f32(0.3)) ** f32(-_BORDER_COST)
@@ -161,21 +161,21 @@ def _estimate_rough_edges(speckle: Detrended) -> Array:
     return 2 * np.log(np.maximum(flat / 2, f32(1e-2)))
 
 
-def make_pooling_guides(speckle: Detrended, guide: Array) -> Array:
+def make_pooling_guides(speckle: DetrendedSpeckle, guide: Array) -> Array:
     """Return the log gap and the brightness, in units of the largest pooled differences."""
     return np.array([guide / f32(SAME_GAP), speckle.brightness / f32(SAME_BRIGHTNESS)])
 
 
-def _pool_levels(speckle: Detrended, guide: Array, wanted: list[int]) -> dict[int, _Level]:
+def _pool_levels(speckle: DetrendedSpeckle, guide: Array, wanted: list[int]) -> dict[int, _Level]:
     """Pool the gap over successively wider neighbourhoods, and return the wanted levels."""
     guides = make_pooling_guides(speckle, guide)
     one_sample = log_gap_variances(speckle.broad_gap)
     levels = {}
-    sums = guided_sums(speckle.gap, speckle.weight, guides, max(wanted))
+    sums = sum_under_guides(speckle.gap, speckle.weight, guides, max(wanted))
     for level, (total, weight) in enumerate(sums, 1):
         if level not in wanted:
             continue
-        area = f32(4 * math.pi * level_variance(level))
+        area = f32(4 * math.pi * compute_level_variance(level))
         samples = weight * area + f32(_PRIOR_SAMPLES)
         gap = (total * area + f32(_PRIOR_SAMPLES) * speckle.broad_gap) / samples
         variance = f32(_KERNEL_VARIANCE) * one_sample / samples
@@ -183,7 +183,7 @@ def _pool_levels(speckle: Detrended, guide: Array, wanted: list[int]) -> dict[in
     return levels
 
 
-def _sharpen_edges(speckle: Detrended, log_gap: Array) -> Array:
+def _sharpen_edges(speckle: DetrendedSpeckle, log_gap: Array) -> Array:
     """Sharpen the edges by assigning each nearby block to the side that explains it best.
 
     The values of the two sides are soft local extremes. Each block is assigned by its likelihood
@@ -191,17 +191,17 @@ def _sharpen_edges(speckle: Detrended, log_gap: Array) -> Array:
     """
     fields, weight = np.array([log_gap, np.log(speckle.omega)]), speckle.off_edge
     preference = _SIDE_SHARPNESS * np.clip(
-        log_gap - local_mean(log_gap, weight, 3), -_MAX_SIDE_DEVIATION, _MAX_SIDE_DEVIATION
+        log_gap - average_locally(log_gap, weight, 3), -_MAX_SIDE_DEVIATION, _MAX_SIDE_DEVIATION
     )
     low, high = (
-        local_mean(fields, weight * np.exp(sign * preference), _SIDE_REACH) for sign in (-1, 1)
+        average_locally(fields, weight * np.exp(sign * preference), _SIDE_REACH) for sign in (-1, 1)
     )
     step = np.maximum(high[0] - low[0], f32(1e-6))
     vote = (_compute_log_likelihood(speckle, high) - _compute_log_likelihood(speckle, low)).clip(
         -_VOTE_LIMIT, _VOTE_LIMIT
     )
     before = np.clip(2 * (log_gap - low[0]) / step - 1, -1, 1)
-    side = potts_sides(blur(vote, _VOTE_BLUR), before, partial(blur, sigma=_NEIGHBOUR_BLUR))
+    side = assign_sides(blur(vote, _VOTE_BLUR), before, partial(blur, sigma=_NEIGHBOUR_BLUR))
     return log_gap + gate(step / f32(_SHARP_EDGE)) * (side - before) * step / 2
 
 
@@ -212,21 +212,21 @@ def _estimate_placement_errors(log_gap: Array) -> dict[str, Array]:
         mean, square = smooth(moments, reach)
         sources[name] = np.maximum(square - mean**2, 0)
     steepness = slope(log_gap, 1.5)
-    gentle = local_mean(steepness, (steepness < _GENTLE_SLOPE).astype(f32), 5)
+    gentle = average_locally(steepness, (steepness < _GENTLE_SLOPE).astype(f32), 5)
     return sources | {"slope": gentle**2}
 
 
-def _compute_log_likelihood(speckle: Detrended, model: Array) -> Array:
+def _compute_log_likelihood(speckle: DetrendedSpeckle, model: Array) -> Array:
     """Return each block's log-likelihood under a log gap and a log omega, up to a constant."""
     cells, (log_gap, log_omega) = speckle.cells, model
-    m = quick_shapes(np.exp(log_gap))
+    m = approximate_shapes(np.exp(log_gap))
     of_shape = shape_likelihood(m) - m * speckle.gap
     own = cells.intensity / speckle.omega + np.log(speckle.omega)
     of_omega = m * (own - cells.intensity * np.exp(-log_omega) - log_omega)
     return cells.count * (speckle.slices * of_shape + of_omega) / cells.per_gap
 
 
-def _measure_overdispersion(speckle: Detrended, log_gap: Array) -> Array:
+def _measure_overdispersion(speckle: DetrendedSpeckle, log_gap: Array) -> Array:
     """Return the ratio, at least 1, of the gap's observed variance to that of Nakagami speckle.
 
     It exceeds 1 where texture and side lobes correlate samples over more than a resolution cell.

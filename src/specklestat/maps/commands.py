@@ -15,8 +15,8 @@ from specklestat.maps import fit_report, report
 from specklestat.maps.goodness_of_fit import GoodnessOfFit
 from specklestat.maps.models import create_map_analysis, list_map_options
 from specklestat.maps.regions.display import SATURATION_NOTE, format_region_table, has_saturation
-from specklestat.maps.regions.summaries import Summarising
-from specklestat.report.maps import drawable
+from specklestat.maps.regions.summaries import RegionSummaries
+from specklestat.report.maps import list_drawable_maps
 from specklestat.report.recording import MAPS, Recording
 from specklestat.toolkit.dicom_option import DICOM_FILES, MAP_FILE, DicomExport, DicomOption
 from specklestat.toolkit.options import (
@@ -31,8 +31,8 @@ from specklestat.toolkit.options import (
     Threads,
     echo_cautions,
     echo_table,
-    mask_of,
     option,
+    read_optional_mask,
 )
 
 WhichMap = Annotated[Given, Group(list_map_options, "Maps")]
@@ -42,7 +42,7 @@ def map_scan(
     file: ScanFile,
     out: OutputOptions,
     which: WhichMap,
-    summary: Annotated[Given, Group(Summarising.options)],
+    summary: Annotated[Given, Group(RegionSummaries.options)],
     preparing: Preparing,
     reading: Reading,
     roi: RoiOption = None,
@@ -50,13 +50,13 @@ def map_scan(
     dicom: DicomOption = False,
 ) -> None:
     analysis, scan = create_map_analysis(**which), read(file, **reading)
-    percentiles = Summarising(**summary).percentiles
-    frames = Frames.of(scan, mask_of(mask, scan), **preparing)
+    percentiles = RegionSummaries(**summary).percentiles
+    frames = Frames.of(scan, read_optional_mask(mask, scan), **preparing)
     regions = Roi.read(roi, scan, **preparing)
     export = DicomExport.plan(dicom, file, scan, MAP_FILE)
     with out.recording(frames, (*report.FILES, *DICOM_FILES), regions) as recording:
         table = report.map_recording(recording, analysis, regions.labels, percentiles=percentiles)
-        export.write(recording.folder / MAPS, {MAP_FILE: drawable(recording.result)[0]})
+        export.write(recording.folder / MAPS, {MAP_FILE: list_drawable_maps(recording.result)[0]})
     echo_table(format_region_table(table))
     if has_saturation(table):
         typer.echo(SATURATION_NOTE)

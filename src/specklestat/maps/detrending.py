@@ -18,13 +18,13 @@ from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import (
     TINY,
     Margin,
+    average_locally,
     blur,
+    compute_level_variance,
+    denoise_total_variation,
     gate,
-    guided_sums,
-    level_variance,
-    local_mean,
-    step_height,
-    total_variation,
+    measure_step_height,
+    sum_under_guides,
 )
 from specklestat.engine.analysis import Output
 from specklestat.signal.blocks import Blocks
@@ -36,7 +36,7 @@ from specklestat.stats.noise import (
     fit_lower_tail,
     predict_dark_fractions,
 )
-from specklestat.stats.shape import quick_shapes
+from specklestat.stats.shape import approximate_shapes
 
 # scripts/calibrate.py shows the effect of each tuned constant on simulated scans. Omega is smoothed
 # with a standard deviation of 4.6 blocks, so finer texture counts towards m.
@@ -79,7 +79,7 @@ _IN_PLANE = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
 
 
 @dataclass(frozen=True)
-class Cells:
+class BlockStatistics:
     """Statistics of blocks of about one resolution cell, with margins if the lines wrap around."""
 
     blocks: Blocks
@@ -93,7 +93,7 @@ class Cells:
     dark: Array | None  # the dark fraction, if noise was measured
 
     @classmethod
-    def of(cls, frame: Envelope, blocks: Blocks | None = None) -> "Cells":
+    def of(cls, frame: Envelope, blocks: Blocks | None = None) -> "BlockStatistics":
         """Compute a frame's block statistics. Empty blocks are filled in, and have no weight."""
         blocks = blocks or cls.blocks_of(frame)
         count, total, logs = Margin(_WRAP_MARGIN, blocks.wraps).added(blocks.moments(frame))
@@ -103,7 +103,7 @@ class Cells:
         filled = (total > 0) & ~reflectors
         count = count * filled
         if not filled.all():
-            mean_log = np.where(filled, mean_log, local_mean(mean_log, count, _BROAD))
+            mean_log = np.where(filled, mean_log, average_locally(mean_log, count, _BROAD))
             # Speckle's mean exceeds its geometric mean, and a filled block must not look darker.
             intensity = np.where(filled, intensity, np.exp(mean_log + f32(_BLOCK_GAP) * reflectors))
         noise = np.zeros(frame.shape[0]) if frame.noise is None else frame.noise
@@ -144,16 +144,16 @@ class Cells:
         """
         typical, usual = self.blocks.areas.mean(), redundancy.mean()
         fidelity = weights / typical * np.sqrt(usual / redundancy) + f32(1e-3)
-        return total_variation(
+        return denoise_total_variation(
             values, fidelity, cost * np.sqrt(usual / typical), _TOTAL_VARIATION_STEPS
         )
 
 
 @dataclass(frozen=True)
-class Detrended:
+class DetrendedSpeckle:
     """The block statistics relative to the local mean intensity, omega."""
 
-    cells: Cells
+    cells: BlockStatistics
     brightness: Array  # the denoised log intensity
     off_edge: Array  # 1, falling to 0 on brightness edges
     omega: Array
@@ -163,14 +163,14 @@ class Detrended:
     slices: Array | float = 1.0  # the number of independent slices that the gap averages
 
     @classmethod
-    def of_frame(cls, frame: Envelope) -> "Detrended":
+    def of_frame(cls, frame: Envelope) -> "DetrendedSpeckle":
         """Detrend a frame, or return the cached result that its map and its regions share."""
         if cls not in frame.derived:
-            frame.derived[cls] = cls.of(Cells.of(frame))
+            frame.derived[cls] = cls.of(BlockStatistics.of(frame))
         return frame.derived[cls]
 
     @classmethod
-    def of(cls, cells: Cells) -> "Detrended":
+    def of(cls, cells: BlockStatistics) -> "DetrendedSpeckle":
         """Estimate omega without crossing edges, and compare every block with it."""
         whole, trend_gain = cells, np.exp(_estimate_depth_trend(cells) + _estimate_side_fade(cells))
         cells = replace(cells, intensity=cells.intensity / trend_gain)
@@ -178,7 +178,7 @@ class Detrended:
         # Heterogeneous tissue has bright spots that are not structure, so edges cost more there.
         cost = np.clip(roughness, *_EDGE_COST[:2]) ** f32(_EDGE_COST[2])
         brightness = cells.flattened(np.log(cells.intensity), cells.count, cells.per_omega, cost)
-        off_edge = f32(1.0001) - gate(step_height(brightness, 0.8) / f32(_EDGE_STEP))
+        off_edge = f32(1.0001) - gate(measure_step_height(brightness, 0.8) / f32(_EDGE_STEP))
         brightest = f32(_BRIGHT_BLOCK) * np.maximum(roughness, 1) ** 2 * np.exp(brightness)
         reflectors = cells.intensity > brightest
         if reflectors.any():
@@ -187,12 +187,14 @@ class Detrended:
         ratio = cells.intensity / omega
         gap = ratio - 1 - np.log(ratio) + cells.spread
         weight = cells.count * off_edge / cells.per_gap
-        broad = np.maximum(local_mean(gap, weight, _BROAD), f32(1e-3))
+        broad = np.maximum(average_locally(gap, weight, _BROAD), f32(1e-3))
         # A fitted omega absorbs half a unit of deviance for each degree of freedom, which is added
         # back.
-        freedom = _SMOOTHER_FREEDOM / (2 * math.pi * level_variance(BRIGHTNESS_LEVEL))
+        freedom = _SMOOTHER_FREEDOM / (2 * math.pi * compute_level_variance(BRIGHTNESS_LEVEL))
         least = 0.1 * cells.blocks.areas.mean()
-        gap += freedom * cells.per_omega / np.maximum(support, least) / (2 * quick_shapes(broad))
+        gap += (
+            freedom * cells.per_omega / np.maximum(support, least) / (2 * approximate_shapes(broad))
+        )
         return cls(
             whole, brightness + np.log(trend_gain), off_edge, omega * trend_gain, gap, weight, broad
         )
@@ -216,7 +218,7 @@ class Detrended:
         step = 1 + gap.size // _TAIL_BLOCKS  # A large frame needs only some of its rows.
         weight, gap, ratio, dark, fraction = planes[:, ::step]
         tile_weight = sum_tiles(weight)
-        local_gap = local_mean(
+        local_gap = average_locally(
             sum_tiles(weight * gap) / (tile_weight + TINY), tile_weight, _TAIL_BLUR
         )
         local_gap = local_gap.repeat(_TILE, 0).repeat(_TILE, 1)[: len(gap), : gap.shape[1]]
@@ -233,7 +235,7 @@ def sum_tiles(values: Array) -> Array:
     return values
 
 
-def _estimate_depth_trend(cells: Cells) -> Array:
+def _estimate_depth_trend(cells: BlockStatistics) -> Array:
     """Estimate the smooth trend of log intensity with depth. Its median slope ignores steps.
 
     If steep attenuation were left in, total variation would turn it into a staircase, and omega
@@ -251,7 +253,7 @@ def _estimate_depth_trend(cells: Cells) -> Array:
     return (trend - trend.mean())[:, None].astype(f32)
 
 
-def _estimate_side_fade(cells: Cells) -> Array:
+def _estimate_side_fade(cells: BlockStatistics) -> Array:
     """Estimate the fall of log intensity towards each side of the frame, by column.
 
     A linear probe's aperture is truncated at its ends, where the gain can fall by 10 dB within a
@@ -273,15 +275,17 @@ def _estimate_side_fade(cells: Cells) -> Array:
     return np.r_[0, np.cumsum(kept)].astype(f32)
 
 
-def _measure_roughness(cells: Cells) -> Array:
+def _measure_roughness(cells: BlockStatistics) -> Array:
     """Return the gap within about one block, relative to that of Rayleigh speckle."""
     moments = np.array([cells.intensity, np.log(cells.intensity) - cells.spread])
-    mean, mean_log = local_mean(moments, cells.count, 1)
+    mean, mean_log = average_locally(moments, cells.count, 1)
     rough = np.log(np.maximum(np.log(mean + TINY) - mean_log, f32(1e-3)))
-    return np.exp(local_mean(rough, cells.count, 2.5)) / f32(_RAYLEIGH_ROUGHNESS)
+    return np.exp(average_locally(rough, cells.count, 2.5)) / f32(_RAYLEIGH_ROUGHNESS)
 
 
-def _estimate_omega(cells: Cells, brightness: Array, weight: Array) -> tuple[Array, Array]:
+def _estimate_omega(
+    cells: BlockStatistics, brightness: Array, weight: Array
+) -> tuple[Array, Array]:
     """Return the local mean intensity, and the number of samples per block that support it.
 
     A second pass smooths the residual of the first, which corrects steep gain near a border.
@@ -290,7 +294,7 @@ def _estimate_omega(cells: Cells, brightness: Array, weight: Array) -> tuple[Arr
     omega = np.ones_like(brightness)
     for _ in range(2):
         residual = cells.intensity / omega
-        *_, (total, support) = guided_sums(residual, weight, guides, BRIGHTNESS_LEVEL)
+        *_, (total, support) = sum_under_guides(residual, weight, guides, BRIGHTNESS_LEVEL)
         omega = np.where(total > TINY, omega * total / (support + TINY), np.exp(brightness))
     return omega, support
 
@@ -302,7 +306,7 @@ def find_reflectors(level: Array, present: Array) -> Array:
     also have bright spots, so a peak is judged against the roughness of its surroundings.
     """
     found = np.zeros(np.add(level.shape, 2 * _OUTER_RADIUS), bool)
-    may_be_one = level > local_mean(level, present, 4) + 0.8 * _MIN_RISE
+    may_be_one = level > average_locally(level, present, 4) + 0.8 * _MIN_RISE
     rows, columns = np.nonzero(present & may_be_one)
     padded = np.pad(np.where(present, level, np.nan), _OUTER_RADIUS, constant_values=np.nan)
     windows = np.lib.stride_tricks.sliding_window_view(padded, _DISTANCE.shape)

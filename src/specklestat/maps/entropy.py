@@ -12,14 +12,14 @@ from scipy import special
 from specklestat.core.arrays import Array, Pair, Row
 from specklestat.core.errors import InputError
 from specklestat.core.kernels.compilation import f32, is_usable, kernel, u64
-from specklestat.core.kernels.sums import Window, local_sums
-from specklestat.core.settings import pair_of, setting
+from specklestat.core.kernels.sums import Window, sum_in_windows
+from specklestat.core.settings import parse_pair, setting
 from specklestat.core.threads import run_spans
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.maps.detrending import Detrended
+from specklestat.maps.detrending import DetrendedSpeckle
 from specklestat.maps.pooled_statistics import PooledMap
-from specklestat.maps.window_estimators import window_maps
+from specklestat.maps.window_estimators import map_in_window
 from specklestat.maps.windows import WindowSize
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
@@ -100,11 +100,11 @@ class Entropy(PooledMap):
             self.window = "1 pulse"
         super().__post_init__()
         self.bins = validate_bins(self.bins)
-        self.span = None if self.limits is None else pair_of("limits", self.limits)
+        self.span = None if self.limits is None else parse_pair("limits", self.limits)
         if self.span and not 0 <= self.span[0] < self.span[1] < np.inf:
             raise InputError(f"`limits=` is a low and a higher amplitude; got {self.limits}.")
 
-    def block_terms(self, frame: Envelope, speckle: Detrended) -> Array:
+    def block_terms(self, frame: Envelope, speckle: DetrendedSpeckle) -> Array:
         cells, blocks = speckle.cells, speckle.cells.blocks
         counts = np.zeros((len(EDGES) - 1, *blocks.shape), np.float32)
         rms = np.sqrt(cells.margin.removed(speckle.omega))
@@ -119,7 +119,7 @@ class Entropy(PooledMap):
         return {} if self.span else super().region_measures(region)
 
     def estimate(self, frame: Envelope, window: Window) -> Fields:
-        omega = window_maps(frame, window, "ml")[1]
+        omega = map_in_window(frame, window, "ml")[1]
         entropy = np.empty(frame.shape, f32)
         above, below = window.samples // 2, (window.samples - 1) // 2
 
@@ -128,7 +128,7 @@ class Entropy(PooledMap):
             band, kept = np.s_[first : stop + below], np.s_[start - first : stop - first]
             lines = window.lines if len(window.lines) == 1 else window.lines[band]
             members = self._assign_bins(frame.amplitude[band], omega[band], frame.scale)
-            fractions = local_sums(members, window._replace(lines=lines))[kept]
+            fractions = sum_in_windows(members, window._replace(lines=lines))[kept]
             fractions /= np.maximum(fractions.sum(axis=1, keepdims=True), 1)
             entropy[start:stop] = np.where(
                 omega[start:stop] > 0, self._compute_entropy(fractions), np.nan

@@ -14,10 +14,10 @@ from specklestat.core.arrays import Array
 from specklestat.engine.folder import REPORT
 from specklestat.engine.frames import Frames
 from specklestat.io.tables import write_table
-from specklestat.maps.fit_scores import SCORED_LAWS
+from specklestat.maps.fit_scores import SCORED_DISTRIBUTIONS
 from specklestat.maps.goodness_of_fit import GoodnessOfFit
 from specklestat.maps.methods import describe_ranking, describe_window_scores
-from specklestat.maps.regions.ranking import Ranking, rank_frames, window_summary
+from specklestat.maps.regions.ranking import Ranking, rank_frames, summarise_windows
 from specklestat.report import charts, facts, methods
 from specklestat.report.document import Report
 from specklestat.report.panels import Panels
@@ -40,7 +40,7 @@ def fit_scan(recording: Recording, roi: Array | None, scoring: GoodnessOfFit) ->
     ranking = rank_frames(frames, roi, scoring)
     write_table(ranking.table.assign(speckle_class=ranking.speckle_class), folder / "models.csv")
     write_table(ranking.windows, folder / "windows.csv")
-    report = facts.opening("Speckle models", scan)
+    report = facts.start_report("Speckle models", scan)
     report.text(f"With smooth changes of gain removed, the speckle is {ranking.speckle_class}.")
     recording.describe_roi(report)
     if roi is not None:
@@ -66,9 +66,9 @@ def fit_scan(recording: Recording, roi: Array | None, scoring: GoodnessOfFit) ->
         "region": "all" if roi is None else recording.roi.name or "given",
     }
     given = settings | vars(frames.recipe.preparation)
-    facts.closing(report, [facts.setting_row(*each) for each in given.items()], scan)
+    facts.end_report(report, [facts.format_setting(*each) for each in given.items()], scan)
     report.methods(
-        methods.of_scan(frames.recipe.acquisition),
+        methods.describe_scan(frames.recipe.acquisition),
         *_describe_preparation(frames),
         recording.roi.method,
         describe_ranking(),
@@ -83,9 +83,9 @@ def _draw_distributions(ranking: Ranking) -> Figure:
     single = [name for name in ranked if "mixture" not in name]
     drawn = ranked[0], *single[:_BEST_SINGLE_MODELS], "nakagami", "rayleigh"
     models = {name: ranking.laws[name] for name in drawn}
-    figure, (left, right) = charts.chart(2, size=(5.2, 3.8))
-    charts.histogram(left, ranking.amplitudes, models)
-    charts.quantiles(right, ranking.amplitudes, models)
+    figure, (left, right) = charts.create_chart(2, size=(5.2, 3.8))
+    charts.draw_histogram(left, ranking.amplitudes, models)
+    charts.draw_quantiles(right, ranking.amplitudes, models)
     return figure
 
 
@@ -99,7 +99,7 @@ def _draw_region(frames: Frames, roi: Array) -> Figure:
 def _describe_preparation(frames: Frames) -> list[str]:
     known, preparation = frames.recipe.acquisition, frames.recipe.preparation
     used = {"cell": preparation.cell_size, "exclude": preparation.exclude}
-    return [*methods.of_detection(known, frames.facts), *methods.of_preparation(used)]
+    return [*methods.describe_detection(known, frames.facts), *methods.describe_preparation(used)]
 
 
 def fit_scans(
@@ -113,23 +113,23 @@ def fit_scans(
     sentences: list[str] = []
 
     def summary(frames: Frames, roi: Array | None) -> pd.DataFrame:
-        data.append(methods.data_text(frames.recipe.acquisition))
+        data.append(methods.summarise_data(frames.recipe.acquisition))
         sentences.extend(_describe_preparation(frames))
-        parts = frames.found(lambda frame: window_summary(frame.region(roi), scoring))
+        parts = frames.found(lambda frame: summarise_windows(frame.region(roi), scoring))
         return pd.concat(parts).groupby("model", sort=False, as_index=False).mean()
 
     summaries = [
         (f"{count}: {frames.facts.file}", summary(frames, roi))
         for count, (frames, roi) in enumerate(scans, 1)
     ]
-    images = per_image(summaries)
-    tests = welch_tests(images)
+    images = combine_images(summaries)
+    tests = run_t_tests(images)
     write_table(images, folder / "windows.csv")
     write_table(tests, folder / "tests.csv")
     report = Report(f"Speckle models of {len(summaries)} scans")
     report.text(f"{_WINDOW_NOTE} Window: {scoring.size}; bins: {scoring.bins}.")
     report.figure(
-        box_figure(images), "Each scan's mean score; lower is better.", folder / "fit.png"
+        draw_score_boxes(images), "Each scan's mean score; lower is better.", folder / "fit.png"
     )
     report.heading("Tests")
     report.text(
@@ -140,7 +140,7 @@ def fit_scans(
     report.heading("Scans")
     report.frame(images)
     report.methods(
-        methods.of_scans(data),
+        methods.describe_scans(data),
         *sentences,
         describe_window_scores(scoring.size, scoring.bins),
         f"The {len(summaries)} scans' mean scores were compared by Welch's and paired t-tests.",
@@ -152,17 +152,17 @@ def fit_scans(
 SCORE_TITLES = {"mean_kl": "KL divergence", "mean_ks": "KS distance"}
 
 
-def per_image(summaries: Iterable[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
-    """Return one row for each image and distribution, from each image's `window_summary`."""
+def combine_images(summaries: Iterable[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+    """Return one row for each image and distribution, from each image's `summarise_windows`."""
     table = pd.concat(dict(summaries), names=["image"])
     return table.reset_index(level=0).dropna(subset="mean_ks").reset_index(drop=True)
 
 
-def welch_tests(images: pd.DataFrame) -> pd.DataFrame:
+def run_t_tests(images: pd.DataFrame) -> pd.DataFrame:
     """Compare each pair of distributions by Welch's test and by the paired t test."""
     rows = []
     for measure, (first, second) in itertools.product(
-        SCORE_TITLES, itertools.combinations(SCORED_LAWS[::-1], 2)
+        SCORE_TITLES, itertools.combinations(SCORED_DISTRIBUTIONS[::-1], 2)
     ):
         a, b = (
             images.loc[images["model"] == name, measure].to_numpy(float) for name in (first, second)
@@ -184,17 +184,21 @@ def welch_tests(images: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def box_figure(images: pd.DataFrame) -> Figure:
+def draw_score_boxes(images: pd.DataFrame) -> Figure:
     """Draw box plots of each distribution's mean scores over the images."""
-    figure, panels = charts.chart(2)
+    figure, panels = charts.create_chart(2)
     for axes, (measure, title) in zip(panels, SCORE_TITLES.items(), strict=True):
-        draw_boxes_of_laws(axes, images[measure], images["model"])
+        draw_distribution_boxes(axes, images[measure], images["model"])
         axes.set(title=title, ylabel="mean over an image's windows")
     return figure
 
 
-def draw_boxes_of_laws(axes: Axes, scores: pd.Series, models: pd.Series) -> None:
+def draw_distribution_boxes(axes: Axes, scores: pd.Series, models: pd.Series) -> None:
     """Draw one box of scores for each distribution."""
-    charts.boxes(
-        axes, {charts.law_title(name): scores[models == name].to_numpy() for name in SCORED_LAWS}
+    charts.draw_boxes(
+        axes,
+        {
+            charts.format_distribution_name(name): scores[models == name].to_numpy()
+            for name in SCORED_DISTRIBUTIONS
+        },
     )

@@ -25,7 +25,7 @@ from specklestat.stats.shape import MIN_PROBABILITY, shape_of_gap
 # For each distribution, the power of the amplitude that is Gamma distributed, and whether its shape
 # is fitted.
 _GAMMA_FORMS = {"rayleigh": (2, False), "nakagami": (2, True), "gamma": (1, True)}
-SCORED_LAWS = tuple(_GAMMA_FORMS)
+SCORED_DISTRIBUTIONS = tuple(_GAMMA_FORMS)
 _CLASSES = 8  # equally probable classes for the chi-square statistic
 # Arrays of single and of double precision are padded to multiples of these lengths, which
 # vectorised loops process at once.

@@ -13,7 +13,7 @@ from specklestat.core.kernels.sums import Window
 from specklestat.core.settings import setting
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.maps.window_estimators import ESTIMATORS, window_maps
+from specklestat.maps.window_estimators import ESTIMATORS, map_in_window
 from specklestat.maps.windows import WindowedMap, WindowSize
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
@@ -88,5 +88,5 @@ class Gamma(WindowedMap):
         # The square root of a Gamma variable is Nakagami, with the same shape.
         cell = frame.cell if self.estimator == "corrected" else None
         roots = replace(frame, amplitude=np.sqrt(frame.amplitude), known_cell=cell)
-        shape, mean = window_maps(roots, window, self.estimator)
+        shape, mean = map_in_window(roots, window, self.estimator)
         return {"shape": shape, "scale": frame.rescaled(mean / shape, 1)}

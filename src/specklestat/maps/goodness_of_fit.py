@@ -10,12 +10,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Pair
-from specklestat.core.kernels.sums import Window, middle_size
+from specklestat.core.kernels.sums import Window, get_middle_size
 from specklestat.core.settings import setting
 from specklestat.core.threads import run_spans
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.maps.fit_scores import SCORED_LAWS, score_windows
+from specklestat.maps.fit_scores import SCORED_DISTRIBUTIONS, score_windows
 from specklestat.maps.windows import WindowedMap, WindowSize, window_setting
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
@@ -80,7 +80,7 @@ class GoodnessOfFit(WindowedMap):
             summarised=measure == "ks",
         )
         for measure, worst in (("ks", 0.3), ("kl", 0.6))
-        for name in reversed(SCORED_LAWS)
+        for name in reversed(SCORED_DISTRIBUTIONS)
     }
     window: WindowSize = window_setting(WINDOW)
     bins: int = setting(BINS, "Histogram bins.", "N", int)
@@ -90,11 +90,11 @@ class GoodnessOfFit(WindowedMap):
         self.bins = validate_bins(self.bins)
 
     def estimate(self, frame: Envelope, window: Window) -> Fields:
-        scores = score_frame(frame, middle_size(window), self.bins)
+        scores = score_frame(frame, get_middle_size(window), self.bins)
         return {
             f"{measure}_{name}": scores[i, k]
             for k, measure in enumerate(MEASURES[:2])
-            for i, name in enumerate(SCORED_LAWS)
+            for i, name in enumerate(SCORED_DISTRIBUTIONS)
         }
 
 
@@ -105,7 +105,9 @@ def score_frame(frame: Envelope, size: tuple[int, int], bins: int, *, tiles: boo
     """
     rows, columns = frame.shape
     shape = (rows // size[0], columns // size[1]) if tiles else frame.shape
-    scores = np.full((len(SCORED_LAWS), len(MEASURES) if tiles else 2, *shape), np.nan, np.float32)
+    scores = np.full(
+        (len(SCORED_DISTRIBUTIONS), len(MEASURES) if tiles else 2, *shape), np.nan, np.float32
+    )
     if not scores.size:
         return scores
     amplitude, steps = frame.amplitude, size if tiles else (1, 1)

@@ -12,7 +12,7 @@ from specklestat.core.kernels.compilation import NAN, contiguous, f32, fast_log,
 from specklestat.core.kernels.sums import XU_MOMENTS, Window, Work, advance, sweep
 from specklestat.engine.analysis import Fields, Output, Scale
 from specklestat.engine.frames import Frames
-from specklestat.maps.detrending import Detrended
+from specklestat.maps.detrending import DetrendedSpeckle
 from specklestat.maps.nakagami import OMEGA
 from specklestat.maps.pooled_statistics import PooledMap
 from specklestat.maps.window_estimators import count_required_samples
@@ -96,7 +96,7 @@ class HomodynedK(PooledMap):
         "omega": OMEGA,
     }
 
-    def block_terms(self, frame: Envelope, speckle: Detrended) -> Array:
+    def block_terms(self, frame: Envelope, speckle: DetrendedSpeckle) -> Array:
         """Return each block's statistics -U and X of the intensity divided by omega."""
         cells, logs = speckle.cells, 2 * frame.logs
         weighted = cells.blocks.sums(np.nan_to_num(frame.amplitude**2 * logs))

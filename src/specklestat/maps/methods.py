@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import pandas as pd
 import xarray as xr
 
-from specklestat.core.settings import names_in
+from specklestat.core.settings import parse_names
 from specklestat.report.methods import Recorded
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.history import FURTHER, recorded_settings
+from specklestat.scan.history import FURTHER, read_recorded_settings
 
 METHOD_NAMES = {
     "adaptive": "Adaptive",
@@ -54,7 +54,7 @@ _POOLED_ESTIMATES = {
 
 def describe_map_result(result: xr.Dataset) -> list[str]:
     """Describe how the maps of a result were made."""
-    settings = recorded_settings(result)
+    settings = read_recorded_settings(result)
     windows = [each.get("window") or "" for each in (settings, *settings.get(FURTHER, ()))]
     if any("pulses" in window for window in windows) and not Geometry.of(result).proportioned:
         return [*describe_maps(settings), _UNSCALED_PULSES]
@@ -117,7 +117,7 @@ def describe_corrections(table: pd.DataFrame) -> list[str]:
     table = table.dropna(subset="m")
     if table.empty:
         return []
-    applied = table.reindex(columns=["corrections"])["corrections"].fillna("").map(names_in)
+    applied = table.reindex(columns=["corrections"])["corrections"].fillna("").map(parse_names)
     sentences = []
     for name, text in _CORRECTIONS.items():
         count = sum(name in names for names in applied)

@@ -18,7 +18,7 @@ from specklestat.core.kernels.compilation import (
     u32,
     u64,
 )
-from specklestat.core.kernels.sums import PLANES, Work, advance, at_row, fixed_window, sweep
+from specklestat.core.kernels.sums import PLANES, Work, advance, at_row, make_fixed_window, sweep
 from specklestat.core.threads import run_spans
 from specklestat.maps.window_estimators import (
     count_required_samples,
@@ -54,7 +54,7 @@ def map_mkl(frame: Envelope, estimator: str) -> list[Array]:
     # or already has its estimate.
     waiting = blocks.repeat(chosen + 1) * frame.usable
     maps = [np.full(frame.shape, np.nan, np.float32) for _ in range(3)]
-    windows = [fixed_window(round_to_odd(side * cell), frame.geometry.wraps) for side in sides]
+    windows = [make_fixed_window(round_to_odd(side * cell), frame.geometry.wraps) for side in sides]
     inputs = [prepare_estimator(frame, window, estimator) for window in windows]
 
     def take(index: int, least: int) -> None:
@@ -101,7 +101,9 @@ def _choose_windows(frame: Envelope, blocks: Blocks, sizes: Array) -> Array:
     # Large windows usually fit best. Trying them first lets the error sums of small ones stop
     # early.
     for index in reversed(range(len(sizes))):
-        window = fixed_window(np.minimum(round_to_odd(sizes[index]), blocks.shape), blocks.wraps)
+        window = make_fixed_window(
+            np.minimum(round_to_odd(sizes[index]), blocks.shape), blocks.wraps
+        )
         rest = low, width, _tabulate_cdf(), index, least_error, best
         sweep(_keep_better, histograms, PLANES, window, *rest)
     return best

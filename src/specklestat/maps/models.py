@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Pair, Row
 from specklestat.core.errors import InputError, check_option
-from specklestat.core.settings import Option, names_in
+from specklestat.core.settings import Option, parse_names
 from specklestat.engine.analysis import Analysis, Fields, Output, Pass
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
@@ -22,7 +22,7 @@ from specklestat.maps.goodness_of_fit import GoodnessOfFit
 from specklestat.maps.homodyned import HomodynedK
 from specklestat.maps.nakagami import Nakagami
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.history import FURTHER, provenance, recorded_settings
+from specklestat.scan.history import FURTHER, make_provenance, read_recorded_settings
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
@@ -82,7 +82,9 @@ def create_map_analysis(model: str | Sequence[str] | None = None, **options: obj
 
     Options that are None are left at their defaults.
     """
-    names = names_in([each.lower().replace("_", "-") for each in names_in(model)] or DEFAULT_MODEL)
+    names = parse_names(
+        [each.lower().replace("_", "-") for each in parse_names(model)] or DEFAULT_MODEL
+    )
     for name in names:
         check_option("model", name, MODELS)
     models = [MODELS[name] for name in names]
@@ -206,10 +208,10 @@ def merge(*results: xr.Dataset) -> xr.Dataset:
             "Only whole results can be merged.",
             "Give datasets, as in merge(first, second).",
         )
-    merged, settings = results[0].copy(), recorded_settings(results[0])
+    merged, settings = results[0].copy(), read_recorded_settings(results[0])
     for number, result in enumerate(results[1:], 2):
         _require_one_scan(results[0], result)
-        own = recorded_settings(result)
+        own = read_recorded_settings(result)
         further = own.pop(FURTHER, [])
         settings[FURTHER] = [*settings.get(FURTHER, []), own, *further]
         for name, values in result.items():
@@ -217,7 +219,7 @@ def merge(*results: xr.Dataset) -> xr.Dataset:
                 name = _add_prefix(own.get("model", "result"), name)
                 name = f"{name}_{number}" if name in merged else name
             merged[name] = values.variable
-    return merged.assign_attrs(provenance(settings))
+    return merged.assign_attrs(make_provenance(settings))
 
 
 def _require_one_scan(first: xr.Dataset, other: xr.Dataset) -> None:

@@ -13,15 +13,15 @@ from specklestat.core.settings import setting
 from specklestat.engine.analysis import Analysis, Fields, Output, Pass, Scale
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.maps.adaptive import Pooled, maps_on_frame
-from specklestat.maps.detrending import REFLECTOR, Detrended
+from specklestat.maps.adaptive import PooledGap, interpolate_maps
+from specklestat.maps.detrending import REFLECTOR, DetrendedSpeckle
 from specklestat.maps.mkl import map_mkl
 from specklestat.maps.volume import (
     REACH,
     compound_slices,
     make_compounding_pass,
-    slice_passes,
-    speckle_of,
+    make_slice_passes,
+    pool_speckle,
     volume_setting,
 )
 from specklestat.maps.window_estimators import (
@@ -29,10 +29,16 @@ from specklestat.maps.window_estimators import (
     GKF_BANDWIDTH,
     WMC_SIDES,
     map_gkf,
+    map_in_window,
     map_wmc,
-    window_maps,
 )
-from specklestat.maps.windows import WINDOW_OUTPUTS, Size, WindowSize, window_fields, window_setting
+from specklestat.maps.windows import (
+    WINDOW_OUTPUTS,
+    WindowSides,
+    WindowSize,
+    window_fields,
+    window_setting,
+)
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 
@@ -183,12 +189,12 @@ class Nakagami(Analysis):
         if not self.volume:
             return ()
         if self.method == "adaptive":
-            return slice_passes()
-        return [*slice_passes(), make_compounding_pass(self._estimate_in_windows)]
+            return make_slice_passes()
+        return [*make_slice_passes(), make_compounding_pass(self._estimate_in_windows)]
 
     def run(self, frame: Frame) -> Fields:
         if self.method == "adaptive":
-            return compute_adaptive_fields(frame.envelope, *speckle_of(frame, volume=self.volume))
+            return compute_adaptive_fields(frame.envelope, *pool_speckle(frame, volume=self.volume))
         return (
             compound_slices(frame, ("m", "omega"))
             if self.volume
@@ -204,22 +210,24 @@ class Nakagami(Analysis):
         elif self.bandwidth:
             m, omega = map_gkf(envelope, windows[0], self.bandwidth)
         elif self.method == "window":
-            m, omega = window_maps(envelope, windows[0], self.estimator)
+            m, omega = map_in_window(envelope, windows[0], self.estimator)
         else:
             m, omega = map_wmc(envelope, windows, self.estimator)
         return {"m": m, "omega": envelope.rescaled(omega, 2), **fields}
 
 
-def compute_adaptive_fields(frame: Envelope, speckle: Detrended, pooled: Pooled) -> Fields:
+def compute_adaptive_fields(
+    frame: Envelope, speckle: DetrendedSpeckle, pooled: PooledGap
+) -> Fields:
     """Return the outputs of the adaptive map."""
-    m, omega, error = maps_on_frame(frame, speckle, pooled)
+    m, omega, error = interpolate_maps(frame, speckle, pooled)
     reflector = speckle.cells.reflector_samples(frame)
     return {"m": m, "omega": frame.rescaled(omega, 2), "m_se": error, "reflector": reflector}
 
 
-def _parse_sizes(method: str, window: Any) -> list[Size]:
+def _parse_sizes(method: str, window: Any) -> list[WindowSides]:
     if window is None:
-        return [Size(side, side, "pulses") for side in _DEFAULT_WINDOWS.get(method, ())]
+        return [WindowSides(side, side, "pulses") for side in _DEFAULT_WINDOWS.get(method, ())]
     if method not in _DEFAULT_WINDOWS:
         raise InputError(
             f"`method={method}` chooses its own windows.",
@@ -227,11 +235,11 @@ def _parse_sizes(method: str, window: Any) -> list[Size]:
             "Give `method=window`.",
         )
     if method not in WMC_SIDES:
-        return [Size.parse(window)]
+        return [WindowSides.parse(window)]
     several = window.split(",") if isinstance(window, str) else window
     if not isinstance(several, Sequence) or len(several) < 2 or isinstance(several[0], int):
         raise InputError(
             "Compounding needs several windows.",
             "Give a list, such as `window=4cells,8cells`.",
         )
-    return [Size.parse(size) for size in several]
+    return [WindowSides.parse(size) for size in several]

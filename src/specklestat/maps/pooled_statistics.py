@@ -15,16 +15,16 @@ from specklestat.core.arrays import Array, Row
 from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import (
     TINY,
-    doubled,
-    guided_sums,
-    halved,
-    level_variance,
-    local_mean,
+    average_locally,
+    compute_level_variance,
+    double_grid,
+    halve_grid,
+    sum_under_guides,
 )
 from specklestat.engine.analysis import Fields, Output
 from specklestat.engine.frame import Frame
 from specklestat.maps.adaptive import estimate_edge_guide, make_pooling_guides
-from specklestat.maps.detrending import REFLECTOR, Detrended, sum_tiles
+from specklestat.maps.detrending import REFLECTOR, DetrendedSpeckle, sum_tiles
 from specklestat.maps.windows import WindowedMap, WindowSize, window_setting
 from specklestat.signal.samples import Envelope
 
@@ -57,7 +57,7 @@ class PooledMap(WindowedMap):
         options = {name: getattr(self, name) for name in self.options()}
         return {"model": self.name, "method": "adaptive", **options}
 
-    def block_terms(self, frame: Envelope, speckle: Detrended) -> Array:
+    def block_terms(self, frame: Envelope, speckle: DetrendedSpeckle) -> Array:
         """Return each block's means of functions of intensity divided by omega, as channels."""
         raise NotImplementedError
 
@@ -69,9 +69,9 @@ class PooledMap(WindowedMap):
         if self.window is not None:
             return super().run(frame)
         envelope = frame.envelope
-        speckle = Detrended.of_frame(envelope)
+        speckle = DetrendedSpeckle.of_frame(envelope)
         found = self.of_terms(_pool_terms(self.block_terms(envelope, speckle), speckle))
-        planes = doubled(np.array(list(found.values()), f32), speckle.gap.shape)
+        planes = double_grid(np.array(list(found.values()), f32), speckle.gap.shape)
         maps = dict(zip(found, speckle.cells.on_samples(planes, envelope), strict=True))
         maps |= {name: maps[name] > 0.5 for name in found if self.OUTPUTS[name].dtype is bool}
         if "omega" in self.OUTPUTS:
@@ -81,7 +81,7 @@ class PooledMap(WindowedMap):
 
     def region_measures(self, region: Envelope) -> Row:
         """Estimate each summarised output, with a 95% interval from the region's tiles."""
-        speckle = Detrended.of_frame(region)
+        speckle = DetrendedSpeckle.of_frame(region)
         terms = speckle.cells.margin.removed(self.block_terms(region, speckle))
         weight = speckle.cells.margin.removed(speckle.weight)
         fraction = weight / weight.sum(dtype=float)
@@ -102,14 +102,17 @@ class PooledMap(WindowedMap):
         return row
 
 
-def _pool_terms(terms: Array, speckle: Detrended) -> Array:
+def _pool_terms(terms: Array, speckle: DetrendedSpeckle) -> Array:
     """Pool the terms within edges, on squares of 2 x 2 blocks."""
     guides = make_pooling_guides(speckle, estimate_edge_guide(speckle))
-    guides, weight = halved(guides) / halved(np.ones_like(speckle.gap)), halved(speckle.weight)
-    means = halved(terms * speckle.weight) / (weight + TINY)
-    prior = f32(_PRIOR_SAMPLES / (4 * math.pi * level_variance(_LEVELS)))
-    pooled = prior * local_mean(means, weight, 3)
+    guides, weight = (
+        halve_grid(guides) / halve_grid(np.ones_like(speckle.gap)),
+        halve_grid(speckle.weight),
+    )
+    means = halve_grid(terms * speckle.weight) / (weight + TINY)
+    prior = f32(_PRIOR_SAMPLES / (4 * math.pi * compute_level_variance(_LEVELS)))
+    pooled = prior * average_locally(means, weight, 3)
     for plane, mean in zip(pooled, means, strict=True):
-        *_, (total, support) = guided_sums(mean, weight, guides, _LEVELS)
+        *_, (total, support) = sum_under_guides(mean, weight, guides, _LEVELS)
         plane += total
     return pooled / (support + prior)

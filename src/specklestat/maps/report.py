@@ -19,15 +19,15 @@ from specklestat.maps.regions.display import (
     has_saturation,
     list_estimates,
 )
-from specklestat.maps.regions.table import region_rows, region_table
+from specklestat.maps.regions.table import build_region_table, measure_regions
 from specklestat.report import charts, maps
 from specklestat.report.document import Report
 from specklestat.report.panels import Panels
 from specklestat.report.recording import Recording
 from specklestat.report.sequences import Overview
-from specklestat.report.style import current_style
-from specklestat.scan.history import recorded_settings
-from specklestat.scan.labels import checked_labels, mask_at
+from specklestat.report.style import get_current_style
+from specklestat.scan.history import read_recorded_settings
+from specklestat.scan.labels import mask_at, validate_labels
 
 FILES = ("maps.nc", "maps.png", "regions.csv", REPORT)
 
@@ -44,34 +44,36 @@ def map_recording(
     If given, `more` adds sections to the report and returns their sentences for the methods.
     """
     frames = recording.frames
-    labels = None if roi is None else checked_labels(roi, frames.shape)
+    labels = None if roi is None else validate_labels(roi, frames.shape)
     main_output = next(iter(analysis.outputs))
-    scale = current_style().applied_to(analysis.outputs[main_output].scale or Scale(main_output))
+    scale = get_current_style().applied_to(
+        analysis.outputs[main_output].scale or Scale(main_output)
+    )
     overview = Overview(frames, scale, volume=analysis.pools_slices)
 
     def measure(frame: Frame, fields: Fields) -> list[Row]:
         overview.add(frame, fields[main_output])
-        return region_rows(frame, labels, fields, analysis, percentiles)
+        return measure_regions(frame, labels, fields, analysis, percentiles)
 
     rows = (each.then(measure) for each in recording.maps(analysis))
-    table = region_table(frames, labels, rows, volume=analysis.pools_slices)
+    table = build_region_table(frames, labels, rows, volume=analysis.pools_slices)
     table = recording.roi.completed(table)
     write_table(table, recording.folder / "regions.csv")
     shown = None if labels is None else mask_at(labels, recording.shown.position)
     report = recording.report("Speckle maps")
     report.figure(
         _draw_main_figure(recording, shown),
-        maps.caption(recording.result),
+        maps.write_main_caption(recording.result),
         recording.folder / "maps.png",
     )
-    if details := maps.details(recording.result, frames.geometry):
-        caption = f"The other maps in maps.nc. {maps.colours_note(recording.result)}"
+    if details := maps.draw_other_maps(recording.result, frames.geometry):
+        caption = f"The other maps in maps.nc. {maps.describe_colours(recording.result)}"
         report.figure(details, caption.strip(), name="other-maps")
     overview.describe(report)
     report.heading("Regions")
     report.text(REGION_NOTE)
     if frames.stacked and not analysis.pools_slices:
-        figure = charts.time_courses(table, list_estimates(table))
+        figure = charts.draw_time_courses(table, list_estimates(table))
         report.figure(figure, "Each region's estimates by frame, with 95% confidence intervals.")
     report.frame(format_region_table(table))
     if has_saturation(table):
@@ -87,9 +89,11 @@ def _draw_main_figure(recording: Recording, regions: Array | None) -> Figure:
     result, envelope = recording.result, recording.shown.amplitude
     panels = Panels(recording.frames.geometry, 3)
     bmode = panels.bmode(recording.titled("B-mode"), envelope)
-    method = recorded_settings(result).get("method", "")
-    maps.main_map(panels, result, method if method == "adaptive" else METHOD_NAMES.get(method, ""))
-    overlay = maps.overlay(panels, result, envelope)
+    method = read_recorded_settings(result).get("method", "")
+    maps.draw_main_map(
+        panels, result, method if method == "adaptive" else METHOD_NAMES.get(method, "")
+    )
+    overlay = maps.draw_overlay(panels, result, envelope)
     if regions is not None:
         for axes in (bmode, overlay):
             panels.regions(axes, regions)

@@ -22,8 +22,8 @@ from specklestat.maps.regions.display import (
     has_saturation,
     is_at_bound,
 )
-from specklestat.maps.regions.summaries import Summarising, checked_percentiles
-from specklestat.maps.regions.table import COLUMNS, region_rows, region_table
+from specklestat.maps.regions.summaries import RegionSummaries, validate_percentiles
+from specklestat.maps.regions.table import COLUMNS, build_region_table, measure_regions
 from specklestat.report.document import Report
 from specklestat.report.sequences import draw_thumbnail
 from specklestat.scan.labels import mask_at
@@ -49,7 +49,7 @@ class RegionStatisticsStep(StudyStep):
 
     @classmethod
     def options(cls) -> dict[str, Option]:  # type: ignore[override]
-        return list_map_options() | Summarising.options()
+        return list_map_options() | RegionSummaries.options()
 
     @classmethod
     def given(cls, **values: object) -> Self:
@@ -57,7 +57,7 @@ class RegionStatisticsStep(StudyStep):
         return super().given(mapping=values, **own)
 
     def __post_init__(self) -> None:
-        self.percentiles = checked_percentiles(self.percentiles)
+        self.percentiles = validate_percentiles(self.percentiles)
         self.analysis = create_map_analysis(**self.mapping)
 
     def is_active(self, entries: Sequence[Entry]) -> bool:
@@ -79,7 +79,7 @@ class RegionStatisticsStep(StudyStep):
 
         def measure(frame: Frame, fields: Fields) -> list[Row]:
             watch(frame, fields)
-            return region_rows(frame, roi.labels, fields, analysis, self.percentiles)
+            return measure_regions(frame, roi.labels, fields, analysis, self.percentiles)
 
         if self.requested:
             from specklestat.maps.report import FILES, map_recording
@@ -89,7 +89,7 @@ class RegionStatisticsStep(StudyStep):
                 table = map_recording(recording, analysis, roi.labels, percentiles=self.percentiles)
         else:
             rows = (outcome.then(measure) for outcome in frames.outcomes(analysis))
-            table = region_table(frames, roi.labels, rows, volume=analysis.pools_slices)
+            table = build_region_table(frames, roi.labels, rows, volume=analysis.pools_slices)
             table = roi.completed(table)
         by_frame = pd.DataFrame.from_dict(cells, orient="index")
         table = (

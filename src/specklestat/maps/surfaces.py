@@ -15,16 +15,16 @@ from scipy import ndimage
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compilation import f32
 from specklestat.core.kernels.smoothing import (
+    assign_sides,
+    average_locally,
     blur,
-    doubled,
+    double_grid,
     gate,
-    halved,
-    local_mean,
-    potts_sides,
+    halve_grid,
     smooth,
 )
-from specklestat.maps.detrending import Detrended
-from specklestat.stats.shape import quick_shapes, shape_likelihood
+from specklestat.maps.detrending import DetrendedSpeckle
+from specklestat.stats.shape import approximate_shapes, shape_likelihood
 
 _REACH = 6  # The two sides of an edge are sought within this distance.
 _MIN_STEP = 0.15  # in log gap
@@ -50,12 +50,12 @@ class CrossSection:
     around: Array  # the local minimum, median and maximum of the level
 
     @classmethod
-    def of(cls, speckle: Detrended, guide: Array) -> "CrossSection":
+    def of(cls, speckle: DetrendedSpeckle, guide: Array) -> "CrossSection":
         """Summarise a slice's speckle and its initial guide."""
         planes = np.array([speckle.weight, speckle.weight * speckle.gap, guide])
-        weight, total, level = halved(planes)
-        level, side = level / halved(np.ones_like(guide)), 2 * _REACH + 1
-        filled = np.where(weight > 0, level, local_mean(level, weight, _REACH))
+        weight, total, level = halve_grid(planes)
+        level, side = level / halve_grid(np.ones_like(guide)), 2 * _REACH + 1
+        filled = np.where(weight > 0, level, average_locally(level, weight, _REACH))
         windows = sliding_window_view(np.pad(filled, _REACH, "edge"), (side, side))
         spread = np.sort(windows[..., ::3, ::3].reshape(*level.shape, -1))
         around = (
@@ -83,12 +83,14 @@ def refine_guides(sections: Sequence[CrossSection], redundancy: float) -> Array:
     # not.
     off_middle = smooth(np.abs(high + low - 2 * median) / step, 2)
     is_edge = gate(step / f32(_MIN_STEP)) * gate(off_middle / f32(_MEDIAN_OFFSET))
-    m_low, m_high = quick_shapes(np.exp(low)), quick_shapes(np.exp(high))
+    m_low, m_high = approximate_shapes(np.exp(low)), approximate_shapes(np.exp(high))
     votes = weight * (shape_likelihood(m_high) - shape_likelihood(m_low)) - total * (m_high - m_low)
     votes = blur(np.clip(votes / f32(redundancy), -_VOTE_LIMIT, _VOTE_LIMIT), _VOTE_BLUR)
     votes += f32(_RARER_SIDE_BONUS) * is_edge * np.sign(high + low - 2 * median)
-    sides = potts_sides(votes, np.clip(2 * (level - low) / step - 1, -1, 1), _average_neighbours)
-    *fine, low, step, is_edge = doubled(np.array([*sides, low, step, is_edge]), guides.shape[1:])
+    sides = assign_sides(votes, np.clip(2 * (level - low) / step - 1, -1, 1), _average_neighbours)
+    *fine, low, step, is_edge = double_grid(
+        np.array([*sides, low, step, is_edge]), guides.shape[1:]
+    )
     sharp = low + step * np.clip(f32(0.5) + 4 * np.array(fine), 0, 1)
     return guides + is_edge * (sharp - guides)
 

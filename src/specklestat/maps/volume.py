@@ -15,12 +15,12 @@ import numpy as np
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.core.kernels.compilation import f32
-from specklestat.core.kernels.smoothing import TINY, blur, local_mean, smooth, weigh_up_to_edge
+from specklestat.core.kernels.smoothing import TINY, average_locally, blur, smooth, weigh_up_to_edge
 from specklestat.core.settings import setting
 from specklestat.engine.analysis import Fields, Pass
 from specklestat.engine.frame import Frame
-from specklestat.maps.adaptive import SAME_BRIGHTNESS, Pooled, estimate_edge_guide, pooled_gap
-from specklestat.maps.detrending import Cells, Detrended
+from specklestat.maps.adaptive import SAME_BRIGHTNESS, PooledGap, estimate_edge_guide, pool_gap
+from specklestat.maps.detrending import BlockStatistics, DetrendedSpeckle
 from specklestat.maps.surfaces import CrossSection, refine_guides
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.decorrelation import (
@@ -51,7 +51,7 @@ def volume_setting() -> Any:
 class Slice:
     """A frame's speckle on the grid of blocks that all slices share."""
 
-    speckle: Detrended
+    speckle: DetrendedSpeckle
     fingerprint: Fingerprint
     level: Array  # its brightness, on the scan's own scale
     broad: Array  # its log gap under a wide blur
@@ -61,14 +61,14 @@ class Slice:
 
     @classmethod
     def of(cls, frame: Frame) -> "Slice":
-        """Return the slice that `slice_passes` made of a frame, or raise their error."""
+        """Return the slice that `make_slice_passes` made of a frame, or raise their error."""
         found = frame.notes[Slice]
         if isinstance(found, InputError):
             raise found
         return found
 
 
-def slice_passes() -> list[Pass]:
+def make_slice_passes() -> list[Pass]:
     """Return the passes that give every frame its `Slice`."""
 
     grids: list[tuple[Blocks, tuple[float, float]]] = []
@@ -76,7 +76,7 @@ def slice_passes() -> list[Pass]:
     def choose_grid(frame: Frame) -> None:
         """Give every slice the blocks and the resolution cell of the first usable one."""
         if not grids:
-            grids.append((Cells.blocks_of(frame.envelope), frame.envelope.cell.size))
+            grids.append((BlockStatistics.blocks_of(frame.envelope), frame.envelope.cell.size))
 
     def detrend(frame: Frame) -> None:
         try:
@@ -93,7 +93,7 @@ def slice_passes() -> list[Pass]:
 
 
 def _detrend_slice(frame: Envelope, blocks: Blocks, cell: tuple[float, float]) -> Slice:
-    speckle = Detrended.of(Cells.of(frame, blocks))
+    speckle = DetrendedSpeckle.of(BlockStatistics.of(frame, blocks))
     total, weight = blur(np.array([speckle.gap * speckle.weight, speckle.weight]), _BROAD)
     gap = np.maximum(total / (weight + TINY), f32(1e-3))
     variance = log_gap_variances(gap) / (f32(4 * math.pi * _BROAD**2) * weight + f32(1e-3))
@@ -145,7 +145,9 @@ def weigh_slices(
     return weigh_up_to_edge(by_lag, spread, own.broad.shape)
 
 
-def _pool_slices(own: Slice, others: dict[int, Slice], weights: dict[int, Array]) -> Detrended:
+def _pool_slices(
+    own: Slice, others: dict[int, Slice], weights: dict[int, Array]
+) -> DetrendedSpeckle:
     """Pool a slice's gap with those of its neighbours, allowing for their correlation."""
     assert own.decorrelation is not None
     speckle, lags = own.speckle, np.array(list(weights))
@@ -164,18 +166,18 @@ def _pool_slices(own: Slice, others: dict[int, Slice], weights: dict[int, Array]
     weight *= speckle.cells.count > 0
     gap = np.where(weight > 0, gap, speckle.gap)
     slices = np.maximum((blur(weight, 2) + TINY) / (blur(speckle.weight, 2) + TINY), 1)
-    broad = np.maximum(local_mean(gap, weight, 3), f32(1e-3))
+    broad = np.maximum(average_locally(gap, weight, 3), f32(1e-3))
     return replace(speckle, gap=gap, weight=weight, broad_gap=broad, slices=slices)
 
 
-def speckle_of(frame: Frame, *, volume: bool) -> tuple[Detrended, Pooled]:
+def pool_speckle(frame: Frame, *, volume: bool) -> tuple[DetrendedSpeckle, PooledGap]:
     """Return a frame's detrended speckle and pooled gap, using its neighbours if `volume`."""
     if not volume:
-        speckle = Detrended.of_frame(frame.envelope)
-        return speckle, pooled_gap(speckle)
+        speckle = DetrendedSpeckle.of_frame(frame.envelope)
+        return speckle, pool_gap(speckle)
     weights, guide = _weigh_within_edges(frame)
     speckle = _pool_slices(Slice.of(frame), find_neighbours(frame, REACH), weights)
-    return speckle, pooled_gap(speckle, guide)
+    return speckle, pool_gap(speckle, guide)
 
 
 def _weigh_within_edges(frame: Frame) -> tuple[dict[int, Array], Array]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from specklestat.core.arrays import Array, aligned_empty
+from specklestat.core.arrays import Array, allocate_aligned
 from specklestat.core.errors import InputError, shape_text
 from specklestat.core.kernels.compilation import NAN, f32, fast_log, inline, is_usable, kernel
 from specklestat.core.kernels.sums import (
@@ -16,7 +16,7 @@ from specklestat.core.kernels.sums import (
     Work,
     advance,
     at_row,
-    middle_size,
+    get_middle_size,
     sweep,
 )
 from specklestat.signal.samples import Envelope
@@ -34,9 +34,9 @@ WMC_SIDES = {"wmc": range(1, 8), "wmc-large": range(7, 11)}
 GKF_BANDWIDTH = 0.05  # GKF's default, as a fraction of the window's RMS amplitude
 
 
-def window_maps(frame: Envelope, window: Window, estimator: str) -> tuple[Array, Array]:
+def map_in_window(frame: Envelope, window: Window, estimator: str) -> tuple[Array, Array]:
     """Map m, and omega at the frame's unit scale, in one sliding window."""
-    maps = aligned_empty(frame.shape), aligned_empty(frame.shape)
+    maps = allocate_aligned(frame.shape), allocate_aligned(frame.shape)
     terms, redundancy = prepare_estimator(frame, window, estimator)
     sweep(_estimate_in_window, frame.source, terms, window, redundancy, *maps)
     return maps
@@ -60,7 +60,7 @@ def _compute_bias_redundancy(frame: Envelope, window: Window) -> Array:
     redundancy = (for_omega + 2 * for_gap) / 3
     if (window.lines / redundancy).max() * window.samples < FEWEST_INDEPENDENT:
         raise InputError(
-            f"A window of {shape_text(middle_size(window))} samples x lines holds fewer than "
+            f"A window of {shape_text(get_middle_size(window))} samples x lines holds fewer than "
             f"{FEWEST_INDEPENDENT} independent samples of this speckle.",
             "Give a larger `window=`.",
         )
@@ -125,7 +125,7 @@ def map_wmc(frame: Envelope, windows: Sequence[Window], estimator: str) -> tuple
     """
     m_total, omega_total, count = (np.zeros(frame.shape, np.float32) for _ in range(3))
     for window in windows:
-        m, omega = window_maps(frame, window, estimator)
+        m, omega = map_in_window(frame, window, estimator)
         count += m > 0
         m_total += np.fmax(m, 0, out=m)
         omega_total += np.fmax(omega, 0, out=omega)
@@ -140,7 +140,7 @@ def map_gkf(frame: Envelope, window: Window, bandwidth: float) -> tuple[Array, A
     b + 1, b). As a function of x / b, that kernel is the Poisson distribution with mean R / b. Its
     moments are polynomials in R, so four window sums replace an integral at every sample.
     """
-    maps = aligned_empty(frame.shape), aligned_empty(frame.shape)
+    maps = allocate_aligned(frame.shape), allocate_aligned(frame.shape)
     sweep(_estimate_gkf, frame.source, POWERS, window, np.float32(bandwidth), *maps)
     return maps
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
-from specklestat.core.kernels.sums import Window, middle_size
+from specklestat.core.kernels.sums import Window, get_middle_size
 from specklestat.core.settings import setting
-from specklestat.engine.analysis import Analysis, Fields, Output, number
+from specklestat.engine.analysis import Analysis, Fields, Output, scalar_output
 from specklestat.engine.frame import Frame
-from specklestat.signal.samples import Envelope, pulse_samples
+from specklestat.signal.samples import Envelope, count_pulse_samples
 
 WindowSize = Sequence[int] | str
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
@@ -23,13 +23,13 @@ _WRITTEN = re.compile(
 )
 
 WINDOW_OUTPUTS = {
-    "window_samples": number("window along the beam, in samples"),
-    "window_lines": number("window across the beam at mid depth, in lines"),
+    "window_samples": scalar_output("window along the beam, in samples"),
+    "window_lines": scalar_output("window across the beam at mid depth, in lines"),
 }
 
 
 @dataclass(frozen=True)
-class Size:
+class WindowSides:
     """The sides of a window, along and across the beam."""
 
     axial: float
@@ -37,7 +37,7 @@ class Size:
     unit: str
 
     @classmethod
-    def parse(cls, size: WindowSize) -> "Size":
+    def parse(cls, size: WindowSize) -> "WindowSides":
         """Parse a size such as (33, 9), "33x9", "5 mm", "8 cells" or "3 pulses"."""
         if isinstance(size, tuple | list | np.ndarray):
             size = "x".join(map(str, size))
@@ -45,7 +45,7 @@ class Size:
 
     @classmethod
     @cache
-    def _from_text(cls, size: str) -> "Size":
+    def _from_text(cls, size: str) -> "WindowSides":
         written = _WRITTEN.fullmatch(re.sub(r"[\s_-](?!\d)|\s", "", size.lower()))
         if written and (written[2] or written[3]):
             unit = (written[3] or "samples").replace("length", "").rstrip("s")
@@ -73,7 +73,7 @@ class Size:
             samples, lines = round_to_odd(samples), round_to_odd(lines)
         rows, columns = frame.shape
         window = Window(int(samples), np.array(lines, np.int64, ndmin=1), frame.geometry.wraps)
-        size = middle_size(window)
+        size = get_middle_size(window)
         if size[0] > rows or size[1] > columns:
             raise InputError(
                 f"The window ({self}) covers {shape_text(size)} samples x lines, more than the "
@@ -103,7 +103,7 @@ class Size:
                     "Give `window=` in cells or samples.",
                 )
             return self.axial / geometry.spacing, self.lateral / geometry.line_spacings()
-        pulse = pulse_samples(frame)
+        pulse = count_pulse_samples(frame)
         if geometry.proportioned:
             aspect = (geometry.spacing or 1.0) / geometry.line_spacings()
         else:
@@ -123,7 +123,7 @@ def window_setting(default: str | None) -> Any:
 
 def window_fields(window: Window) -> Fields:
     """Return the outputs that record a window's size in samples and lines."""
-    return dict(zip(WINDOW_OUTPUTS, map(float, middle_size(window)), strict=True))
+    return dict(zip(WINDOW_OUTPUTS, map(float, get_middle_size(window)), strict=True))
 
 
 @dataclass(kw_only=True)
@@ -136,7 +136,7 @@ class WindowedMap(Analysis):
 
     def __post_init__(self) -> None:
         if self.window is not None:
-            self.size = Size.parse(self.window)
+            self.size = WindowSides.parse(self.window)
 
     @property
     def outputs(self) -> Mapping[str, Output]:

@@ -14,7 +14,7 @@ Verdict = bool | None  # None means inconclusive.
 VERDICTS = {True: "holds", False: "FAILS", None: "inconclusive"}
 
 
-def verdict(*, holds: bool, refuted: bool) -> Verdict:
+def decide_verdict(*, holds: bool, refuted: bool) -> Verdict:
     """Decide a claim. One that does not hold fails only if the data are enough to refute it."""
     if holds:
         return True
@@ -44,7 +44,7 @@ class PairedDifference:
 
         That is inconclusive if the interval is missing or holds zero.
         """
-        return verdict(holds=self.high < 0, refuted=self.low > 0)
+        return decide_verdict(holds=self.high < 0, refuted=self.low > 0)
 
     @property
     def is_positive(self) -> Verdict:
@@ -52,30 +52,30 @@ class PairedDifference:
 
         That is inconclusive if the interval is missing or holds zero.
         """
-        return verdict(holds=self.low > 0, refuted=self.high < 0)
+        return decide_verdict(holds=self.low > 0, refuted=self.high < 0)
 
     def __str__(self) -> str:
         ends = "no interval" if np.isnan(self.low) else f"{self.low:.2g} to {self.high:.2g}"
         return f"{self.mean:.2g} ({ends})"
 
 
-def all_of(verdicts: Iterable[Verdict]) -> Verdict:
+def combine_verdicts(verdicts: Iterable[Verdict]) -> Verdict:
     """Combine the verdicts of a claim's parts.
 
     It fails if one part fails, and holds if all hold.
     """
     found = set(verdicts)
-    return verdict(holds=found <= {True}, refuted=False in found)
+    return decide_verdict(holds=found <= {True}, refuted=False in found)
 
 
-def compared(table: pd.DataFrame, *pairs: tuple[str, str]) -> tuple[str, Verdict]:
+def compare_pairs(table: pd.DataFrame, *pairs: tuple[str, str]) -> tuple[str, Verdict]:
     """Test whether the first column of each pair is below the second.
 
     Also return the differences.
     """
     gaps = {f"{a} minus {b}": PairedDifference.of(table[a], table[b]) for a, b in pairs}
     text = "; ".join(f"{name} {gap}" for name, gap in gaps.items())
-    return text, all_of(gap.is_negative for gap in gaps.values())
+    return text, combine_verdicts(gap.is_negative for gap in gaps.values())
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from specklestat.toolkit.options import (
     SeedOption,
     echo_rows,
     option,
-    progress_bar,
+    show_progress,
 )
 
 
@@ -40,7 +40,7 @@ def reproduce(
 ) -> None:
     from specklestat.papers import report
 
-    with out.folder(report.FILES) as folder, progress_bar("studies") as progress:
+    with out.folder(report.FILES) as folder, show_progress("studies") as progress:
         studies = report.reproduce(
             folder, progress, quick=quick, seed=seed, scans=scans, hints=reading
         )

@@ -17,10 +17,10 @@ from specklestat.lesions.table import lesion_table
 from specklestat.maps import report as mapping
 from specklestat.maps.methods import METHOD_NAMES, describe_comparison
 from specklestat.maps.nakagami import Nakagami, nakagami
-from specklestat.papers.nakagami_methods import METHODS_SCALE, methods_figure
+from specklestat.papers.nakagami_methods import METHODS_SCALE, draw_methods
 from specklestat.report.document import Report
 from specklestat.report.recording import Recording
-from specklestat.scan.history import recorded_settings
+from specklestat.scan.history import read_recorded_settings
 from specklestat.signal.detection import envelope
 from specklestat.simulate.abdomen import liver
 from specklestat.simulate.coronary import artery
@@ -45,13 +45,13 @@ def run_demo(folder: Path, seed: int = 0) -> None:
             f"scale of m runs to {METHODS_SCALE.high:g} here, to hold the noisier methods, "
             "so its colours differ from those above."
         )
-        report.figure(methods_figure(amplitude, results), caption, folder / "methods.png")
+        report.figure(draw_methods(amplitude, results), caption, folder / "methods.png")
         report.frame(_tabulate_errors(results, truth))
         dice = compare_lesions(located["labels"], truth["labels"])["dice"].item()
         report.text(f"The outline has a Dice score of {dice:.2f} against the simulated tumour.")
         return [
-            describe_comparison(recorded_settings(results[name]) for name in _COMPARED),
-            describe_search(recorded_settings(located)),
+            describe_comparison(read_recorded_settings(results[name]) for name in _COMPARED),
+            describe_search(read_recorded_settings(located)),
             *_add_ivus_part(report, folder, seed),
         ]
 

@@ -3,10 +3,15 @@
 import pandas as pd
 
 from specklestat.core.arrays import Array
-from specklestat.maps.fit_report import SCORE_TITLES, box_figure, draw_boxes_of_laws, welch_tests
-from specklestat.papers.claims import Claim, Experiment, compared, verdict
+from specklestat.maps.fit_report import (
+    SCORE_TITLES,
+    draw_distribution_boxes,
+    draw_score_boxes,
+    run_t_tests,
+)
+from specklestat.papers.claims import Claim, Experiment, compare_pairs, decide_verdict
 from specklestat.report import charts
-from specklestat.stats.binning import binned
+from specklestat.stats.binning import bin_amplitudes
 from specklestat.stats.distances import kl_divergence, ks_distance
 from specklestat.stats.em import FAMILIES, fit_mixture
 
@@ -18,18 +23,18 @@ _LEVEL = 0.05  # The level of significance.
 _POWERLESS = 0.9
 
 
-def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -> Experiment:
+def run_goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -> Experiment:
     """Reproduce figure 13.5, table 13.1 and the pass rates.
 
     `developed` has the scores of fully developed speckle.
     """
-    tests, count = welch_tests(images), images["image"].nunique()
+    tests, count = run_t_tests(images), images["image"].nunique()
     scores = images.pivot(index="image", columns="model")
     claims = [
         Claim(
             f"By {title}, Gamma fits best, then Nakagami, then Rayleigh",
             "figure 13.5",
-            *compared(scores[measure], ("gamma", "nakagami"), ("nakagami", "rayleigh")),
+            *compare_pairs(scores[measure], ("gamma", "nakagami"), ("nakagami", "rayleigh")),
         )
         for measure, title in SCORE_TITLES.items()
     ]
@@ -39,7 +44,7 @@ def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -
             "Every difference is significant by Welch's test",
             "table 13.1",
             f"largest p {worst:.2g}",
-            verdict(holds=worst < _LEVEL, refuted=count >= _CHAPTERS_IMAGES),
+            decide_verdict(holds=worst < _LEVEL, refuted=count >= _CHAPTERS_IMAGES),
             f"With fewer than its {_CHAPTERS_IMAGES} images, a larger p would refute nothing.",
         )
     )
@@ -49,7 +54,7 @@ def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -
         f"of {count} {source} after "
         "the chapter's chain."
     )
-    figure = box_figure(images), "Figure 13.5: each image's mean score."
+    figure = draw_score_boxes(images), "Figure 13.5: each image's mean score."
     return Experiment(
         "Goodness of fit (IVUS chapter, section 4)",
         method,
@@ -65,7 +70,7 @@ def goodness_study(images: pd.DataFrame, developed: pd.DataFrame, source: str) -
 def _judge_pass_rates(images: pd.DataFrame) -> Claim:
     rates = images.pivot(index="image", columns="model", values="chi_square_pass_rate")
     pairs = ("nakagami", "gamma"), ("rayleigh", "nakagami"), ("rayleigh", "a tenth")
-    _, holds = compared(rates.assign(**{"a tenth": 0.1}), *pairs)
+    _, holds = compare_pairs(rates.assign(**{"a tenth": 0.1}), *pairs)
     has_power = rates.mean().min() < _POWERLESS
     return Claim(
         "Gamma passes the chi-square test most often, then Nakagami, and Rayleigh seldom",
@@ -78,9 +83,9 @@ def _judge_pass_rates(images: pd.DataFrame) -> Claim:
     )
 
 
-def mixture_scores(amplitudes: Array) -> list[dict[str, object]]:
+def score_mixtures(amplitudes: Array) -> list[dict[str, object]]:
     """Fit each family's mixture of three components to one plaque, and score it."""
-    data = binned(amplitudes)
+    data = bin_amplitudes(amplitudes)
     fits = {name: fit_mixture(data, family, 3, 1e-8) for name, family in FAMILIES.items()}
     return [
         {
@@ -93,20 +98,20 @@ def mixture_scores(amplitudes: Array) -> list[dict[str, object]]:
     ]
 
 
-def mixture_study(plaques: pd.DataFrame, source: str) -> Experiment:
+def run_mixture_study(plaques: pd.DataFrame, source: str) -> Experiment:
     """Compare the three families of mixtures on each class of plaque."""
     means = plaques.groupby(["tissue", "family"], sort=False).mean().reset_index()
-    figure, panels = charts.chart(means["tissue"].nunique(), size=(3.3, 3))
+    figure, panels = charts.create_chart(means["tissue"].nunique(), size=(3.3, 3))
     claims = []
     for axes, (tissue, rows) in zip(panels, plaques.groupby("tissue", sort=False), strict=True):
-        draw_boxes_of_laws(axes, rows["ks"], rows["family"])
+        draw_distribution_boxes(axes, rows["ks"], rows["family"])
         axes.set(title=tissue.capitalize(), ylabel="KS distance")
         ks = pd.DataFrame({name: fits["ks"].to_numpy() for name, fits in rows.groupby("family")})
         claims.append(
             Claim(
                 f"The Gamma mixture fits {tissue} tissue best",
                 "section 1 (we have not seen its section 6)",
-                *compared(ks, ("gamma", "nakagami"), ("gamma", "rayleigh")),
+                *compare_pairs(ks, ("gamma", "nakagami"), ("gamma", "rayleigh")),
                 "With three components Gamma and Nakagami are both flexible, and differ little.",
             )
         )

@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 from scipy import ndimage, stats
 
 from specklestat.core.arrays import Array
-from specklestat.ivus.polar import row_means
-from specklestat.maps.fit_scores import SCORED_LAWS
-from specklestat.papers.claims import Claim, Experiment, PairedDifference, compared
+from specklestat.ivus.polar import average_rows
+from specklestat.maps.fit_scores import SCORED_DISTRIBUTIONS
+from specklestat.papers.claims import Claim, Experiment, PairedDifference, compare_pairs
 from specklestat.report import charts
 from specklestat.simulate.speckle import nakagami_speckle
 from specklestat.simulate.textures import random_walk
@@ -23,7 +23,7 @@ _APPROXIMATIONS = ("gamma", "normal")
 _RAW, _INTERPOLATED, _CORRELATED = "random walk", "random walk, bilinear", "correlated, mean of 8"
 
 
-def interpolation_study(size: int, rng: np.random.Generator) -> Experiment:
+def run_interpolation_study(size: int, rng: np.random.Generator) -> Experiment:
     """Reproduce figures 13.2 and 13.3, on square images with `size` samples per side."""
     errors = pd.DataFrame(
         {
@@ -74,12 +74,12 @@ def _simulate_samples(size: int, rng: np.random.Generator) -> dict[str, Array]:
     return {
         _RAW: walk,
         _INTERPOLATED: ndimage.map_coordinates(walk, between, order=1),
-        _CORRELATED: row_means(oversampled, 8),
+        _CORRELATED: average_rows(oversampled, 8),
     }
 
 
 def _measure_distances(x: Array) -> dict[str, float]:
-    distributions = {name: fit_distribution(x, name) for name in SCORED_LAWS} | {
+    distributions = {name: fit_distribution(x, name) for name in SCORED_DISTRIBUTIONS} | {
         "normal": stats.norm(x.mean(), x.std())
     }
     return {name: ks_distance(x, model) for name, model in distributions.items()}
@@ -105,12 +105,12 @@ def _test_claims(errors: pd.DataFrame, distances: pd.DataFrame) -> list[Claim]:
         Claim(
             "After interpolation Gamma fits better than Rayleigh and normal",
             "figure 13.3c",
-            *compared(interpolated, ("gamma", "rayleigh"), ("gamma", "normal")),
+            *compare_pairs(interpolated, ("gamma", "rayleigh"), ("gamma", "normal")),
         ),
         Claim(
             "After interpolating independent samples Gamma fits better than Nakagami",
             "section 1",
-            *compared(interpolated, ("gamma", "nakagami")),
+            *compare_pairs(interpolated, ("gamma", "nakagami")),
             "A sum of independent Rayleighs is less skewed than the Gamma distribution "
             "of the same mean "
             "and variance.",
@@ -118,14 +118,14 @@ def _test_claims(errors: pd.DataFrame, distances: pd.DataFrame) -> list[Claim]:
         Claim(
             "After averaging correlated samples Gamma fits better than Nakagami",
             "section 4",
-            *compared(correlated, ("gamma", "nakagami")),
+            *compare_pairs(correlated, ("gamma", "nakagami")),
             "Oversampled RF is correlated, so this is the case that real scans present.",
         ),
     ]
 
 
 def _draw_characteristic_functions(errors: pd.DataFrame) -> Figure:
-    figure, (curves, *panels) = charts.chart(3)
+    figure, (curves, *panels) = charts.create_chart(3)
     model, t = RayleighSum([0.25] * 4), np.linspace(0, 12, 300)
     for name, style in ((None, "k"), ("gamma", "C0--"), ("normal", "C1:")):
         curves.plot(t, model.characteristic(t, name).real, style, label=name or "exact")
@@ -153,11 +153,13 @@ def _draw_characteristic_functions(errors: pd.DataFrame) -> Figure:
 
 
 def _draw_histograms(samples: dict[str, Array]) -> Figure:
-    figure, (image_axes, *panels) = charts.chart(4, size=(3.3, 3))
+    figure, (image_axes, *panels) = charts.create_chart(4, size=(3.3, 3))
     image_axes.imshow(samples[_RAW][:100, :100], cmap="gray")
     image_axes.set_title("Simulated speckle")
     image_axes.set_axis_off()
     for axes, (name, x) in zip(panels, samples.items(), strict=True):
-        charts.histogram(axes, x, {model: fit_distribution(x, model) for model in SCORED_LAWS})
+        charts.draw_histogram(
+            axes, x, {model: fit_distribution(x, model) for model in SCORED_DISTRIBUTIONS}
+        )
         axes.set_title(name.capitalize())
     return figure

@@ -9,9 +9,15 @@ from scipy import stats
 from specklestat.core.arrays import Array
 from specklestat.maps.methods import METHOD_NAMES
 from specklestat.maps.nakagami import M_SCALE, nakagami
-from specklestat.papers.claims import Claim, Experiment, PairedDifference, compared, verdict
+from specklestat.papers.claims import (
+    Claim,
+    Experiment,
+    PairedDifference,
+    compare_pairs,
+    decide_verdict,
+)
 from specklestat.report import maps
-from specklestat.report.maps import left_out
+from specklestat.report.maps import draw_excluded_samples
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.detection import envelope
@@ -32,7 +38,7 @@ _SCATTERERS = [
 _TRUE, _TEXTURE_M = "true m", "m of the texture"
 
 
-def methods_study(shape: tuple[int, int], rng: np.random.Generator) -> Experiment:
+def run_methods_study(shape: tuple[int, int], rng: np.random.Generator) -> Experiment:
     """Score every method on 11 texture phantoms of this shape."""
     rows, samples = [], {}
     for number, name in enumerate(TEXTURES):
@@ -101,7 +107,7 @@ def _test_claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
         Claim(
             f"MKL has the least error, then WMC, then GKF, against the {against}",
             published,
-            *compared(rows, ("mkl", "wmc"), ("wmc", "gkf")),
+            *compare_pairs(rows, ("mkl", "wmc"), ("wmc", "gkf")),
             notes[str(against)],
         )
         for against, rows in table.groupby("against", sort=False)
@@ -116,7 +122,7 @@ def _test_claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
             "MKL wins on nearly every phantom",
             f"{_PUBLISHED_WINS} of {_PHANTOMS}",
             f"{wins} of {len(true)}",
-            verdict(holds=wins >= _PUBLISHED_WINS, refuted=is_too_few),
+            decide_verdict(holds=wins >= _PUBLISHED_WINS, refuted=is_too_few),
         ),
         Claim(
             "MKL has about a third of WMC's error",
@@ -128,7 +134,7 @@ def _test_claims(table: pd.DataFrame, means: pd.DataFrame) -> list[Claim]:
         Claim(
             "A varying kernel beats any fixed window",
             "section 4, without figures",
-            *compared(true, ("mkl", "best window")),
+            *compare_pairs(true, ("mkl", "best window")),
             "The paper compares with no tuned window. Ours is also corrected for its sample count.",
         ),
     ]
@@ -145,11 +151,11 @@ def _draw_phantom(samples: dict[str, Array]) -> Figure:
 def _draw_liver_figures(rng: np.random.Generator) -> list[tuple[Figure, str]]:
     amplitude = envelope(liver(rng=rng)[0])
     results = _map_by_published_methods(amplitude)
-    kernels = maps.details(results["mkl"].drop_vars("omega"), Geometry.of(amplitude))
+    kernels = maps.draw_other_maps(results["mkl"].drop_vars("omega"), Geometry.of(amplitude))
     assert kernels is not None
     return [
         (
-            methods_figure(amplitude, results),
+            draw_methods(amplitude, results),
             "Figure 2, on a simulated liver: the paper's scan is not public.",
         ),
         (kernels, "Figure 3: the kernel that MKL chose."),
@@ -159,14 +165,14 @@ def _draw_liver_figures(rng: np.random.Generator) -> list[tuple[Figure, str]]:
 METHODS_SCALE = M_SCALE.wider or M_SCALE  # It is wide enough for the noisiest method.
 
 
-def methods_figure(amplitude: xr.DataArray, results: dict[str, xr.Dataset]) -> Figure:
+def draw_methods(amplitude: xr.DataArray, results: dict[str, xr.Dataset]) -> Figure:
     """Draw the B-mode beside each method's map, with the outlines of any result that has labels."""
     panels = Panels(Geometry.of(amplitude), 1 + len(results))
     panels.bmode("B-mode (simulated)", amplitude.values)
     key: dict[str, str] = {}
     for name, result in results.items():
         axes = panels.map(METHOD_NAMES[name], result["m"].values, METHODS_SCALE)
-        key |= left_out(panels, axes, result)
+        key |= draw_excluded_samples(panels, axes, result)
         if "labels" in result:
             panels.outline(axes, result["labels"].values > 0)
     panels.footer(key)

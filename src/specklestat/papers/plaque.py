@@ -11,15 +11,15 @@ import xarray as xr
 
 from specklestat.core.arrays import Array
 from specklestat.despeckling.filters import despeckle
-from specklestat.despeckling.quality import anatomy_lost, quality
+from specklestat.despeckling.quality import measure_anatomy_lost, measure_quality
 from specklestat.ivus import chain
 from specklestat.ivus import tissue_figures as figures
 from specklestat.ivus.classifier import PlaqueClassifier
-from specklestat.ivus.polar import CALCIFIED, LUMEN, TISSUES, isotropic_factor
+from specklestat.ivus.polar import CALCIFIED, LUMEN, TISSUES, choose_isotropic_factor
 from specklestat.ivus.tissue_maps import COMPONENTS, probability_maps
-from specklestat.papers.claims import Claim, Experiment, PairedDifference, all_of
+from specklestat.papers.claims import Claim, Experiment, PairedDifference, combine_verdicts
 from specklestat.report import charts
-from specklestat.report.greys import brightest
+from specklestat.report.greys import find_white_amplitude
 from specklestat.report.panels import Panels
 from specklestat.scan.geometry import Geometry
 
@@ -36,13 +36,13 @@ _FILTER_TITLES = {
 _CNR = "contrast-to-noise ratio"
 
 
-def on_reconstructed_grid(labels: Array) -> Array:
+def to_reconstructed_grid(labels: Array) -> Array:
     """Select a frame's labels at the rows that the reconstruction chain keeps."""
-    factor = isotropic_factor(labels.shape)
+    factor = choose_isotropic_factor(labels.shape)
     return labels[factor // 2 :: factor][: len(labels) // factor]
 
 
-def probability_study(arteries: Sequence[Artery]) -> Experiment:
+def run_probability_study(arteries: Sequence[Artery]) -> Experiment:
     """Test whether the posterior probabilities of a frame's own mixture mark blood and calcium."""
     results = [probability_maps(scan) for scan, _ in arteries]
     table = pd.DataFrame(
@@ -78,7 +78,7 @@ def probability_study(arteries: Sequence[Artery]) -> Experiment:
     )
 
 
-def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> Experiment:
+def run_classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> Experiment:
     """Score Bayes' rule with each family of mixtures, and our classifier, on unseen arteries."""
     classifiers = {name: PlaqueClassifier("bayes", family=name) for name in _FAMILIES}
     accuracies = {}
@@ -99,7 +99,7 @@ def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> E
             _UNSEEN.format(6),
             "its accuracy minus that of "
             + "; ".join(f"{name} {gap}" for name, gap in gaps.items()),
-            all_of(gap.is_positive for gap in gaps.values()),
+            combine_verdicts(gap.is_positive for gap in gaps.values()),
         ),
         Claim(
             "Four tissues are classified with an accuracy of 87%",
@@ -109,8 +109,10 @@ def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> E
             "That figure is of real plaques, which are not public. Simulations cannot test it.",
         ),
     ]
-    figure, (axes,) = charts.chart(size=(6, 3.2))
-    charts.boxes(axes, {charts.law_title(name): each for name, each in accuracies.items()})
+    figure, (axes,) = charts.create_chart(size=(6, 3.2))
+    charts.draw_boxes(
+        axes, {charts.format_distribution_name(name): each for name, each in accuracies.items()}
+    )
     axes.set(ylabel="accuracy")
     means = pd.DataFrame(accuracies).mean().rename_axis("classifier").reset_index(name="accuracy")
     return Experiment(
@@ -123,18 +125,18 @@ def classifier_study(training: Sequence[Artery], testing: Sequence[Artery]) -> E
     )
 
 
-def filter_study(arteries: Sequence[Artery]) -> Experiment:
+def run_filter_study(arteries: Sequence[Artery]) -> Experiment:
     """Compare the filter that probability maps steer with two filters that need no such maps."""
     rows, shown = [], dict[str, xr.DataArray]()
     for scan, labels in arteries:
-        envelope, coarse = chain.reconstruct(scan), on_reconstructed_grid(labels)
+        envelope, coarse = chain.reconstruct(scan), to_reconstructed_grid(labels)
         is_soft = (coarse > LUMEN) & (coarse != CALCIFIED)
         regions = np.select([coarse == LUMEN, is_soft], [1, 2])
         images = {"unfiltered": envelope} | {n: despeckle(envelope, method=n) for n in _FILTERS}
         levels = {name: 20 * np.log10(image.values) for name, image in images.items()}
         for name, image in images.items():
-            lost = anatomy_lost(levels["unfiltered"], levels[name])
-            contrast = quality(image.values, regions, linear=True)[_CNR]
+            lost = measure_anatomy_lost(levels["unfiltered"], levels[name])
+            contrast = measure_quality(image.values, regions, linear=True)[_CNR]
             rows.append({"filter": name, _CNR: contrast, "anatomy lost (dB)": lost})
         shown = shown or images
     table = pd.DataFrame(rows)
@@ -150,7 +152,9 @@ def filter_study(arteries: Sequence[Artery]) -> Experiment:
     )
     panels = Panels(Geometry.of(shown["unfiltered"]), len(shown))
     for name, image in shown.items():
-        panels.bmode(_FILTER_TITLES[name], image.values, brightest(shown["unfiltered"].values))
+        panels.bmode(
+            _FILTER_TITLES[name], image.values, find_white_amplitude(shown["unfiltered"].values)
+        )
     return Experiment(
         "The filter (IVUS chapter)",
         f"The polar envelopes of {len(arteries)} simulated arteries were filtered at the default "

@@ -20,12 +20,12 @@ from specklestat.io.reader import read
 from specklestat.ivus import chain
 from specklestat.ivus.catheter import as_ivus
 from specklestat.ivus.polar import LUMEN, TISSUES
-from specklestat.maps.fit_report import per_image
-from specklestat.maps.regions.ranking import window_summary
+from specklestat.maps.fit_report import combine_images
+from specklestat.maps.regions.ranking import summarise_windows
 from specklestat.papers import goodness, plaque
 from specklestat.papers.claims import VERDICTS, Experiment
-from specklestat.papers.interpolation import interpolation_study
-from specklestat.papers.nakagami_methods import methods_study
+from specklestat.papers.interpolation import run_interpolation_study
+from specklestat.papers.nakagami_methods import run_methods_study
 from specklestat.report.document import Report
 from specklestat.report.recording import Progress
 from specklestat.scan.labels import mask_at
@@ -53,7 +53,7 @@ def reproduce(
     """Write `FILES`. `scans` is a folder or manifest of IVUS frames for the IVUS chapter."""
     rngs = np.random.default_rng(seed).spawn(4)
     progress(0, 4)
-    studies = {"interpolation": interpolation_study(200 if quick else 300, rngs[0])}
+    studies = {"interpolation": run_interpolation_study(200 if quick else 300, rngs[0])}
     progress(1, 4)
     simulated = _simulate_arteries(8 if quick else 50, rngs[1])
     studies |= _run_ivus_studies(
@@ -62,11 +62,11 @@ def reproduce(
     progress(2, 4)
     count = 4 if quick else 8
     arteries = [(scan, labels) for _, scan, labels in _simulate_arteries(2 * count, rngs[3])]
-    studies["probability_maps"] = plaque.probability_study(arteries[:count])
-    studies["classifier"] = plaque.classifier_study(arteries[:count], arteries[count:])
-    studies["filter"] = plaque.filter_study(arteries[:count])
+    studies["probability_maps"] = plaque.run_probability_study(arteries[:count])
+    studies["classifier"] = plaque.run_classifier_study(arteries[:count], arteries[count:])
+    studies["filter"] = plaque.run_filter_study(arteries[:count])
     progress(3, 4)
-    studies["nakagami_methods"] = methods_study((600, 200) if quick else (1200, 400), rngs[2])
+    studies["nakagami_methods"] = run_methods_study((600, 200) if quick else (1200, 400), rngs[2])
     head = {
         "format_version": FORMAT_VERSION,
         "specklestat_version": __version__,
@@ -105,27 +105,29 @@ def _run_ivus_studies(
     for name, scan, labels in scans:
         frames = Frames.of(chain.reconstruct(scan), downsampled=True, exclude=False)
         for position, frame in frames.found(lambda frame: (frame.position, frame.envelope)):
-            image, summary = f"{name}.{position}", window_summary(frame)
+            image, summary = f"{name}.{position}", summarise_windows(frame)
             everywhere.append((image, summary))
             regions = {"unlabelled": frame.usable}
             if labels is not None:
-                coarse = plaque.on_reconstructed_grid(mask_at(labels, position))
+                coarse = plaque.to_reconstructed_grid(mask_at(labels, position))
                 regions = {
                     tissue: frame.usable & (coarse == label) for label, tissue in TISSUES.items()
                 }
-                developed.append((image, window_summary(frame.region(coarse == LUMEN))))
+                developed.append((image, summarise_windows(frame.region(coarse == LUMEN))))
             for tissue, inside in regions.items():
                 if inside.sum() >= _SMALLEST_PLAQUE:
                     plaques += [
                         {"tissue": tissue, **row}
-                        for row in goodness.mixture_scores(frame.amplitude[inside])
+                        for row in goodness.score_mixtures(frame.amplitude[inside])
                     ]
     source = "simulated frames" if simulated else "frames of your own"
-    images = per_image(everywhere)
-    blood = per_image(developed) if developed else images
+    images = combine_images(everywhere)
+    blood = combine_images(developed) if developed else images
     return {
-        "goodness_of_fit": goodness.goodness_study(images, blood if len(blood) else images, source),
-        "mixtures": goodness.mixture_study(pd.DataFrame(plaques), source),
+        "goodness_of_fit": goodness.run_goodness_study(
+            images, blood if len(blood) else images, source
+        ),
+        "mixtures": goodness.run_mixture_study(pd.DataFrame(plaques), source),
     }
 
 

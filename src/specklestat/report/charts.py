@@ -13,14 +13,14 @@ from matplotlib.ticker import MaxNLocator
 from specklestat.core.arrays import Array
 
 if TYPE_CHECKING:  # Importing scipy.stats would slow every short command.
-    from specklestat.stats.distributions import Law
+    from specklestat.stats.distributions import AmplitudeModel
 
 _DPI = 110
 _PADDING = 0.08  # The space around each panel, in inches.
 _MOST_MARKED = 60  # A recording with more frames gets a line without markers.
 
 
-def chart(
+def create_chart(
     columns: int = 1, rows: int = 1, size: tuple[float, float] = (4.2, 3.2)
 ) -> tuple[Figure, list[Axes]]:
     """Create a figure, and return it with a flat list of its axes."""
@@ -32,28 +32,30 @@ def chart(
     return figure, list(axes)
 
 
-def literal(text: object) -> str:
+def escape_label(text: object) -> str:
     """Escape a user's text for a label, so that a dollar sign does not start a formula."""
     return str(text).replace("$", r"\$")
 
 
-def law_title(name: str) -> str:
+def format_distribution_name(name: str) -> str:
     """Spell the name of a distribution as the literature does, such as "Homodyned-K"."""
     return (name[0].upper() + name[1:]).replace("-k", "-K")
 
 
-def time_courses(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
+def draw_time_courses(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
     """Plot these columns along a recording, for each region, with any confidence intervals."""
     labels = {name: text for name, text in labels.items() if table[name].notna().any()} or labels
     columns = min(len(labels), 2)
-    figure, panels = chart(columns, math.ceil(len(labels) / columns), (8 / columns**0.6, 2.8))
+    figure, panels = create_chart(
+        columns, math.ceil(len(labels) / columns), (8 / columns**0.6, 2.8)
+    )
     timed = table["time_s"].notna().any()
     for axes, (name, label) in zip(panels, labels.items(), strict=False):
         for region, rows in table.groupby("region") if "region" in table else [("", table)]:
             at = rows["time_s" if timed else "frame"]
             marker = "." if len(rows) < _MOST_MARKED else ""
             axes.plot(
-                at, rows[name].astype(float), marker=marker, label=literal(f"region {region}")
+                at, rows[name].astype(float), marker=marker, label=escape_label(f"region {region}")
             )
             if f"{name}_low" in rows:
                 ends = rows[[f"{name}_low", f"{name}_high"]].to_numpy(float).T
@@ -70,19 +72,28 @@ def time_courses(table: pd.DataFrame, labels: Mapping[str, str]) -> Figure:
     return figure
 
 
-def histogram(axes: Axes, amplitudes: Array, distributions: Mapping[str, "Law"]) -> None:
+def draw_histogram(
+    axes: Axes, amplitudes: Array, distributions: Mapping[str, "AmplitudeModel"]
+) -> None:
     """Plot a histogram of amplitudes, with the densities that were fitted to them."""
     edges = np.linspace(0, np.quantile(amplitudes, 0.99), 81)
     density = np.histogram(amplitudes, edges)[0] / np.size(amplitudes) / edges[1]
     axes.stairs(density, edges, fill=True, color="#c9ced6", gid="data")
     x = np.linspace(edges[1] / 4, edges[-1], 400)
     for name, distribution in distributions.items():
-        axes.plot(x, np.exp(distribution.log_density(x)), label=law_title(name), linewidth=1.3)
+        axes.plot(
+            x,
+            np.exp(distribution.log_density(x)),
+            label=format_distribution_name(name),
+            linewidth=1.3,
+        )
     axes.set(xlabel="amplitude", ylabel="density", ylim=(0, 1.3 * density.max()))
     axes.legend(frameon=False, fontsize=8)
 
 
-def quantiles(axes: Axes, amplitudes: Array, distributions: Mapping[str, "Law"]) -> None:
+def draw_quantiles(
+    axes: Axes, amplitudes: Array, distributions: Mapping[str, "AmplitudeModel"]
+) -> None:
     """Draw a Q-Q plot on logarithmic axes."""
     levels = 1 / (1 + np.exp(np.linspace(6, -6, 60)))
     observed = np.quantile(amplitudes, levels)
@@ -93,17 +104,17 @@ def quantiles(axes: Axes, amplitudes: Array, distributions: Mapping[str, "Law"])
             observed,
             ".",
             markersize=4,
-            gid=law_title(name),
+            gid=format_distribution_name(name),
         )
     axes.plot(observed, observed, "k", linewidth=0.8, gid="identity")
     axes.set(xlabel="theoretical quantile", ylabel="observed quantile")
 
 
-def boxes(axes: Axes, groups: Mapping[str, Array], fewest: int = 1) -> None:
+def draw_boxes(axes: Axes, groups: Mapping[str, Array], fewest: int = 1) -> None:
     """Plot every value as a dot, and a box for each group that has at least `fewest` values."""
     boxed = [values if len(values) >= fewest else values[:0] for values in groups.values()]
     parts = axes.boxplot(
-        boxed, tick_labels=list(map(literal, groups)), showfliers=False, widths=0.55
+        boxed, tick_labels=list(map(escape_label, groups)), showfliers=False, widths=0.55
     )
     for name, lines in parts.items():
         for line in lines:

@@ -17,9 +17,9 @@ import pandas as pd
 from specklestat.core.errors import as_flags
 from specklestat.core.version import __version__
 from specklestat.engine.folder import BIBLIOGRAPHY, FIGURES, METHODS
-from specklestat.io.tables import with_flags, write_table
+from specklestat.io.tables import reword_reasons, write_table
 from specklestat.report.references import resolve_citations
-from specklestat.report.style import current_style
+from specklestat.report.style import get_current_style
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,12 +57,12 @@ class Report:
 
     def table(self, rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
         """Add a table."""
-        cells = [[cell_text(cell) for cell in row] for row in rows]
+        cells = [[format_cell(cell) for cell in row] for row in rows]
         self.blocks.append({"kind": "table", "header": header, "rows": cells})
 
     def frame(self, table: pd.DataFrame) -> None:
         """Add a data frame, or the start of a long one."""
-        rows = with_flags(table.head(_MOST_ROWS)).itertuples(index=False)
+        rows = reword_reasons(table.head(_MOST_ROWS)).itertuples(index=False)
         self.table(rows, list(map(str, table.columns)))
         if len(table) > _MOST_ROWS:
             self.text(f"These are the first {_MOST_ROWS} of {len(table)} rows.")
@@ -81,7 +81,7 @@ class Report:
         `save` puts the figure in the folder figures, and names it after `name`, `path` or its
         section. A CSV of its `numbers` goes beside it; by default they are read from its plots.
         """
-        style, shown = current_style(), _render(figure, "png", None)
+        style, shown = get_current_style(), _render(figure, "png", None)
         kept = _render(figure, style.figure_format, style.dpi) if style.dpi else shown
         if path:
             is_png = style.figure_format == "png"
@@ -150,12 +150,14 @@ def _render(figure: "Figure", format: str, dpi: int | None) -> bytes:
 
 
 def _read_numbers(figure: "Figure") -> pd.DataFrame | None:
-    from specklestat.report.plot_data import plotted_numbers  # `info` must not load matplotlib.
+    from specklestat.report.plot_data import (
+        read_plotted_numbers,
+    )  # `info` must not load matplotlib.
 
-    return plotted_numbers(figure)
+    return read_plotted_numbers(figure)
 
 
-def cell_text(value: object) -> str:
+def format_cell(value: object) -> str:
     """Format a value for a table."""
     if (
         value is None
@@ -170,7 +172,7 @@ def cell_text(value: object) -> str:
     return _AREA_UNITS.get(str(value), str(value))
 
 
-def interval_text(value: float, low: float, high: float) -> str:
+def format_interval(value: float, low: float, high: float) -> str:
     """Format an estimate for a table, with its interval in brackets if it has one."""
-    interval = f" ({cell_text(low)} to {cell_text(high)})" if pd.notna(low) else ""
-    return cell_text(value) + interval
+    interval = f" ({format_cell(low)} to {format_cell(high)})" if pd.notna(low) else ""
+    return format_cell(value) + interval

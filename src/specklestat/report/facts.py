@@ -7,15 +7,15 @@ import xarray as xr
 
 from specklestat.core.errors import NoDataError, as_flags
 from specklestat.engine.frames import Frames
-from specklestat.report.document import Report, cell_text
+from specklestat.report.document import Report, format_cell
 from specklestat.scan.acquisition import Acquisition, Origin
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.history import FURTHER, recorded_settings
-from specklestat.scan.model import frame_count, typical_frame
+from specklestat.scan.history import FURTHER, read_recorded_settings
+from specklestat.scan.model import count_frames, select_typical_frame
 from specklestat.scan.units import QUANTITIES
-from specklestat.signal.clipping import NOTABLY_CLIPPED, first_clipped_share
+from specklestat.signal.clipping import NOTABLY_CLIPPED, measure_clipped_fraction
 from specklestat.signal.noise import lines_are_unrelated
-from specklestat.signal.samples import pulse_samples
+from specklestat.signal.samples import count_pulse_samples
 
 KIND_NAMES = {"rf": "RF", "iq": "IQ", "envelope": "envelope", "bmode": "B-mode (log-compressed)"}
 MEASURED = "measured from the speckle"
@@ -39,9 +39,9 @@ def hides_probe(known: Acquisition) -> bool:
     return is_grid and known.origin("geometry") != Origin.GIVEN
 
 
-def scan_facts(scan: xr.DataArray) -> list[FactRow]:
+def list_scan_facts(scan: xr.DataArray) -> list[FactRow]:
     """List each fact of a scan, with its value and its source."""
-    known, geometry, frames = Acquisition.of(scan), Geometry.of(scan), frame_count(scan)
+    known, geometry, frames = Acquisition.of(scan), Geometry.of(scan), count_frames(scan)
     size = "{} samples x {} lines".format(*geometry.shape) + (
         f", {frames} frames" if frames > 1 else ""
     )
@@ -76,13 +76,13 @@ def scan_facts(scan: xr.DataArray) -> list[FactRow]:
     return rows
 
 
-def signal_facts(scan: xr.DataArray) -> list[FactRow]:
+def measure_signal_facts(scan: xr.DataArray) -> list[FactRow]:
     """Measure the middle frame's usable samples, resolution cell and pulse length."""
     known = Acquisition.of(scan)
     if known.kind == "bmode" or known.processed:
         return []
     frames, clipping = Frames.of(scan), []
-    if fraction := first_clipped_share(scan):
+    if fraction := measure_clipped_fraction(scan):
         clipping = [
             ("clipped samples", f"{fraction:.2%}", "of the first frame, at the amplifier's limit")
         ]
@@ -98,13 +98,13 @@ def signal_facts(scan: xr.DataArray) -> list[FactRow]:
     rows = [*clipping, ("usable samples", f"{frame.usable.mean():.1%}", unusable)]
     rows.append(("resolution cell", format_size(size, frames.geometry), MEASURED))
     if frame.pulse_length is None:
-        samples, spacing = pulse_samples(frame), frames.geometry.spacing
+        samples, spacing = count_pulse_samples(frame), frames.geometry.spacing
         length = f"{samples:.3g} samples" + (f" ({samples * spacing:.3g} mm)" if spacing else "")
         rows.append(("pulse length", length, "from the cell"))
     return rows
 
 
-def cautions(scan: xr.DataArray) -> list[str]:
+def list_cautions(scan: xr.DataArray) -> list[str]:
     """List what a reader must know before trusting a result of this scan."""
     known = Acquisition.of(scan)
     notes = ["These data are simulated."] if known.simulated else []
@@ -112,14 +112,14 @@ def cautions(scan: xr.DataArray) -> list[str]:
         notes.append(
             "Results are approximate: they come from B-mode, by undoing its log compression."
         )
-    if (clipped := first_clipped_share(scan)) > NOTABLY_CLIPPED:
+    if (clipped := measure_clipped_fraction(scan)) > NOTABLY_CLIPPED:
         notes.append(
             f"{clipped:.1%} of the first frame is clipped, and was given its expected value."
         )
-    return notes + unknowns(scan)
+    return notes + list_unknowns(scan)
 
 
-def unknowns(scan: xr.DataArray) -> list[str]:
+def list_unknowns(scan: xr.DataArray) -> list[str]:
     """List the cautions about facts that were guessed, or that are not known at all."""
     known, geometry, notes = Acquisition.of(scan), Geometry.of(scan), []
     judged = {"kind": known.kind, "axes": ",".join(known.axes), "geometry": known.geometry}
@@ -131,7 +131,7 @@ def unknowns(scan: xr.DataArray) -> list[str]:
         if known.origin(name) == Origin.GIVEN and (reason := known.sources[name].reason):
             value = quantity.show(getattr(known, name))
             notes.append(f"The {quantity.label} is taken as {value}, though {reason}.")
-    if known.kind in ("rf", "iq") and lines_are_unrelated(typical_frame(scan)):
+    if known.kind in ("rf", "iq") and lines_are_unrelated(select_typical_frame(scan)):
         notes.append(
             "Neighbouring lines are unrelated, as they are in noise, which reads as m near 1. "
             "Check that the image shows echo."
@@ -143,24 +143,24 @@ def unknowns(scan: xr.DataArray) -> list[str]:
     return notes
 
 
-def opening(subject: str, scan: xr.DataArray) -> Report:
+def start_report(subject: str, scan: xr.DataArray) -> Report:
     """Start a report on a scan with its cautions."""
     known = Acquisition.of(scan)
     name = known.file or ("a simulated scan" if known.simulated else "a scan")
     report = Report(f"{subject} of {name}")
-    if notes := cautions(scan):
+    if notes := list_cautions(scan):
         report.warning(" ".join(notes))
     if known.converted:
         report.text(BURNT_IN)
     return report
 
 
-def closing(report: Report, settings: Iterable[Sequence[object]], scan: xr.DataArray) -> None:
+def end_report(report: Report, settings: Iterable[Sequence[object]], scan: xr.DataArray) -> None:
     """End a report on a scan with its settings and the scan's facts."""
     report.heading("Settings")
     report.table(settings)
     report.heading("Scan")
-    report.table(scan_facts(scan), HEADER)
+    report.table(list_scan_facts(scan), HEADER)
 
 
 def format_size(size: tuple[float, float], geometry: Geometry) -> str:
@@ -173,7 +173,7 @@ def format_size(size: tuple[float, float], geometry: Geometry) -> str:
     return f"{text} ({size[0] * geometry.spacing:.3g} x {across:.3g} mm{middle})"
 
 
-def setting_row(name: str, value: Any) -> tuple[str, str]:
+def format_setting(name: str, value: Any) -> tuple[str, str]:
     """Write a setting's name and value in a reader's words and units."""
     if name == "band_mhz":
         return "band", "{:.3g} to {:.3g} MHz".format(*value)
@@ -188,12 +188,12 @@ def setting_row(name: str, value: Any) -> tuple[str, str]:
 def _format_value(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_format_value, value))
-    return f"{value:.10g}" if isinstance(value, float) else cell_text(value)
+    return f"{value:.10g}" if isinstance(value, float) else format_cell(value)
 
 
-def settings_facts(result: xr.Dataset) -> list[FactRow]:
+def list_settings(result: xr.Dataset) -> list[FactRow]:
     """List the settings that made a result, and the sizes that it measured."""
-    settings, known = recorded_settings(result), Acquisition.of(result)
+    settings, known = read_recorded_settings(result), Acquisition.of(result)
     for further in settings.pop(FURTHER, ()):
         model = further.pop("model", "also")
         settings["model"] = f"{settings.get('model')}, {model}"
@@ -201,7 +201,7 @@ def settings_facts(result: xr.Dataset) -> list[FactRow]:
     cell_source = Origin.GIVEN if settings.pop("cell", None) else MEASURED
     settings["band-pass"] = " to ".join(map(QUANTITIES["fs"].show, known.band)) or None
     settings |= {"tgc": known.tgc, "downsampling": known.downsampling}
-    rows = [(*setting_row(*each), "") for each in settings.items() if each[1] is not None]
+    rows = [(*format_setting(*each), "") for each in settings.items() if each[1] is not None]
     for name, label, source in (
         ("cell", "resolution cell", cell_source),
         ("window", "(largest) window", ""),

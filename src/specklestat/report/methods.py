@@ -8,7 +8,7 @@ import xarray as xr
 
 from specklestat.report.facts import hides_probe
 from specklestat.scan.acquisition import Acquisition, Origin
-from specklestat.scan.history import recorded_settings
+from specklestat.scan.history import read_recorded_settings
 from specklestat.scan.units import QUANTITIES
 from specklestat.signal.detection import BUTTERWORTH_ORDER
 
@@ -24,20 +24,22 @@ _TIME_GAINS = {
 }
 
 
-def of_result(scan: xr.DataArray, result: xr.Dataset) -> list[str]:
+def describe_result(scan: xr.DataArray, result: xr.Dataset) -> list[str]:
     """Describe the scan, and how it became the samples from which this result was made."""
     known, made = Acquisition.of(scan), Acquisition.of(result)
-    preparation = of_preparation(recorded_settings(result), uses_cell="cell_samples" in result)
-    return [of_scan(known), *of_detection(known, made), *preparation]
+    preparation = describe_preparation(
+        read_recorded_settings(result), uses_cell="cell_samples" in result
+    )
+    return [describe_scan(known), *describe_detection(known, made), *preparation]
 
 
-def of_scan(known: Acquisition) -> str:
+def describe_scan(known: Acquisition) -> str:
     """Describe the data of one scan."""
-    return of_scans([data_text(known)])
+    return describe_scans([summarise_data(known)])
 
 
-def of_scans(data: Iterable[str]) -> str:
-    """Describe the data of a study, from each scan's `data_text`."""
+def describe_scans(data: Iterable[str]) -> str:
+    """Describe the data of a study, from each scan's `summarise_data`."""
     counts = Counter(data).most_common()
     if len(counts) == 1:
         return f"The analysis was of {counts[0][0]}."
@@ -48,7 +50,7 @@ def of_scans(data: Iterable[str]) -> str:
     return f"The scans differed in acquisition: {', '.join(parts[:-1])}, and {parts[-1]}."
 
 
-def data_text(known: Acquisition) -> str:
+def summarise_data(known: Acquisition) -> str:
     """Describe a scan in a few words. A geometry that was only assumed is not claimed."""
     kind = ("simulated " if known.simulated else "") + _KINDS[known.kind or "envelope"]
     is_known = known.geometry and known.origin("geometry") != Origin.ASSUMED
@@ -66,7 +68,7 @@ def data_text(known: Acquisition) -> str:
     return f"{kind} data{probe}" + (f" ({'; '.join(facts)})" if facts else "")
 
 
-def of_detection(known: Acquisition, made: Acquisition) -> list[str]:
+def describe_detection(known: Acquisition, made: Acquisition) -> list[str]:
     """Describe how a scan with the `known` facts became an envelope with the `made` facts."""
     said = []
     if made.band != known.band:
@@ -87,7 +89,7 @@ def of_detection(known: Acquisition, made: Acquisition) -> list[str]:
     return said
 
 
-def of_preparation(settings: Recorded, *, uses_cell: bool = True) -> list[str]:
+def describe_preparation(settings: Recorded, *, uses_cell: bool = True) -> list[str]:
     """Describe which samples were used, and where their resolution cell came from."""
     said = ["Only samples inside a supplied mask were used."] if settings.get("masked") else []
     if settings.get("exclude"):

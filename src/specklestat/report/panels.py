@@ -14,8 +14,8 @@ from matplotlib.patches import Patch
 from specklestat.core.arrays import Array
 from specklestat.engine.analysis import Scale
 from specklestat.report.drawing import STRIPES, Drawing, add_colour_bar
-from specklestat.report.greys import ECHO, decibels
-from specklestat.report.style import current_style
+from specklestat.report.greys import ECHO, to_display_decibels
+from specklestat.report.style import get_current_style
 from specklestat.scan.geometry import Geometry
 
 MISSING = "#b4b4b4"
@@ -38,7 +38,7 @@ class Panels(Drawing):
     def __init__(
         self, geometry: Geometry, columns: int, rows: int = 1, polar: bool = False
     ) -> None:
-        super().__init__(geometry, round(_SIDE * (current_style().dpi or _DPI)))
+        super().__init__(geometry, round(_SIDE * (get_current_style().dpi or _DPI)))
         self._converted = self.raster
         self.use_polar(polar)
         aspect = len(self.raster.z) / len(self.raster.x) if self.raster else 1.0
@@ -83,9 +83,9 @@ class Panels(Drawing):
         self, title: str, envelope: Array, peak: float | None = None, bar: bool = True
     ) -> Axes:
         """Add a panel that shows a linear envelope in decibels."""
-        levels = decibels(envelope, peak)
+        levels = to_display_decibels(envelope, peak)
         axes = self.next(title)
-        image = self.draw(axes, levels, cmap=ECHO.colours, norm=norm_of(ECHO))
+        image = self.draw(axes, levels, cmap=ECHO.colours, norm=make_norm(ECHO))
         if bar:
             self._colour_bar(image, ECHO)
         return axes
@@ -94,7 +94,7 @@ class Panels(Drawing):
         """Add a panel that shows any map, in grey where it has no value."""
         axes = self.next(title)
         self.shade(axes, ~np.isfinite(values), MISSING)
-        image = self.draw(axes, values, scale.nearest, cmap=scale.colours, norm=norm_of(scale))
+        image = self.draw(axes, values, scale.nearest, cmap=scale.colours, norm=make_norm(scale))
         if bar:
             self._colour_bar(image, scale)
         return axes
@@ -149,7 +149,7 @@ def _make_patches(entries: dict[str, str]) -> list[Patch]:
     ]
 
 
-def fitted(scale: Scale, values: Array) -> Scale:
+def choose_scale(scale: Scale, values: Array) -> Scale:
     """Choose between a scale and its wider alternative, by how many of these values fit."""
     if scale.wider is None:
         return scale
@@ -158,6 +158,6 @@ def fitted(scale: Scale, values: Array) -> Scale:
     return scale.wider if beyond > _MOST_BEYOND * known.size else replace(scale, wider=None)
 
 
-def norm_of(scale: Scale) -> colors.Normalize:
+def make_norm(scale: Scale) -> colors.Normalize:
     """Convert the limits of a colour scale to matplotlib's normalisation."""
     return (colors.LogNorm if scale.log else colors.Normalize)(scale.low, scale.high)

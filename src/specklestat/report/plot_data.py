@@ -16,7 +16,7 @@ from specklestat.core.arrays import Array
 Columns = dict[str, Array]
 
 
-def plotted_numbers(figure: Figure) -> pd.DataFrame | None:
+def read_plotted_numbers(figure: Figure) -> pd.DataFrame | None:
     """Return a row for each point in a figure's plots, or None if it has only images."""
     tables = []
     for number, axes in enumerate(filter(_is_plot, figure.axes), 1):

@@ -16,12 +16,12 @@ from specklestat.engine.analysis import Scale
 from specklestat.engine.registry import Classes
 from specklestat.report import maps
 from specklestat.report.drawing import Drawing, add_colour_bar, add_key
-from specklestat.report.greys import ECHO, decibels
-from specklestat.report.panels import MISSING, norm_of
+from specklestat.report.greys import ECHO, to_display_decibels
+from specklestat.report.panels import MISSING, make_norm
 from specklestat.report.style import FigureStyle
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan, labelled
+from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan, label_axes
 from specklestat.signal.annotations import blank_annotations
 from specklestat.signal.detection import envelope
 
@@ -97,7 +97,7 @@ def plot(
     user_outlines = (
         None
         if isinstance(outlines, bool)
-        else _select_matching_frame(labelled(outlines), result, frame)
+        else _select_matching_frame(label_axes(outlines), result, frame)
     )
     geometry = _find_common_geometry(result, scan, user_outlines)
     if ax is None:
@@ -157,7 +157,7 @@ def _as_result(data: ArrayLike, *, is_map: bool) -> xr.Dataset:
     """Wrap one array as a result with one variable. A scan is called "scan"."""
     if _is_converted(data):
         data = data.drop_vars(["z", "x"]).rename(z=DEPTH, x=LINE)
-    array = labelled(data)
+    array = label_axes(data)
     known, name = Acquisition.of(array), str(array.name or "map")
     is_named_map = array.name is not None and name not in _ECHOES
     if known.kind or not (is_map or is_named_map or known.processed or array.dtype == bool):
@@ -201,7 +201,7 @@ def _choose_variable(
     masks = maps.describe_masks(result).values()
     if over_scan and any(each.is_main for each in masks):
         return None
-    return (maps.drawable(result) or names)[0]
+    return (maps.list_drawable_maps(result) or names)[0]
 
 
 def _list_class_maps(result: xr.Dataset) -> dict[str, Classes]:
@@ -235,10 +235,10 @@ def _draw_echo(
         values = blank_annotations(values, Acquisition.of(scan))
         scale = Scale("grey level", colours="gray")
     else:
-        values = decibels(envelope(scan).values if kind in ("rf", "iq") else values)
+        values = to_display_decibels(envelope(scan).values if kind in ("rf", "iq") else values)
         scale = ECHO
     scale = style.applied_to(scale)
-    return drawing.draw(axes, values, cmap=scale.colours, norm=norm_of(scale)), scale
+    return drawing.draw(axes, values, cmap=scale.colours, norm=make_norm(scale)), scale
 
 
 def _draw_map(
@@ -250,18 +250,18 @@ def _draw_map(
     alpha: float | None,
 ) -> tuple[AxesImage, Scale]:
     """Draw one map. With an `alpha`, a scan shows through it and wherever it has no value."""
-    values, scale = maps.coloured(result.transpose(..., DEPTH, LINE), name)
+    values, scale = maps.prepare_colours(result.transpose(..., DEPTH, LINE), name)
     if result[name].dtype.kind in "biu":
         scale = replace(scale, nearest=True)
         values = np.where(values, values, np.nan if alpha else 0)
     if alpha is None:
         drawing.shade(axes, ~np.isfinite(values), MISSING)
     scale = style.applied_to(scale)
-    colours: Any = {"cmap": scale.colours, "norm": norm_of(scale), "alpha": alpha}
+    colours: Any = {"cmap": scale.colours, "norm": make_norm(scale), "alpha": alpha}
     image = drawing.draw(axes, values, scale.nearest, **colours)
     if alpha is None and result[name].dtype.kind == "f":
-        maps.left_out(drawing, axes, result)
-    title = maps.title_of(result, result[name].attrs.get("long_name", ""))
+        maps.draw_excluded_samples(drawing, axes, result)
+    title = maps.make_map_title(result, result[name].attrs.get("long_name", ""))
     axes.set_title(title.lstrip(", "), parse_math=False)
     return image, scale
 

@@ -12,7 +12,7 @@ from specklestat.engine.analysis import Analysis, Fields
 from specklestat.engine.folder import REPORT
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.engine.result_writer import streamed
+from specklestat.engine.result_writer import stream_results
 from specklestat.engine.roi import Roi, list_named_regions
 from specklestat.engine.runner import Outcome
 from specklestat.report import facts, methods
@@ -24,7 +24,7 @@ _MOST_REASONS = 5
 _UNCORRELATED = 1.6  # Samples are nearly independent if the cell is smaller on both axes.
 
 
-def silent(done: int, total: int) -> None:
+def ignore_progress(done: int, total: int) -> None:
     """Show no progress."""
 
 
@@ -37,7 +37,7 @@ class Recording:
 
     frames: Frames
     folder: Path
-    progress: Progress = silent
+    progress: Progress = ignore_progress
     watch: Callable[[Frame, Fields], None] | None = None  # It also receives each frame's maps.
     roi: Roi = field(default_factory=Roi)
 
@@ -52,7 +52,7 @@ class Recording:
         self.analysis = analysis
         self.skipped: Counter[str] = Counter()  # The frames without a result, by their reason.
         self.progress(0, len(self.frames))
-        for outcome in streamed(self.frames, analysis, self.folder / name):
+        for outcome in stream_results(self.frames, analysis, self.folder / name):
             if outcome.found is None:
                 self.skipped[outcome.reason] += 1
             elif outcome.frame.position == self.skipped.total():
@@ -84,7 +84,7 @@ class Recording:
 
     def report(self, subject: str) -> Report:
         """Start a report with whatever a reader must know first."""
-        report = facts.opening(subject, self.scan)
+        report = facts.start_report(subject, self.scan)
         for reason, count in self.skipped.most_common(_MOST_REASONS):
             report.warning(f"Frames without a result: {count}. {reason}")
         self.describe_roi(report)
@@ -114,8 +114,10 @@ class Recording:
 
     def finish(self, report: Report, *methods_text: str) -> None:
         """Close a report and save it. `methods_text` describes the analysis itself."""
-        facts.closing(report, facts.settings_facts(self.result), self.scan)
-        report.methods(*methods.of_result(self.scan, self.result), self.roi.method, *methods_text)
+        facts.end_report(report, facts.list_settings(self.result), self.scan)
+        report.methods(
+            *methods.describe_result(self.scan, self.result), self.roi.method, *methods_text
+        )
         report.save(self.folder / REPORT)
 
     def _sample_counts(self) -> list[tuple[str, str, str]]:

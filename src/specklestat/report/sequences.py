@@ -18,11 +18,11 @@ from specklestat.core.arrays import Array
 from specklestat.engine.analysis import OUTLINE, Scale
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.report.charts import chart
+from specklestat.report.charts import create_chart
 from specklestat.report.document import Report
 from specklestat.report.drawing import add_colour_bar
-from specklestat.report.greys import DYNAMIC_RANGE, ECHO, GreyScale, grey_scale
-from specklestat.report.panels import MISSING, fitted, norm_of
+from specklestat.report.greys import DYNAMIC_RANGE, ECHO, GreyScale, make_grey_scale
+from specklestat.report.panels import MISSING, choose_scale, make_norm
 from specklestat.signal.scan_conversion import Raster
 
 _MOST_PAGES = 300  # Each page of the slider takes about 25 kB.
@@ -36,7 +36,7 @@ class _Axis(NamedTuple):
     last: float
 
 
-def jpeg(image: Array, quality: int = _QUALITY) -> str:
+def encode_jpeg(image: Array, quality: int = _QUALITY) -> str:
     """Encode an image with levels from 0 to 255 as a JPEG in Base64."""
     Image.fromarray(image.astype(np.uint8)).save(buffer := io.BytesIO(), "JPEG", quality=quality)
     return base64.b64encode(buffer.getvalue()).decode()
@@ -55,7 +55,7 @@ class Overview:
 
     @cached_property
     def _grey_scale(self) -> GreyScale:
-        return grey_scale(self.frames)
+        return make_grey_scale(self.frames)
 
     def _to_scales(self, echo: Array, values: Array) -> tuple[Array, Array]:
         """Convert the echo, and a map that is itself an echo, to the range of the scale `ECHO`."""
@@ -103,7 +103,7 @@ class _SliderPages:
                 panel[border] = np.multiply(colors.to_rgb(OUTLINE), 255)
         rate = self.frames.facts.frame_rate
         caption = f"Frame {frame.number}" + (f", at {frame.number / rate:.2f} s" if rate else "")
-        self.pages.append({"picture": jpeg(np.hstack(panels)), "caption": caption})
+        self.pages.append({"picture": encode_jpeg(np.hstack(panels)), "caption": caption})
 
     def shrink(self, values: Array) -> Array:
         """Resample a frame to the size of a page. Outside the scan, the values are NaN."""
@@ -166,14 +166,14 @@ class _OrthogonalViews:
             (f"Across the frames, at line {self.column}", self.along_line, sweep, down),
             (f"Across the frames, at {depth}", self.at_depth, across, sweep),
         )
-        figure, axes = chart(3, 2, (4.0, 3.6))
+        figure, axes = create_chart(3, 2, (4.0, 3.6))
         scale = _set_limits(self.scale, self.slice[1])
         for row, own in enumerate((ECHO, scale)):
             for each, (title, both, x, y) in zip(axes[3 * row :], views, strict=False):
                 image = each.imshow(
                     both[row],
                     matplotlib.colormaps[own.colours].with_extremes(bad=MISSING),
-                    norm_of(own),
+                    make_norm(own),
                     aspect="equal" if "(mm)" in x.label and "(mm)" in y.label else "auto",
                     extent=(x.first, x.last, y.last, y.first),
                 )
@@ -184,7 +184,7 @@ class _OrthogonalViews:
 
 def _set_limits(scale: Scale, values: Array) -> Scale:
     """Return a scale that fits these values, and whose limits are both set."""
-    scale = fitted(scale, values)
+    scale = choose_scale(scale, values)
     if None not in (scale.low, scale.high):
         return scale
     known = values[np.isfinite(values) & (values > 0 if scale.log else True)]
@@ -198,7 +198,7 @@ def _set_limits(scale: Scale, values: Array) -> Scale:
 
 def _apply_colours(values: Array, scale: Scale) -> Array:
     colours = matplotlib.colormaps[scale.colours].with_extremes(bad=MISSING)
-    return np.asarray(colours(norm_of(scale)(values), bytes=True))[..., :3]
+    return np.asarray(colours(make_norm(scale)(values), bytes=True))[..., :3]
 
 
 _THUMBNAIL = 112  # The side of a thumbnail, in pixels.
@@ -220,4 +220,4 @@ def draw_thumbnail(amplitude: Array, no_echo: Array | None, regions: Array | Non
         marks = np.pad(regions[picks], 1)
         edges = (marks[:-2, 1:-1] != marks[2:, 1:-1]) | (marks[1:-1, :-2] != marks[1:-1, 2:])
         image[edges] = _GREEN
-    return jpeg(image)
+    return encode_jpeg(image)

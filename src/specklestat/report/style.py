@@ -8,7 +8,7 @@ from math import inf
 
 from specklestat.core.arrays import Pair
 from specklestat.core.errors import InputError, check_option
-from specklestat.core.settings import Settings, pair_of, setting
+from specklestat.core.settings import Settings, parse_pair, setting
 from specklestat.engine.analysis import Scale
 
 FORMATS = ("png", "pdf", "svg")
@@ -43,7 +43,7 @@ class FigureStyle(FileStyle):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.limits = None if self.clim is None else pair_of("clim", self.clim)
+        self.limits = None if self.clim is None else parse_pair("clim", self.clim)
         if self.limits and not -inf < self.limits[0] < self.limits[1] < inf:
             raise InputError(f"`clim=` must be two rising numbers; got {self.clim!r}.")
         if isinstance(self.cmap, str):
@@ -68,7 +68,7 @@ _style: ContextVar[FigureStyle] = ContextVar("style")
 
 
 @contextmanager
-def styled(style: FigureStyle) -> Iterator[None]:
+def use_style(style: FigureStyle) -> Iterator[None]:
     """Make the reports that are written inside this block follow this style."""
     token = _style.set(style)
     try:
@@ -77,6 +77,6 @@ def styled(style: FigureStyle) -> Iterator[None]:
         _style.reset(token)
 
 
-def current_style() -> FigureStyle:
+def get_current_style() -> FigureStyle:
     """Return the style of the present run."""
     return _style.get(FigureStyle())

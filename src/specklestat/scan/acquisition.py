@@ -216,7 +216,7 @@ def sample_spacing(fs: float, sound_speed: float | None) -> float:
     return 500 * (sound_speed or SOFT_TISSUE_SOUND_SPEED) / fs
 
 
-def amended(data: Labelled, **changes: Any) -> Labelled:
+def amend_facts(data: Labelled, **changes: Any) -> Labelled:
     """Return a shallow copy of a scan or result with some fields of its `Acquisition` replaced."""
     return replace(Acquisition.of(data), **changes).written_to(data)
 
@@ -264,7 +264,7 @@ def _validate_fact(name: str, value: Any) -> Fact:
     return value
 
 
-def is_picture(known: Acquisition) -> bool:
+def is_grey_image(known: Acquisition) -> bool:
     """Whether a scan holds grey levels from which the envelope cannot be recovered."""
     return known.kind == "bmode" and not (known.dynamic_range and not known.processed)
 

@@ -19,7 +19,7 @@ _POSITION = Quantity("position", "mm", -1000, 1000, "From the middle of the prob
 _SIDE_POINTS = 33  # points tested along each side of a box
 
 
-def coordinates(scan: xr.DataArray, *, stacked: bool) -> dict[str, xr.Variable]:
+def build_coordinates(scan: xr.DataArray, *, stacked: bool) -> dict[str, xr.Variable]:
     """Build the coordinates of a result on this scan's grid.
 
     They are the indices and, where the scale is known, physical positions. Unless the result is
@@ -47,14 +47,14 @@ def coordinates(scan: xr.DataArray, *, stacked: bool) -> dict[str, xr.Variable]:
         else:
             add("angle_deg", LINE, np.degrees(across), "degree", "angle of the beam")
     if stacked:
-        if np.isfinite(positions := frame_positions(scan)).all():
+        if np.isfinite(positions := compute_frame_positions(scan)).all():
             add("position_mm", FRAME, positions, "mm", "distance from frame 0")
-        if np.isfinite(times := frame_times(scan)).all():
+        if np.isfinite(times := compute_frame_times(scan)).all():
             add("time_s", FRAME, times, "s", "time from frame 0")
     return coords
 
 
-def frame_positions(data: xr.DataArray | xr.Dataset) -> Array:
+def compute_frame_positions(data: xr.DataArray | xr.Dataset) -> Array:
     """Return each frame's distance from frame 0 in mm, or NaN if it is unknown."""
     known = Acquisition.of(data)
     return _compute_along_frames(
@@ -62,7 +62,7 @@ def frame_positions(data: xr.DataArray | xr.Dataset) -> Array:
     )
 
 
-def frame_times(data: xr.DataArray | xr.Dataset) -> Array:
+def compute_frame_times(data: xr.DataArray | xr.Dataset) -> Array:
     """Return each frame's time since frame 0 in seconds, or NaN if it is unknown."""
     known = Acquisition.of(data)
     interval = 1 / known.frame_rate if known.frame_rate else None
@@ -84,7 +84,7 @@ def _compute_along_frames(
     return numbers * step if step and numbers.dtype.kind in "iu" else np.full(len(numbers), np.nan)
 
 
-def in_samples(name: str, given: Given, geometry: Geometry) -> Given | str:
+def to_samples_text(name: str, given: Given, geometry: Geometry) -> Given | str:
     """Convert points in millimetres, such as "5mm,52mm", to text of the form "sample,line".
 
     Several points are separated by ";". Points without a unit are returned unchanged. For the

@@ -41,8 +41,8 @@ class Geometry:
         """Return the geometry of a scan or a result, allowing for any crop or stride."""
         known, shape = Acquisition.of(scan), (scan.sizes[DEPTH], scan.sizes[LINE])
         name, lines = known.geometry or "linear", known.line_count or shape[1]
-        first_row, row_stride = numbering(scan, DEPTH)
-        first_line, line_stride = numbering(scan, LINE)
+        first_row, row_stride = find_numbering(scan, DEPTH)
+        first_line, line_stride = find_numbering(scan, LINE)
         spacing, (step, radius) = known.spacing, _compute_line_step(name, lines, known)
         is_image = name == "linear" and known.converted
         if is_image and not known.fs:  # The size of a pixel along one axis gives the other.
@@ -134,7 +134,7 @@ class Geometry:
         return rows, across / self.line_step - self.first_line
 
 
-def numbering(scan: xr.DataArray | xr.Dataset, dim: str) -> tuple[int, int]:
+def find_numbering(scan: xr.DataArray | xr.Dataset, dim: str) -> tuple[int, int]:
     """Return the number of the first sample along depth or line, and the stride of any slicing.
 
     A reversed axis is counted from its new start. Coordinates that the user has replaced, such as
@@ -203,13 +203,13 @@ def _list_physical_steps(known: Acquisition, dim: str) -> list[float]:
     return [step, math.degrees(step), *(step * radius * unit for unit in _UNITS_PER_MM if radius)]
 
 
-def row_rate(scan: xr.DataArray) -> float | None:
+def compute_row_rate(scan: xr.DataArray) -> float | None:
     """Return the sampling rate of a scan's rows in Hz, allowing for any stride."""
     rate = Acquisition.of(scan).sampling_rate
-    return rate and rate / numbering(scan, DEPTH)[1]
+    return rate and rate / find_numbering(scan, DEPTH)[1]
 
 
-def frame_thickness(scan: xr.DataArray) -> Array:
+def compute_frame_thickness(scan: xr.DataArray) -> Array:
     """Return the thickness in mm that each frame of a sweep represents.
 
     It is NaN if the frame spacing is unknown or the frames were resampled.

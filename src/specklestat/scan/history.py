@@ -24,17 +24,17 @@ _ANALYSIS_OF_EARLIER_FORMATS = {
 _ENCODER = json.JSONEncoder(default=lambda value: np.asarray(value).tolist())
 
 
-def provenance(settings: Mapping[str, object]) -> dict[str, str]:
+def make_provenance(settings: Mapping[str, object]) -> dict[str, str]:
     """Return the attributes that record these settings and the package's version."""
     return {"settings": _ENCODER.encode(settings), "specklestat_version": __version__}
 
 
-def recorded_analysis(result: xr.Dataset) -> str | None:
+def read_recorded_analysis(result: xr.Dataset) -> str | None:
     """Return the name of the analysis that made a result, if it is known."""
     earlier = (name for key, name in _ANALYSIS_OF_EARLIER_FORMATS.items() if key in result)
     return result.attrs.get(ANALYSIS) or next(earlier, None)
 
 
-def recorded_settings(result: xr.Dataset | xr.DataArray) -> dict[str, Any]:
+def read_recorded_settings(result: xr.Dataset | xr.DataArray) -> dict[str, Any]:
     """Return the settings that made a result."""
     return json.loads(result.attrs["settings"])

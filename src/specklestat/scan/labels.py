@@ -11,7 +11,7 @@ from specklestat.scan.model import DIMS
 WHOLE_FRAME = "all"  # the name of the region, if none was given
 
 
-def checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
+def validate_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
     """Validate one mask for all frames, or one for each frame. NaN counts as outside."""
     if isinstance(mask, xr.DataArray) and set(mask.dims) <= set(DIMS):
         mask = mask.transpose(*DIMS, missing_dims="ignore")
@@ -25,9 +25,9 @@ def checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
     return np.nan_to_num(mask) if mask.dtype.kind == "f" else mask
 
 
-def checked_labels(labels: ArrayLike, shape: tuple[int, ...], allow_empty: bool = False) -> Array:
+def validate_labels(labels: ArrayLike, shape: tuple[int, ...], allow_empty: bool = False) -> Array:
     """Validate a mask in which each positive whole number labels a region."""
-    values = checked_mask(labels, shape)
+    values = validate_mask(labels, shape)
     # These are not converted, because a recording's labels are large.
     small = values.dtype in (np.uint8, np.uint16)
     if not small and (values.dtype.kind not in "biuf" or np.any((values < 0) | (values % 1 != 0))):
@@ -46,7 +46,7 @@ def mask_at(mask: Array, position: int) -> Array:
     return mask[position] if mask.ndim == 3 else mask
 
 
-def region_masks(
+def split_regions(
     labels: Array | None, position: int, shape: tuple[int, ...]
 ) -> dict[int | str, Array]:
     """Return a mask of each region in one frame. Without labels, the region is the whole frame."""

@@ -16,7 +16,7 @@ from specklestat.scan.acquisition import (
     Labelled,
     Origin,
     Source,
-    amended,
+    amend_facts,
     require_consistent,
 )
 from specklestat.scan.frame_statistics import measure_log_contrast, sample_rows
@@ -58,12 +58,12 @@ def as_scan(array: ArrayLike, *, kind: str | None = None, **facts: Fact) -> xr.D
     >>> scan.dims, scan.attrs["fs"]
     (('depth', 'line'), 200000000.0)
     """
-    scan = labelled(array)
-    scan, known = settled(scan, Acquisition.of(scan), kind=kind, **facts)
+    scan = label_axes(array)
+    scan, known = determine_facts(scan, Acquisition.of(scan), kind=kind, **facts)
     return known.written_to(scan)
 
 
-def settled(
+def determine_facts(
     scan: xr.DataArray, known: Acquisition, /, *, kind: str | None = None, **facts: Fact
 ) -> tuple[xr.DataArray, Acquisition]:
     """Determine a scan's facts as `as_scan` does, without writing them to its attributes.
@@ -72,11 +72,11 @@ def settled(
     """
     require_consistent({"kind": kind, **facts}, known.line_count or scan.sizes[LINE])
     # Nothing of a Dask-backed scan is computed, unless its kind must be guessed.
-    frame = typical_frame(scan) if scan.chunks is None or not (kind or known.kind) else None
+    frame = select_typical_frame(scan) if scan.chunks is None or not (kind or known.kind) else None
     if kind is not None:
         known = replace(known, log_contrast=None)
     elif not label_holds(known, scan.dtype, frame):
-        known, frame = replace(known, kind=None, log_contrast=None), typical_frame(scan)
+        known, frame = replace(known, kind=None, log_contrast=None), select_typical_frame(scan)
     known = known.with_facts({"kind": kind, **facts}, GIVEN)
     if frame is not None and frame.dtype.kind == "c" and _is_real(frame):
         if known.kind == "iq":
@@ -105,19 +105,19 @@ def _is_real(frame: Array) -> bool:
     return bool(np.abs(sample.imag).max() < _ROUNDING * np.abs(sample.real).max())
 
 
-def labelled(data: ArrayLike) -> xr.DataArray:
+def label_axes(data: ArrayLike) -> xr.DataArray:
     """Give an array the standard dimension names, and indices that locate any later crop."""
     if isinstance(data, xr.Variable):
         data = xr.DataArray(data)
-    array = _order_dimensions(data) if isinstance(data, xr.DataArray) else numbered(data)
+    array = _order_dimensions(data) if isinstance(data, xr.DataArray) else number_axes(data)
     if Acquisition.of(array).line_count:
         return array
-    return amended(array, **counts_of(array))
+    return amend_facts(array, **count_samples(array))
 
 
-def numbered(data: ArrayLike) -> xr.DataArray:
+def number_axes(data: ArrayLike) -> xr.DataArray:
     """Wrap values laid out as ([frame,] depth, line), numbering each axis from 0."""
-    values = data if isinstance(data, xr.Variable) else plain_array(data)
+    values = data if isinstance(data, xr.Variable) else to_plain_array(data)
     check_layout(values)
     dims = DIMS[-values.ndim :]
     numbers = {dim: np.arange(length) for dim, length in zip(dims, values.shape, strict=True)}
@@ -147,13 +147,13 @@ def _order_dimensions(array: xr.DataArray) -> xr.DataArray:
     return array.assign_coords(numbers) if numbers else array
 
 
-def counts_of(scan: xr.DataArray) -> dict[str, Any]:
+def count_samples(scan: xr.DataArray) -> dict[str, Any]:
     """Return the fields of an `Acquisition` that record a scan's size before any cropping."""
     counts = {"sample_count": scan.sizes[DEPTH], "line_count": scan.sizes[LINE]}
     return counts | {"frames_in_file": scan.sizes.get(FRAME)}
 
 
-def plain_array(array: ArrayLike) -> Array:
+def to_plain_array(array: ArrayLike) -> Array:
     """Convert to a NumPy array. The masked entries of a masked array become NaN."""
     if isinstance(array, np.ma.MaskedArray):
         return np.ma.filled(array.astype(np.result_type(array, np.float32)), np.nan)
@@ -171,7 +171,7 @@ def check_layout(array: Array | xr.DataArray | xr.Variable) -> None:
         )
 
 
-def frame_count(scan: xr.DataArray | xr.Dataset) -> int:
+def count_frames(scan: xr.DataArray | xr.Dataset) -> int:
     """Return the number of frames. A two-dimensional scan has one."""
     return scan.sizes.get(FRAME, 1)
 
@@ -181,18 +181,18 @@ def frame_at(scan: Labelled, position: int) -> Labelled:
     return scan.isel({FRAME: position}) if FRAME in scan.dims else scan
 
 
-def typical_frame(scan: xr.DataArray) -> Array:
+def select_typical_frame(scan: xr.DataArray) -> Array:
     """Return the values of the middle frame or, if it is blank, of the first that is not."""
-    middle = frame_at(scan, frame_count(scan) // 2).values
-    return middle if scan.ndim == 2 or _varies(middle) else filled_frames(scan, 1)[0]
+    middle = frame_at(scan, count_frames(scan) // 2).values
+    return middle if scan.ndim == 2 or _varies(middle) else select_filled_frames(scan, 1)[0]
 
 
-def filled_frames(scan: xr.DataArray, most: int) -> list[Array]:
+def select_filled_frames(scan: xr.DataArray, most: int) -> list[Array]:
     """Return up to `most` frames that are not blank, spread evenly over the scan.
 
     If every frame is blank, the first is returned.
     """
-    count = frame_count(scan)
+    count = count_frames(scan)
     spread = dict.fromkeys(np.linspace(0, count - 1, most).astype(int).tolist())
     found = [values for at in spread if _varies(values := frame_at(scan, at).values)]
     others = (frame_at(scan, at).values for at in range(count) if at not in spread)

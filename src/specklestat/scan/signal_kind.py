@@ -136,7 +136,7 @@ def classify_values(frame: Array) -> Appearance:
     """Classify the values of a (depth, line) frame."""
     if frame.dtype.kind == "c":
         return Appearance.IQ
-    oscillates = oscillation(frame) > OSCILLATES
+    oscillates = measure_oscillation(frame) > OSCILLATES
     if oscillates and np.nanmin(sample_rows(frame)) < 0:
         return Appearance.RF
     tiles = Tiles.of(frame)
@@ -220,12 +220,15 @@ def is_baseband(frame: Array) -> bool:
     """Return whether real values vary about zero without a carrier, as I or Q alone does."""
     sample = sample_grid(frame)
     negative = np.count_nonzero(sample < 0) / (np.count_nonzero(np.abs(sample) > 0) or 1)
-    if not _BALANCED_SIGNS[0] < negative < _BALANCED_SIGNS[1] or oscillation(frame) > OSCILLATES:
+    if (
+        not _BALANCED_SIGNS[0] < negative < _BALANCED_SIGNS[1]
+        or measure_oscillation(frame) > OSCILLATES
+    ):
         return False
-    return bool(autocorrelation(frame)[1:5].max() > _BASEBAND_CORRELATION)
+    return bool(autocorrelate_signs(frame)[1:5].max() > _BASEBAND_CORRELATION)
 
 
-def autocorrelation(frame: Array) -> Array:
+def autocorrelate_signs(frame: Array) -> Array:
     """Return the autocorrelation along depth of the sign about each line's median, by lag.
 
     The sign is independent of gain and offset. A few lines are enough to estimate it.
@@ -239,9 +242,9 @@ def autocorrelation(frame: Array) -> Array:
     return lagged / max(lagged[0], 1e-9)
 
 
-def oscillation(frame: Array) -> float:
+def measure_oscillation(frame: Array) -> float:
     """Return how far the autocorrelation dips below both zero and its later values."""
-    correlation = autocorrelation(frame)
+    correlation = autocorrelate_signs(frame)
     trough = int(correlation.argmin())
     rebound = correlation[trough:].max() - correlation[trough]
     return float(min(-correlation[trough], rebound))

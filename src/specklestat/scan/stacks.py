@@ -13,7 +13,7 @@ from xarray.core import indexing  # xarray's guide to writing a backend uses thi
 from specklestat.core.arrays import Array
 from specklestat.core.threads import run_each, run_spans
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.model import DEPTH, DIMS, frame_count
+from specklestat.scan.model import DEPTH, DIMS, count_frames
 
 Layout = Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]  # each field's shape and type
 # A lazy stack is marked in its encoding, which survives slicing but not arithmetic.
@@ -45,7 +45,7 @@ class _Frames(BackendArray):
         return part
 
 
-def lazy_stack(frame: Callable[[int], Array], count: int) -> xr.Variable:
+def stack_lazily(frame: Callable[[int], Array], count: int) -> xr.Variable:
     """Return a stack that calls ``frame(position)`` only for the frames that are accessed."""
     return xr.Variable(DIMS, indexing.LazilyIndexedArray(_Frames(frame, count)), encoding=_LAZY)
 
@@ -58,13 +58,13 @@ def transform_frames(scan: xr.DataArray, transform: Callable[[Array], Array]) ->
     if scan.chunks is not None:
         # A trial gives the shape and type of the result without computing anything of the scan.
         trial = transform(_make_trial_frame(scan))
-        layout = {"": (trial.shape, wide_enough(trial.dtype, scan.dtype))}
-        stack = dask_fields(scan, lambda frame, _: {"": transform(frame)}, layout)[""]
+        layout = {"": (trial.shape, widen_dtype(trial.dtype, scan.dtype))}
+        stack = compute_with_dask(scan, lambda frame, _: {"": transform(frame)}, layout)[""]
         values = xr.Variable(scan.dims, stack)
     elif scan.ndim == 2:
         values = xr.Variable(scan.dims, transform(scan.values))
     else:
-        values = lazy_stack(lambda at: transform(scan.variable[at].values), frame_count(scan))
+        values = stack_lazily(lambda at: transform(scan.variable[at].values), count_frames(scan))
         if scan.encoding != _LAZY:
             values = xr.Variable(DIMS, values.values)
     coords: Mapping[Any, xr.DataArray] = scan.coords
@@ -84,13 +84,13 @@ def _make_trial_frame(scan: xr.DataArray) -> Array:
     )
 
 
-def wide_enough(result: np.dtype[Any], scan: np.dtype[Any]) -> np.dtype[Any]:
+def widen_dtype(result: np.dtype[Any], scan: np.dtype[Any]) -> np.dtype[Any]:
     """Widen a result's type to double precision if the scan has it, as its scale may need it."""
     is_double = scan.itemsize > (8 if scan.kind == "c" else 4)
     return np.dtype(float) if is_double and result.kind == "f" else result
 
 
-def dask_fields(
+def compute_with_dask(
     scan: xr.DataArray, analyse: Callable[[Array, int], Mapping[str, ArrayLike]], layout: Layout
 ) -> dict[str, Array]:
     """Return the results for each frame of a Dask-backed scan as uncomputed Dask arrays.

@@ -20,7 +20,7 @@ _UNITS = {
 _WRITTEN = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*")
 
 
-def in_hertz(frequency: float) -> float:
+def to_hertz(frequency: float) -> float:
     """Convert a frequency without a unit to Hz. A number up to 1000 is taken to be in MHz."""
     return frequency * 1e6 if frequency <= 1000 else frequency
 
@@ -47,7 +47,7 @@ class Quantity:
             )
         number = float(written[1]) * units.get(written[2], 1.0)
         if self.unit == "Hz" and not written[2]:
-            number = in_hertz(number)
+            number = to_hertz(number)
         if not self.allows(number):
             raise InputError(
                 f"A {self.label} of {value} is implausible: it was taken as {self.show(number)}.",

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from specklestat.core.arrays import Array, thinned
-from specklestat.core.kernels.morphology import find_row_ends, large_parts, solid_parts
+from specklestat.core.arrays import Array, subsample
+from specklestat.core.kernels.morphology import find_row_ends, keep_large_components, solid_parts
 from specklestat.scan.acquisition import Acquisition
 
 _TILES_ALONG = 200  # The number of tiles along the longer side of the image.
@@ -51,14 +51,14 @@ def blank_annotations(frame: Array, known: Acquisition) -> Array:
     has_scan_lines = known.fs or known.geometry in ("convex", "ivus")
     if known.kind != "bmode" or (has_scan_lines and not known.converted):
         return frame
-    keep = scanned_pixels(frame) | np.isnan(frame)
+    keep = find_scanned_pixels(frame) | np.isnan(frame)
     if keep.all():
         return frame
-    outside = thinned(frame[~keep], _BACKGROUND_PIXELS)
+    outside = subsample(frame[~keep], _BACKGROUND_PIXELS)
     return np.where(keep, frame, np.quantile(outside, 0.25, method="lower"))
 
 
-def scanned_pixels(image: Array) -> Array:
+def find_scanned_pixels(image: Array) -> Array:
     """Return a mask of the sector, rectangle or disc that holds the echo of a B-mode image.
 
     The mask is the convex hull of the echo, without any text on a dark background. Text that is
@@ -73,7 +73,7 @@ def scanned_pixels(image: Array) -> Array:
 
     level = _average_tiles(grey, side)
     black = np.quantile(level, 0.02)
-    text = large_parts(_dilate(_find_strokes(grey, side), _TEXT_REACH), _SMALLEST_WORD)
+    text = keep_large_components(_dilate(_find_strokes(grey, side), _TEXT_REACH), _SMALLEST_WORD)
     textured = _find_texture(grey, side) & ~text
     echo = _keep_main_echo(textured & (level > black + _ABOVE_BLACK))
     echo = _remove_banners(echo, text)

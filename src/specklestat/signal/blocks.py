@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from specklestat.core.arrays import Array, aligned_empty
+from specklestat.core.arrays import Array, allocate_aligned
 from specklestat.core.caching import lazy
 from specklestat.core.kernels.compilation import NAN, f32, fast_exp, is_usable, kernel, pasted, u64
-from specklestat.core.threads import even_span, run_spans
+from specklestat.core.threads import choose_even_span, run_spans
 from specklestat.signal.samples import Envelope
 
 _MIN_ROWS_PER_THREAD = 32
@@ -126,7 +126,7 @@ class Blocks:
         """
         shape = self.row_edges[-1], self.column_edges[-1]
         amplitude = np.ones(shape, np.float32) if frame is None else frame.amplitude
-        out = aligned_empty((len(planes), *shape))
+        out = allocate_aligned((len(planes), *shape))
         planes = np.ascontiguousarray(planes, np.float32)
         _run_in_parallel(
             partial(_interpolate_bilinearly, planes, *self._interpolation_weights, amplitude, out),
@@ -148,7 +148,7 @@ def _round_in_ratio(width: float) -> int:
 
 def _run_in_parallel(task: Callable[[Array, int, int], object], rows: int, lines: int) -> None:
     """Run ``task(scratch, start, stop)`` over the rows, with three rows of zeros as scratch."""
-    span = even_span(rows, _MIN_ROWS_PER_THREAD)
+    span = choose_even_span(rows, _MIN_ROWS_PER_THREAD)
     run_spans(lambda *ends: task(np.zeros((3, lines), np.float32), *ends), rows, span)
 
 

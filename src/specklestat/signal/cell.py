@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from specklestat.core.arrays import Array, aligned_empty
+from specklestat.core.arrays import Array, allocate_aligned
 from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
 from specklestat.core.kernels.compilation import (
@@ -19,7 +19,7 @@ from specklestat.core.kernels.compilation import (
     pasted,
 )
 from specklestat.core.kernels.sums import at_row
-from specklestat.core.threads import even_span, run_spans
+from specklestat.core.threads import choose_even_span, run_spans
 
 # The pulse length is the sound speed times the pulse's duration at -20 dB. In the image, the echo
 # of a point is half as long, and the resolution cell is its width at -6 dB.
@@ -87,9 +87,9 @@ class Cell:
 
 def take_log_amplitude(amplitude: Array) -> Array:
     """Return the logarithm of a float32 frame, with NaN at its missing samples."""
-    logs = aligned_empty(amplitude.shape)
+    logs = allocate_aligned(amplitude.shape)
     source, target = amplitude.ravel(), logs.ravel()
-    span = even_span(len(source), _MIN_SAMPLES_PER_THREAD)
+    span = choose_even_span(len(source), _MIN_SAMPLES_PER_THREAD)
     run_spans(
         lambda start, stop: _take_logs(source[start:stop], target[start:stop]), len(source), span
     )

@@ -14,7 +14,7 @@ from scipy import ndimage, special
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.model import filled_frames
+from specklestat.scan.model import select_filled_frames
 from specklestat.signal.validity import (
     LEVEL_WINDOW,
     MAX_CORRUPT_FRACTION,
@@ -38,7 +38,7 @@ _SHOULDER = 0.7
 _MIN_TAIL_SAMPLES, _MAX_TAIL_RATIO = 100, 4.0
 
 
-def limits_of(frame: Array) -> tuple[float, float]:
+def find_limits(frame: Array) -> tuple[float, float]:
     """Return the minimum and the maximum, ignoring NaN."""
     return np.fmin.reduce(frame, axis=None), np.fmax.reduce(frame, axis=None)
 
@@ -90,26 +90,28 @@ def _find_row_peaks(frame: Array) -> tuple[Array, Array]:
     return at_peak & (repeats & varies)[:, None], peaks
 
 
-def clipped_samples(frame: Array, kind: str | None) -> Array | None:
+def find_clipped_samples(frame: Array, kind: str | None) -> Array | None:
     """Return a mask of the clipped samples in a frame of this kind, or None if there are none."""
     parts = [frame.real, frame.imag] if kind == "iq" else [frame]
     found = []
     for part in parts:
-        limits = limits_of(part)
+        limits = find_limits(part)
         found += find_clipped_sides(
             part.astype(float), limits[1:] if kind == "envelope" else limits
         )
     return np.any(found, axis=0) if found else None
 
 
-def first_clipped_share(scan: xr.DataArray) -> float:
+def measure_clipped_fraction(scan: xr.DataArray) -> float:
     """Return the clipped fraction of a scan's first frame. White in B-mode does not count."""
     kind = Acquisition.of(scan).kind
-    found = None if kind == "bmode" else clipped_samples(filled_frames(scan, 1)[0], kind)
+    found = (
+        None if kind == "bmode" else find_clipped_samples(select_filled_frames(scan, 1)[0], kind)
+    )
     return 0.0 if found is None else float(found.mean())
 
 
-def without_heavy_clipping(amplitude: Array, at_limit: Array, kind: str) -> Array:
+def exclude_heavy_clipping(amplitude: Array, at_limit: Array, kind: str) -> Array:
     """Return the envelope with NaN where so much is clipped that m cannot be corrected."""
     # Saturated areas are missing in any case, and must not count against the tissue around them.
     saturated = ndimage.maximum_filter(

@@ -11,7 +11,7 @@ from scipy import fft, special
 
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compilation import f32
-from specklestat.core.kernels.smoothing import TINY, local_mean
+from specklestat.core.kernels.smoothing import TINY, average_locally
 from specklestat.signal.samples import Envelope
 
 _BANDS = 3  # There are several depth bands, because tilting a probe moves its far field most.
@@ -51,9 +51,9 @@ class Fingerprint:
         present = np.isfinite(logs)
         logs = np.where(present, logs, f32(0))
         # Divide the intensity by its local mean, so that anatomy and gain do not count.
-        relative = 2 * (logs - local_mean(logs, present, _TREND))
+        relative = 2 * (logs - average_locally(logs, present, _TREND))
         relative = np.exp(np.minimum(relative, _BRIGHTEST)) * present
-        relative = (relative - local_mean(relative, present, _TREND)) * present
+        relative = (relative - average_locally(relative, present, _TREND)) * present
         relative /= np.sqrt((relative**2).sum(axis=(1, 2), keepdims=True)) + TINY
         cells = relative[0].size * steps.prod() / np.maximum(cell, 1).prod()
         return cls(fft.rfft2(relative), relative.shape[1:], cells**-0.5)

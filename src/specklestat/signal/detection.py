@@ -12,12 +12,12 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from specklestat.core.arrays import Array, thinned
+from specklestat.core.arrays import Array, subsample
 from specklestat.core.errors import InputError
 from specklestat.core.threads import run_spans
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.geometry import row_rate
-from specklestat.scan.model import as_scan, plain_array, settled
+from specklestat.scan.geometry import compute_row_rate
+from specklestat.scan.model import as_scan, determine_facts, to_plain_array
 from specklestat.scan.signal_kind import require_plain_envelope
 from specklestat.scan.stacks import transform_frames
 from specklestat.scan.units import QUANTITIES
@@ -62,12 +62,12 @@ def envelope(scan: ArrayLike, *, band: Band | None = None) -> xr.DataArray:
     'envelope'
     """
     scan = as_scan(scan)
-    detect, known = detector(scan, band)
-    detected, known = settled(transform_frames(scan, detect), known)
+    detect, known = make_detector(scan, band)
+    detected, known = determine_facts(transform_frames(scan, detect), known)
     return known.written_to(detected)
 
 
-def detector(scan: xr.DataArray, band: Band | None = None) -> tuple[Detector, Acquisition]:
+def make_detector(scan: xr.DataArray, band: Band | None = None) -> tuple[Detector, Acquisition]:
     """Return the envelope detector for this scan's frames, and the facts of its result."""
     known = replace(Acquisition.of(scan), log_contrast=None)
     if band is not None and known.kind != "rf":
@@ -81,7 +81,9 @@ def detector(scan: xr.DataArray, band: Band | None = None) -> tuple[Detector, Ac
     known.require_linear()
     detect: Detector = _detect_iq_envelope if known.kind == "iq" else _clean_envelope
     if known.kind == "rf":
-        detect = partial(detect_rf_envelope, band=None if band is None else band_edges(scan, band))
+        detect = partial(
+            detect_rf_envelope, band=None if band is None else compute_band_edges(scan, band)
+        )
     known = known if band is None else replace(known, band=_parse_band(band))
     return partial(_detect_at_unit_scale, detect), replace(known, kind="envelope")
 
@@ -99,15 +101,15 @@ def as_amplitudes(data: ArrayLike) -> Array:
             f"These values are {known.kind}, not amplitudes.",
             "Take sst.envelope first.",
         )
-    values = plain_array(data)
+    values = to_plain_array(data)
     if values.ndim == 2 and min(values.shape) > 1 and values.dtype.kind in "iuf":
         require_plain_envelope(values)
     return values
 
 
-def band_edges(scan: xr.DataArray, band: Band) -> tuple[float, float]:
+def compute_band_edges(scan: xr.DataArray, band: Band) -> tuple[float, float]:
     """Return the edges of a pass band in cycles per sample."""
-    fs = row_rate(scan)
+    fs = compute_row_rate(scan)
     if fs is None:
         raise InputError(
             "`band=` needs the sampling rate.",
@@ -146,7 +148,7 @@ def _detect_at_unit_scale(detect: Detector, frame: Array) -> Array:
 
 def _decompress(dynamic_range: float, white: float | None, image: Array) -> Array:
     """Convert grey levels or decibels to amplitudes up to 1. Clipped black and white become NaN."""
-    grey, (low, high) = image.astype(np.float32), clipping.limits_of(image)
+    grey, (low, high) = image.astype(np.float32), clipping.find_limits(image)
     if low < 0:
         return np.where(grey > max(low, high - dynamic_range), 10 ** ((grey - high) / 20), np.nan)
     white = white or _infer_white_level(grey, high)
@@ -176,7 +178,7 @@ def _infer_white_level(grey: Array, high: float) -> int:
 
 
 def _clean_envelope(amplitude: Array) -> Array:
-    least, most = clipping.limits_of(amplitude)
+    least, most = clipping.find_limits(amplitude)
     if least < 0:
         raise InputError(
             f"An envelope is never negative, but this one reaches {least:.3g} of its scale.",
@@ -184,15 +186,15 @@ def _clean_envelope(amplitude: Array) -> Array:
             "Give `kind=bmode` if it is in decibels.",
         )
     amplitude = clipping.restore_envelope(amplitude, most)
-    amplitude[validity.padding(amplitude)] = np.nan
+    amplitude[validity.find_padding(amplitude)] = np.nan
     return amplitude
 
 
 def _detect_iq_envelope(iq: Array) -> Array:
     # The mean of baseband IQ is echo at the centre frequency, not an offset, so it is kept.
-    missing = validity.padding(np.abs(iq))
+    missing = validity.find_padding(np.abs(iq))
     for part in (iq.real, iq.imag):
-        if sides := clipping.find_clipped_sides(part, clipping.limits_of(part)):
+        if sides := clipping.find_clipped_sides(part, clipping.find_limits(part)):
             missing |= clipping.restore_signal(part, sides)
     amplitude = np.abs(iq)
     amplitude[missing] = np.nan
@@ -201,17 +203,17 @@ def _detect_iq_envelope(iq: Array) -> Array:
 
 def detect_rf_envelope(rf: Array, band: tuple[float, float] | None = None) -> Array:
     """Return the envelope of a float32 RF frame, overwriting it. `band` is in cycles per sample."""
-    padding = validity.padding(rf)
+    padding = validity.find_padding(rf)
     if padding.any():
         rf[padding] = np.nan
-    limits = clipping.limits_of(rf)
+    limits = clipping.find_limits(rf)
     if limits[0] >= 0:
         _require_symmetry(rf[~padding])
     sides = clipping.find_clipped_sides(rf, limits)
     remove_offset(rf, padding)
     missing = padding | clipping.restore_signal(rf, sides) if sides else padding
-    carrier = centre_frequency(rf)
-    amplitude = filtered_lines(rf, carrier, partial(_make_analytic_response, carrier, band), np.abs)
+    carrier = measure_centre_frequency(rf)
+    amplitude = filter_lines(rf, carrier, partial(_make_analytic_response, carrier, band), np.abs)
     if missing.any():
         amplitude[validity.dilate_in_depth(missing, math.ceil(0.5 / carrier))] = np.nan
     return amplitude
@@ -219,7 +221,7 @@ def detect_rf_envelope(rf: Array, band: tuple[float, float] | None = None) -> Ar
 
 def _require_symmetry(values: Array) -> None:
     """Refuse non-negative values that are skewed. RF with an offset is symmetric about it."""
-    values = thinned(values, 20_000).astype(float)
+    values = subsample(values, 20_000).astype(float)
     mean, spread = values.mean(), values.std()
     if spread > 0.3 * mean and np.mean((values - mean) ** 3) > 0.3 * spread**3:
         raise InputError(
@@ -229,7 +231,7 @@ def _require_symmetry(values: Array) -> None:
         )
 
 
-def filtered_lines(
+def filter_lines(
     rf: Array, carrier: float, response: Callable[[Array], Array], finish: Callable[[Array], Array]
 ) -> Array:
     """Filter each padded line's positive frequencies by `response`, and apply `finish`."""
@@ -257,7 +259,7 @@ def remove_offset(rf: Array, padding: Array) -> None:
     rf[padding] = 0
 
 
-def centre_frequency(rf: Array) -> float:
+def measure_centre_frequency(rf: Array) -> float:
     """Return the median frequency of zero-mean RF, in cycles per sample."""
     lines = rf[:, :: max(1, rf.shape[1] // 8)].astype(float)
     power = (np.abs(fft.rfft(lines, axis=0)) ** 2).sum(axis=1).cumsum()
@@ -272,11 +274,11 @@ def _make_analytic_response(
     fall = np.clip((0.5 - frequency) / 0.025, 0, 1)
     response = (np.sin(np.pi / 2 * rise) * np.sin(np.pi / 2 * fall)) ** 2
     if band is not None:
-        response *= butterworth_response(frequency, band)
+        response *= compute_butterworth_response(frequency, band)
     return response
 
 
-def envelope_noise(values: Array, band: tuple[float, float] | None) -> Array | None:
+def measure_envelope_noise(values: Array, band: tuple[float, float] | None) -> Array | None:
     """Return the mean intensity that white noise adds to the envelope of RF or IQ, by row."""
     power = measure_white_noise(values)
     if power is None or values.dtype.kind == "c":
@@ -285,7 +287,7 @@ def envelope_noise(values: Array, band: tuple[float, float] | None) -> Array | N
     return 2 * power * passed.mean()
 
 
-def butterworth_response(
+def compute_butterworth_response(
     frequency: Array, band: tuple[float, float], order: int = BUTTERWORTH_ORDER
 ) -> Array:
     """Return the gain of a digital Butterworth band-pass filter run forwards and backwards."""

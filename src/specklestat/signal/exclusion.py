@@ -15,7 +15,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import NoDataError
-from specklestat.core.kernels.smoothing import TINY, blur, local_mean, smooth
+from specklestat.core.kernels.smoothing import TINY, average_locally, blur, smooth
 from specklestat.signal.blocks import Blocks
 from specklestat.signal.cell import RAYLEIGH_DIFFERENCE, infer_correlation
 from specklestat.signal.samples import Envelope
@@ -110,7 +110,7 @@ class _EchoFeatures:
         return self.repeats | steady_under_noise | (self.contrast < _CONSTANT)
 
 
-def with_echo_only(frame: Envelope) -> Envelope:
+def exclude_echo_free(frame: Envelope) -> Envelope:
     """Return the frame without its echo-free regions, which are recorded in `no_echo`."""
     # Exclusion uses the observed correlation, so the cell is measured without noise correction.
     measured, is_ivus = frame.noise, frame.geometry.name == "ivus"
@@ -124,12 +124,12 @@ def with_echo_only(frame: Envelope) -> Envelope:
     if present.sum() < _MIN_BLOCKS:
         return untouched
     void, noise = _find_void_blocks(frame, blocks, moments, present)
-    rings = ring_down(frame) if is_ivus else 0
+    rings = measure_ring_down(frame) if is_ivus else 0
     if measured is not None and not is_ivus:
         void |= _find_low_snr(measured[blocks.middle_rows, None], moments, present)
     if not void.any() and not rings:
         return untouched
-    no_echo = blocks.interpolate(local_mean(void, present, 0.6)[None], frame)[0] > 0.5
+    no_echo = blocks.interpolate(average_locally(void, present, 0.6)[None], frame)[0] > 0.5
     no_echo[:rings] = frame.usable[:rings]
     kept = frame.within(~no_echo)
     if not kept.usable.any():
@@ -220,7 +220,7 @@ def _keep_beyond_wall(void: Array, present: Array) -> Array:
     return void & (np.arange(len(void))[:, None] >= last)
 
 
-def ring_down(frame: Envelope) -> int:
+def measure_ring_down(frame: Envelope) -> int:
     """Count an IVUS frame's first rows that are ring-down, which is the same at all angles."""
     logs = frame.logs[: frame.shape[0] // 3]
     steps = np.abs(logs - np.roll(logs, max(1, frame.shape[1] // 24), axis=1))
@@ -238,12 +238,12 @@ def _measure_noise_by_row(moments: Array, noise: Array, echo: Array) -> Array | 
     if core.any(axis=1).mean() < _NOISE_ROWS:
         return None
     intensity = moments[1] / np.maximum(moments[0], 1)
-    level = np.log(local_mean(intensity, core, _NARROW) + TINY)
+    level = np.log(average_locally(intensity, core, _NARROW) + TINY)
     count = np.maximum(ndimage.gaussian_filter1d(core.sum(axis=1) * 1.0, _WIDE), 1e-9)
     mean, square = (
         ndimage.gaussian_filter1d((core * level**n).sum(axis=1), _WIDE) / count for n in (1, 2)
     )
-    echo_level = local_mean(intensity, echo, _WIDE)
+    echo_level = average_locally(intensity, echo, _WIDE)
     too_faint = (echo & (echo_level < _MIN_RATIO_TO_NOISE * np.exp(mean)[:, None])).sum(axis=1)
     is_even = (count > 1) & (square - mean**2 < _EVEN_NOISE**2)
     trusted = is_even & (too_faint <= 0.05 * echo.sum(axis=1))

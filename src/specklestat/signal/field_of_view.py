@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from specklestat.core.arrays import Array, Box
-from specklestat.core.kernels.morphology import box_round, solid_parts
+from specklestat.core.kernels.morphology import find_bounding_box, solid_parts
 
 _COARSE_SIDE = 200  # The search uses a copy with this many pixels along its longer side.
 _BLACK_QUANTILE = 0.02
@@ -20,7 +20,7 @@ _LEAST_PART = 0.3  # Parts of this relative size are kept, as a shadow can split
 _MARGIN = 2  # This many coarse pixels are added on each side.
 
 
-def scanned_area(grey: Array) -> Box:
+def find_scanned_box(grey: Array) -> Box:
     """Return the rows and columns that hold the echo, or the whole image if none stands out.
 
     `grey` runs from 0 for black to 1 for white.
@@ -28,7 +28,7 @@ def scanned_area(grey: Array) -> Box:
     solid, step = _find_coarse_echo(grey)
     if not solid.any():
         return slice(0, grey.shape[0]), slice(0, grey.shape[1])
-    box = box_round(solid, _MARGIN)
+    box = find_bounding_box(solid, _MARGIN)
     rows, columns = (
         slice(span.start * step, min(span.stop * step, length))
         for span, length in zip(box, grey.shape, strict=True)

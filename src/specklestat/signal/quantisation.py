@@ -11,14 +11,14 @@ from functools import cache
 import numpy as np
 from scipy import ndimage, special
 
-from specklestat.core.arrays import Array, thinned
+from specklestat.core.arrays import Array, subsample
 from specklestat.core.errors import NoDataError
 from specklestat.scan.frame_statistics import sample_rows
 from specklestat.signal.validity import (
     LEVEL_WINDOW,
     MAX_CORRUPT_FRACTION,
     average_in_window,
-    padding,
+    find_padding,
 )
 
 # The lowest local mean amplitude, in steps, at which m was within 8% on simulated speckle.
@@ -35,7 +35,7 @@ _CONVINCING = 3.0  # the log-likelihood by which rounding down or up must beat r
 _IQ_ZERO = 0.346  # the geometric mean radius within a square of one step
 
 
-def rounding_step(values: Array) -> Array | None:
+def find_quantisation_step(values: Array) -> Array | None:
     """Return the quantisation step at each row, or None if the frame is not quantised.
 
     The step can differ between rows, because time gain compensation may have been applied later.
@@ -58,13 +58,13 @@ def rounding_step(values: Array) -> Array | None:
     return np.where(least < np.inf, least, np.median(least[least < np.inf]))[:, None]
 
 
-def unrounded(amplitude: Array, step: Array, kind: str) -> Array:
+def correct_quantisation(amplitude: Array, step: Array, kind: str) -> Array:
     """Restore the lowest levels of a quantised envelope, with NaN where it is too coarse."""
     levels = np.divide(amplitude, step, out=np.empty(amplitude.shape, np.float32))
-    probe = thinned(levels, 4096)
+    probe = subsample(levels, 4096)
     if not np.any((probe > 0) & (probe < _FINE)):
         return amplitude
-    zero, present, fewest = levels == 0, ~padding(levels), _MIN_STEPS[kind]
+    zero, present, fewest = levels == 0, ~find_padding(levels), _MIN_STEPS[kind]
     if zero.any():
         present &= ~zero | (average_in_window(zero, _PADDING_WINDOW) < _MOSTLY_ZERO)
     if kind == "envelope":

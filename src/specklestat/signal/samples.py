@@ -13,7 +13,7 @@ from specklestat.core.kernels.compilation import INFINITY_BITS, contiguous, i32,
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.cell import CELLS_PER_PULSE_LENGTH, Cell, measure_cell, take_log_amplitude
 from specklestat.signal.clipping import is_clipped_by_row, restore_envelope
-from specklestat.signal.validity import may_be_padded, padding
+from specklestat.signal.validity import find_padding, may_be_padded
 
 # With a peak in this range, the fourth power of a sample 100 dB below it is still a normal float32.
 _SAFE_PEAKS = (2.0**-8, 2.0**16)
@@ -131,7 +131,7 @@ def _normalise(values: Array, clean: bool) -> tuple[Array, float]:
     if clean and peak and (rows_at_peak > 2 or is_clipped_by_row(amplitude)):
         amplitude = restore_envelope(amplitude, peak)
     if clean and may_be_padded(amplitude):
-        amplitude = np.where(padding(amplitude), np.float32(np.nan), amplitude)
+        amplitude = np.where(find_padding(amplitude), np.float32(np.nan), amplitude)
         peak = _find_extremes(amplitude)[1]
     if peak == 0:
         raise NoDataError(
@@ -173,7 +173,7 @@ def _find_extreme_bits(bits: Array) -> tuple[int, int, int]:
     return least, peak, rows_at_peak
 
 
-def pulse_samples(frame: Envelope) -> float:
+def count_pulse_samples(frame: Envelope) -> float:
     """Return the pulse length in samples, as stated or as the axial resolution implies."""
     if frame.pulse_length is None:
         return CELLS_PER_PULSE_LENGTH * frame.cell.size[0]

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
 from specklestat.core.kernels.compilation import NAN, contiguous, kernel
-from specklestat.scan.acquisition import Acquisition, amended
+from specklestat.scan.acquisition import Acquisition, amend_facts
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.model import DEPTH, LINE, labelled
+from specklestat.scan.model import DEPTH, LINE, label_axes
 
 DRAWING_SIZE = 800  # pixels along the longer side of an image on which masks are drawn
 
@@ -134,7 +134,7 @@ def scan_convert(data: ArrayLike, *, size: int = 600, nearest: bool = False) -> 
     >>> scan_convert(sst.envelope(scan), size=300).dims
     ('z', 'x')
     """
-    scan = labelled(data)
+    scan = label_axes(data)
     if Acquisition.of(scan).kind in ("rf", "iq"):
         raise InputError(
             "Scan conversion is for envelopes and maps.",
@@ -152,6 +152,6 @@ def scan_convert(data: ArrayLike, *, size: int = 600, nearest: bool = False) -> 
     known, unit = Acquisition.of(scan), {"units": "mm" if raster.geometry.calibrated else "samples"}
     image = image.assign_coords(z=("z", raster.z, unit), x=("x", raster.x, unit))
     image.attrs = {name: scan.attrs[name] for name in ("long_name", "units") if name in scan.attrs}
-    return amended(
+    return amend_facts(
         image, kind=known.kind, approximate=known.approximate, processed="scan-converted"
     )

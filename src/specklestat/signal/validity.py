@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from specklestat.core.arrays import Array, thinned
+from specklestat.core.arrays import Array, subsample
 from specklestat.core.kernels.compilation import INFINITY_BITS, i32, kernel
 from specklestat.scan.frame_statistics import sample_rows
 
@@ -16,7 +16,7 @@ LEVEL_WINDOW = 129, 25  # the window of the local mean brightness, as (samples, 
 MAX_CORRUPT_FRACTION = 0.7
 
 
-def padding(frame: Array) -> Array:
+def find_padding(frame: Array) -> Array:
     """Mark the samples of a float32 frame that are not finite, or constant along depth."""
     found = ~np.isfinite(frame)
     _mark_runs(np.ascontiguousarray(frame), found, np.ones(frame.shape[1], np.int32))
@@ -79,7 +79,7 @@ def _has_repeats(bits: Array) -> bool:
 
 def is_coarse(amplitude: Array) -> bool:
     """Return whether an envelope is quantised to so few whole numbers that m would be too high."""
-    sample = thinned(amplitude, 8192)
+    sample = subsample(amplitude, 8192)
     sample = sample[(sample > 0) & (sample < np.inf)]
     return bool(sample.size and not np.any(sample % 1) and np.median(sample) < _MIN_STEPS)
 

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from specklestat.core.arrays import Array, Seed
-from specklestat.scan.acquisition import amended
+from specklestat.scan.acquisition import amend_facts
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, LINE, as_scan
 from specklestat.simulate.speckle import backscatter, blurred, modulated, true_m, white_noise
@@ -104,7 +104,7 @@ def liver(
     rf *= 10 ** (_COMPENSATED * _ATTENUATION * depth / 20)
     scan.values[:] = np.rint(rf * _PEAK / np.abs(rf).max())
     truth = {"labels": ((DEPTH, LINE), labels), "m": ((DEPTH, LINE), m)}
-    return amended(scan, simulated=True), xr.Dataset(truth, scan.coords, scan.attrs)
+    return amend_facts(scan, simulated=True), xr.Dataset(truth, scan.coords, scan.attrs)
 
 
 def convex_scan(rf: Array) -> xr.DataArray:

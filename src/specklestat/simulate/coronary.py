@@ -5,7 +5,7 @@ import xarray as xr
 from scipy import ndimage
 
 from specklestat.core.arrays import Array, Seed
-from specklestat.scan.acquisition import amended, sample_spacing
+from specklestat.scan.acquisition import amend_facts, sample_spacing
 from specklestat.scan.model import DIMS, FRAME, LINE, as_scan
 from specklestat.simulate.speckle import backscatter, modulated, require_frames
 
@@ -64,7 +64,7 @@ def artery(frames: int | None = None, *, rng: Seed = None) -> tuple[xr.DataArray
         digitised = np.clip(np.rint(gain * rf), -2048, 2047).astype(np.int16)
         made.append((digitised, labels, lumen, wall))
     rf, labels, lumen, wall = (np.array(part) for part in zip(*made, strict=True))
-    scan = amended(
+    scan = amend_facts(
         as_scan(rf, kind="rf", geometry="ivus", fs=_FS, frame_spacing=0.5), simulated=True
     )
     radii = {"lumen_radius": ((FRAME, LINE), lumen), "wall_radius": ((FRAME, LINE), wall)}

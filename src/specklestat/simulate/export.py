@@ -13,9 +13,9 @@ from specklestat.engine.analysis import Scale
 from specklestat.io.reader import read
 from specklestat.io.results import save
 from specklestat.report.panels import Panels
-from specklestat.scan.acquisition import Acquisition, amended
+from specklestat.scan.acquisition import Acquisition, amend_facts
 from specklestat.scan.geometry import Geometry
-from specklestat.scan.history import provenance
+from specklestat.scan.history import make_provenance
 from specklestat.scan.model import as_scan, frame_at
 from specklestat.signal.detection import envelope
 from specklestat.simulate.steatosis import REFERENCE_FRAMES, reference_truth
@@ -82,7 +82,7 @@ class Phantom(Settings):
             )
         rms = 0.1 + (grey - np.min(grey)) / (np.ptp(grey) or 1)
         walk = simulate.random_walk(rms, scatterers=self.scatterers, rng=self.seed)
-        scan = amended(as_scan(walk, kind="envelope"), simulated=True)
+        scan = amend_facts(as_scan(walk, kind="envelope"), simulated=True)
         return scan, xr.Dataset({"omega": (scan.dims, rms**2)}, scan.coords)
 
     def _simulate_visit(self) -> tuple[xr.DataArray, xr.Dataset]:
@@ -102,7 +102,7 @@ class Phantom(Settings):
 def write_phantom(folder: Path, phantom: Phantom) -> None:
     """Simulate a phantom, and write `FILES` into a folder."""
     scan, truth = phantom.generate()
-    made = provenance({"phantom": phantom.name, "seed": phantom.seed})
+    made = make_provenance({"phantom": phantom.name, "seed": phantom.seed})
     save(
         scan.drop_attrs(deep=False).to_dataset(name="scan").assign_attrs(scan.attrs | made),
         folder / "scan.nc",

@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import ndimage
 
 from specklestat.core.arrays import Array, Seed
-from specklestat.scan.acquisition import amended
+from specklestat.scan.acquisition import amend_facts
 from specklestat.scan.model import FRAME, as_scan
 from specklestat.simulate.speckle import require_frames
 
@@ -118,7 +118,7 @@ def pullback(
     pixel = 2 * _FIELD_RADIUS / size
     facts = {"sample_spacing": pixel, "pitch": pixel, "frame_spacing": frame_spacing}
     scan = as_scan(images, kind="bmode", frame_rate=frame_rate if heart_rate else None, **facts)
-    scan = amended(scan, simulated=True)
+    scan = amend_facts(scan, simulated=True)
     columns = {"lumen_area": areas[0], "vessel_area": areas[1], "phase": phase}
     columns["artery_position_mm"] = positions
     truth = {name: (FRAME, values) for name, values in columns.items()}

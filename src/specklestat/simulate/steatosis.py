@@ -5,7 +5,7 @@ import xarray as xr
 
 from specklestat.core.arrays import Array, Seed
 from specklestat.core.errors import InputError
-from specklestat.scan.acquisition import amended
+from specklestat.scan.acquisition import amend_facts
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, LINE
 from specklestat.simulate.abdomen import (
@@ -106,7 +106,7 @@ def fatty_liver(
     exponents = np.where(wall, _WALL_EXPONENT, exponent)
     powers, shadowed = np.where(wall, 1.0, attenuation_exponent), strengths * 10 ** (-shadow / 10)
     rf = _record_frame(attenuations, powers, shadowed, exponents, densities, focus, rng)
-    scan = amended(convex_scan(rf), simulated=True)
+    scan = amend_facts(convex_scan(rf), simulated=True)
     box = (depth > _BOX_DEPTHS[0]) & (depth < _BOX_DEPTHS[1])
     box = box & (columns >= _BOX_LINES[0]) & (columns < _BOX_LINES[1])
     maps = dict(
@@ -152,7 +152,7 @@ def reference_phantom(
         _record_frame(attenuation, 1.0, strength, exponent, density, focus, rng)
         for _ in range(frames)
     ]
-    return amended(convex_scan(np.array(rf)), simulated=True)
+    return amend_facts(convex_scan(np.array(rf)), simulated=True)
 
 
 def reference_truth(scan: xr.DataArray) -> xr.Dataset:

@@ -9,7 +9,7 @@ from scipy import ndimage, spatial
 
 from specklestat.core.arrays import Array, Seed
 from specklestat.core.errors import InputError, check_option
-from specklestat.scan.acquisition import amended
+from specklestat.scan.acquisition import amend_facts
 from specklestat.scan.model import DEPTH, LINE, as_scan
 from specklestat.simulate.speckle import CellSize, backscatter, modulated, true_m
 
@@ -107,7 +107,7 @@ def from_texture(
     count = low * (high / low) ** grey
     clutter = backscatter(1e3, _CLUTTER * count, cell, rng=rng)
     echo = backscatter(count, count, cell, rng=rng) + np.sqrt(kappa * count) + clutter
-    scan = amended(as_scan(modulated(echo, 0.25).astype(np.float32), kind="rf"), simulated=True)
+    scan = amend_facts(as_scan(modulated(echo, 0.25).astype(np.float32), kind="rf"), simulated=True)
     maps = {"m": true_m(count, cell, _CLUTTER, kappa), "omega": count * (1 + kappa + _CLUTTER)}
     return scan, xr.Dataset(
         {name: ((DEPTH, LINE), values) for name, values in maps.items()}, scan.coords

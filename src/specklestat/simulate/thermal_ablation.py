@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array, Seed
 from specklestat.core.errors import InputError
-from specklestat.scan.acquisition import amended
+from specklestat.scan.acquisition import amend_facts
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.model import DEPTH, FRAME, LINE, as_scan
 from specklestat.simulate.abdomen import CARRIER, CELL, FS, PARENCHYMA, WALL_DEPTH, add_anatomy
@@ -98,7 +98,7 @@ def ablation(
         masks[:, number] = zone, behind, np.hypot(*offsets) < _TUMOUR_RADIUS
     names = ("zone", "shadow", "tumour")
     truth = {name: ((FRAME, DEPTH, LINE), mask) for name, mask in zip(names, masks, strict=True)}
-    return amended(scan, simulated=True), xr.Dataset(truth, scan.coords, scan.attrs)
+    return amend_facts(scan, simulated=True), xr.Dataset(truth, scan.coords, scan.attrs)
 
 
 def _paint_tissue(x: Array, z: Array, depth: Array, rng: np.random.Generator) -> list[Array]:

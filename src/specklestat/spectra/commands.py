@@ -22,8 +22,8 @@ from specklestat.toolkit.options import (
     RoiOption,
     ScanFile,
     echo_table,
-    mask_of,
     option,
+    read_optional_mask,
 )
 
 Spectral = Annotated[Given, Group(SpectralSettings.options, "Attenuation and backscatter")]
@@ -42,7 +42,7 @@ def spectral(
 ) -> None:
     settings, scan, reference = SpectralSettings.given(**how), read(file, **reading), None
     settings.require_phantom(phantom is not None)
-    frames, regions = echo_frames(scan, "scan", mask_of(mask, scan)), Roi.read(roi, scan)
+    frames, regions = echo_frames(scan, "scan", read_optional_mask(mask, scan)), Roi.read(roi, scan)
     if phantom is not None:
         reference = ReferencePhantom.of(read(phantom, **reading | {"frames": None}))
     columns = create_columns(frames, reference, settings)

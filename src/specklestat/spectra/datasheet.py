@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError
-from specklestat.io.read_errors import reading_errors
-from specklestat.io.tables import Table, table_in
+from specklestat.io.read_errors import explain_read_errors
+from specklestat.io.tables import Table, read_table
 
 FREQUENCY_LIMITS = np.array([0.1, 1000.0])  # MHz
 BACKSCATTER_LIMITS = 1e-9, 1.0  # 1/(cm sr); no phantom lies outside them
@@ -35,8 +35,8 @@ def read_backscatter(table: PathLike | ArrayLike) -> Array:
     `table` is a file, a pandas DataFrame, or rows of two numbers in those units.
     """
     if isinstance(table, str | Path):
-        with reading_errors(Path(table)):
-            found = table_in(Path(table), _is_header)
+        with explain_read_errors(Path(table)):
+            found = read_table(Path(table), _is_header)
         table = _convert(found) if found else []
     elif (headings := getattr(table, "columns", None)) is not None:
         cells = Table(list(map(str, headings)), np.asarray(table, str).tolist())

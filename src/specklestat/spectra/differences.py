@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from specklestat.core.arrays import Array
 from specklestat.core.kernels.compilation import contiguous
-from specklestat.core.kernels.smoothing import total_variation
+from specklestat.core.kernels.smoothing import denoise_total_variation
 from specklestat.spectra.fit import (
     ATTENUATION,
     BlockGrid,
@@ -141,4 +141,6 @@ def _regularise(attenuation: Array, weight: Array) -> Array:
     weight = contiguous(np.clip(weight / np.median(weight[weight > 0]), 0.01, 1))
     cost = np.full_like(weight, _TV_COST)
     draws = np.moveaxis(attenuation, 2, 0)
-    return np.dstack([total_variation(contiguous(each), weight, cost, _TV_STEPS) for each in draws])
+    return np.dstack(
+        [denoise_total_variation(contiguous(each), weight, cost, _TV_STEPS) for each in draws]
+    )

@@ -19,7 +19,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from threadpoolctl import ThreadpoolController
 
-from specklestat.core.arrays import Array, thinned
+from specklestat.core.arrays import Array, subsample
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError
 from specklestat.spectra.sampling import Sampling
@@ -153,7 +153,9 @@ class Gates:
         whole: Array = np.all(usable[span].reshape(gates + 1, hop, -1), axis=1)
         kept = (whole[:-1] & whole[1:]).astype(np.float32)[:, None]
         gated = sliding_window_view(echo[span], self.length, axis=0)[::hop].swapaxes(1, 2)
-        scale = float(np.abs(thinned(echo, 20_000)).max()) or 1.0  # so that squares fit in float32
+        scale = (
+            float(np.abs(subsample(echo, 20_000)).max()) or 1.0
+        )  # so that squares fit in float32
         real, imaginary = self._transform(gated, scale)
         pairs = kept[..., 1:] * kept[..., :-1]
         products = real[..., 1:] * real[..., :-1] + imaginary[..., 1:] * imaginary[..., :-1]

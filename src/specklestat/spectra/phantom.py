@@ -11,7 +11,7 @@ from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.signal.validity import padding
+from specklestat.signal.validity import find_padding
 from specklestat.spectra.aperture import NORMAL_MAD, FullAperture, median_where
 from specklestat.spectra.gates import MIN_ROWS, Gates, Spectra
 from specklestat.spectra.noise import TINY, Background, in_band, phantom_band
@@ -56,7 +56,7 @@ class PhantomSpectra:
         echoing = _find_echo(frames) & aperture.lines_of(frames.geometry)
 
         def sum_speckle(frame: Frame) -> tuple[Array, float]:
-            usable = echoing & ~padding(np.real(frame.values).astype(np.float32))
+            usable = echoing & ~find_padding(np.real(frame.values).astype(np.float32))
             spectra = gates.spectra(
                 sampling.echo(frame), usable if frame.mask is None else usable & frame.mask
             )

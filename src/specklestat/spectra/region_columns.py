@@ -10,9 +10,9 @@ from specklestat.core.errors import NoDataError
 from specklestat.engine.analysis import Fields
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.maps.regions.summaries import percentile_columns
-from specklestat.maps.regions.table import region_rows, region_table
-from specklestat.scan.labels import region_masks
+from specklestat.maps.regions.summaries import compute_percentiles
+from specklestat.maps.regions.table import build_region_table, measure_regions
+from specklestat.scan.labels import split_regions
 from specklestat.spectra import relative_speckle
 from specklestat.spectra.analysis import INTERVAL, REASON, SpectralAnalysis
 from specklestat.spectra.relative_speckle import PhantomSpeckle
@@ -37,7 +37,7 @@ class SpectralColumns:
 
     def measure_regions(self, frame: Frame, labels: Array | None) -> dict[int | str, Row]:
         """Return every column for each region of a frame, with NaN for what cannot be measured."""
-        regions = region_masks(labels, frame.position, frame.geometry.shape)
+        regions = split_regions(labels, frame.position, frame.geometry.shape)
         maps: Fields = {}
         try:
             found = self.analysis.region_rows(frame, regions) if self.analysis else {}
@@ -50,14 +50,16 @@ class SpectralColumns:
         for name, inside in regions.items():
             against = self.phantom.compare(frame.envelope, inside) if self.phantom else {}
             rows[name] = dict.fromkeys(self.names, float("nan")) | found.get(name, {}) | against
-            rows[name] |= percentile_columns(maps, inside, self.percentiles)
+            rows[name] |= compute_percentiles(maps, inside, self.percentiles)
         return rows
 
     def rows(self, frame: Frame, labels: Array | None) -> list[Row]:
         """Return the frame's rows of the region table, with these columns added."""
         own = self.measure_regions(frame, labels)
-        return [row | own[row["region"]] for row in region_rows(frame, labels)]
+        return [row | own[row["region"]] for row in measure_regions(frame, labels)]
 
     def table(self, frames: Frames, labels: Array | None) -> pd.DataFrame:
         """Return the region table of a scan, with these columns added."""
-        return region_table(frames, labels, frames.each(lambda frame: self.rows(frame, labels)))
+        return build_region_table(
+            frames, labels, frames.each(lambda frame: self.rows(frame, labels))
+        )

@@ -9,7 +9,7 @@ from specklestat.core.arrays import Array, Row
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.maps.homodyned import HomodynedK
-from specklestat.maps.regions.estimates import Z_95, estimates
+from specklestat.maps.regions.estimates import Z_95, estimate_region
 from specklestat.signal.samples import Envelope
 from specklestat.spectra.analysis import SIGNS, interval_columns
 from specklestat.spectra.aperture import FullAperture
@@ -43,7 +43,7 @@ class PhantomSpeckle:
             envelope, found = frame.envelope, []
             for number in range(_SLABS):
                 region = envelope.region(envelope.usable & lines & (slab == number))
-                row = estimates(region) if region.usable.any() else {}
+                row = estimate_region(region) if region.usable.any() else {}
                 found.append(
                     [row["m"], row["m_se"], *_estimate_homodyned(region)]
                     if "m" in row
@@ -65,7 +65,7 @@ class PhantomSpeckle:
         if counts.sum() <= kept.sum() / 2:
             return {}
         region, slabs = envelope.region(inside), counts > 0
-        if "m" not in (own := estimates(region)):
+        if "m" not in (own := estimate_region(region)):
             return {}
         shares = counts[slabs] / counts.sum()
         m, error = shares @ self.m[slabs], np.linalg.norm(shares * self.m_se[slabs])

@@ -9,14 +9,14 @@ from specklestat.core.arrays import Array, Row
 from specklestat.engine.analysis import Fields
 from specklestat.engine.frame import Frame
 from specklestat.io.tables import write_table
-from specklestat.maps.regions.table import region_table
+from specklestat.maps.regions.table import build_region_table
 from specklestat.maps.report import FILES as FILES
 from specklestat.report.document import Report
 from specklestat.report.recording import Recording
 from specklestat.report.sequences import Overview
-from specklestat.report.style import current_style
-from specklestat.scan.history import recorded_settings
-from specklestat.scan.labels import checked_labels, mask_at, region_masks
+from specklestat.report.style import get_current_style
+from specklestat.scan.history import read_recorded_settings
+from specklestat.scan.labels import mask_at, split_regions, validate_labels
 from specklestat.spectra import figures
 from specklestat.spectra.analysis import SpectralAnalysis
 from specklestat.spectra.calibrated import Calibrated
@@ -50,17 +50,17 @@ def write_spectral_report(
 ) -> pd.DataFrame:
     """Analyse a scan, write `FILES`, and return the region table."""
     frames, analysis = recording.frames, columns.analysis
-    labels = None if roi is None else checked_labels(roi, frames.shape)
+    labels = None if roi is None else validate_labels(roi, frames.shape)
     assert analysis is not None
     main = next(iter(analysis.outputs))
-    overview = Overview(frames, current_style().applied_to(SCALES[main]))
+    overview = Overview(frames, get_current_style().applied_to(SCALES[main]))
 
     def measure(frame: Frame, fields: Fields) -> list[Row]:
         overview.add(frame, fields[main])
         return columns.rows(frame, labels)
 
     rows = (each.then(measure) for each in recording.maps(analysis))
-    table = recording.roi.completed(region_table(frames, labels, rows))
+    table = recording.roi.completed(build_region_table(frames, labels, rows))
     write_table(table, recording.folder / "regions.csv")
 
     report, result, shown = recording.report("Spectra"), recording.result, recording.shown
@@ -80,7 +80,7 @@ def write_spectral_report(
         report.heading("Other maps")
         report.figure(others, figures.write_caption("All of these maps are in maps.nc.", result))
     recording.describe_samples(report)
-    recording.finish(report, *describe_spectra(recorded_settings(result), table))
+    recording.finish(report, *describe_spectra(read_recorded_settings(result), table))
     return table
 
 
@@ -101,7 +101,7 @@ def _describe_spectra(
 ) -> None:
     """Plot the backscatter spectra of the regions in the frame that the report shows."""
     frame = recording.shown
-    regions = region_masks(labels, frame.position, frame.geometry.shape)
+    regions = split_regions(labels, frame.position, frame.geometry.shape)
     found = analysis.measure_spectra(frame, dict(islice(regions.items(), _MAX_SPECTRA)))
     if not found:
         return

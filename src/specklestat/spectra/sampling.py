@@ -13,7 +13,7 @@ from specklestat.core.errors import InputError, NoDataError
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.geometry import numbering
+from specklestat.scan.geometry import find_numbering
 from specklestat.scan.model import DEPTH, FRAME
 from specklestat.scan.units import QUANTITIES
 
@@ -52,7 +52,7 @@ class Sampling:
         if GAIN in scan.coords:
             curves = scan[GAIN].transpose(FRAME, DEPTH, missing_dims="ignore").values
             gain = np.broadcast_to(curves, (len(frames), geometry.shape[0]))
-        rate = known.sampling_rate / numbering(scan, DEPTH)[1] / 1e6
+        rate = known.sampling_rate / find_numbering(scan, DEPTH)[1] / 1e6
         first = geometry.start / geometry.spacing
         return cls(known, geometry.shape, rate, geometry.spacing, first, gain)
 

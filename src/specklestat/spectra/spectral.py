@@ -12,7 +12,7 @@ from specklestat.core.arrays import PathLike
 from specklestat.engine.analysis import Fields
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.io.masks import RoiLike, regions_of
+from specklestat.io.masks import RoiLike, resolve_regions
 from specklestat.spectra.analysis import SpectralAnalysis
 from specklestat.spectra.calibrated import Calibrated
 from specklestat.spectra.phantom import PhantomSpectra
@@ -202,7 +202,7 @@ def spectral_statistics(
     frames = echo_frames(scan, "scan", mask, exclude=exclude)
     if reference is not None and not isinstance(reference, ReferencePhantom):
         reference = ReferencePhantom.of(reference, exclude=exclude)
-    regions, columns = regions_of(roi, scan), create_columns(frames, reference, settings)
+    regions, columns = resolve_regions(roi, scan), create_columns(frames, reference, settings)
     table = columns.table(frames, regions.labels if regions else None)
     return regions.named(table) if regions else table
 

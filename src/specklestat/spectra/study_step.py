@@ -15,8 +15,8 @@ from specklestat.core.settings import Given, Option, setting
 from specklestat.engine.frames import Frames
 from specklestat.io.manifest import Entry
 from specklestat.io.reader import read
-from specklestat.maps.adaptive import adaptive_m
-from specklestat.maps.regions.summaries import Summarising, checked_percentiles
+from specklestat.maps.adaptive import map_adaptive_m
+from specklestat.maps.regions.summaries import RegionSummaries, validate_percentiles
 from specklestat.report import charts
 from specklestat.report.document import Report
 from specklestat.spectra import relative_speckle
@@ -91,7 +91,7 @@ class StudyPhantom:
         if settings.reference_attenuation is not None:
             spectra = PhantomSpectra.of(frames)
             reporting_frequency(spectra, settings)  # refuse a wrong one once, not for every scan
-        profiles = frames.found(lambda frame: depth_profile(adaptive_m(frame.envelope)))
+        profiles = frames.found(lambda frame: depth_profile(map_adaptive_m(frame.envelope)))
         m, geometry = np.ma.masked_invalid(profiles).mean(axis=0).filled(np.nan), frames.geometry
         return cls(
             speckle=PhantomSpeckle.of(frames),
@@ -138,7 +138,7 @@ class SpectralStep(StudyStep):
 
     @classmethod
     def options(cls) -> dict[str, Option]:  # type: ignore[override]
-        return super().options() | SpectralSettings.options() | Summarising.options()
+        return super().options() | SpectralSettings.options() | RegionSummaries.options()
 
     @classmethod
     def given(cls, **values: object) -> Self:
@@ -146,7 +146,7 @@ class SpectralStep(StudyStep):
         return super().given(spectral=SpectralSettings.given(**spectral), **values)
 
     def __post_init__(self) -> None:
-        self.percentiles = checked_percentiles(self.percentiles)
+        self.percentiles = validate_percentiles(self.percentiles)
         if self.wants_spectra:
             self.spectral.require_phantom(self.phantom is not None)
 
@@ -192,7 +192,7 @@ class SpectralStep(StudyStep):
                     {"frame": outcome.frame.number, "region": roi.name_of(label)} | row
                 )
             if reference and outcome.found and result.details is None:
-                result.details = depth_profile(adaptive_m(outcome.frame.envelope)).tolist()
+                result.details = depth_profile(map_adaptive_m(outcome.frame.envelope)).tolist()
         return result
 
     def list_measures(self) -> list[Measure]:
@@ -256,7 +256,7 @@ def _describe_missing(report: Report, results: pd.DataFrame) -> None:
 
 
 def _draw_depth_profiles(reference: StudyPhantom, profiles: Sequence[Sequence[float]]) -> Figure:
-    figure, (axes,) = charts.chart(size=(7, 3.2))
+    figure, (axes,) = charts.create_chart(size=(7, 3.2))
     rows = (np.arange(DEPTH_BINS) + 0.5) * reference.rows / DEPTH_BINS
     depths = reference.start + rows * (reference.spacing or 1)
     for number, profile in enumerate(profiles[:_MAX_PROFILES]):

@@ -15,7 +15,7 @@ from specklestat.toolkit.widgets.open_scan import (
     MapMethod,
     OpenScan,
     ShowProgress,
-    given_facts,
+    collect_given_facts,
 )
 
 
@@ -36,5 +36,5 @@ def _compute(
 
 def _read_phantom(opened: OpenScan, path: str) -> PhantomSpectra:
     """Read a phantom. The options with which the scan was read apply to it too."""
-    phantom = read(Path(path).expanduser(), **given_facts(Acquisition.of(opened.scan)))
+    phantom = read(Path(path).expanduser(), **collect_given_facts(Acquisition.of(opened.scan)))
     return PhantomSpectra.of(echo_frames(phantom, "phantom"))

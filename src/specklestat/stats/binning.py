@@ -34,7 +34,7 @@ class Binned:
     samples: int
 
 
-def binned(values: Array, weights: Array | None = None) -> Binned:
+def bin_amplitudes(values: Array, weights: Array | None = None) -> Binned:
     """Bin amplitudes. NaN is missing, and so is zero unless it is a quantised value."""
     values = contiguous(values.ravel(), float)
     weights = np.ones(1) if weights is None else contiguous(weights.ravel(), float)

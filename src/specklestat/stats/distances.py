@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from specklestat.stats.distributions import Law, select_usable_amplitudes
+from specklestat.stats.distributions import AmplitudeModel, select_usable_amplitudes
 from specklestat.stats.shape import BINS, MIN_PROBABILITY
 
 _KS_POINTS = 20_000
 
 
-def ks_distance(amplitudes: ArrayLike, law: Law) -> float:
+def ks_distance(amplitudes: ArrayLike, law: AmplitudeModel) -> float:
     """Return the Kolmogorov-Smirnov distance between a sample and a distribution.
 
     This is the largest difference between their CDFs. No p-value is given, because the usual one is
@@ -46,7 +46,7 @@ def ks_distance(amplitudes: ArrayLike, law: Law) -> float:
     return float(np.maximum((ranks + 1) / len(x) - fitted, fitted - ranks / len(x)).max())
 
 
-def kl_divergence(amplitudes: ArrayLike, law: Law, *, bins: int = BINS) -> float:
+def kl_divergence(amplitudes: ArrayLike, law: AmplitudeModel, *, bins: int = BINS) -> float:
     """Return the Kullback-Leibler divergence of a sample's histogram from a distribution.
 
     The bins span the sample's range. Even the true distribution gives about (bins - 1) / (2 n) for

@@ -21,7 +21,7 @@ _GRID = 1500  # points at which the homodyned-K density is tabulated
 _LOG_BINS = 600  # A sample is condensed into this many bins for a fit.
 
 
-class Law(Protocol):
+class AmplitudeModel(Protocol):
     """The interface that single distributions and mixtures share."""
 
     @property

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from specklestat.core.arrays import Array, Seed
 from specklestat.core.errors import InputError, shape_text
 from specklestat.signal.detection import as_amplitudes
-from specklestat.stats.binning import binned
+from specklestat.stats.binning import bin_amplitudes
 from specklestat.stats.em import (
     FAMILIES,
     MAX_STEPS,
@@ -42,7 +42,7 @@ class _AmplitudeMixture(DensityMixin, BaseEstimator):
         intervals. Zeros are left out unless they are such quantised values.
         """
         x = _validate_samples(X)
-        data = binned(x, _validate_weights(sample_weight, x))
+        data = bin_amplitudes(x, _validate_weights(sample_weight, x))
         family, limits = FAMILIES[self._family], (self.tol, max(self.max_iter, 1))
         if self.n_components == "bic":
             fit = select_mixture(data, family, max(data.counts.sum(), data.samples), *limits)

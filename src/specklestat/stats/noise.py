@@ -94,7 +94,7 @@ def correct_pooled_gaps(gaps: Array, noise_fraction: Array, weights: Array) -> A
     return np.log(gaps) + [np.interp(np.log(gaps), each, clean - each) for each in observed]
 
 
-def noisy_nakagami_gap(m: Array | float, noise_fraction: Array | float) -> Array:
+def compute_noisy_nakagami_gap(m: Array | float, noise_fraction: Array | float) -> Array:
     """Return the gap of Nakagami speckle of which this fraction of the intensity is noise.
 
     For an echo of intensity s, the mean log intensity is log s + E1(s / n). Its mean over a Gamma
@@ -114,7 +114,7 @@ def _compute_noisy_statistics(noise_fractions: Array) -> Array:
     """
     m, noise = _SHAPES[:, None], np.maximum(noise_fractions / (1 - noise_fractions), 1e-12)
     level, scale = (1 + DARK_LEVEL) * noise, DARK_LEVEL / (1 + DARK_LEVEL)
-    nakagami = noisy_nakagami_gap(m, noise_fractions), scale * (1 + 1 / (m * level)) ** -m
+    nakagami = compute_noisy_nakagami_gap(m, noise_fractions), scale * (1 + 1 / (m * level)) ** -m
 
     alpha = shape_of_gap(gap_of_shape(m) - np.euler_gamma)
     log_u, step = np.linspace(-16, 32, 121, retstep=True)

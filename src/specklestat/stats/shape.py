@@ -88,7 +88,7 @@ def remove_shape_bias(shape: float, inverse_count: float) -> float:
     return shape * (f32(1) - f32(3) * inverse_count) + f32(2 / 3) * inverse_count
 
 
-def quick_shapes(gaps: Array) -> Array:
+def approximate_shapes(gaps: Array) -> Array:
     """Apply `approximate_shape` to every entry, in single precision."""
     shapes = np.array(gaps, np.float32, order="C")
     _quick_in_place(shapes.reshape(-1))
@@ -104,7 +104,9 @@ def _quick_in_place(gaps: Array) -> None:
 def shape_slopes(gaps: Array) -> Array:
     """Return -d shape / d log gap for a float32 grid."""
     gaps = np.maximum(gaps, f32(2 * MIN_GAP))
-    before, after = (quick_shapes(gaps * f32(math.exp(side * _LOG_STEP / 2))) for side in (-1, 1))
+    before, after = (
+        approximate_shapes(gaps * f32(math.exp(side * _LOG_STEP / 2))) for side in (-1, 1)
+    )
     return (before - after) * f32(1 / _LOG_STEP)
 
 

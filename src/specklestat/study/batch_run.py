@@ -12,13 +12,13 @@ import pandas as pd
 
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.paths import expanded, note_input, noting_inputs
+from specklestat.core.paths import expand_home, record_input, record_inputs
 from specklestat.core.settings import Given
 from specklestat.engine.folder import REPORT, SCRATCH, StudyIdentity, output_folder
 from specklestat.io.manifest import Entry, read_manifest
 from specklestat.io.masks import split_name
 from specklestat.io.tables import TABLE_ENDINGS, write_table
-from specklestat.report.style import styled
+from specklestat.report.style import use_style
 from specklestat.study.design import Design
 from specklestat.study.findings import FILES, Findings
 from specklestat.study.observations import average_frames
@@ -45,7 +45,7 @@ from specklestat.toolkit.study_step import (
 )
 
 
-@noting_inputs()
+@record_inputs()
 def batch(
     manifest: PathLike | Sequence[PathLike] | pd.DataFrame,
     output: PathLike | None = None,
@@ -122,7 +122,7 @@ def batch(
             for name, table in written.items():
                 write_table(table, scratch / f"{name}.csv")
             files += findings.write(scratch) if findings else []
-            with styled(study.figures):
+            with use_style(study.figures):
                 build_report(found, records, findings, study).save(scratch / REPORT)
     results.attrs["notes"] = collect_notes(records)
     results.attrs["unused_columns"] = design.unused
@@ -192,7 +192,7 @@ def _identify_study(manifest: object, entries: Sequence[Entry]) -> StudyIdentity
     scans = {os.path.realpath(path) for entry in entries if (path := entry.path("file"))}
     named = os.fspath(manifest) if isinstance(manifest, str | os.PathLike) else ""
     is_table = named.lower().endswith(TABLE_ENDINGS)
-    return StudyIdentity(sorted(scans), os.path.realpath(expanded(named)) if is_table else "")
+    return StudyIdentity(sorted(scans), os.path.realpath(expand_home(named)) if is_table else "")
 
 
 @contextmanager
@@ -204,7 +204,7 @@ def _open_folder(
         with TemporaryDirectory() as temporary:
             yield Path(temporary), Path(temporary)
         return
-    folder = expanded(output).absolute()
+    folder = expand_home(output).absolute()
     of_steps = dict.fromkeys(
         title for step in load_step_classes().values() for title in step.TABLES
     )
@@ -249,8 +249,8 @@ def _note_inputs(entries: list[Entry], study: StudySettings) -> None:
     for step in study.steps.values():
         named += [value for value in step.stated.values() if isinstance(value, Path)]
     for path in filter(None, named):
-        note_input(path)
-        note_input(split_name(path)[0])
+        record_input(path)
+        record_input(split_name(path)[0])
 
 
 def _list_certain_files(study: StudySettings, design: Design) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from specklestat.core.errors import InputError
 from specklestat.core.version import __version__
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.read_errors import explain_read_errors
 from specklestat.io.results import require_version
 from specklestat.stats.logistic import LogisticModel, Scaling
 from specklestat.study.columns import Covariate
@@ -76,7 +76,7 @@ def write_classifiers(classifiers: Sequence[TrainedClassifier], path: Path) -> N
 
 def read_classifiers(path: Path) -> list[TrainedClassifier]:
     """Read the classifiers that a study saved."""
-    with reading_errors(path):
+    with explain_read_errors(path):
         stored = json.loads(path.read_bytes())
         is_ours = isinstance(stored, dict) and stored.get("format") == FORMAT
         version = stored["format_version"] if is_ours else None

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from specklestat.core.errors import InputError
-from specklestat.io.numerals import with_plain_numbers
-from specklestat.io.tables import key_of
+from specklestat.io.numerals import normalise_numbers
+from specklestat.io.tables import normalise_heading
 from specklestat.study.levels import Levels, rank_grades
 from specklestat.study.visits import says_before_and_after
 
@@ -121,10 +121,10 @@ def clean_cells(rows: Iterable[Mapping[str, str]]) -> pd.DataFrame:
 
 def find_column(cells: pd.DataFrame, name: str) -> str:
     """Return the heading that the user means by a name, in whatever letter case."""
-    headings = {key_of(heading): heading for heading in cells}
-    if key_of(name) not in headings:
+    headings = {normalise_heading(heading): heading for heading in cells}
+    if normalise_heading(name) not in headings:
         raise InputError(f"The table has no column {name!r}. It has: {', '.join(cells)}.")
-    return headings[key_of(name)]
+    return headings[normalise_heading(name)]
 
 
 def find_roles(
@@ -182,7 +182,7 @@ def parse_number_columns(cells: pd.DataFrame, *fixes: str, largest: float) -> pd
     given = pd.concat({name: drop_unrecorded(column) for name, column in cells.items()})
     texts = [cell.removesuffix("%").strip() for cell in given]
     try:
-        plain = with_plain_numbers("\t".join(texts), largest).split("\t")[: len(given)]
+        plain = normalise_numbers("\t".join(texts), largest).split("\t")[: len(given)]
     except InputError as error:
         raise InputError(f"The table cannot be read: {error.cause}", *error.fixes) from None
     numbers = pd.to_numeric(pd.Series(plain, given.index), errors="coerce").astype(float)

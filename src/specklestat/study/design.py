@@ -10,7 +10,7 @@ import pandas as pd
 
 from specklestat.core.errors import InputError
 from specklestat.io.manifest import Entry
-from specklestat.io.tables import key_of
+from specklestat.io.tables import normalise_heading
 from specklestat.study.columns import (
     ROLES,
     Covariate,
@@ -174,7 +174,7 @@ def varies_within(rows: pd.DataFrame, column: str, *keys: str) -> bool:
 def _name_rows(cells: pd.DataFrame) -> pd.Series:
     """Name each row by its file. Rows that share a file are numbered by their other cells."""
     text = cells.fillna("")
-    files = next((text[name] for name in text if key_of(name) == "file"), None)
+    files = next((text[name] for name in text if normalise_heading(name) == "file"), None)
     files = pd.Series("row", cells.index) if files is None else files
     ordered = files.loc[text.sort_values(list(text)).index]
     numbers = ordered.groupby(ordered).cumcount().sort_index() + 1
@@ -220,6 +220,6 @@ def _divides_repeats(column: pd.Series, labels: pd.DataFrame) -> bool:
     """
     rows = labels.assign(other=column)
     shared_values = (rows.groupby("other")["subject"].nunique() > 1).sum()
-    is_date = _DATE_HEADING.fullmatch(key_of(str(column.name))) is not None
+    is_date = _DATE_HEADING.fullmatch(normalise_heading(str(column.name))) is not None
     keys = ("subject", "lesion", "group", "visit", "operator")
     return (shared_values > 1 or is_date) and varies_within(rows, "other", *keys)

@@ -30,7 +30,7 @@ def create_panels(count: int) -> tuple[Figure, list[Axes]]:
     """Return a figure with this many axes, in rows."""
     across, size, dpi = _LARGE if count <= MAX_LARGE_PANELS else _SMALL
     across = min(count, across)
-    figure, axes = charts.chart(across, math.ceil(count / across), size)
+    figure, axes = charts.create_chart(across, math.ceil(count / across), size)
     figure.set_dpi(dpi)
     for spare in axes[count:]:
         spare.remove()
@@ -39,18 +39,20 @@ def create_panels(count: int) -> tuple[Figure, list[Axes]]:
 
 def wrap_label(text: str) -> str:
     """Return a measure's label in lines that fit a small panel."""
-    return charts.literal(textwrap.fill(text, _LABEL_WIDTH))
+    return charts.escape_label(textwrap.fill(text, _LABEL_WIDTH))
 
 
 def draw_levels(axes: Axes, table: pd.DataFrame, paired: bool) -> pd.DataFrame:
     """Draw a box for each column; or if they are paired, a line through each row's values."""
     columns = {f"{name}\nn = {each.count()}": each.dropna() for name, each in table.items()}
     if paired:
-        names = list(map(charts.literal, columns))
+        names = list(map(charts.escape_label, columns))
         axes.plot(names, table.to_numpy().T, ".-", color="C0", alpha=0.5, linewidth=0.8)
         axes.margins(x=0.25)
     else:
-        charts.boxes(axes, {name: each.to_numpy() for name, each in columns.items()}, MIN_BOXED)
+        charts.draw_boxes(
+            axes, {name: each.to_numpy() for name, each in columns.items()}, MIN_BOXED
+        )
     return table.melt(ignore_index=False).dropna().reset_index()
 
 
@@ -62,7 +64,7 @@ def draw_roc_curves(axes: Axes, curves: Mapping[str, tuple[Array, Array]]) -> pd
         false, true, _ = roc_curve(truth, np.concatenate(sides))
         area = f"AUC {auc(*sides):.2f}, n = {len(sides[1])} and {len(sides[0])}"
         # The space keeps a title that starts with an underscore from being hidden.
-        axes.plot(false, true, label=charts.literal(f" {title}\n {area}"))
+        axes.plot(false, true, label=charts.escape_label(f" {title}\n {area}"))
         drawn.append(pd.DataFrame({"curve": title, "specificity": 1 - false, "sensitivity": true}))
     axes.plot([0, 1], [0, 1], ":", color="grey")
     axes.set(xlabel="1 - specificity", ylabel="sensitivity", aspect="equal")
@@ -89,13 +91,13 @@ def draw_calibration(axes: Axes, log_odds: Array, is_positive: Array) -> pd.Data
 
 def plot_forest(labels: pd.Series, values: pd.DataFrame, title: str, neutral: float) -> Figure:
     """Return a forest plot. The columns of `values` are an estimate and the ends of its bar."""
-    figure, (axes,) = charts.chart(size=(7.5, 1 + _ROW_HEIGHT * len(labels)))
+    figure, (axes,) = charts.create_chart(size=(7.5, 1 + _ROW_HEIGHT * len(labels)))
     figure.set_dpi(_LARGE[2])
     rows, (estimate, low, high) = np.arange(len(labels)), values.to_numpy(float).T
     axes.hlines(rows, low, high, linewidth=1.2)
     axes.plot(estimate, rows, "o", markersize=4)
     axes.axvline(neutral, color="grey", linestyle=":")
-    axes.set_yticks(rows, list(map(charts.literal, labels)), fontsize=9)
+    axes.set_yticks(rows, list(map(charts.escape_label, labels)), fontsize=9)
     axes.set(xlabel=title, ylim=(len(labels) - 0.4, -0.6))
     return figure
 

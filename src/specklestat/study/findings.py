@@ -11,7 +11,7 @@ import pandas as pd
 
 from specklestat.core.arrays import Row
 from specklestat.core.errors import InputError
-from specklestat.io.tables import key_of, write_table
+from specklestat.io.tables import normalise_heading, write_table
 from specklestat.stats.cross_validation import cross_validate_regression
 from specklestat.stats.hypothesis_tests import adjust_by_holm, correlate_ranks, fit_line
 from specklestat.study import classification, classifier_file, comparisons, repeatability
@@ -159,7 +159,7 @@ class Findings:
         return classification.classify(self.scans, self.comparisons, self.names, self.design)
 
     def _check_directions(self) -> None:
-        known = {"", *map(key_of, self.names)}
+        known = {"", *map(normalise_heading, self.names)}
         if unknown := sorted(self.design.settings.roc_signs.keys() - known):
             raise InputError(
                 f"`roc_direction=` names {unknown[0]!r}, which is not among the tested measures: "

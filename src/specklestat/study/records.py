@@ -15,7 +15,7 @@ import numpy as np
 
 from specklestat.core.arrays import Row
 from specklestat.core.version import __version__
-from specklestat.io.results import whole_file
+from specklestat.io.results import write_atomically
 
 CACHE_FOLDER = ".finished"
 _CACHE_VERSION = 5
@@ -83,7 +83,7 @@ def recall_record(output: Path, key: str) -> ScanRecord | None:
 def store_record(output: Path, record: ScanRecord) -> ScanRecord:
     """Write a record to the cache, and return it exactly as a later run will recall it."""
     text = json.dumps(vars(record), default=_to_json)
-    with whole_file(output / CACHE_FOLDER / f"{record.key}.json", overwrite=True) as partial:
+    with write_atomically(output / CACHE_FOLDER / f"{record.key}.json", overwrite=True) as partial:
         partial.write_text(text, encoding="utf-8")
     return ScanRecord(**json.loads(text))
 

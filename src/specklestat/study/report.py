@@ -8,7 +8,7 @@ import pandas as pd
 from specklestat.core.settings import Given
 from specklestat.report import methods
 from specklestat.report.document import Report
-from specklestat.report.facts import BURNT_IN, setting_row
+from specklestat.report.facts import BURNT_IN, format_setting
 from specklestat.signal.clipping import NOTABLY_CLIPPED
 from specklestat.stats.intervals import robust_scores
 from specklestat.study.findings import Findings
@@ -45,7 +45,7 @@ def build_report(
     if analysed := [record for record in records if not record.error]:
         # Scans may differ in their sentences, whose order must not follow the manifest's.
         analysed.sort(key=lambda record: (-len(record.steps), record.steps, record.acquisition))
-        report.methods(methods.of_scans(record.acquisition for record in analysed))
+        report.methods(methods.describe_scans(record.acquisition for record in analysed))
         report.methods(*(sentence for record in analysed for sentence in record.steps))
         report.methods(*(sentence for step in steps for sentence in step.describe_methods(study)))
     if findings:
@@ -56,7 +56,7 @@ def build_report(
     outliers = _add_outliers(report, findings.scans) if findings else set()
     _add_thumbnails(report, results, records, outliers)
     report.heading("Settings")
-    report.table(setting_row(*each) for each in _list_settings(settings).items())
+    report.table(format_setting(*each) for each in _list_settings(settings).items())
     return report
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from specklestat.core.errors import InputError, as_flags
 from specklestat.engine.runner import CELL
 from specklestat.io.manifest import Entry
-from specklestat.io.tables import key_of
+from specklestat.io.tables import normalise_heading
 from specklestat.maps.regions.table import COLUMNS
 from specklestat.study.records import GUESSABLE, ScanRecord, find_guesses
 from specklestat.toolkit.study_step import UNCERTAINTY_ENDINGS, Measure, StudyStep, list_untested
@@ -89,7 +89,7 @@ def prepend_manifest(entries: Sequence[Entry], table: pd.DataFrame) -> pd.DataFr
     """Put the manifest's columns first. One that has a result's name gets the prefix manifest_."""
     table = table.drop(columns="file", errors="ignore")
     own = pd.DataFrame([entry.cells for entry in entries], dtype=object)
-    own.columns = ["file" if key_of(name) == "file" else name for name in own]
+    own.columns = ["file" if normalise_heading(name) == "file" else name for name in own]
     own.columns = [f"manifest_{name}" if name in table else name for name in own]
     joined = pd.concat(
         [own.loc[table.index].reset_index(drop=True), table.reset_index(drop=True)], axis=1

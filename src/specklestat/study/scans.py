@@ -11,20 +11,20 @@ import xarray as xr
 
 from specklestat.core.arrays import Row
 from specklestat.core.errors import InputError
-from specklestat.engine.folder import digest
+from specklestat.engine.folder import compute_digest
 from specklestat.engine.frames import add_recognised_facts
 from specklestat.engine.roi import list_named_regions
-from specklestat.io.dispatch import files_of
+from specklestat.io.dispatch import list_scan_files
 from specklestat.io.manifest import Entry
 from specklestat.io.masks import split_name
-from specklestat.io.masks.polygons import box_in
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.masks.polygons import parse_box
+from specklestat.io.read_errors import explain_read_errors
 from specklestat.io.reader import read
 from specklestat.report import methods
-from specklestat.report.facts import hides_probe, unknowns
-from specklestat.report.style import styled
+from specklestat.report.facts import hides_probe, list_unknowns
+from specklestat.report.style import use_style
 from specklestat.scan.acquisition import Acquisition, Origin
-from specklestat.signal.clipping import first_clipped_share
+from specklestat.signal.clipping import measure_clipped_fraction
 from specklestat.study.records import (
     GUESSABLE,
     ScanFacts,
@@ -72,7 +72,7 @@ class Job:
     def _region(self) -> Path | str | None:
         """The row's mask; or as text, a box or the name of a region to find."""
         cell = self.entry.get("roi")
-        if cell and (cell.lower() in list_named_regions() or box_in(cell)):
+        if cell and (cell.lower() in list_named_regions() or parse_box(cell)):
             return cell.lower()
         return self.entry.path("roi") or self.settings.roi
 
@@ -106,19 +106,19 @@ class Job:
         given = StudyScan(
             scan, self.entry, hints, settings.preparation, self._region, self.output / folder
         )
-        record = ScanRecord(key, facts=facts, unknowns=unknowns(scan))
-        record.acquisition = methods.data_text(known)
+        record = ScanRecord(key, facts=facts, unknowns=list_unknowns(scan))
+        record.acquisition = methods.summarise_data(known)
         bmode_steps = {name: step for name, step in steps.items() if step.READS_BMODE}
         only_bmode = known.kind == "bmode" and not known.dynamic_range and bool(bmode_steps)
         steps = bmode_steps if only_bmode else steps
         order = sorted(steps, key=lambda name: not steps[name].PLACES_REGIONS)
-        with styled(settings.figures):  # A worker has none of the command's context.
+        with use_style(settings.figures):  # A worker has none of the command's context.
             results = {name: steps[name].analyse(given) for name in order}
         if not only_bmode:
-            record.steps = methods.of_detection(known, given.frames.facts)
+            record.steps = methods.describe_detection(known, given.frames.facts)
             record.steps += [] if given.is_placed else [given.describe_region()]
             preparation = {"cell": settings.cell_size, "exclude": settings.exclude}
-            record.steps += methods.of_preparation(preparation)
+            record.steps += methods.describe_preparation(preparation)
         record.folder = folder if given.folder.is_dir() else None
         _enter_results(record, {name: results[name] for name in steps})
         return record
@@ -188,10 +188,10 @@ def _identify(row: Row) -> tuple[int | None, object]:
 
 def _digest_contents(path: Path) -> list[str]:
     """Return a file's ending, which chooses its reader, and digests of it and its sidecars."""
-    with reading_errors(path):
+    with explain_read_errors(path):
         if not path.exists():
             raise InputError("there is no such file.")
-        return [path.suffix.lower(), *map(digest, files_of(path))]
+        return [path.suffix.lower(), *map(compute_digest, list_scan_files(path))]
 
 
 def _gather_facts(scan: xr.DataArray) -> ScanFacts:
@@ -205,5 +205,5 @@ def _gather_facts(scan: xr.DataArray) -> ScanFacts:
         source = "unknown" if value is None else "guessed" if unsure else "stated"
         facts |= {name: value, f"{name}_source": source}
     facts |= {"simulated": True} if known.simulated else {}
-    facts["clipped_fraction"] = first_clipped_share(scan)
+    facts["clipped_fraction"] = measure_clipped_fraction(scan)
     return cast(ScanFacts, facts | {"scan_samples": scan.shape[-2], "scan_lines": scan.shape[-1]})

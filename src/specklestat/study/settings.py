@@ -9,15 +9,15 @@ from typing import Self
 
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError, check_option
-from specklestat.core.paths import expanded
-from specklestat.core.settings import Given, Option, Settings, names_in, setting
+from specklestat.core.paths import expand_home
+from specklestat.core.settings import Given, Option, Settings, parse_names, setting
 from specklestat.engine import registry
 from specklestat.engine.frame import Preparation
 from specklestat.engine.roi import list_named_regions
-from specklestat.io.masks.polygons import box_in
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.masks.polygons import parse_box
+from specklestat.io.read_errors import explain_read_errors
 from specklestat.io.reader import READ_OPTIONS
-from specklestat.io.tables import key_of
+from specklestat.io.tables import normalise_heading
 from specklestat.report.style import FigureStyle, FileStyle
 from specklestat.scan.units import QUANTITIES
 from specklestat.stats.roc import DIRECTIONS
@@ -70,8 +70,8 @@ class DesignSettings(Settings):
         for pair in self.roc_direction:
             measure, _, direction = (part.strip() for part in pair.rpartition("="))
             check_option("roc_direction", direction.lower(), DIRECTIONS)
-            self.roc_signs[key_of(measure)] = DIRECTIONS[direction.lower()]
-        self.classifiers = [] if self.apply is None else read_classifiers(expanded(self.apply))
+            self.roc_signs[normalise_heading(measure)] = DIRECTIONS[direction.lower()]
+        self.classifiers = [] if self.apply is None else read_classifiers(expand_home(self.apply))
 
     @property
     def named_roles(self) -> dict[str, str]:
@@ -80,7 +80,7 @@ class DesignSettings(Settings):
 
     def find_roc_sign(self, measure: str) -> int | None:
         """Return 1 if higher values were said to mean positive, -1 if lower, and otherwise None."""
-        return self.roc_signs.get(key_of(measure), self.roc_signs.get(""))
+        return self.roc_signs.get(normalise_heading(measure), self.roc_signs.get(""))
 
     @property
     def step_columns(self) -> list[str]:
@@ -116,19 +116,19 @@ class StudySettings(DesignSettings, Preparation):
         known = cls.options() | FileStyle.options() | READ_OPTIONS
         known |= {name: each for step in classes.values() for name, each in step.options().items()}
         paths = [name for name, each in known.items() if each.type is Path]
-        given = {} if file is None else _read_toml(expanded(file), paths)
+        given = {} if file is None else _read_toml(expand_home(file), paths)
         given |= {name: value for name, value in options.items() if value is not None}
         _check(given, known)
         for name, value in given.items():
             if name in QUANTITIES:
                 given[name] = QUANTITIES[name].parse(name, value)
             elif name in paths and isinstance(value, str | os.PathLike):
-                given[name] = expanded(value).absolute()
+                given[name] = expand_home(value).absolute()
 
         def select(names: Iterable[str]) -> Given:
             return {name: given[name] for name in names if name in given}
 
-        requested = names_in(given.get("analyses"))
+        requested = parse_names(given.get("analyses"))
         for name in requested:
             check_option("analyses", name, classes)
         steps = {
@@ -143,7 +143,7 @@ class StudySettings(DesignSettings, Preparation):
     def __post_init__(self) -> None:
         Preparation.__post_init__(self)
         DesignSettings.__post_init__(self)
-        self.analyses, self.measures = names_in(self.analyses), names_in(self.measures)
+        self.analyses, self.measures = parse_names(self.analyses), parse_names(self.measures)
         self.columns = _list_pairs(self.columns)
         pairs = [pair.partition("=") for pair in self.columns]
         self.column_names = {ours.strip(): theirs.strip() for ours, _, theirs in pairs}
@@ -152,7 +152,7 @@ class StudySettings(DesignSettings, Preparation):
                 f"`columns=` takes pairs such as file=Image; got {','.join(self.columns)!r}."
             )
         named = list_named_regions()
-        if self.roi is not None and self.roi not in named and not box_in(str(self.roi)):
+        if self.roi is not None and self.roi not in named and not parse_box(str(self.roi)):
             raise InputError(
                 f"`roi=` must be one of {', '.join(named)}, or a box in millimetres; got "
                 f"{self.roi!r}.",
@@ -185,7 +185,7 @@ def _check(given: Given, options: Mapping[str, Option]) -> None:
 
 def _read_toml(path: Path, paths: Iterable[str]) -> Given:
     """Read a file of settings. Those that are `paths` are relative to it."""
-    with reading_errors(path):
+    with explain_read_errors(path):
         try:
             values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except tomllib.TOMLDecodeError as error:
@@ -194,7 +194,7 @@ def _read_toml(path: Path, paths: Iterable[str]) -> Given:
             raise InputError("it is not in UTF-8, as TOML must be.", "Save it as UTF-8.") from None
     values = {key.replace("-", "_"): value for key, value in values.items()}
     return values | {
-        name: path.parent / expanded(values[name])
+        name: path.parent / expand_home(values[name])
         for name in paths
         if isinstance(values.get(name), str)
     }

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from specklestat.core.arrays import Row
 from specklestat.report import charts
-from specklestat.report.document import Report, cell_text, interval_text
+from specklestat.report.document import Report, format_cell, format_interval
 from specklestat.stats.roc import choose_direction
 from specklestat.study import figures
 from specklestat.study.classification import CLASSIFIER, HELD_OUT, Classification
@@ -141,14 +141,16 @@ class _Sections:
                 sign = fixed or choose_direction(negative, positive)
                 title = f"{contrast.title}, if {'higher' if sign > 0 else 'lower'}"
                 curves[title] = sign * negative, sign * positive
-        axes.set_title(charts.literal(measure.label), fontsize=10)
+        axes.set_title(charts.escape_label(measure.label), fontsize=10)
         return figures.draw_roc_curves(axes, curves)
 
     def add_correlation(self, table: pd.DataFrame) -> None:
         reference = self.findings.design.columns["reference"]
 
         def draw(stratum: Stratum, axes: Axes, measure: Measure) -> pd.DataFrame:
-            axes.set(xlabel=charts.literal(reference), ylabel=figures.wrap_label(measure.label))
+            axes.set(
+                xlabel=charts.escape_label(reference), ylabel=figures.wrap_label(measure.label)
+            )
             fit = _select(table, stratum.place | {"measure": measure.name}).iloc[0]
             subjects = stratum.scans
             return figures.draw_regression(axes, subjects["reference"], subjects[measure.name], fit)
@@ -324,12 +326,12 @@ class _Sections:
                 continue
             if f"{name}_low" in table:
                 values = list(
-                    map(interval_text, values, table[f"{name}_low"], table[f"{name}_high"])
+                    map(format_interval, values, table[f"{name}_low"], table[f"{name}_high"])
                 )
             elif name in ("measure", "most_often_best"):
                 values = values.replace(self.labels)
             elif name == "p_adjusted":
-                values = [cell_text(p) + " *" * (p < SIGNIFICANCE_LEVEL) for p in values]
+                values = [format_cell(p) + " *" * (p < SIGNIFICANCE_LEVEL) for p in values]
             shown[name] = list(values)
         self.report.frame(pd.DataFrame(shown))
 
@@ -342,7 +344,7 @@ def _draw_levels(comparison: GroupComparison, axes: Axes, measure: Measure) -> p
 
 
 def _with_sd(mean: float, sd: float) -> str:
-    return cell_text(mean) + (f" (SD {cell_text(sd)})" if pd.notna(sd) else "")
+    return format_cell(mean) + (f" (SD {format_cell(sd)})" if pd.notna(sd) else "")
 
 
 def _select(table: pd.DataFrame, wanted: Row) -> pd.DataFrame:

@@ -11,13 +11,13 @@ import pandas as pd
 
 from specklestat.core.arrays import PathLike
 from specklestat.core.errors import InputError
-from specklestat.core.paths import expanded, noting_inputs
+from specklestat.core.paths import expand_home, record_inputs
 from specklestat.engine.folder import REPORT, output_folder
 from specklestat.io.manifest import Entry
-from specklestat.io.read_errors import reading_errors
-from specklestat.io.tables import key_of, table_in
+from specklestat.io.read_errors import explain_read_errors
+from specklestat.io.tables import normalise_heading, read_table
 from specklestat.report.document import Report
-from specklestat.report.style import FigureStyle, FileStyle, styled
+from specklestat.report.style import FigureStyle, FileStyle, use_style
 from specklestat.study import columns
 from specklestat.study.design import Design
 from specklestat.study.findings import FILES, Findings
@@ -47,7 +47,7 @@ class TableStatistics:
         return self.tables[name]
 
 
-@noting_inputs()
+@record_inputs()
 def table_statistics(
     table: PathLike | pd.DataFrame,
     output: PathLike | None = None,
@@ -88,7 +88,11 @@ def table_statistics(
     settings = DesignSettings.given(**options)
     cells = _read_cells(table, settings)
     names = _choose_measures(cells, settings)
-    own = {key_of(name): name for name in cells if key_of(name) in ("region", "file")}
+    own = {
+        normalise_heading(name): name
+        for name in cells
+        if normalise_heading(name) in ("region", "file")
+    }
     candidates = [name for name in cells if name not in [*names, *own.values()]]
     # Further measurements differ between a subject's rows, but do not make them different scans.
     candidates = [n for n in candidates if columns.has_role(n) or not _holds_fractions(cells[n])]
@@ -102,11 +106,11 @@ def table_statistics(
     scans = scans.assign(**{key: cells[name].fillna("") for key, name in own.items()})
     findings = Findings(scans, design, [Measure(name, name) for name in names])
     if output is not None:
-        with output_folder(expanded(output), [REPORT, *FILES], overwrite=overwrite) as scratch:
+        with output_folder(expand_home(output), [REPORT, *FILES], overwrite=overwrite) as scratch:
             findings.write(scratch)
             report = Report(f"Statistics of a table of {len(cells)} rows")
             report.methods(*describe_statistics(findings, from_scans=False))
-            with styled(style):
+            with use_style(style):
                 describe_findings(report, findings)
                 report.save(scratch / REPORT)
     summary = summarise_findings(findings)
@@ -117,7 +121,7 @@ def table_statistics(
 
 def _read_cells(table: PathLike | pd.DataFrame, settings: DesignSettings) -> pd.DataFrame:
     if isinstance(table, str | os.PathLike):
-        rows = _read_file(expanded(table), settings)
+        rows = _read_file(expand_home(table), settings)
     else:
         # pandas holds whole numbers with gaps among them as floats, which would read as 5.0.
         text = table.convert_dtypes().astype(object).where(table.notna(), "")
@@ -130,13 +134,15 @@ def _read_cells(table: PathLike | pd.DataFrame, settings: DesignSettings) -> pd.
 def _read_file(path: Path, settings: DesignSettings) -> list[dict[str, str]]:
     """Read the rows under the first line that has the heading of a role or of a measure."""
     saved = [name for each in settings.classifiers for name in each.measures]
-    named = set(map(key_of, [*settings.named_roles.values(), *settings.measures, *saved]))
+    named = set(
+        map(normalise_heading, [*settings.named_roles.values(), *settings.measures, *saved])
+    )
 
     def is_header(keys: list[str]) -> bool:
         return sum(map(bool, keys)) > 1 and any(k in named or columns.has_role(k) for k in keys)
 
-    with reading_errors(path):
-        if (found := table_in(path, is_header)) is None:
+    with explain_read_errors(path):
+        if (found := read_table(path, is_header)) is None:
             raise InputError(
                 "no row of it has a heading such as subject, group or visit.",
                 "Name its columns with `group=`, `visit=`, `subject=` or `reference=`.",
@@ -175,7 +181,7 @@ def _list_untested_results(cells: pd.DataFrame) -> list[str]:
 
 
 def _is_measure(cells: pd.Series) -> bool:
-    key, recorded = key_of(str(cells.name)), columns.drop_unrecorded(cells)
+    key, recorded = normalise_heading(str(cells.name)), columns.drop_unrecorded(cells)
     if key in _OWN_COLUMNS or _IDENTIFIER.fullmatch(key) or recorded.empty:
         return False
     return bool(columns.is_numeric(recorded).mean() > _MIN_NUMERIC)

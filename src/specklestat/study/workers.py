@@ -13,7 +13,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
 from specklestat.core.errors import InputError
-from specklestat.core.threads import set_threads, thread_count
+from specklestat.core.threads import count_threads, set_threads
 from specklestat.study.records import ScanRecord
 
 Task = Callable[[], ScanRecord]
@@ -38,7 +38,7 @@ def run_jobs(jobs: Sequence[Task], workers: int | None, scheduler: str | None) -
     """Run every job, and yield each one's number and record when it finishes."""
     if workers is not None and (workers < 1 or scheduler):
         raise InputError("`workers=` is 1 or more, and is for this machine; a cluster has its own.")
-    count = min(workers or min(thread_count(), len(jobs) // _JOBS_WORTH_A_PROCESS), len(jobs))
+    count = min(workers or min(count_threads(), len(jobs) // _JOBS_WORTH_A_PROCESS), len(jobs))
     if scheduler:
         with _connect_to_cluster(scheduler, len(jobs)) as pool:
             yield from _run_with_retries(pool, jobs)

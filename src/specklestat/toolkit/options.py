@@ -24,9 +24,9 @@ from specklestat.engine.frames import Frames
 from specklestat.engine.roi import Roi
 from specklestat.io.masks import read_mask
 from specklestat.io.reader import READ_OPTIONS
-from specklestat.io.tables import with_flags
-from specklestat.report.document import cell_text
-from specklestat.report.facts import cautions
+from specklestat.io.tables import reword_reasons
+from specklestat.report.document import format_cell
+from specklestat.report.facts import list_cautions
 from specklestat.report.recording import Progress, Recording
 
 _WIDEST = 1000  # Rows of up to this many characters are not wrapped, so that they can be searched.
@@ -81,13 +81,15 @@ class OutputOptions:
         self, frames: Frames, names: Sequence[str], roi: Roi | None = None
     ) -> Iterator[Recording]:
         """Yield a recording that is analysed into the output, with a progress bar."""
-        with self.folder(names) as folder, progress_bar("frames") as progress:
+        with self.folder(names) as folder, show_progress("frames") as progress:
             recording = Recording(frames, folder, progress, roi=roi or Roi())
             echo_cautions(recording.scan)
             yield recording
 
 
-def mask_of(path: Path | None, scan: xr.DataArray, *, empty: bool = False) -> Array | None:
+def read_optional_mask(
+    path: Path | None, scan: xr.DataArray, *, empty: bool = False
+) -> Array | None:
     """Read the mask in a file, if a file was named."""
     return None if path is None else read_mask(path, scan, allow_empty=empty)
 
@@ -98,7 +100,7 @@ SeedOption = Annotated[
 
 
 @contextmanager
-def progress_bar(unit: str) -> Iterator[Progress]:
+def show_progress(unit: str) -> Iterator[Progress]:
     """Yield a function of (done, total) that shows a bar, or an occasional line in a log."""
     screen = console.Console(stderr=True)
     columns = (
@@ -131,20 +133,20 @@ def echo_rows(rows: Iterable[Sequence[object]]) -> None:
     """Print rows in aligned columns."""
     table = Table.grid(padding=(0, 2))
     for row in rows:
-        table.add_row(*(Text(cell_text(cell)) for cell in row))
+        table.add_row(*(Text(format_cell(cell)) for cell in row))
     console.Console(width=_WIDEST).print(table)
 
 
 def echo_table(table: pd.DataFrame, most: int = 12) -> None:
     """Print the start of a data frame."""
-    echo_rows([list(table.columns), *with_flags(table.head(most)).itertuples(index=False)])
+    echo_rows([list(table.columns), *reword_reasons(table.head(most)).itertuples(index=False)])
     if len(table) > most:
         typer.echo(f"and {len(table) - most} more rows")
 
 
 def echo_cautions(scan: xr.DataArray) -> None:
     """Print what a user must know before trusting a result of this scan."""
-    for caution in cautions(scan):
+    for caution in list_cautions(scan):
         echo_note(caution)
 
 

@@ -12,8 +12,8 @@ from qtpy.QtWidgets import QMainWindow, QMessageBox, QOpenGLWidget, QWidget
 from specklestat.core.errors import InputError
 from specklestat.toolkit.widgets import layer_saving, layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
-from specklestat.toolkit.widgets.section import name_to_save
-from specklestat.toolkit.widgets.status import in_panel_words
+from specklestat.toolkit.widgets.section import ask_save_target
+from specklestat.toolkit.widgets.status import format_for_panel
 
 _Button = QMessageBox.StandardButton
 
@@ -36,7 +36,7 @@ class CloseGuard(QObject):
         window.installEventFilter(self)
 
     def _remember_edited_scans(self, _: object = None) -> None:
-        scans = dict.fromkeys([*self._edited_scans, *layers.open_scans(self._viewer)])
+        scans = dict.fromkeys([*self._edited_scans, *layers.list_open_scans(self._viewer)])
         self._edited_scans = [
             opened for opened in scans if any(each.unsaved for each in opened.editors.values())
         ]
@@ -56,10 +56,10 @@ class CloseGuard(QObject):
         found = [
             _Unsaved(
                 f"{layer.name} of {layer.metadata[layers.OWNER].name}",
-                layer_saving.file_name(layer),
+                layer_saving.suggest_file_name(layer),
                 partial(layer_saving.write, layer, None),
             )
-            for layer in layers.layers_of(self._viewer)
+            for layer in layers.list_layers(self._viewer)
             if layer_saving.is_unsaved(layer)
         ]
         return found + [
@@ -80,14 +80,14 @@ class CloseGuard(QObject):
         return answer == _Button.Discard
 
     def _save(self, work: _Unsaved) -> bool:
-        chosen = name_to_save(self._window, f"Save {work.description}", work.file_name)
+        chosen = ask_save_target(self._window, f"Save {work.description}", work.file_name)
         if chosen is None:
             return False
         try:
             work.write(chosen.path, overwrite=chosen.confirmed)
         except (InputError, OSError) as error:
             self._say(
-                in_panel_words(error if isinstance(error, InputError) else str(error)), _Button.Ok
+                format_for_panel(error if isinstance(error, InputError) else str(error)), _Button.Ok
             )
             return False
         return True

@@ -9,13 +9,13 @@ from napari.layers import Labels
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit
 
 from specklestat.core.errors import InputError
-from specklestat.report.facts import cautions
+from specklestat.report.facts import list_cautions
 from specklestat.toolkit.widgets import layer_saving, layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
 from specklestat.toolkit.widgets.status import HINTS
 from specklestat.viewer import stored_results
-from specklestat.viewer.plugin import file_layers
+from specklestat.viewer.plugin import create_file_layers
 
 # Each view's order of (frame, z, x). The slider runs along the first.
 VIEWS = {"frames": (0, 1, 2), "from the side": (2, 1, 0), "from above": (1, 0, 2)}
@@ -45,17 +45,17 @@ class ScanSection(Section):
                 "Write them as in fs=12MHz pitch=0.3.",
             ) from None
         if path := self.file_to_open("Open a scan"):
-            scans = layers.open_scans(self.viewer)
-            self.run(partial(file_layers, path, scans, **hints), self.show_layers)
+            scans = layers.list_open_scans(self.viewer)
+            self.run(partial(create_file_layers, path, scans, **hints), self.show_layers)
 
     def _open_results(self) -> None:
         if path := self.file_to_open("Open results", "*.nc"):
-            scans = layers.open_scans(self.viewer)
-            self.run(partial(stored_results.result_layers, path, scans), self.show_layers)
+            scans = layers.list_open_scans(self.viewer)
+            self.run(partial(stored_results.create_result_layers, path, scans), self.show_layers)
 
     def show_scan(self, opened: OpenScan) -> None:
         """Add a scan's layers."""
-        self.show_layers(layers.scan_layers(opened))
+        self.show_layers(layers.create_scan_layers(opened))
 
     def show_layers(self, found: list[layers.LayerData]) -> None:
         """Add the layers of a file, and describe their scan."""
@@ -79,7 +79,7 @@ class ScanSection(Section):
         self.view.setCurrentIndex(sliders.index(cut) if cut in sliders else 0)
         if opened is not self._described:
             self._described = opened
-            notes = [] if opened is None else [f"{opened.name}.", *cautions(opened.scan)]
+            notes = [] if opened is None else [f"{opened.name}.", *list_cautions(opened.scan)]
             self.status.setText(self.worded(" ".join(notes)))
 
 
@@ -97,14 +97,15 @@ class LabelsSection(Section):
         selected = active.metadata["role"] if active in self.layers() else None
         if path := self.file_to_open("Open a mask"):
             self.run(
-                partial(stored_results.mask_layer, opened, path, selected_role=selected), self._show
+                partial(stored_results.create_mask_layer, opened, path, selected_role=selected),
+                self._show,
             )
 
     def _show(self, layer: layers.LayerData) -> None:
         """Show an opened mask. It replaces any empty layer of the same role."""
         shown = self.show_layer(layer)
         opened, role = shown.metadata[layers.OWNER], shown.metadata["role"]
-        for old in layers.layers_of(self.viewer, role, opened):
+        for old in layers.list_layers(self.viewer, role, opened):
             if old is not shown and not old.data.any():
                 self.viewer.layers.remove(old)
         shown.name, self.viewer.layers.selection.active = role, shown
@@ -120,4 +121,6 @@ class LabelsSection(Section):
             position = self.position(opened)
             if position is None or not layer.data[position].any():
                 raise InputError("This frame has no labels.", "Move the slider to one that has.")
-        self.save_as(layer_saving.file_name(layer), partial(layer_saving.write, layer, position))
+        self.save_as(
+            layer_saving.suggest_file_name(layer), partial(layer_saving.write, layer, position)
+        )

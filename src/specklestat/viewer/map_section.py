@@ -48,14 +48,14 @@ class MapSection(MethodSection):
         return self.methods[name].compute(opened, position, given, self.task.report)
 
     def can_draw(self, result: xr.Dataset) -> bool:
-        return bool(layers.variables(result))
+        return bool(layers.list_variables(result))
 
     def draw(self, opened: OpenScan, result: xr.Dataset) -> None:
         chosen = self.variable.currentText()
         self.variable.clear()
-        self.variable.addItems(layers.variables(result))
+        self.variable.addItems(layers.list_variables(result))
         self.variable.setCurrentText(chosen)
-        new = [layers.map_layer(opened, result, self.variable.currentText())]
+        new = [layers.create_map_layer(opened, result, self.variable.currentText())]
         notes = self.origin_of(opened, result)
         remarks = [
             output.note_if_empty if output.note_if_empty and not result[name].any() else output.note
@@ -65,7 +65,7 @@ class MapSection(MethodSection):
         has_reflectors = "reflector" in result and result["reflector"].any()
         # Their layer stays through frames that have none, or each step would remove or add it.
         if has_reflectors or ("reflector" in result and self.layers(layers.REFLECTORS)):
-            new.append(layers.reflector_layer(opened, result))
+            new.append(layers.create_reflector_layer(opened, result))
         if has_reflectors:
             notes += "Pink marks isolated reflectors, which were left out. "
         self.replace_layers(opened, new)

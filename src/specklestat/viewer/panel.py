@@ -108,7 +108,7 @@ class Panel(QWidget):
         self._bring_forward(layer.metadata[layers.OWNER])
         if isinstance(layer, Labels):
             layer.brush_size = max(1, round(_BRUSH * max(layer.data.shape[-2:])))
-            if not layers.label_kind(layer.metadata["role"]).editable:
+            if not layers.get_label_kind(layer.metadata["role"]).editable:
                 layer.contour = _OUTLINE
             for name in ("paint", "labels_update", "set_data", "selected_label"):
                 layer.events[name].connect(self._changed)

@@ -9,7 +9,7 @@ import napari
 from specklestat.io.reader import read
 from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
-from specklestat.toolkit.widgets.stage import share_axes
+from specklestat.toolkit.widgets.stage import synchronise_axes
 from specklestat.viewer import stored_results
 
 
@@ -20,15 +20,15 @@ def reader(path: str | list[str]) -> Callable[[Any], list[layers.LayerData]] | N
 
 def _open_dropped(path: str) -> list[layers.LayerData]:
     viewer = napari.current_viewer()
-    found = file_layers(Path(path), layers.open_scans(viewer) if viewer else [])
+    found = create_file_layers(Path(path), layers.list_open_scans(viewer) if viewer else [])
     if viewer:
         _, options, _ = found[0]
-        share_axes(viewer, options["metadata"][layers.OWNER])
+        synchronise_axes(viewer, options["metadata"][layers.OWNER])
     return found
 
 
-def file_layers(path: Path, scans: list[OpenScan], **reading: Any) -> list[layers.LayerData]:
+def create_file_layers(path: Path, scans: list[OpenScan], **reading: Any) -> list[layers.LayerData]:
     """Create the layers of a scan, or of a result that may belong to one of these scans."""
     if stored_results.is_result(path):
-        return stored_results.result_layers(path, scans)
-    return layers.scan_layers(OpenScan(read(path, **reading), path.expanduser().resolve()))
+        return stored_results.create_result_layers(path, scans)
+    return layers.create_scan_layers(OpenScan(read(path, **reading), path.expanduser().resolve()))

@@ -9,15 +9,15 @@ from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
 from napari.layers import Labels
 
-from specklestat.core.arrays import Array, Row, thinned
+from specklestat.core.arrays import Array, Row, subsample
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.maps.regions.ranking import without_brightness
-from specklestat.maps.regions.table import region_rows
+from specklestat.maps.regions.ranking import remove_brightness
+from specklestat.maps.regions.table import measure_regions
 from specklestat.report import charts
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.labels import mask_at
 from specklestat.stats.distances import ks_distance
-from specklestat.stats.distributions import Law, fit_distribution
+from specklestat.stats.distributions import AmplitudeModel, fit_distribution
 from specklestat.toolkit.widgets import layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 from specklestat.toolkit.widgets.section import Section
@@ -36,19 +36,21 @@ class PaintedRegion:
 
     statistics: Row  # Its row of `region_statistics`.
     amplitudes: Array  # They are divided by their local RMS, as `rank_models` fits them.
-    distributions: Mapping[str, Law]  # The fitted distributions, by their name and KS distance.
+    distributions: Mapping[
+        str, AmplitudeModel
+    ]  # The fitted distributions, by their name and KS distance.
 
 
 def measure_region(opened: OpenScan, position: int, inside: Array) -> PaintedRegion:
     """Measure a region as ``specklestat map --roi`` would, and fit distributions to it."""
     frame, inside = opened.frame(position), opened.grid.sampled(inside)
-    rows = region_rows(frame, inside)
+    rows = measure_regions(frame, inside)
     if not rows or "m" not in rows[0]:
         cause = rows[0]["reason"] if rows else "The region lies outside the scan."
         raise NoDataError(cause)
     # A few bright samples at the border would otherwise decide the fit of the homodyned K.
-    speckle, _ = without_brightness(frame.region(inside))
-    amplitudes = thinned(speckle, _MOST_FITTED)
+    speckle, _ = remove_brightness(frame.region(inside))
+    amplitudes = subsample(speckle, _MOST_FITTED)
     fits = {name: fit_distribution(amplitudes, name) for name in _DISTRIBUTIONS}
     named = {f"{name} (KS {ks_distance(amplitudes, fit):.3f})": fit for name, fit in fits.items()}
     return PaintedRegion(rows[0], amplitudes, named)
@@ -102,7 +104,7 @@ class RegionSection(Section):
         if region is None:
             self.axes.set_axis_off()
         else:
-            charts.histogram(self.axes, region.amplitudes, region.distributions)
+            charts.draw_histogram(self.axes, region.amplitudes, region.distributions)
             self.axes.tick_params(labelsize=7)
             self.axes.set(xlabel="", ylabel="", yticks=[], xlim=(0, _WIDEST))
             self.axes.legend(
@@ -135,7 +137,7 @@ def _make_title(opened: OpenScan, layer: Any, position: int) -> str:
         parts.append(f"frame {opened.frame_number(position)}")
     if Acquisition.of(opened.scan).dynamic_range:
         parts.append("approximate")
-    if caution := layers.label_kind(layer.metadata["role"]).caution:
+    if caution := layers.get_label_kind(layer.metadata["role"]).caution:
         parts.append(caution)
     return ", ".join(parts)
 

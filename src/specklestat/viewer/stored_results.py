@@ -9,35 +9,37 @@ import xarray as xr
 
 from specklestat.core.errors import InputError, shape_text
 from specklestat.io.masks import Regions, read_regions
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.read_errors import explain_read_errors
 from specklestat.io.reader import read
 from specklestat.io.results import load
 from specklestat.report.maps import describe_masks, describe_variables
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.history import recorded_analysis
-from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count
+from specklestat.scan.history import read_recorded_analysis
+from specklestat.scan.model import DEPTH, FRAME, LINE, count_frames
 from specklestat.toolkit.widgets import layer_saving, layers
-from specklestat.toolkit.widgets.open_scan import OpenScan, SavedResult, given_facts
+from specklestat.toolkit.widgets.open_scan import OpenScan, SavedResult, collect_given_facts
 
 _NAME_START = 5  # Names match by this many letters, so "calcium" matches "calcified".
 
 
-def mask_layer(opened: OpenScan, path: Path, *, selected_role: str | None) -> layers.LayerData:
+def create_mask_layer(
+    opened: OpenScan, path: Path, *, selected_role: str | None
+) -> layers.LayerData:
     """Create the layer of any mask that ``--roi`` takes."""
     regions = read_regions(path, opened.scan)
     role = _read_recorded_role(path) or _guess_role(opened, regions, selected_role)
-    layer = layers.labels_layer(opened, opened.shown_labels(regions.labels), role)
+    layer = layers.create_labels_layer(opened, opened.shown_labels(regions.labels), role)
     layer[1]["metadata"][layers.NAMES] |= regions.names
-    return layer_saving.as_saved(layer)
+    return layer_saving.mark_saved(layer)
 
 
 def _read_recorded_role(path: Path) -> str | None:
     """Return the role that the viewer recorded in a file that it saved."""
     if path.suffix.lower() != ".nc":
         return None
-    with reading_errors(path), xr.open_dataset(path, engine="h5netcdf") as stored:
+    with explain_read_errors(path), xr.open_dataset(path, engine="h5netcdf") as stored:
         meaning = stored["labels"].attrs.get("long_name")
-    return meaning if meaning and layers.label_kind(meaning).editable else None
+    return meaning if meaning and layers.get_label_kind(meaning).editable else None
 
 
 def _guess_role(opened: OpenScan, regions: Regions, selected_role: str | None = None) -> str:
@@ -72,10 +74,10 @@ def is_result(path: Path) -> bool:
 
 def _can_be_shown(result: xr.Dataset) -> bool:
     has_masks = "labels" in result or _list_declared_roles(result)
-    return bool(has_masks or layers.variables(result) or _list_filtered_scans(result))
+    return bool(has_masks or layers.list_variables(result) or _list_filtered_scans(result))
 
 
-def result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerData]:
+def create_result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerData]:
     """Attach a result to the first of these scans that it was made of, and give its layers.
 
     If there is none, its scan is opened from the result's folder or the one above.
@@ -95,13 +97,13 @@ def result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerDat
         if beside is None:
             raise InputError(f"{path.name} belongs to {source or 'a scan'}.", "Open that first.")
         opened = OpenScan(_read_as_recorded(beside, result), beside)
-        found = layers.scan_layers(opened)
+        found = layers.create_scan_layers(opened)
     result = _match_frames(result, opened, path.name)
     opened.saved.append(SavedResult(f"{path.resolve().parent.name}/{path.name}", result))
     for name, role in _assign_roles(path, opened, result).items():
         if result[name].dtype.kind in "biu" and result[name].any():
             labels = opened.shown_labels(result[name].values.astype(np.uint16))
-            found.append(layer_saving.as_saved(layers.labels_layer(opened, labels, role)))
+            found.append(layer_saving.mark_saved(layers.create_labels_layer(opened, labels, role)))
     if not found:
         found = [_create_first_layer(opened, result, path.name)]
     return found
@@ -110,10 +112,10 @@ def result_layers(path: Path, scans: Iterable[OpenScan]) -> list[layers.LayerDat
 def _create_first_layer(opened: OpenScan, result: xr.Dataset, name: str) -> layers.LayerData:
     """Create a layer that brings the scan to the front. The panel then shows the rest."""
     if filtered := _list_filtered_scans(result):
-        return layers.filtered_layer(opened, result[filtered[0]])
-    if not (maps := layers.variables(result)):
+        return layers.create_filtered_layer(opened, result[filtered[0]])
+    if not (maps := layers.list_variables(result)):
         raise InputError(f"{name} holds no region.")
-    return layers.map_layer(opened, result, maps[0])
+    return layers.create_map_layer(opened, result, maps[0])
 
 
 def _assign_roles(path: Path, opened: OpenScan, result: xr.Dataset) -> dict[str, str]:
@@ -122,11 +124,11 @@ def _assign_roles(path: Path, opened: OpenScan, result: xr.Dataset) -> dict[str,
     if "labels" in result and "labels" not in roles:
         regions = Regions(result["labels"].values)
         roles["labels"] = _read_recorded_role(path) or _guess_role(opened, regions)
-    return dict(sorted(roles.items(), key=lambda each: layers.label_kind(each[1]).editable))
+    return dict(sorted(roles.items(), key=lambda each: layers.get_label_kind(each[1]).editable))
 
 
 def _list_declared_roles(result: xr.Dataset) -> dict[str, str]:
-    masks = describe_masks(result) if recorded_analysis(result) else {}
+    masks = describe_masks(result) if read_recorded_analysis(result) else {}
     return {name: output.layer for name, output in masks.items() if output.layer}
 
 
@@ -147,7 +149,7 @@ def _find_file_beside(result: Path, name: str) -> Path | None:
 
 def _read_as_recorded(file: Path, result: xr.Dataset) -> xr.DataArray:
     known = Acquisition.of(result)
-    facts: dict[str, Any] = given_facts(known)
+    facts: dict[str, Any] = collect_given_facts(known)
     if known.geometry == "ivus":  # The IVUS commands assume this geometry.
         facts["geometry"] = "ivus"
     if known.processed or known.approximate:  # The recorded kind is then the result's.
@@ -168,7 +170,7 @@ def _match_frames(result: xr.Dataset, opened: OpenScan, name: str) -> xr.Dataset
         return result
     made, shown = np.ravel(result[FRAME]), np.ravel(scan.coords.get(FRAME, 0))
     if not np.isin(shown, made).all():
-        chosen = made[0] if frame_count(result) == 1 else f"{made[0]}:{made[-1] + 1}"
+        chosen = made[0] if count_frames(result) == 1 else f"{made[0]}:{made[-1] + 1}"
         raise InputError(f"{name} holds only some of the frames.", f"Give `frames={chosen}`.")
     if FRAME not in result.dims:
         return result

@@ -7,8 +7,8 @@ from scipy import ndimage
 from specklestat.core.kernels.compilation import precise_exp
 from specklestat.core.kernels.smoothing import (
     blur,
-    guided_sums,
-    total_variation,
+    denoise_total_variation,
+    sum_under_guides,
     weigh_up_to_edge,
 )
 
@@ -26,13 +26,15 @@ def test_total_variation_equals_plain_steps(shape):
         new = (result + step * (flow + weights * values)) / (1 + step * weights)
         inertia = 1 / np.sqrt(1 + 0.7 * step)
         result, ahead, step = new, new + inertia * (new - result), step * inertia
-    np.testing.assert_allclose(total_variation(values, weights, cost, 20), result, rtol=1e-4)
+    np.testing.assert_allclose(
+        denoise_total_variation(values, weights, cost, 20), result, rtol=1e-4
+    )
 
 
 def test_guided_sums_stop_at_an_edge_of_the_guide():
     sides = np.tile(np.arange(30) >= 12, (40, 1)).astype(np.float32)
     guides = np.array([sides, 0 * sides])
-    for total, weight in guided_sums(1 + sides, np.ones_like(sides), guides, 4):
+    for total, weight in sum_under_guides(1 + sides, np.ones_like(sides), guides, 4):
         np.testing.assert_allclose(total / weight, 1 + sides, rtol=1e-5)
 
 

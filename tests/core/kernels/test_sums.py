@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import specklestat as sst
 from specklestat.core.kernels.smoothing import blur
-from specklestat.core.kernels.sums import Window, fixed_window, local_sums
+from specklestat.core.kernels.sums import Window, make_fixed_window, sum_in_windows
 from specklestat.core.threads import run_each
 
 
@@ -17,7 +17,7 @@ from specklestat.core.threads import run_each
 def test_sums_equal_the_oracle(data, rows, columns, wraps):
     size = data.draw(st.tuples(st.integers(1, rows), st.integers(1, columns)))
     values = np.random.default_rng(rows).lognormal(0, 6, (rows, 2, columns)).astype(np.float32)
-    sums = local_sums(values, fixed_window(size, wraps))
+    sums = sum_in_windows(values, make_fixed_window(size, wraps))
     for plane in range(2):
         expected = oracles.window_map(values[:, plane].astype(float), size, np.sum, wraps)
         np.testing.assert_allclose(sums[:, plane], expected, rtol=1e-5)
@@ -25,14 +25,14 @@ def test_sums_equal_the_oracle(data, rows, columns, wraps):
 
 def test_width_may_change_with_depth():
     lines = np.arange(1, 41, 2)
-    sums = local_sums(np.ones((20, 1, 60)), Window(1, lines, False))
+    sums = sum_in_windows(np.ones((20, 1, 60)), Window(1, lines, False))
     np.testing.assert_array_equal(sums[:, 0, 30], lines)
 
 
 def test_nan_spoils_only_its_own_windows():
     values = np.ones((40, 1, 30))
     values[20, 0, 15] = np.nan
-    assert np.isnan(local_sums(values, fixed_window((5, 3)))).sum() == 15
+    assert np.isnan(sum_in_windows(values, make_fixed_window((5, 3)))).sum() == 15
 
 
 @given(st.integers(1, 70), st.integers(1, 70), st.floats(0.5, 4))

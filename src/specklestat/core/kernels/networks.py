@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 @cache
-def session(package: str, name: str) -> "InferenceSession":
+def load_session(package: str, name: str) -> "InferenceSession":
     """Load a shipped network, which will run on the calling thread."""
     return create_session(resources.files(package).joinpath("weights", f"{name}.onnx").read_bytes())
 

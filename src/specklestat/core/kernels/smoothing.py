@@ -9,7 +9,7 @@ import numpy as np
 
 from specklestat.core.arrays import Array, round_up
 from specklestat.core.kernels.compilation import contiguous, f32, inline, kernel, pasted, u64
-from specklestat.core.threads import even_span, run_spans
+from specklestat.core.threads import choose_even_span, run_spans
 
 TINY = f32(1e-30)
 _POTTS_ITERATIONS = 5
@@ -40,7 +40,7 @@ class Margin(NamedTuple):
         return values[..., self.columns : -self.columns or None] if self.wraps else values
 
 
-def total_variation(values: Array, weights: Array, cost: Array, steps: int) -> Array:
+def denoise_total_variation(values: Array, weights: Array, cost: Array, steps: int) -> Array:
     """Denoise by total variation, with the algorithm of Chambolle and Pock (2011).
 
     The result u minimises sum(weights (u - values)**2) / 2 + sum(cost |grad u|). Each of its level
@@ -127,7 +127,7 @@ def weigh_up_to_edge(
     return weights
 
 
-def potts_sides(votes: Array, sides: Array, neighbours: Callable[[Array], Array]) -> Array:
+def assign_sides(votes: Array, sides: Array, neighbours: Callable[[Array], Array]) -> Array:
     """Assign each sample to a side of an edge, from -1 to 1, by a Potts model's mean field.
 
     `votes` are log-likelihood ratios, and `neighbours` averages the assignments around each sample.
@@ -151,7 +151,7 @@ def blur(planes: Array, sigma: float | tuple[float, float]) -> Array:
     return out.reshape(planes.shape)
 
 
-def local_mean(values: Array, weights: Array, sigma: float) -> Array:
+def average_locally(values: Array, weights: Array, sigma: float) -> Array:
     """Return the weighted Gaussian mean of each channel, or 0 where there is no weight."""
     return blur(values * weights, sigma) / (blur(weights, sigma) + TINY)
 
@@ -220,7 +220,7 @@ def _convolve(source: Array, step: int, taps: Array, out: Array) -> None:
             out[j] += near + third * source[at + stride + stride + j]
 
 
-def halved(planes: Array) -> Array:
+def halve_grid(planes: Array) -> Array:
     """Halve the resolution by summing over squares of 2 x 2."""
     rows, columns = planes.shape[-2:]
     even = np.zeros((*planes.shape[:-2], rows + rows % 2, columns + columns % 2), f32)
@@ -229,7 +229,7 @@ def halved(planes: Array) -> Array:
     return pairs[..., ::2] + pairs[..., 1::2]
 
 
-def doubled(planes: Array, shape: tuple[int, ...]) -> Array:
+def double_grid(planes: Array, shape: tuple[int, ...]) -> Array:
     """Interpolate a grid that `halved` made back onto the original grid of this shape."""
     return smooth(planes.repeat(2, axis=-2).repeat(2, axis=-1)[..., : shape[0], : shape[1]], 0.8)
 
@@ -245,12 +245,12 @@ def slope(values: Array, sigma: float) -> Array:
     return np.concatenate([size[:, :1], size, size[:, -1:]], axis=1)
 
 
-def step_height(values: Array, sigma: float) -> Array:
+def measure_step_height(values: Array, sigma: float) -> Array:
     """Return the height of the step edge that would give the gradient at each sample."""
     return slope(values, sigma) * f32(2.6 * sigma)
 
 
-def guided_sums(values: Array, weights: Array, guides: Array, levels: int) -> Iterator[Array]:
+def sum_under_guides(values: Array, weights: Array, guides: Array, levels: int) -> Iterator[Array]:
     """Yield weighted sums of the values and of the weights, over successively wider kernels.
 
     This is an edge-avoiding a-trous filter. Each level applies a 5 x 5 binomial kernel whose taps
@@ -266,7 +266,7 @@ def guided_sums(values: Array, weights: Array, guides: Array, levels: int) -> It
     sums, wider, padded_guides = np.zeros((3, 2, rows, columns + 2 * margin), f32)
     np.multiply(values, weights, out=sums[0][inner])
     sums[1][inner], padded_guides[inner] = weights, guides
-    span = even_span(rows, _MIN_SAMPLES_PER_THREAD // columns)
+    span = choose_even_span(rows, _MIN_SAMPLES_PER_THREAD // columns)
     for level in range(levels):
         run_spans(
             partial(_apply_guided_level, sums, padded_guides, 2**level, margin, wider), rows, span
@@ -275,8 +275,8 @@ def guided_sums(values: Array, weights: Array, guides: Array, levels: int) -> It
         yield sums[inner]
 
 
-def level_variance(level: int) -> float:
-    """Return the variance along each axis of the kernel of `guided_sums` at this level."""
+def compute_level_variance(level: int) -> float:
+    """Return the variance along each axis of the kernel of `sum_under_guides` at this level."""
     return (4**level - 1) / 3
 
 

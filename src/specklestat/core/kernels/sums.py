@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specklestat.core.arrays import Array, aligned_empty, round_up
+from specklestat.core.arrays import Array, allocate_aligned, round_up
 from specklestat.core.kernels.compilation import (
     contiguous,
     f32,
@@ -26,7 +26,7 @@ from specklestat.core.kernels.compilation import (
     pasted,
     u64,
 )
-from specklestat.core.threads import run_each, shrinking_spans
+from specklestat.core.threads import list_shrinking_spans, run_each
 
 _VECTOR = 16
 _MIN_SAMPLES_PER_THREAD = 30_000
@@ -55,12 +55,12 @@ class Window(NamedTuple):
     wraps: bool
 
 
-def fixed_window(size: Sequence[float] | Array, wraps: bool = False) -> Window:
+def make_fixed_window(size: Sequence[float] | Array, wraps: bool = False) -> Window:
     """Return a window with the same (samples, lines) at every row."""
     return Window(int(size[0]), np.array([size[1]], np.int64), wraps)
 
 
-def middle_size(window: Window) -> tuple[int, int]:
+def get_middle_size(window: Window) -> tuple[int, int]:
     """Return the window's (samples, lines) at the middle depth."""
     return window.samples, int(window.lines[len(window.lines) // 2])
 
@@ -77,16 +77,16 @@ def sweep(
     plain = tuple(window)  # Numba infers the type of a plain tuple ten times as fast.
 
     def run(span: tuple[int, int]) -> None:
-        workspace = aligned_empty(shape)
+        workspace = allocate_aligned(shape)
         workspace.fill(0)
         driver((workspace, workspace.reshape(-1), source, terms, plain), *span, *rest)
 
     # Each span starts by summing one window's height of rows, so it must be much longer than that.
     shortest = max(_MIN_SAMPLES_PER_THREAD // source[0].size, 2 * window.samples)
-    run_each(run, shrinking_spans(len(source), shortest))
+    run_each(run, list_shrinking_spans(len(source), shortest))
 
 
-def local_sums(source: Array, window: Window, terms: int = PLANES) -> Array:
+def sum_in_windows(source: Array, window: Window, terms: int = PLANES) -> Array:
     """Return the window sums of the terms of a (rows, channels, columns) array, in that layout."""
     rows, planes, columns = source.shape
     sums = np.empty((rows, count_channels(terms, planes), columns), np.float32)

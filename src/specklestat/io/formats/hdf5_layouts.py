@@ -23,7 +23,7 @@ from specklestat.io.formats import uff
 from specklestat.io.formats.hdf5 import wrap_dataset
 from specklestat.io.formats.variables import list_candidates
 from specklestat.scan.acquisition import Acquisition, Origin
-from specklestat.scan.geometry import Geometry, numbering
+from specklestat.scan.geometry import Geometry, find_numbering
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE
 from specklestat.scan.units import QUANTITIES
 
@@ -162,14 +162,14 @@ def _describe_crop(own: Acquisition, grid: xr.Dataset) -> Acquisition:
     """Return the metadata of a scan that may have been cropped, renumbered to start from 0."""
     geometry = Geometry.of(grid)
     lines, is_narrowed = geometry.shape[1], geometry.shape[1] < (own.line_count or 0)
-    is_thinned = any(numbering(grid, dim)[1] > 1 for dim in (DEPTH, LINE))
+    is_thinned = any(find_numbering(grid, dim)[1] > 1 for dim in (DEPTH, LINE))
     if is_thinned or (is_narrowed and geometry.name == "ivus"):
         return Acquisition(**{name: getattr(own, name) for name in _OF_VALUES})
     stated = Acquisition(**{name: getattr(own, name) for name in (*_OF_VALUES, *_OF_GRID)})
     # An assumed value must not appear to be stated by the file.
     if own.origin("sound_speed") == Origin.ASSUMED:
         stated = replace(stated, sound_speed=None)
-    if geometry.spacing and numbering(grid, DEPTH)[0]:
+    if geometry.spacing and find_numbering(grid, DEPTH)[0]:
         stated = replace(stated, start_depth=geometry.start)
     if is_narrowed:
         angle = own.sector_angle and math.degrees((geometry.line_step or 0) * (lines - 1))

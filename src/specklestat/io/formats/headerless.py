@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError, shape_text
 from specklestat.io.candidates import SMALLEST_SIDE, Candidate, count_bytes, read_raw_array
-from specklestat.io.numerals import with_plain_numbers
+from specklestat.io.numerals import normalise_numbers
 from specklestat.io.tables import read_text
 
 ENDINGS = (".csv", ".tsv", ".txt")
@@ -41,7 +41,7 @@ def parse_matrix(text: str) -> Array:
     if not any(numeric):
         raise InputError("it holds no rows of numbers.")
     lines = lines[numeric.index(True) : len(lines) - numeric[::-1].index(True)]
-    rows = with_plain_numbers("\n".join(_delimit_with_tabs(lines))).split("\n")
+    rows = normalise_numbers("\n".join(_delimit_with_tabs(lines))).split("\n")
     if _rises_evenly(rows[0].split("\t")):
         rows = rows[1:]  # The first row holds column numbers.
     try:

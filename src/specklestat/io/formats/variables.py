@@ -14,7 +14,7 @@ from specklestat.io.candidates import CHANNEL_DATA, SMALLEST_SIDE, Candidate, Va
 from specklestat.io.coordinates import describe_grid, describe_linear_grid, measure_even_step
 from specklestat.scan.acquisition import Acquisition
 from specklestat.scan.model import DEPTH, FRAME, LINE
-from specklestat.scan.units import QUANTITIES, in_hertz
+from specklestat.scan.units import QUANTITIES, to_hertz
 
 # These are the usual names of each setting, as `normalise_name` spells them.
 _NAMES = {
@@ -173,8 +173,8 @@ class _Settings:
             radius *= 1e3
         angle = self.number("sector_angle")
         return Acquisition(
-            fs=fs and in_hertz(fs),
-            center_frequency=frequency and in_hertz(frequency),
+            fs=fs and to_hertz(fs),
+            center_frequency=frequency and to_hertz(frequency),
             sound_speed=speed if _TISSUE_SPEEDS[0] < (speed or 0) < _TISSUE_SPEEDS[1] else None,
             pitch=pitch,
             # MUST gives a linear probe an infinite radius.

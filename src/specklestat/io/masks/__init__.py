@@ -1,6 +1,12 @@
 """Reading masks from other programs onto a scan's grid, and writing them back."""
 
-from specklestat.io.masks.reader import RoiLike, read_mask, read_regions, regions_of, split_name
+from specklestat.io.masks.reader import (
+    RoiLike,
+    read_mask,
+    read_regions,
+    resolve_regions,
+    split_name,
+)
 from specklestat.io.masks.regions import Regions
 from specklestat.io.masks.writer import write_mask, write_volume
 
@@ -9,7 +15,7 @@ __all__ = [
     "RoiLike",
     "read_mask",
     "read_regions",
-    "regions_of",
+    "resolve_regions",
     "split_name",
     "write_mask",
     "write_volume",

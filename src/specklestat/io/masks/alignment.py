@@ -13,7 +13,7 @@ from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE
 from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 VIEWS = ("polar", "cartesian")
-EXPORTED_PICTURE = "bmode.png"
+EXPORTED_IMAGE = "bmode.png"
 
 
 def make_whole_recording(scan: xr.DataArray) -> xr.DataArray:
@@ -115,11 +115,10 @@ def find_drawing_shape(scan: xr.DataArray, view: str | None, folder: Path) -> tu
         return geometry.shape
     if view == "cartesian":
         return Raster(geometry, DRAWING_SIZE).shape
-    if geometry.name != "linear" or (folder / EXPORTED_PICTURE).exists():
+    if geometry.name != "linear" or (folder / EXPORTED_IMAGE).exists():
         raise InputError(
             "it does not say what it was drawn on.",
-            f"Add :cartesian to its name if that was the {EXPORTED_PICTURE} of `specklestat "
-            "export`.",
+            f"Add :cartesian to its name if that was the {EXPORTED_IMAGE} of `specklestat export`.",
             "Add :polar if it was the samples and lines.",
         )
     return geometry.shape

@@ -15,7 +15,7 @@ from specklestat.io.candidates import Segment, require_room
 from specklestat.io.formats.dicom import open_dataset
 from specklestat.io.formats.dicom_header import digest_uid, find_functional_group, read_numbers
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.model import frame_count
+from specklestat.scan.model import count_frames
 
 _AS_LABEL_MAP = "Export it as a NRRD or NIfTI label map."
 
@@ -28,7 +28,7 @@ def read_segments(path: Path, recording: xr.DataArray) -> tuple[Segment, ...]:
     data = open_dataset(path)
     if data.get("Modality") != "SEG":
         return ()
-    known, count = Acquisition.of(recording), frame_count(recording)
+    known, count = Acquisition.of(recording), count_frames(recording)
     _require_same_source(data, known)
     require_room(max(int(data.get("NumberOfFrames") or 1), count) * data.Rows * data.Columns)
     planes = data.pixel_array.reshape(-1, data.Rows, data.Columns)

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.errors import InputError, check_option
-from specklestat.core.settings import pair_of
+from specklestat.core.settings import parse_pair
 from specklestat.io.masks.alignment import is_crop
 from specklestat.io.masks.outlines import Canvas, Outline
 from specklestat.io.masks.regions import parse_label
 from specklestat.io.tables import Table
-from specklestat.scan.geometry import Geometry, numbering
-from specklestat.scan.model import DEPTH, FRAME, LINE, labelled
+from specklestat.scan.geometry import Geometry, find_numbering
+from specklestat.scan.model import DEPTH, FRAME, LINE, label_axes
 
 _COORDINATES = {"samples": ["sample", "line"], "mm": ["x_mm", "z_mm"]}
 # The first of these columns that a table has gives the labels.
@@ -56,7 +56,7 @@ def polygon_mask(scan: ArrayLike, points: ArrayLike, *, units: str = "samples") 
     100.0
     """
     check_option("units", units, _COORDINATES)
-    return _make_canvas(labelled(scan), units).inside(np.asarray(points, float))
+    return _make_canvas(label_axes(scan), units).inside(np.asarray(points, float))
 
 
 def _make_canvas(scan: xr.DataArray, units: str) -> Canvas:
@@ -68,7 +68,7 @@ def _make_canvas(scan: xr.DataArray, units: str) -> Canvas:
         return Canvas(places, geometry.sample_areas()[:, None], is_crop(scan))
     numbers = []
     for dim in (DEPTH, LINE):
-        first, stride = numbering(scan, dim)
+        first, stride = find_numbering(scan, dim)
         numbers.append(first + stride * np.arange(scan.sizes[dim]))
     return Canvas(np.stack(np.meshgrid(*numbers, indexing="ij"), axis=-1), is_crop=is_crop(scan))
 
@@ -143,7 +143,7 @@ def _parse_frame_number(cell: str) -> int:
     return number
 
 
-def box_in(text: str) -> Sides | None:
+def parse_box(text: str) -> Sides | None:
     """Parse a box such as "x=-10..10mm,z=30..60mm". Return None if the text names a file."""
     if not re.match(r"[xz]\s*=[^a-z]", text, re.IGNORECASE) or re.search(r"\.[a-zA-Z]\w*$", text):
         return None
@@ -168,7 +168,7 @@ def rasterise_box(sides: Sides, scan: xr.DataArray) -> Array:
     )
     inside = np.ones(geometry.shape, bool)
     for name, limits in sides.items():
-        low, high = sorted(pair_of(name, limits))
+        low, high = sorted(parse_pair(name, limits))
         inside &= (low <= places[name]) & (places[name] <= high)
     if not inside.any():
         spans = (f"{n[0]}={each.min():.1f}..{each.max():.1f}mm" for n, each in places.items())

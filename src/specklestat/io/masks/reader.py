@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, PathLike
 from specklestat.core.errors import InputError, check_option
-from specklestat.core.paths import expanded
+from specklestat.core.paths import expand_home
 from specklestat.io.candidates import SMALLEST_SIDE, Candidate, require_room
 from specklestat.io.dispatch import read_candidates
 from specklestat.io.formats.headerless import parse_matrix
@@ -26,16 +26,16 @@ from specklestat.io.masks.alignment import (
     make_whole_recording,
 )
 from specklestat.io.masks.outlines import Canvas, Outline, rasterise_outlines
-from specklestat.io.masks.polygons import Sides, box_in, rasterise_box
+from specklestat.io.masks.polygons import Sides, parse_box, rasterise_box
 from specklestat.io.masks.regions import Regions, merge_segments, select_label
 from specklestat.io.masks.volumes import place_by_header
-from specklestat.io.read_errors import reading_errors
+from specklestat.io.read_errors import explain_read_errors
 from specklestat.io.results import load
 from specklestat.io.scan_selection import find_candidate, format_candidates, match_candidates
-from specklestat.io.tables import TABLE_ENDINGS, read_text, table_in
+from specklestat.io.tables import TABLE_ENDINGS, read_table, read_text
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.labels import checked_labels
-from specklestat.scan.model import DEPTH, FRAME, LINE, frame_count, labelled
+from specklestat.scan.labels import validate_labels
+from specklestat.scan.model import DEPTH, FRAME, LINE, count_frames, label_axes
 
 _BYTES_TO_PAINT = 32  # Rasterising needs this much memory for each pixel.
 RoiLike = ArrayLike | PathLike | Sides
@@ -101,8 +101,8 @@ def read_regions(
     allow_empty: bool = False,
 ) -> Regions:
     """Read a mask as `read_mask` does, together with the names of its regions."""
-    (path, suffix), scan = split_name(expanded(path)), labelled(scan)
-    if box := box_in(path.name):
+    (path, suffix), scan = split_name(expand_home(path)), label_axes(scan)
+    if box := parse_box(path.name):
         return Regions(rasterise_box(box, scan))
     words = suffix.split(":") if suffix else []
     view = view or next((word for word in words if word in VIEWS), None)
@@ -112,10 +112,10 @@ def read_regions(
     choices = [str(each) for each in (variable, *choices, label) if each is not None]
     source = _MaskFile(path, choices, view, scan)
     if path.suffix.lower() == ".nc":
-        values = checked_labels(source.read_result_labels(), scan.shape, allow_empty)
-        with reading_errors(path):
+        values = validate_labels(source.read_result_labels(), scan.shape, allow_empty)
+        with explain_read_errors(path):
             return select_label(values, source.label) if source.label else Regions(values)
-    with reading_errors(path):
+    with explain_read_errors(path):
         if not path.is_file():
             raise InputError(f"there is no file at {path}.")
         regions = source.regions()
@@ -124,18 +124,18 @@ def read_regions(
             values = values[scan[FRAME].values]
         elif values.ndim == 3 and len(values) == 1 and scan.ndim == 2:
             values = values[0]
-        return Regions(checked_labels(values, scan.shape, allow_empty), regions.names)
+        return Regions(validate_labels(values, scan.shape, allow_empty), regions.names)
 
 
-def regions_of(roi: RoiLike | None, scan: ArrayLike) -> Regions | None:
+def resolve_regions(roi: RoiLike | None, scan: ArrayLike) -> Regions | None:
     """Convert an array of labels, a mask file or a box into regions."""
     if roi is None:
         return None
     if isinstance(roi, str | os.PathLike):
         return read_regions(roi, scan)
     if isinstance(roi, Mapping):
-        return Regions(rasterise_box(roi, labelled(scan)))
-    return Regions(checked_labels(roi, labelled(scan).shape))
+        return Regions(rasterise_box(roi, label_axes(scan)))
+    return Regions(validate_labels(roi, label_axes(scan).shape))
 
 
 class _MaskFile:
@@ -174,10 +174,10 @@ class _MaskFile:
         def is_header(keys: list[str]) -> bool:
             return polygons.is_header(keys) or set(keys) >= drawings.NAPARI_COLUMNS
 
-        table = table_in(self.path, is_header)
+        table = read_table(self.path, is_header)
         if table and polygons.is_header(table.keys):
             outlines, canvas = polygons.read_outlines(table, self.whole)
-            return rasterise_outlines(outlines, canvas, frame_count(self.whole), self.label)
+            return rasterise_outlines(outlines, canvas, count_frames(self.whole), self.label)
         if table:
             return self._rasterise(drawings.read_napari(table))
         return self._read_array(Candidate("matrix", self._read_matrix()))
@@ -217,7 +217,7 @@ class _MaskFile:
         mask = replace(mask, values=mask.values[...])
         images.require_crisp(np.squeeze(mask.values[...]))
         labels = self._place(mask)
-        return select_label(checked_labels(labels, labels.shape, allow_empty=True), self.label)
+        return select_label(validate_labels(labels, labels.shape, allow_empty=True), self.label)
 
     def _place(self, mask: Candidate) -> Array:
         values = np.squeeze(mask.values[...])
@@ -236,7 +236,7 @@ class _MaskFile:
         shape = shape or find_drawing_shape(self.scan, self.view, self.path.parent)
         require_room(_BYTES_TO_PAINT * shape[0] * shape[1])
         regions = rasterise_outlines(
-            outlines, Canvas.of_pixels(shape), frame_count(self.whole), self.label
+            outlines, Canvas.of_pixels(shape), count_frames(self.whole), self.label
         )
         if not is_known and shape == self.scan.shape[-2:] and self.view != "cartesian":
             return regions

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from specklestat.core.arrays import Array, thinned
+from specklestat.core.arrays import Array, subsample
 from specklestat.core.errors import InputError
 from specklestat.io.candidates import Candidate
 from specklestat.io.coordinates import Placement
 from specklestat.io.masks.alignment import is_crop
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.geometry import Geometry, numbering
-from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, frame_count
+from specklestat.scan.geometry import Geometry, find_numbering
+from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE, count_frames
 from specklestat.signal.scan_conversion import DRAWING_SIZE, Raster
 
 # If less of a mask's regions lies in the scan, its header belongs to another scan.
@@ -71,7 +71,7 @@ def _make_source_volume(scan: xr.DataArray) -> Volume | None:
     if placement is None or known.downsampling:
         return None
     for axis, dim in enumerate(dims):
-        first, stride = _read_frame_numbering(scan) if dim == FRAME else numbering(scan, dim)
+        first, stride = _read_frame_numbering(scan) if dim == FRAME else find_numbering(scan, dim)
         placement = placement.along(axis, first, stride)
     mirrored = zip((DEPTH, LINE), known.mirrored, strict=False)
     reversed_axes = tuple(dims.index(dim) for dim, flag in mirrored if flag)
@@ -94,7 +94,7 @@ def _make_own_volume(scan: xr.DataArray) -> Volume:
     if geometry.name != "linear" and geometry.proportioned:
         raster = Raster(geometry, DRAWING_SIZE)
         placement = Placement.upright([between, raster.pixel, raster.pixel])
-        return Volume(placement, DIMS, (frame_count(scan), *raster.shape), raster=raster)
+        return Volume(placement, DIMS, (count_frames(scan), *raster.shape), raster=raster)
     across = geometry.line_step if geometry.name == "linear" else None
     steps = {FRAME: between, DEPTH: geometry.spacing or 1.0, LINE: across or 1.0}
     return Volume(Placement.upright([steps[dim] for dim in dims]), dims, shape)
@@ -202,7 +202,7 @@ def _slice_through(placement: Placement, volume: Volume) -> Volume:
 
 def _measure_fraction_inside(values: Array, placement: Placement, volume: Volume) -> float:
     matrix, offset = placement.indices_in(volume.placement)
-    voxels = np.unravel_index(thinned(np.flatnonzero(values), 10_000), values.shape)
+    voxels = np.unravel_index(subsample(np.flatnonzero(values), 10_000), values.shape)
     indices = np.rint(np.transpose(voxels) @ matrix.T + offset)
     return float(np.all((indices >= 0) & (indices < volume.shape), axis=1).mean())
 

@@ -11,11 +11,11 @@ from specklestat.core.errors import InputError
 from specklestat.io.coordinates import Placement
 from specklestat.io.formats.volumes import NIFTI_TO_LPS
 from specklestat.io.masks.volumes import choose_export_volume
-from specklestat.io.results import save, whole_file
+from specklestat.io.results import save, write_atomically
 from specklestat.scan.acquisition import Acquisition
-from specklestat.scan.history import provenance
-from specklestat.scan.labels import checked_labels
-from specklestat.scan.model import DIMS, labelled
+from specklestat.scan.history import make_provenance
+from specklestat.scan.labels import validate_labels
+from specklestat.scan.model import DIMS, label_axes
 
 
 def write_mask(
@@ -48,14 +48,16 @@ def write_mask(
     """
     if Path(path).suffix.lower() != ".nc":
         raise InputError(f"A mask's name ends in .nc; got {Path(path).name}.")
-    scan = labelled(scan)
-    values = checked_labels(labels, scan.shape, allow_empty=True)
+    scan = label_axes(scan)
+    values = validate_labels(labels, scan.shape, allow_empty=True)
     dims = DIMS[-values.ndim :]
     variable = xr.Variable(dims, values, {"long_name": meaning}, {"zlib": True, "complevel": 1})
     coords = {dim: scan[dim].values for dim in dims}
     attrs = Acquisition.of(scan).placing_attrs
     save(
-        xr.Dataset({"labels": variable}, coords, attrs | provenance({})), path, overwrite=overwrite
+        xr.Dataset({"labels": variable}, coords, attrs | make_provenance({})),
+        path,
+        overwrite=overwrite,
     )
 
 
@@ -79,14 +81,14 @@ def write_volume(data: xr.DataArray, path: PathLike, *, overwrite: bool = False)
     --------
     >>> write_volume(sst.simulate.liver(rng=0)[1]["labels"], "labels.nrrd")
     """
-    path, scan = Path(path), labelled(data)
+    path, scan = Path(path), label_axes(data)
     if not path.name.lower().endswith((".nrrd", ".nii", ".nii.gz")):
         raise InputError(f"A volume's name ends in .nrrd, .nii or .nii.gz; got {path.name}.")
     stack = scan.values.reshape(-1, *scan.shape[-2:])
     volume = choose_export_volume(scan)
     values = volume.from_scan(stack.astype(np.uint8) if stack.dtype == bool else stack)
     write = _write_nrrd if path.suffix.lower() == ".nrrd" else _write_nifti
-    with whole_file(path, overwrite=overwrite) as partial:
+    with write_atomically(path, overwrite=overwrite) as partial:
         write(partial, values, volume.placement)
 
 

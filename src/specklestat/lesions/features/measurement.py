@@ -12,7 +12,11 @@ import xarray as xr
 from specklestat.core.arrays import Array, Row
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError, NoDataError, shape_text
-from specklestat.core.kernels.morphology import box_round, filled, largest_part
+from specklestat.core.kernels.morphology import (
+    fill_holes,
+    find_bounding_box,
+    keep_largest_component,
+)
 from specklestat.engine import registry
 from specklestat.engine.analysis import Fields
 from specklestat.engine.frame import Frame
@@ -22,7 +26,7 @@ from specklestat.lesions.features.morphology import measure_shape, measure_size
 from specklestat.lesions.features.patch import EchoImage, LesionOutline, LesionPatch, make_grid
 from specklestat.lesions.features.speckle_zones import FrameSpeckle, LesionZones
 from specklestat.lesions.features.texture import measure_texture
-from specklestat.scan.acquisition import is_picture
+from specklestat.scan.acquisition import is_grey_image
 from specklestat.scan.labels import mask_at
 from specklestat.scan.model import DEPTH, LINE
 
@@ -121,15 +125,15 @@ class _FrameMeasurement:
 
     def _add_appearance(self, inside: Array, found: _Findings) -> None:
         """Add the features that a B-mode image shows."""
-        box, main = box_round(inside), np.zeros_like(inside)
-        main[box] = largest_part(inside[box])
+        box, main = find_bounding_box(inside), np.zeros_like(inside)
+        main[box] = keep_largest_component(inside[box])
         if np.count_nonzero(main) < _LEAST_MAIN_PART * np.count_nonzero(inside):
             found.notes.append(_SEVERAL_PARTS)
         if inside[[0, -1]].any() or inside[:, [0, -1]].any():
             found.notes.append(_AT_THE_EDGE)
-        if min(main[box_round(main)].shape) < _FEWEST_SAMPLES_ACROSS:
+        if min(main[find_bounding_box(main)].shape) < _FEWEST_SAMPLES_ACROSS:
             raise NoDataError(_TOO_SMALL)
-        main = filled(main)
+        main = fill_holes(main)
         outline = LesionOutline.of(self.image, main)
         shape = measure_shape(outline)
         if not self.image.frame.geometry.proportioned:
@@ -146,7 +150,9 @@ class _FrameMeasurement:
     def _crop_for_texture(self, inside: Array, outline: LesionOutline) -> Array:
         """Return the lesion's levels, on pixels of the stated size if the scale is known."""
         if not self.image.frame.geometry.calibrated:
-            box = box_round(inside, margin=4)  # calipers are recognised by their surroundings
+            box = find_bounding_box(
+                inside, margin=4
+            )  # calipers are recognised by their surroundings
             return np.where(inside[box], self.image.crop_tissue(box), np.nan)
         spacing = self.settings.texture_spacing
         width, height = np.ptp(outline.points.real), np.ptp(outline.points.imag)
@@ -164,7 +170,7 @@ class _FrameMeasurement:
     def _add_speckle(self, inside: Array, found: _Findings) -> None:
         """Add the features that need raw echo, and those of the user's maps."""
         frame = self.image.frame
-        has_speckle = not is_picture(frame.recipe.acquisition)
+        has_speckle = not is_grey_image(frame.recipe.acquisition)
         if not (has_speckle or self.settings.maps):
             return
         cell = np.maximum(frame.envelope.cell.size if has_speckle else (1, 1), 1)

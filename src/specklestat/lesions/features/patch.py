@@ -16,7 +16,7 @@ from skimage import measure
 from specklestat.core.arrays import Array, Box
 from specklestat.core.caching import lazy
 from specklestat.core.errors import NoDataError
-from specklestat.core.kernels.morphology import box_round
+from specklestat.core.kernels.morphology import find_bounding_box
 from specklestat.engine.frame import Frame
 from specklestat.lesions.features.tissue_mask import TissueMask
 from specklestat.scan.geometry import Geometry
@@ -130,7 +130,7 @@ class LesionOutline:
         centre = complex(np.average(image.locate(rows, columns), weights=areas))
         beam = 1j if image.apex is None else centre - image.apex
         rotation = np.exp(1j * (np.angle(beam) - math.pi / 2))
-        box = box_round(inside)
+        box = find_bounding_box(inside)
         contour = max(measure.find_contours(np.pad(inside[box], 1), 0.5), key=len)[:-1]
         contour += [box[0].start - 1, box[1].start - 1]
         points = (image.locate(*contour.T) - centre) / (rotation * diameter)

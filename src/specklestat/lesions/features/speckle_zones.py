@@ -11,16 +11,16 @@ from scipy import ndimage
 from specklestat.core.arrays import Array, Box, Row
 from specklestat.core.caching import lazy
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.morphology import box_round, grown
+from specklestat.core.kernels.morphology import dilate_by_rectangle, find_bounding_box
 from specklestat.engine.frame import Frame
 from specklestat.lesions.features.texture import estimate_fractal_dimension, estimate_lacunarity
-from specklestat.maps.adaptive import adaptive_m
+from specklestat.maps.adaptive import map_adaptive_m
 from specklestat.maps.entropy import Entropy
 from specklestat.maps.homodyned import HomodynedK
-from specklestat.maps.regions.estimates import estimates
+from specklestat.maps.regions.estimates import estimate_region
 from specklestat.maps.regions.table import list_corrections
-from specklestat.maps.window_estimators import window_maps
-from specklestat.maps.windows import Size
+from specklestat.maps.window_estimators import map_in_window
+from specklestat.maps.windows import WindowSides
 from specklestat.scan.geometry import Geometry
 from specklestat.signal.samples import Envelope
 
@@ -34,7 +34,7 @@ _REPORTED = {  # for each zone, by the prefix of its columns
     "around_": (*ESTIMATES, *_POOLED),
 }
 _BLUR, _RING = 1.0, 7.0  # resolution cells: the margin that the beam blurs, and the ring around it
-_CONVENTIONAL_WINDOW = Size(3, 3, "pulses")
+_CONVENTIONAL_WINDOW = WindowSides(3, 3, "pulses")
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class LesionZones:
     def of(cls, inside: Array, lesions: Array, cell: Array, geometry: Geometry) -> Self:
         """Divide the lesion `inside`. The mask `lesions` marks all lesions of the frame."""
         blur, ring = np.ceil(_BLUR * cell), np.ceil(_RING * cell)
-        box = box_round(grown(inside, ring + blur))
+        box = find_bounding_box(dilate_by_rectangle(inside, ring + blur))
         inside = inside[box]
-        interior = inside & ~grown(~inside, blur)
-        around = grown(inside, ring) & ~grown(lesions[box], blur)
+        interior = inside & ~dilate_by_rectangle(~inside, blur)
+        around = dilate_by_rectangle(inside, ring) & ~dilate_by_rectangle(lesions[box], blur)
         spacings = geometry.spacing or 1.0, geometry.line_spacings()[box[0]].mean()
         depth = ndimage.distance_transform_edt(inside, sampling=spacings)
         core = interior & (depth > np.median(depth[interior])) if interior.any() else interior
@@ -114,12 +114,12 @@ class FrameSpeckle:
     @lazy
     def _adaptive_maps(self) -> dict[str, Array]:
         maps = HomodynedK().run(self.frame) | Entropy().run(self.frame)
-        return {"m": adaptive_m(self.frame.envelope)} | {name: maps[name] for name in _POOLED}
+        return {"m": map_adaptive_m(self.frame.envelope)} | {name: maps[name] for name in _POOLED}
 
 
 def _estimate_zone(zone: Envelope) -> Row:
     """Pool the samples of a zone. The result is empty or lacks m if they are too few."""
-    found = estimates(zone) if zone.usable.any() else {}
+    found = estimate_region(zone) if zone.usable.any() else {}
     if "m" not in found:
         return found
     return found | HomodynedK().region_measures(zone) | Entropy().region_measures(zone)
@@ -131,4 +131,4 @@ def _map_conventionally(region: Envelope) -> Array:
         window = _CONVENTIONAL_WINDOW.window(region)
     except InputError:  # the lesion is smaller than the window
         return np.full(region.shape, np.nan)
-    return np.where(region.usable, window_maps(region, window, "moments")[0], np.nan)
+    return np.where(region.usable, map_in_window(region, window, "moments")[0], np.nan)

@@ -14,7 +14,7 @@ from skimage import measure
 from specklestat.core.arrays import Array, Box
 from specklestat.core.caching import lazy
 from specklestat.core.kernels.morphology import find_row_ends
-from specklestat.signal.annotations import scanned_pixels
+from specklestat.signal.annotations import find_scanned_pixels
 
 # Grey levels are fractions of the image's range, so that gain does not change what is found.
 _BLACK = 0.012  # JPEG leaves a black surround darker than this
@@ -49,7 +49,7 @@ class TissueMask:
         """Find the scanned area of an image whose grey levels are not all equal."""
         black, white = np.nanmin(levels), np.nanmax(levels)
         grey = np.nan_to_num((levels - black) / (white - black))
-        return cls(grey, scanned_pixels(grey))
+        return cls(grey, find_scanned_pixels(grey))
 
     def crop(self, box: Box) -> Array:
         """Return a mask of the pixels within `box` that show tissue."""

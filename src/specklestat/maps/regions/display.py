@@ -7,7 +7,7 @@ from specklestat.core.errors import as_flags
 from specklestat.maps.models import map_outputs
 from specklestat.maps.regions.summaries import is_percentile
 from specklestat.maps.regions.table import list_median_columns
-from specklestat.report.document import cell_text
+from specklestat.report.document import format_cell
 from specklestat.stats.homodyned import AT_BOUND, MAX_ALPHA
 
 REGION_NOTE = (
@@ -24,11 +24,11 @@ SATURATION_NOTE = (
 )
 
 
-def with_interval(table: pd.DataFrame, name: str) -> list[str]:
+def format_with_interval(table: pd.DataFrame, name: str) -> list[str]:
     """Format a column as 'value (low to high)'."""
     ends = [_mark_bounds(table, column) for column in (name, f"{name}_low", f"{name}_high")]
     return [
-        "{} ({} to {})".format(*map(cell_text, triple)) if is_known else cell_text(None)
+        "{} ({} to {})".format(*map(format_cell, triple)) if is_known else format_cell(None)
         for is_known, *triple in zip(table[name].notna(), *ends, strict=True)
     ]
 
@@ -72,13 +72,13 @@ def format_region_table(table: pd.DataFrame) -> pd.DataFrame:
     shown = {
         "frame": table["frame"].astype("Int64") if (table["frame"] != 0).any() else np.nan,
         "region": table["region"],
-        "m": with_interval(table, "m"),
-        "omega": with_interval(table, "omega"),
+        "m": format_with_interval(table, "m"),
+        "omega": format_with_interval(table, "omega"),
         "moment m, 3 pulses": table["m_moments_3_pulses"],
         "m map median": table["m_map_median"],
         "IQR": table["m_map_iqr"],
         **{
-            name.replace("_", " "): with_interval(table, name)
+            name.replace("_", " "): format_with_interval(table, name)
             if f"{name}_low" in table
             else _mark_bounds(table, name)
             for name in list_estimates(table)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from specklestat.core.arrays import Array, Row
-from specklestat.maps.detrending import Detrended, sum_tiles
+from specklestat.maps.detrending import DetrendedSpeckle, sum_tiles
 from specklestat.signal.samples import Envelope
 from specklestat.stats.noise import LowerTail, correct_pooled_gaps
 from specklestat.stats.shape import gap_variance, shape_of_gap
@@ -15,9 +15,9 @@ Z_95 = 1.959964
 FEWEST_INDEPENDENT = 20
 
 
-def estimates(frame: Envelope) -> Row:
+def estimate_region(frame: Envelope) -> Row:
     """Estimate m and omega from all of a frame's usable samples, with their 95% intervals."""
-    speckle = Detrended.of_frame(frame)
+    speckle = DetrendedSpeckle.of_frame(frame)
     cells = speckle.cells
     fields = speckle.weight, speckle.gap, cells.count, cells.intensity, speckle.omega
     weight, gaps, count, intensity, local = (

@@ -10,25 +10,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from specklestat.core.arrays import Array, Pair, Row, odd_step
+from specklestat.core.arrays import Array, Pair, Row, choose_odd_stride
 from specklestat.core.errors import NoDataError
-from specklestat.core.kernels.sums import middle_size
+from specklestat.core.kernels.sums import get_middle_size
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.io.masks import RoiLike, regions_of
-from specklestat.maps.detrending import Detrended
-from specklestat.maps.fit_scores import SCORED_LAWS
+from specklestat.io.masks import RoiLike, resolve_regions
+from specklestat.maps.detrending import DetrendedSpeckle
+from specklestat.maps.fit_scores import SCORED_DISTRIBUTIONS
 from specklestat.maps.goodness_of_fit import GoodnessOfFit, score_frame
 from specklestat.maps.windows import WindowSize
-from specklestat.scan.labels import checked_mask
+from specklestat.scan.labels import validate_mask
 from specklestat.signal.detection import Band
 from specklestat.signal.samples import Envelope
 from specklestat.simulate.speckle import nakagami_speckle
-from specklestat.stats.binning import binned
+from specklestat.stats.binning import bin_amplitudes
 from specklestat.stats.distances import kl_divergence, ks_distance
 from specklestat.stats.distributions import (
     DISTRIBUTIONS,
-    Law,
+    AmplitudeModel,
     fit_distribution,
     select_usable_amplitudes,
 )
@@ -55,7 +55,7 @@ class Ranking:
     """The distributions that were fitted to one region, and their scores."""
 
     table: pd.DataFrame  # one row for each distribution, ordered by BIC, with its parameters
-    laws: dict[str, Law]  # The fitted models, by their names in the table.
+    laws: dict[str, AmplitudeModel]  # The fitted models, by their names in the table.
     windows: pd.DataFrame  # the mean KS and KL over disjoint windows, and the chi-square pass rate
     speckle_class: str
     amplitudes: Array  # They are divided by their local RMS, and multiplied by the region's RMS.
@@ -109,24 +109,24 @@ def rank_models(
     """
     frames = Frames.of(envelope, cell=cell, band=band, exclude=exclude, downsampled=True)
     if isinstance(roi, str | os.PathLike | Mapping):
-        regions = regions_of(roi, envelope)
+        regions = resolve_regions(roi, envelope)
         roi = regions.labels if regions else None
     return rank_frames(frames, roi, GoodnessOfFit.given(window=window, bins=bins))
 
 
 def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: GoodnessOfFit) -> Ranking:
     """Compute `rank_models` for frames that are already prepared."""
-    inside = None if roi is None else checked_mask(roi, frames.shape) != 0
+    inside = None if roi is None else validate_mask(roi, frames.shape) != 0
     area = math.prod(frames.geometry.shape) if inside is None else inside.sum(axis=(-2, -1)).mean()
-    step = odd_step(len(frames) * area, 2 * _MAX_SAMPLES)
+    step = choose_odd_stride(len(frames) * area, 2 * _MAX_SAMPLES)
 
     def gather(frame: Frame) -> tuple[Array, float, float, pd.DataFrame]:
         region = frame.region(inside)
         select_usable_amplitudes(region.amplitude)  # This refuses a region with too few samples.
-        detrended, kept = without_brightness(region)
+        detrended, kept = remove_brightness(region)
         level = np.sqrt(np.mean(region.amplitude[region.usable].astype(float) ** 2)) * region.scale
         independent = float(np.sum(kept.sum(axis=1) / region.cell.redundancy()[1]))
-        return detrended[::step], level, independent, window_summary(region, scoring)
+        return detrended[::step], level, independent, summarise_windows(region, scoring)
 
     detrended, levels, counts, windows = zip(*frames.found(gather), strict=True)
     x = np.concatenate(detrended) * np.sqrt(np.average(np.square(levels), weights=counts))
@@ -145,17 +145,17 @@ def rank_frames(frames: Frames, roi: ArrayLike | None, scoring: GoodnessOfFit) -
         frames.marked(table.rename(columns={"bic": "bic_over_best"})),
         laws,
         frames.marked(pooled),
-        _DOWNSAMPLED if frames.facts.processed else speckle_class(x, independent),
+        _DOWNSAMPLED if frames.facts.processed else classify_speckle(x, independent),
         x,
     )
 
 
-def without_brightness(region: Envelope) -> tuple[Array, Array]:
+def remove_brightness(region: Envelope) -> tuple[Array, Array]:
     """Return the amplitudes divided by their local RMS, and the mask of those that were kept.
 
     Samples on brightness edges and isolated reflectors are left out.
     """
-    speckle = Detrended.of_frame(region)
+    speckle = DetrendedSpeckle.of_frame(region)
     omega, off_edge = speckle.cells.on_samples([speckle.omega, speckle.off_edge], region)
     kept = off_edge > min(0.5, np.nanmedian(off_edge) - 1e-3)
     kept &= ~speckle.cells.reflector_samples(region)
@@ -169,8 +169,8 @@ def without_brightness(region: Envelope) -> tuple[Array, Array]:
     return np.sqrt(intensity / intensity.mean()), kept
 
 
-def _fit_mixtures(x: Array, independent: float) -> dict[str, Law]:
-    data, found = binned(x), dict[str, Law]()
+def _fit_mixtures(x: Array, independent: float) -> dict[str, AmplitudeModel]:
+    data, found = bin_amplitudes(x), dict[str, AmplitudeModel]()
     for name, family in FAMILIES.items():
         with suppress(NoDataError):
             fit = select_mixture(data, family, independent)
@@ -179,7 +179,7 @@ def _fit_mixtures(x: Array, independent: float) -> dict[str, Law]:
     return found
 
 
-def _score_model(name: str, model: Law, x: Array, independent: float, bins: int) -> Row:
+def _score_model(name: str, model: AmplitudeModel, x: Array, independent: float, bins: int) -> Row:
     likelihood = float(model.log_density(x).mean())
     parameters = ", ".join(_format_parameter(*each) for each in model.parameters.items())
     scores = {"ks": ks_distance(x, model), "kl": kl_divergence(x, model, bins=bins)}
@@ -198,11 +198,11 @@ def _format_parameter(name: str, value: float) -> str:
     return f"{name} {MAX_ALPHA:g}+" if is_bound else f"{name} {value:.4g}"
 
 
-def _compute_bic(model: Law, mean_log_density: float, independent: float) -> float:
+def _compute_bic(model: AmplitudeModel, mean_log_density: float, independent: float) -> float:
     return model.parameter_count * math.log(independent) - 2 * independent * mean_log_density
 
 
-def speckle_class(amplitudes: Array, independent: float) -> str:
+def classify_speckle(amplitudes: Array, independent: float) -> str:
     """Return the class of whichever of the four physical distributions has the lowest BIC."""
     x, scores = select_usable_amplitudes(amplitudes), {}
     for name in SPECKLE_CLASSES:
@@ -215,15 +215,17 @@ def speckle_class(amplitudes: Array, independent: float) -> str:
     return SPECKLE_CLASSES[min(scores, key=scores.__getitem__)]
 
 
-def window_summary(frame: Envelope, scoring: GoodnessOfFit | None = None) -> pd.DataFrame:
+def summarise_windows(frame: Envelope, scoring: GoodnessOfFit | None = None) -> pd.DataFrame:
     """Return each distribution's mean scores and chi-square pass rate in disjoint windows."""
     scoring = scoring or GoodnessOfFit()
-    size = middle_size(scoring.size.window(frame))
-    scores = score_frame(frame, size, scoring.bins, tiles=True).reshape(len(SCORED_LAWS), 4, -1)
+    size = get_middle_size(scoring.size.window(frame))
+    scores = score_frame(frame, size, scoring.bins, tiles=True).reshape(
+        len(SCORED_DISTRIBUTIONS), 4, -1
+    )
     scores = scores[:, :, np.isfinite(scores[0, 0])]
     rows = []
     for index, (name, (ks, kl, chi_square, shape)) in enumerate(
-        zip(SCORED_LAWS, scores, strict=True)
+        zip(SCORED_DISTRIBUTIONS, scores, strict=True)
     ):
         row: Row = {
             "model": name,
@@ -254,5 +256,5 @@ def _simulate_chi_square_limit(
     """
     counts = np.maximum(np.array(_NULL_TILES) * 11 // np.maximum(size, 11), 8)
     speckle = nakagami_speckle(np.full(counts * size, shape), 1, cell, rng=0)
-    null = Envelope.of(speckle**2 if SCORED_LAWS[model] == "gamma" else speckle)
+    null = Envelope.of(speckle**2 if SCORED_DISTRIBUTIONS[model] == "gamma" else speckle)
     return float(np.nanquantile(score_frame(null, size, 2, tiles=True)[model, 2], 0.95))

@@ -11,26 +11,26 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Row
 from specklestat.core.errors import InputError
-from specklestat.core.settings import Settings, names_in, setting
-from specklestat.io.masks import RoiLike, regions_of
-from specklestat.scan.labels import region_masks
+from specklestat.core.settings import Settings, parse_names, setting
+from specklestat.io.masks import RoiLike, resolve_regions
+from specklestat.scan.labels import split_regions
 from specklestat.scan.model import DEPTH, DIMS, FRAME, LINE
 
 
 @dataclass(kw_only=True)
-class Summarising(Settings):
+class RegionSummaries(Settings):
     """The summaries of each map that a table of regions gives in addition to its median."""
 
     percentiles: Sequence[float] = setting((), "Add these percentiles of each map.", "5,95")
 
     def __post_init__(self) -> None:
-        self.percentiles = checked_percentiles(self.percentiles)
+        self.percentiles = validate_percentiles(self.percentiles)
 
 
-def checked_percentiles(given: float | str | Sequence[float]) -> list[float]:
+def validate_percentiles(given: float | str | Sequence[float]) -> list[float]:
     """Validate and sort percentiles, given as numbers or as text such as "5,95"."""
     try:
-        levels = {float(each) for each in names_in(np.atleast_1d(given).tolist())}
+        levels = {float(each) for each in parse_names(np.atleast_1d(given).tolist())}
     except ValueError:
         levels = {np.nan}
     if not all(0 <= level <= 100 for level in levels):
@@ -38,7 +38,7 @@ def checked_percentiles(given: float | str | Sequence[float]) -> list[float]:
     return sorted(levels)
 
 
-def percentile_columns(maps: Mapping[str, Array], inside: Array, levels: Sequence[float]) -> Row:
+def compute_percentiles(maps: Mapping[str, Array], inside: Array, levels: Sequence[float]) -> Row:
     """Return columns such as alpha_p95, from a region's samples at which each map has a value."""
     row: Row = {}
     for name, values in maps.items() if levels else ():
@@ -49,7 +49,7 @@ def percentile_columns(maps: Mapping[str, Array], inside: Array, levels: Sequenc
 
 
 def is_percentile(column: str) -> bool:
-    """Return whether a column was made by `percentile_columns`."""
+    """Return whether a column was made by `compute_percentiles`."""
     return re.search(r"_p[\d.]+$", column) is not None
 
 
@@ -81,22 +81,22 @@ def map_statistics(
     >>> bool(tumour.m_p5 < tumour.m_median < tumour.m_p95)
     True
     """
-    dataset, levels = _select_maps(maps), checked_percentiles(percentiles)
+    dataset, levels = _select_maps(maps), validate_percentiles(percentiles)
     grid = next(iter(dataset.values())).assign_attrs(dataset.attrs)
-    regions = regions_of(roi, grid)
+    regions = resolve_regions(roi, grid)
     labels = regions.labels if regions else None
     numbers = dataset[FRAME].values.ravel() if FRAME in dataset.coords else None
     rows = []
     for position in range(dataset.sizes.get(FRAME, 1)):
         frame = dataset.isel({FRAME: position}, missing_dims="ignore")
         values = {str(name): each.values for name, each in frame.items()}
-        masks = region_masks(labels, position, grid.shape[-2:])
+        masks = split_regions(labels, position, grid.shape[-2:])
         for label, inside in masks.items():
             row: Row = {"frame": position if numbers is None else numbers[position]}
             row["region"] = regions.name_of(label) if regions else label
             for name, image in values.items():
                 row |= _summarise(name, pd.Series(_select_finite(image, inside)))
-                row |= percentile_columns({name: image}, inside, levels)
+                row |= compute_percentiles({name: image}, inside, levels)
             rows.append(row)
     return pd.DataFrame(rows)
 

@@ -9,20 +9,20 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from specklestat.core.arrays import Array, Box, Pair, Row, thinned
+from specklestat.core.arrays import Array, Box, Pair, Row, subsample
 from specklestat.core.errors import InputError
 from specklestat.engine.analysis import Analysis, Fields
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.engine.runner import Outcome
-from specklestat.io.masks import RoiLike, regions_of
-from specklestat.maps.adaptive import adaptive_m
+from specklestat.io.masks import RoiLike, resolve_regions
+from specklestat.maps.adaptive import map_adaptive_m
 from specklestat.maps.models import create_map_analysis, map_outputs
-from specklestat.maps.regions.estimates import ESTIMATES, FEWEST_INDEPENDENT, estimates
-from specklestat.maps.regions.summaries import checked_percentiles, percentile_columns
+from specklestat.maps.regions.estimates import ESTIMATES, FEWEST_INDEPENDENT, estimate_region
+from specklestat.maps.regions.summaries import compute_percentiles, validate_percentiles
 from specklestat.maps.regions.volumes import VolumeRegions
-from specklestat.maps.window_estimators import window_maps
-from specklestat.maps.windows import Size
+from specklestat.maps.window_estimators import map_in_window
+from specklestat.maps.windows import WindowSides
 from specklestat.scan.geometry import Geometry
 from specklestat.scan.labels import WHOLE_FRAME, mask_at
 from specklestat.signal.detection import Band
@@ -78,20 +78,20 @@ def region_statistics(
     True
     """
     frames = Frames.of(envelope, cell=cell, band=band, exclude=exclude)
-    regions = regions_of(roi, envelope)
+    regions = resolve_regions(roi, envelope)
     labels = regions.labels if regions else None
-    analysis, levels = create_map_analysis(model), checked_percentiles(percentiles)
+    analysis, levels = create_map_analysis(model), validate_percentiles(percentiles)
 
     def measure(frame: Frame) -> list[Row]:
         # Without a model, only the map of m is needed.
         maps = analysis.run(frame) if model else None
-        return region_rows(frame, labels, maps, analysis, levels)
+        return measure_regions(frame, labels, maps, analysis, levels)
 
-    table = region_table(frames, labels, frames.each(measure), volume=volume)
+    table = build_region_table(frames, labels, frames.each(measure), volume=volume)
     return regions.named(table) if regions else table
 
 
-def region_table(
+def build_region_table(
     frames: Frames,
     labels: Array | None,
     outcomes: Iterable[Outcome[list[Row]]],
@@ -120,7 +120,7 @@ def list_median_columns() -> dict[str, str]:
     return {f"{name}_median": name for name, output in map_outputs().items() if output.summarised}
 
 
-def region_rows(
+def measure_regions(
     frame: Frame,
     labels: Array | None,
     maps: Fields | None = None,
@@ -129,7 +129,7 @@ def region_rows(
 ) -> list[Row]:
     """Return one row for each region of a frame, with the medians of m and of the given `maps`."""
     envelope, maps = frame.envelope, maps or {}
-    m_map = maps["m"] if "m" in maps else adaptive_m(envelope)
+    m_map = maps["m"] if "m" in maps else map_adaptive_m(envelope)
     conventional, usable = _map_conventionally(envelope), envelope.usable
     summarised = {name: maps[name] for name in list_median_columns().values() if name in maps}
     rows = []
@@ -140,7 +140,7 @@ def region_rows(
         row["area_mm2"] = _measure_area(frame.geometry, box, inside)
         region = envelope if labels is None else envelope.cropped(box).within(inside)
         if row["samples"]:
-            row |= estimates(region)
+            row |= estimate_region(region)
         if "m" not in row:
             row["reason"] = explain_missing_estimate(row)
         else:
@@ -150,7 +150,7 @@ def region_rows(
             row |= {
                 f"{name}_median": _compute_quartiles(each[kept])[1] for name, each in own.items()
             }
-            row |= percentile_columns({"m_map": m_map[box]} | own, kept, percentiles)
+            row |= compute_percentiles({"m_map": m_map[box]} | own, kept, percentiles)
             row["m_moments_3_pulses"] = _average(conventional[box], kept)
             row["snr_db"] = _measure_snr(region, kept)
             row["corrections"] = list_corrections(envelope, region)
@@ -199,7 +199,7 @@ def _average(values: Array, kept: Array) -> float:
 
 def _compute_quartiles(values: Array) -> Array:
     """Return the quartiles of a smooth map, from a subsample if it is large."""
-    values = thinned(values, 100_000)
+    values = subsample(values, 100_000)
     values = values[np.isfinite(values)].astype(float)
     return np.quantile(values, [0.25, 0.5, 0.75]) if values.size else np.full(3, np.nan)
 
@@ -208,7 +208,7 @@ def _map_conventionally(frame: Envelope) -> Array:
     """Map m as most papers do. Their window is square in the body, so it needs the scan's scale."""
     if frame.geometry.calibrated:
         with suppress(InputError):  # The frame is smaller than the window.
-            return window_maps(frame, Size(3, 3, "pulses").window(frame), "moments")[0]
+            return map_in_window(frame, WindowSides(3, 3, "pulses").window(frame), "moments")[0]
     return np.full(frame.shape, np.nan)
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from specklestat.core.arrays import Array, Row
-from specklestat.core.settings import names_in
+from specklestat.core.settings import parse_names
 from specklestat.engine.frames import Frames
 from specklestat.engine.runner import Found, Outcome
 from specklestat.maps.regions.estimates import Z_95
-from specklestat.scan.geometry import frame_thickness
+from specklestat.scan.geometry import compute_frame_thickness
 from specklestat.signal.decorrelation import (
     LONG_LAG,
     Decorrelation,
@@ -50,7 +50,7 @@ class VolumeRegions:
         """Pool the table of the watched frames into one row for each region."""
         scan, thickness = self.frames.scan, np.full(len(self.frames), np.nan)
         if scan is not None and self.frames.stacked:
-            thickness = frame_thickness(scan)
+            thickness = compute_frame_thickness(scan)
         by_frame = dict(zip(self.frames.numbers, thickness, strict=True))
         slabs = table["area_mm2"] * table["frame"].map(by_frame)
         rows = [
@@ -110,7 +110,9 @@ class VolumeRegions:
                     row[end] = row[name] + narrowing * (row[end] - row[name])
         roots = np.sqrt(counts)
         row["independent_samples"] = counts.sum() ** 2 / (roots @ of_gap @ roots)
-        corrections = [name for name in names_in(table["corrections"].tolist()) if name != "none"]
+        corrections = [
+            name for name in parse_names(table["corrections"].tolist()) if name != "none"
+        ]
         row["corrections"] = ", ".join(corrections) or "none"
         return row | {"slices": len(table), "reason": ""}
 

@@ -17,7 +17,7 @@ def _compute_checksum(labels: Array) -> int:
     return zlib.crc32(np.ascontiguousarray(labels).data)
 
 
-def as_saved(layer: layers.LayerData) -> layers.LayerData:
+def mark_saved(layer: layers.LayerData) -> layers.LayerData:
     """Mark labels that came from a file. They count as saved until they are edited."""
     labels, options, _ = layer
     options["metadata"][_SAVED] = _compute_checksum(labels)
@@ -27,13 +27,13 @@ def as_saved(layer: layers.LayerData) -> layers.LayerData:
 def is_unsaved(layer: Any) -> bool:
     """Whether closing would lose what a layer holds."""
     return bool(
-        layers.label_kind(layer.metadata["role"]).editable
+        layers.get_label_kind(layer.metadata["role"]).editable
         and layer.data.any()
         and _compute_checksum(layer.data) != layer.metadata.get(_SAVED)
     )
 
 
-def file_name(layer: Any) -> str:
+def suggest_file_name(layer: Any) -> str:
     """Return the file name to suggest for a layer."""
     scan = Path(layer.metadata[layers.OWNER].name).stem
     return f"{scan} {layer.metadata['role']}.nc".replace(" ", "-")

@@ -12,10 +12,10 @@ import xarray as xr
 from matplotlib import colormaps, colors
 from napari.utils.colormaps import CyclicLabelColormap
 
-from specklestat.core.arrays import Array, thinned
+from specklestat.core.arrays import Array, subsample
 from specklestat.engine.registry import LabelLayer, collect
 from specklestat.report import maps
-from specklestat.report.panels import REFLECTOR, fitted, norm_of
+from specklestat.report.panels import REFLECTOR, choose_scale, make_norm
 from specklestat.scan.model import FRAME, frame_at
 from specklestat.toolkit.widgets.open_scan import OpenScan
 
@@ -42,12 +42,12 @@ def list_label_kinds() -> dict[str, LabelLayer]:
     return {REGIONS: _REGION_LAYER} | collect("layers")
 
 
-def label_kind(role: str) -> LabelLayer:
+def get_label_kind(role: str) -> LabelLayer:
     """Return the description of a role's labels. Those of an unregistered role are only shown."""
     return list_label_kinds().get(role, _OTHER_LAYER)
 
 
-def layers_of(
+def list_layers(
     viewer: napari.Viewer, role: str | None = None, opened: OpenScan | None = None
 ) -> list[Any]:
     """List our layers from the lowest up: all of them, or those of one role or one scan."""
@@ -60,12 +60,12 @@ def layers_of(
     ]
 
 
-def open_scans(viewer: napari.Viewer) -> list[OpenScan]:
+def list_open_scans(viewer: napari.Viewer) -> list[OpenScan]:
     """List the scans that have layers.
 
     The selected one is first, and the rest follow from the top.
     """
-    ours = layers_of(viewer)[::-1]
+    ours = list_layers(viewer)[::-1]
     selected = [layer for layer in ours if layer in viewer.layers.selection]
     return list(dict.fromkeys(layer.metadata[OWNER] for layer in selected + ours))
 
@@ -84,7 +84,7 @@ def _draw_lazily(draw: Callable[[int], Array], count: int | None) -> Any:
     )
 
 
-def scan_layers(opened: OpenScan) -> list[LayerData]:
+def create_scan_layers(opened: OpenScan) -> list[LayerData]:
     """Create a scan's layers: its B-mode, which is read a frame at a time, and empty labels."""
     grey = _draw_lazily(opened.bmode, opened.scan.sizes.get(FRAME))
     geometry = opened.grid.geometry.name
@@ -94,11 +94,11 @@ def scan_layers(opened: OpenScan) -> list[LayerData]:
     ]
     return [
         _create_grey_layer(opened, grey, opened.name, BMODE),
-        *(labels_layer(opened, opened.blank(), role) for role in painted),
+        *(create_labels_layer(opened, opened.blank(), role) for role in painted),
     ]
 
 
-def filtered_layer(opened: OpenScan, filtered: xr.DataArray) -> LayerData:
+def create_filtered_layer(opened: OpenScan, filtered: xr.DataArray) -> LayerData:
     """Create the layer of a filtered frame or stack, on the grey scale of the B-mode."""
 
     def draw(position: int) -> Array:
@@ -116,7 +116,7 @@ def _create_grey_layer(opened: OpenScan, grey: Array, name: str, role: str) -> L
 def _create_image_layer(
     opened: OpenScan, values: Array, role: str, look: dict[str, Any]
 ) -> LayerData:
-    place = owned(opened, values.ndim, role)
+    place = make_layer_options(opened, values.ndim, role)
     place["metadata"][_LOOK] = look["name"], look["contrast_limits"]
     return values, look | place | {"rgb": False}, "image"
 
@@ -138,23 +138,23 @@ def refill(layer: Any, new: LayerData) -> None:
     layer.visible = True
 
 
-def owned(opened: OpenScan, dimensions: int, role: str) -> dict[str, Any]:
+def make_layer_options(opened: OpenScan, dimensions: int, role: str) -> dict[str, Any]:
     """Return the options that place a layer on its scan, and that mark it as ours."""
     return opened.grid.placement(dimensions) | {"metadata": {OWNER: opened, "role": role}}
 
 
-def labels_layer(opened: OpenScan, labels: Array, role: str) -> LayerData:
+def create_labels_layer(opened: OpenScan, labels: Array, role: str) -> LayerData:
     """Create a labels layer in the colours of its role."""
-    kind = label_kind(role)
+    kind = get_label_kind(role)
     opacity = 0.45 if kind.editable else 1.0
     options = {"name": role, "opacity": opacity, "colormap": _label_colours(role)}
-    options |= (place := owned(opened, labels.ndim, role))
+    options |= (place := make_layer_options(opened, labels.ndim, role))
     place["metadata"][NAMES] = {label: name for label, (name, _) in (kind.classes or {}).items()}
     return labels, options, "labels"
 
 
 def _label_colours(role: str) -> Any:
-    kind = label_kind(role)
+    kind = get_label_kind(role)
     if kind.classes:
         colours = {label: colour for label, (_, colour) in kind.classes.items()}
         return {0: "transparent", None: _NO_CLASS, **colours}
@@ -171,9 +171,9 @@ def adopt(layer: Any, opened: OpenScan) -> None:
         layer.colormap = _label_colours(REGIONS)
 
 
-def variables(result: xr.Dataset) -> list[str]:
+def list_variables(result: xr.Dataset) -> list[str]:
     """List the maps of a result that can be shown, with the main one first."""
-    return maps.drawable(result) or maps.list_probabilities(result)
+    return maps.list_drawable_maps(result) or maps.list_probabilities(result)
 
 
 def _convert_variable(opened: OpenScan, variable: xr.DataArray) -> Any:
@@ -187,7 +187,7 @@ def _convert_variable(opened: OpenScan, variable: xr.DataArray) -> Any:
     return _draw_lazily(draw, variable.sizes.get(FRAME))
 
 
-def reflector_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
+def create_reflector_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
     """Create the layer of the isolated reflectors that a map left out."""
     marks = _convert_variable(opened, result["reflector"])
     paint = {
@@ -198,12 +198,12 @@ def reflector_layer(opened: OpenScan, result: xr.Dataset) -> LayerData:
     return _create_image_layer(opened, marks, REFLECTORS, look)
 
 
-def map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
+def create_map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
     """Create the layer of one map, in its own units and in the colours of the reports."""
-    sample = thinned(result[name].values.ravel(), _MOST_JUDGED)
+    sample = subsample(result[name].values.ravel(), _MOST_JUDGED)
     title = result[name].attrs.get("long_name", name)  # Results of format 1 have none.
-    style = fitted(maps.scale_of(result, name), sample)
-    norm: Any = norm_of(style)
+    style = choose_scale(maps.get_colour_scale(result, name), sample)
+    norm: Any = make_norm(style)
     norm.autoscale_None(sample[np.isfinite(sample)] if np.isfinite(sample).any() else [1])
     if norm.vmin == norm.vmax:
         norm = colors.Normalize(norm.vmin - 1, norm.vmax + 1)
@@ -215,7 +215,7 @@ def map_layer(opened: OpenScan, result: xr.Dataset, name: str) -> LayerData:
         "name": f"specklestat {name}",
     }
     look = {
-        "name": maps.title_of(result, title),
+        "name": maps.make_map_title(result, title),
         "colormap": scale,
         "contrast_limits": (levels[0], levels[-1]),
         "rendering": "minip" if name == "m" else "mip",  # In 3D, lesions have a low m.

@@ -22,7 +22,7 @@ from specklestat.toolkit.widgets.open_scan import (
     SavedResult,
 )
 from specklestat.toolkit.widgets.section import Section
-from specklestat.toolkit.widgets.status import caption_of
+from specklestat.toolkit.widgets.status import make_caption
 
 NONE, SAVED = "none", "saved results"
 
@@ -41,7 +41,7 @@ class MethodSection(Section):
         self.controls = {name: QLineEdit() for name in names if name != VOLUME}
         self.option_names = ["method", *self.controls]
         for name, control in self.controls.items():
-            self.add(caption_of(name), control)
+            self.add(make_caption(name), control)
             control.editingFinished.connect(self._store_entries)
         self.add(self.volume)
         # Each method keeps its own entries, as a window that suits one may break another.
@@ -216,7 +216,7 @@ class MethodSection(Section):
         greys = [
             layer
             for role in (layers.BMODE, layers.FILTERED)
-            for layer in layers.layers_of(self.viewer, role, opened)
+            for layer in layers.list_layers(self.viewer, role, opened)
             if role not in self.roles
         ]
         return greys[-1] if greys else None

@@ -19,7 +19,7 @@ from specklestat.engine.frames import Frames, add_recognised_facts
 from specklestat.engine.runner import Outcome, analyse_frame
 from specklestat.report.greys import Greys
 from specklestat.scan.acquisition import Acquisition, Origin
-from specklestat.scan.geometry import Geometry, frame_thickness
+from specklestat.scan.geometry import Geometry, compute_frame_thickness
 from specklestat.scan.labels import mask_at
 from specklestat.scan.model import FRAME, frame_at
 from specklestat.scan.units import QUANTITIES
@@ -32,7 +32,7 @@ _CACHED_FRAMES, _CACHED_RESULTS = 4, 2
 VOLUME, VOLUME_CAPTION = "volume", "Volume: pool across the slices"
 
 
-def given_facts(known: Acquisition) -> Given:
+def collect_given_facts(known: Acquisition) -> Given:
     """Return what the user stated about a scan, as options of `read`."""
     names = ("kind", "geometry", *QUANTITIES)
     return {name: getattr(known, name) for name in names if known.origin(name) == Origin.GIVEN}
@@ -79,7 +79,7 @@ class OpenScan:
 
     def __init__(self, scan: xr.DataArray, path: Path | None = None) -> None:
         scan = add_recognised_facts(scan)
-        thickness = float(np.median(frame_thickness(scan))) if scan.ndim == 3 else np.nan
+        thickness = float(np.median(compute_frame_thickness(scan))) if scan.ndim == 3 else np.nan
         self.scan, self.path = scan, path
         self.grid = DisplayGrid(Geometry.of(scan), thickness if thickness > 0 else None)
         self.name = Acquisition.of(scan).file or "scan"

@@ -18,10 +18,10 @@ from qtpy.QtWidgets import (
 )
 
 from specklestat.core.errors import InputError
-from specklestat.toolkit.widgets.layers import OWNER, LayerData, layers_of, open_scans
+from specklestat.toolkit.widgets.layers import OWNER, LayerData, list_layers, list_open_scans
 from specklestat.toolkit.widgets.open_scan import OpenScan
-from specklestat.toolkit.widgets.stage import share_axes
-from specklestat.toolkit.widgets.status import Status, in_panel_words
+from specklestat.toolkit.widgets.stage import synchronise_axes
+from specklestat.toolkit.widgets.status import Status, format_for_panel
 from specklestat.toolkit.widgets.tasks import LatestTaskRunner
 
 
@@ -32,7 +32,7 @@ class SaveTarget(NamedTuple):
     confirmed: bool  # The dialog has asked the user before replacing an existing file.
 
 
-def name_to_save(parent: QWidget, title: str, suggested: str) -> SaveTarget | None:
+def ask_save_target(parent: QWidget, title: str, suggested: str) -> SaveTarget | None:
     """Ask where to save. The name gets the file ending of the suggestion."""
     ending = Path(suggested).suffix
     if not (name := QFileDialog.getSaveFileName(parent, title, suggested, f"*{ending}")[0]):
@@ -110,7 +110,7 @@ class Section(QGroupBox):
 
     def worded(self, message: str | InputError) -> str:
         """Rewrite a message of the library in terms of this section's controls."""
-        return in_panel_words(message, self.option_names)
+        return format_for_panel(message, self.option_names)
 
     def run(
         self,
@@ -140,12 +140,12 @@ class Section(QGroupBox):
 
     def layers(self, role: str | None = None) -> list[Any]:
         """List our layers, or those with one role, from the lowest up."""
-        return layers_of(self.viewer, role)
+        return list_layers(self.viewer, role)
 
     @property
     def opened(self) -> OpenScan | None:
         """The scan of the selected layer, or else of the top one."""
-        return next(iter(open_scans(self.viewer)), None)
+        return next(iter(list_open_scans(self.viewer)), None)
 
     def required_scan(self) -> OpenScan:
         """Return the scan that a button acts on, or refuse if none is open."""
@@ -171,7 +171,7 @@ class Section(QGroupBox):
         data, options, kind = layer
         if (opened := options["metadata"][OWNER]) is not self.opened:
             # This comes first, because otherwise napari warns of mixed units.
-            share_axes(self.viewer, opened)
+            synchronise_axes(self.viewer, opened)
         return getattr(self.viewer, f"add_{kind}")(data, **options)
 
     def file_to_open(self, title: str, pattern: str = "") -> Path | None:
@@ -195,7 +195,7 @@ class Section(QGroupBox):
 
     def save_as(self, suggested: str, write: Callable[..., object]) -> None:
         """Ask for a name, and call ``write(path, overwrite=...)``."""
-        if chosen := name_to_save(self, "Save", suggested):
+        if chosen := ask_save_target(self, "Save", suggested):
             self.run(
                 lambda: write(chosen.path, overwrite=chosen.confirmed),
                 lambda _: self.status.setText(f"Saved {chosen.path.name}."),

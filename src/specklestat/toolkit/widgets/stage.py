@@ -5,7 +5,7 @@ from typing import Any
 import napari
 import numpy as np
 
-from specklestat.toolkit.widgets.layers import BEHIND, BMODE, OWNER, layers_of
+from specklestat.toolkit.widgets.layers import BEHIND, BMODE, OWNER, list_layers
 from specklestat.toolkit.widgets.open_scan import OpenScan
 
 _FILLED = 0.95  # The fraction of the canvas that napari fills when it fits the view.
@@ -28,12 +28,12 @@ class Stage:
         self.front = opened
         if opened is None:
             return
-        for layer in layers_of(self.viewer):
+        for layer in list_layers(self.viewer):
             if layer.metadata[OWNER] is opened:
                 layer.visible |= layer.metadata.pop(BEHIND, False)
             elif layer.visible:
                 layer.visible, layer.metadata[BEHIND] = False, True
-        share_axes(self.viewer, opened)
+        synchronise_axes(self.viewer, opened)
         self.viewer.canvas.overlays.scale_bar.visible = opened.grid.geometry.calibrated
         dims = self.viewer.dims
         if (bmode := self._front_bmode()) is not None:  # Cuts then pass through its middle.
@@ -44,13 +44,13 @@ class Stage:
         self.fit()
 
     def _front_bmode(self) -> Any:
-        bmodes = layers_of(self.viewer, BMODE, self.front) if self.front else []
+        bmodes = list_layers(self.viewer, BMODE, self.front) if self.front else []
         return bmodes[0] if bmodes else None
 
     def limit_sliders(self) -> None:
         """Limit the sliders to the scan in front. napari would extend them over all layers."""
         dims, bmode = self.viewer.dims, self._front_bmode()
-        if bmode is None or len(layers_of(self.viewer)) < len(self.viewer.layers):
+        if bmode is None or len(list_layers(self.viewer)) < len(self.viewer.layers):
             return  # The user's own layers may need the whole range.
         spans = list(zip(*bmode.extent.world, bmode.extent.step, strict=True))
         dims.range = [(0, 0, 1)] * (dims.ndim - len(spans)) + spans
@@ -88,12 +88,12 @@ def drags_pan(viewer: napari.Viewer) -> bool:
     return getattr(viewer.layers.selection.active, "mode", "pan_zoom") == "pan_zoom"
 
 
-def share_axes(viewer: napari.Viewer, front: OpenScan) -> None:
+def synchronise_axes(viewer: napari.Viewer, front: OpenScan) -> None:
     """Give every layer the units and the frame step of the scan that is in front.
 
     All layers use the same slider and scale bar.
     """
-    for layer in layers_of(viewer):
+    for layer in list_layers(viewer):
         layer.units = front.grid.placement(layer.ndim)["units"]
         if layer.ndim == 3 and layer.scale[0] != front.grid.frame_step:
             layer.scale = (front.grid.frame_step, *layer.scale[1:])

@@ -50,12 +50,12 @@ class Status(QScrollArea):
         self.setText("")
 
 
-def caption_of(option: str) -> str:
+def make_caption(option: str) -> str:
     """Return the caption of an option's control."""
     return option.replace("_", " ").capitalize()
 
 
-def in_panel_words(message: str | InputError, controls: Collection[str] = ()) -> str:
+def format_for_panel(message: str | InputError, controls: Collection[str] = ()) -> str:
     """Format a message for a tab with these controls, without fixes that they cannot make."""
     if isinstance(message, InputError):
         offered = {*controls, *READ_OPTIONS}
@@ -64,7 +64,7 @@ def in_panel_words(message: str | InputError, controls: Collection[str] = ()) ->
     def spell(option: OptionMention) -> str:
         name, value = option
         if name in controls:
-            return f"{caption_of(name)} '{value}'" if value else caption_of(name)
+            return f"{make_caption(name)} '{value}'" if value else make_caption(name)
         return f"{name}={value}" if name in READ_OPTIONS else name.replace("_", " ")
 
     named = {option.name for option in find_options(message)} - set(controls)
