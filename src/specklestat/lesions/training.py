@@ -19,7 +19,7 @@ from specklestat.core.errors import InputError
 from specklestat.core.kernels.morphology import keep_main_components
 from specklestat.core.paths import expand_home, record_inputs
 from specklestat.core.version import __version__
-from specklestat.engine.folder import compute_digest, output_folder
+from specklestat.engine.folder import output_folder
 from specklestat.io.results import write_atomically
 from specklestat.lesions import training_card
 from specklestat.lesions.bmode import resize
@@ -105,9 +105,8 @@ def train(
             heads, maps = run.fit()
             backend.export_onnx(network, heads, run.shape, new / NETWORK_FILE)
         settings, outlines = choose_postprocessing(images, maps, run.advance)
-        stored = OrganNetwork(
-            NETWORK_FILE, run.shape, ["lesion"], compute_digest(new / NETWORK_FILE)
-        )
+        sha256 = hashlib.sha256((new / NETWORK_FILE).read_bytes()).hexdigest()
+        stored = OrganNetwork(NETWORK_FILE, run.shape, ["lesion"], sha256)
         credit = f"{len(images)} images of {len({image.subject for image in images})} subjects"
         organ = Organ(output.resolve().name, output, [stored], run.shape, settings, credit)
         organ.write(new / MODEL_FILE)

@@ -13,7 +13,14 @@ from specklestat.study.design import Design, varies_within
 from specklestat.study.levels import natural_key
 
 UNIT = ["subject", "lesion"]  # These columns identify what is measured.
-_ACQUISITION = ("format", "kind", "geometry", "fs", "scan_samples", "scan_lines")
+_ACQUISITION = {
+    "format": "file format",
+    "kind": "kind of signal",
+    "geometry": "probe geometry",
+    "fs": "sampling rate",
+    "scan_samples": "image height",
+    "scan_lines": "image width",
+}
 _RESOLUTIONS = {"cell_samples": "axial resolution", "cell_lines": "lateral resolution"}
 _SORT_ORDER = ("region", *UNIT, "group", "visit", "operator", "repeat", "setting", "file", "key")
 # Two sides of a comparison differ if any of these is exceeded.
@@ -145,7 +152,7 @@ def find_confounders(scans: pd.DataFrame, role: str) -> list[str]:
     for name in (name for name in (*_ACQUISITION, "operator") if name in scans):
         shares = pd.crosstab(scans[role], scans[name].map(str), normalize="index")
         if (shares.max() - shares.min()).max() > _MAX_SETTING_DIFFERENCE:
-            found.append(f"their acquisition ({name})")
+            found.append(f"their acquisition ({_ACQUISITION.get(name, name)})")
     columns = ["usable_fraction", *_RESOLUTIONS]
     medians = scans.reindex(columns=columns).astype(float).groupby(scans[role]).median()
     found += [

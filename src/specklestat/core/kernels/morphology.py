@@ -40,7 +40,7 @@ def keep_main_components(marked: Array, share: float) -> Array:
 
 
 def solid_parts(marked: Array, thickness: int, share: float) -> Array:
-    """Remove what is thinner than `thickness` samples, and keep the `keep_main_components` of the rest."""
+    """Remove what is thinner than `thickness` samples, and keep the main components."""
     opened = ndimage.maximum_filter(ndimage.minimum_filter(marked, thickness), thickness)
     return keep_main_components(opened, share)
 
