@@ -7,9 +7,9 @@ import tarfile
 import h5py
 import numpy as np
 import pydicom
+import pytest
 import scenes
 import SimpleITK as sitk
-from lzallright import LZOCompressor
 from scipy.io import savemat
 
 import specklestat as sst
@@ -55,11 +55,12 @@ def clarius_raw(frames, width, code=None):
 
 
 def lzop(data):
+    lzo = pytest.importorskip("lzallright", exc_type=ImportError)  # It does not load under Wine 8.
     header = b"\x89LZO\x00\r\n\x1a\n" + struct.pack(
         ">3H2B4IB", 0x1030, 0x2080, 0x940, 1, 5, 0x03000000, 0, 0, 0, 0
     )
     blocks = [data[at : at + 9000] for at in range(0, len(data), 9000)]
-    packed = [min(LZOCompressor().compress(block), block, key=len) for block in blocks]
+    packed = [min(lzo.LZOCompressor().compress(block), block, key=len) for block in blocks]
     body = b"".join(
         struct.pack(">2I", len(b), len(p)) + p for b, p in zip(blocks, packed, strict=True)
     )

@@ -77,7 +77,7 @@ def test_a_killed_run_leaves_nothing_for_good(run, how):
 
 
 @linux
-@pytest.mark.parametrize("name", [os.fsdecode(b"caf\xe9.npy"), "n" * 251 + ".npy", "~a [1]\n.npy"])
+@pytest.mark.parametrize("name", ["caf\udce9.npy", "n" * 251 + ".npy", "~a [1]\n.npy"])
 def test_odd_names(run, name):
     np.save(name, np.load("scan.npy")[0])
     run("batch", name, "--analyses", "map", "-o", "out")
