@@ -52,7 +52,9 @@ def test_a_page(page, run, tmp_path, monkeypatch):
         for name in ("scan.mat", "after.mat"):
             savemat(name, {"rf": sst.simulate.liver(rng=0)[0].values})
         savemat("before.mat", {"rf": sst.simulate.liver([], rng=0)[0].values})
-        savemat("phantom.mat", {"rf": sst.simulate.reference_phantom(rng=0).values})
+        phantom = sst.simulate.reference_phantom(rng=0).values
+        gain = sst.simulate.liver(rng=0)[0].values.std() / phantom.std()  # One scanner setting.
+        savemat("phantom.mat", {"rf": gain * phantom})
         savemat("pullback.mat", {"rf": sst.simulate.artery(2, rng=0)[0].values.transpose(1, 2, 0)})
         Path("study.csv").write_text("file\nscan.mat")
     assert run_examples(page.read_text("utf-8"), run) >= (6 if page.name == "README.md" else 1)
@@ -65,7 +67,8 @@ def test_the_reference_has_every_public_name():
         public |= {
             f"{module}.{name}" for name in getattr(sst, module).__all__ if not name.isupper()
         }
-    assert public <= listed
+    assert sst.PlaqueClassifier is sst.ivus.PlaqueClassifier  # It is listed once, under IVUS.
+    assert public - {"PlaqueClassifier"} <= listed
 
 
 @pytest.mark.parametrize("package", [sst, sst.ivus, sst.simulate])
