@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 import specklestat as sst
-from specklestat.lesions.bmode import BmodeImage, picture_frames, resize
+from specklestat.lesions.bmode import BmodeImage, prepare_images, resize
 from specklestat.lesions.organ_segmentation import OrganSegmentation
 from specklestat.lesions.organs import load_shipped_organs
 from specklestat.stats.overlap import dice
@@ -25,7 +25,7 @@ def calibrate(organ: str, folder: Path, pack: Path) -> None:
     stored, rows, is_normal = np.load(pack), [], []
     for number, name in enumerate(stored["names"][stored["held_out"]]):
         path = folder / f"{name}.jpg"
-        image = BmodeImage.of(picture_frames(sst.read(path))[0])
+        image = BmodeImage.of(prepare_images(sst.read(path))[0])
         truth = read_lesion_mask(path)[image.area]
         is_normal.append(not truth.any())
         for found in OrganSegmentation(load_shipped_organs()[organ], image.grey).detections:

@@ -16,7 +16,7 @@ from scipy import ndimage, special
 
 import specklestat as sst
 from specklestat.lesions import networks, organ_segmentation
-from specklestat.lesions.bmode import BmodeImage, picture_frames
+from specklestat.lesions.bmode import BmodeImage, prepare_images
 from specklestat.lesions.organ_segmentation import OrganSegmentation, detect_lesions
 from specklestat.lesions.organs import WEIGHTS, load_shipped_organs
 from specklestat.simulate import Tumour, liver
@@ -39,7 +39,7 @@ def simulate_breast(decibels):
 
 def simulate_liver_image(contrast):
     scan, _ = liver([Tumour(x=18, z=55, radius=13, density=12, contrast=contrast)], rng=1)
-    return BmodeImage.of(picture_frames(scan)[0]).grey
+    return BmodeImage.of(prepare_images(scan)[0]).grey
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_scores_of_raw_echo_rise_with_contrast_and_are_not_called_probabilities(
 def test_real_breasts_are_refused_by_the_learnt_test_for_a_liver(data):
     organ, fooled = ORGANS["liver"], 0
     for path in sorted(data.glob("breast/test/*.jpg"))[:8]:
-        found = OrganSegmentation(organ, BmodeImage.of(picture_frames(sst.read(path))[0]).grey)
+        found = OrganSegmentation(organ, BmodeImage.of(prepare_images(sst.read(path))[0]).grey)
         assert not found.organ_probability.any()
         del found.channels["presence"], found.organ_probability
         fooled += found.organ_probability.any()

@@ -149,7 +149,7 @@ def read_frames(scan: ArrayLike, **preparation: Any) -> Frames:
     if isinstance(scan, xr.DataArray):
         # Some files state their own gain as a coordinate, whose name one of the results needs.
         scan = scan.drop_vars("gain_db", errors="ignore")
-    return Frames.of(scan, pictures=is_grey_image(Acquisition.of(scan)), **preparation)
+    return Frames.of(scan, accept_images=is_grey_image(Acquisition.of(scan)), **preparation)
 
 
 @dataclass(kw_only=True)

@@ -133,7 +133,7 @@ def prepare_despeckling(
     if kind is None and Acquisition.of(scan).kind is None:
         linear = "iq" if scan.dtype.kind == "c" else "envelope"
         kind = "bmode" if scan.dtype == np.uint8 else linear
-    frames = Frames.of(as_scan(scan, kind=kind), mask, pictures=True, exclude=False, band=band)
+    frames = Frames.of(as_scan(scan, kind=kind), mask, accept_images=True, exclude=False, band=band)
     return replace(frames, facts=replace(frames.facts, processed=DESPECKLED))
 
 

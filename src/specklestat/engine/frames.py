@@ -65,19 +65,19 @@ class Frames:
         mask: ArrayLike | None = None,
         *,
         downsampled: bool = False,
-        pictures: bool = False,
+        accept_images: bool = False,
         screening: Screening = Screening.ALL,
         **preparation: object,
     ) -> Self:
         """Prepare a scan of RF, IQ or a linear envelope. A plain array is taken to be an envelope.
 
         `downsampled` also accepts the filtered grid of the IVUS chain, which mixtures can use.
-        `pictures` accepts any image, for work that computes no speckle statistics.
+        `accept_images` allows any image, for work that computes no speckle statistics.
         """
         prepared, scan = Preparation.given(**preparation), None
         facts = known = Acquisition.of(data)
         detect: Detector = np.asarray
-        if not pictures:
+        if not accept_images:
             known.require_unprocessed(downsampled=downsampled)
         if prepared.band and not known.kind:
             raise InputError(
@@ -87,14 +87,14 @@ class Frames:
         if isinstance(data, xr.DataArray):
             scan = as_scan(data) if known.kind else label_axes(data)
             facts = known = replace(Acquisition.of(scan), log_contrast=None)
-            as_it_is = known.kind in (None, "envelope") or (pictures and known.kind == "bmode")
+            as_it_is = known.kind in (None, "envelope") or (accept_images and known.kind == "bmode")
             if prepared.band or not as_it_is:
                 detect, facts = make_detector(scan, prepared.band)
             if facts.kind == "bmode":
                 prepared.exclude = False  # B-mode has no speckle by which to detect echo.
         values = to_plain_array(data) if scan is None else scan.variable
         check_layout(values)
-        if known.kind is None and not pictures and (scan is None or scan.chunks is None):
+        if known.kind is None and not accept_images and (scan is None or scan.chunks is None):
             middle = values[len(values) // 2] if values.ndim == 3 else values
             require_plain_envelope(np.asarray(middle))
         *_, rows, columns = values.shape

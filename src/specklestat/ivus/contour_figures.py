@@ -210,7 +210,7 @@ def make_page(viewport: Viewport, image: Array, review: Review, position: int) -
             seen = "".join(move + step for move, step in zip(moves, steps, strict=True))
             whole = f"M{'L'.join(steps)}Z"
             lines.append({"colour": colour, "whole": whole, "seen": f"M{steps[-1]}{seen}"})
-    return {"picture": encode_jpeg(255 * np.nan_to_num(image), _PAGE_QUALITY), "lines": lines}
+    return {"image": encode_jpeg(255 * np.nan_to_num(image), _PAGE_QUALITY), "lines": lines}
 
 
 def describe_frame(row: Row) -> str:

@@ -132,7 +132,7 @@ def _report_matched_views(
     caption = "The follow-up is stretched and turned to match the baseline."
     report.figure(figure, caption, folder / "change.png", numbers=pairs)
     pages = [
-        {"picture": encode_jpeg(np.hstack(both)), "caption": _describe_pair(row)}
+        {"image": encode_jpeg(np.hstack(both)), "caption": _describe_pair(row)}
         for *both, row in zip(*images, matched.to_dict("records"), strict=True)
     ]
     report.flipbook(pages, len(pages) // 2)

@@ -76,7 +76,7 @@ class Pullback:
         known = Acquisition.of(scan)
         if known.geometry == "ivus" and known.kind != "bmode":
             return cls(open_raw_frames(scan, band))
-        return cls(Frames.of(scan, pictures=True, exclude=False))
+        return cls(Frames.of(scan, accept_images=True, exclude=False))
 
     @property
     def scan(self) -> xr.DataArray:

@@ -78,7 +78,7 @@ def _unwrap(pullback: Pullback, folder: Path, progress: Progress, how: Reconstru
             "Time gain and the band-pass apply to RF, but this scan is B-mode.",
             "Leave out `tgc=` and `band=`.",
         )
-    recording = Recording(Frames.of(pullback.as_polar(), pictures=True), folder, progress)
+    recording = Recording(Frames.of(pullback.as_polar(), accept_images=True), folder, progress)
     for _ in recording.stream(_Unwrapping(), "polar.nc"):
         pass
     panels = Panels(recording.frames.geometry, 2, polar=True)

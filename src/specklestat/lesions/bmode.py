@@ -27,14 +27,14 @@ _GAIN_ROWS = 64  # The fit uses about one row in every 64th of the depth.
 _RENDERED_SIZE = 512  # The pixels along the longer side of a scan-converted image.
 
 
-def picture_frames(scan: ArrayLike, **preparation: object) -> Frames:
+def prepare_images(scan: ArrayLike, **preparation: object) -> Frames:
     """Split a scan into frames. Unlike those for statistics, they may hold only grey levels."""
     options: dict[str, Any] = preparation
     # A plain array is otherwise an envelope, but one of bytes usually comes from an image file.
     if isinstance(scan, np.ndarray) and scan.dtype == np.uint8:
         guessed = as_scan(scan)
         scan = guessed if Acquisition.of(guessed).kind == "bmode" else scan
-    return Frames.of(scan, pictures=is_grey_image(Acquisition.of(scan)), **options)
+    return Frames.of(scan, accept_images=is_grey_image(Acquisition.of(scan)), **options)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from specklestat.core.settings import Given
 from specklestat.core.threads import set_threads
 from specklestat.io.reader import read
 from specklestat.lesions import report, training
-from specklestat.lesions.bmode import picture_frames
+from specklestat.lesions.bmode import prepare_images
 from specklestat.lesions.detection import LesionDetection
 from specklestat.lesions.figures import PLACED, select_columns
 from specklestat.lesions.training_card import summarise_scores
@@ -57,7 +57,7 @@ def locate(
         read_optional_mask(reference, scan, empty=True),
     )
     with out.recording(
-        picture_frames(scan, **preparing), (*report.FILES, *DICOM_FILES)
+        prepare_images(scan, **preparing), (*report.FILES, *DICOM_FILES)
     ) as recording:
         table = report.locate_recording(recording, options, within, truth)
         export.write(recording.folder / MAPS, {LABELS_FILE: "labels", MAP_FILE: "probability"})

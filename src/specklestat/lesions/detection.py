@@ -15,7 +15,7 @@ from specklestat.core.settings import setting
 from specklestat.engine.analysis import OUTLINE, PROBABILITY, Analysis, Fields, Output, Pass
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.lesions.bmode import picture_frames
+from specklestat.lesions.bmode import prepare_images
 from specklestat.lesions.candidates import Reason, Region, RegionLabeller
 from specklestat.lesions.examination import Examination
 from specklestat.lesions.networks import load_network
@@ -121,7 +121,7 @@ def locate(
     >>> int(locate(scan, seed=(900, 150))["labels"][900, 150])
     1
     """
-    frames = picture_frames(envelope, cell=cell, exclude=exclude)
+    frames = prepare_images(envelope, cell=cell, exclude=exclude)
     prompts = {"seed": seed, "outside": outside, "box": box}
     analysis = LesionDetection.given(
         frames=frames, organ=organ, model=model, search=search, volume=volume, **prompts

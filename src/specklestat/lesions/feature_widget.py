@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 from specklestat.core.arrays import Array, Row
 from specklestat.core.errors import NoDataError
 from specklestat.engine.frames import Frames
-from specklestat.lesions.bmode import picture_frames
+from specklestat.lesions.bmode import prepare_images
 from specklestat.lesions.features import measures
 from specklestat.lesions.features.measurement import LesionFeatures
 from specklestat.lesions.subject import CANDIDATES
@@ -28,7 +28,7 @@ _LEAST_HEIGHT, _ROW_HEIGHT = 150, 18  # pixels of the screen
 
 def split_frames(opened: OpenScan) -> Frames:
     """Return the frames of an open scan, which may be B-mode images."""
-    return picture_frames(opened.scan)
+    return prepare_images(opened.scan)
 
 
 def _prepare_features(opened: OpenScan) -> LesionFeatures:

@@ -10,7 +10,7 @@ from specklestat.core.kernels.smoothing import average_locally
 from specklestat.engine.frame import Frame
 from specklestat.engine.roi import Roi
 from specklestat.io.masks import Regions
-from specklestat.lesions.bmode import picture_frames
+from specklestat.lesions.bmode import prepare_images
 from specklestat.lesions.candidates import Reason
 from specklestat.lesions.examination import Examination
 from specklestat.lesions.organs import load_shipped_organs
@@ -66,7 +66,7 @@ def liver_region(
 
 def find_liver_region(scan: ArrayLike, name: str, **preparation: object) -> Roi:
     """Find the region "liver" or "liver-box" in every frame that has it."""
-    frames = picture_frames(scan, **preparation)
+    frames = prepare_images(scan, **preparation)
     geometry, box = frames.geometry, name == "liver-box"
     if geometry.name == "ivus":
         raise InputError("An IVUS scan shows no liver.", "Give a mask as `roi=`.")

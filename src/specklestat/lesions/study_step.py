@@ -9,7 +9,7 @@ from specklestat.core.settings import Given, parse_names, setting
 from specklestat.engine.roi import Roi, list_named_regions
 from specklestat.io.manifest import Entry
 from specklestat.io.masks import Regions
-from specklestat.lesions.bmode import picture_frames
+from specklestat.lesions.bmode import prepare_images
 from specklestat.lesions.detection import ORGAN_CHOICES
 from specklestat.lesions.features import measures
 from specklestat.lesions.features.measurement import (
@@ -101,7 +101,7 @@ class LesionStep(_OrganStep):
         known = Acquisition.of(scan.scan)
         if not (self.is_lesion_study or is_grey_image(known)):
             return StepResult()
-        frames = picture_frames(scan.scan, **scan.preparation)
+        frames = prepare_images(scan.scan, **scan.preparation)
         placement = place_lesions(scan, frames, self.columns, self.organ, self.region_names)
         if placement is None:
             # Without this, the other steps would measure the whole frame.
@@ -160,7 +160,7 @@ class CandidateStep(_OrganStep):
     def analyse(self, scan: StudyScan) -> StepResult:
         from specklestat.lesions.report import FILES, locate_recording
 
-        frames = picture_frames(scan.scan, **scan.preparation)
+        frames = prepare_images(scan.scan, **scan.preparation)
         # The liver's parenchyma leaves masses out, so the whole liver is searched instead.
         in_parenchyma = scan.region in list_named_regions()
         organ, roi = (self.organ or "liver", Roi()) if in_parenchyma else (self.organ, scan.roi)

@@ -12,7 +12,7 @@ from specklestat.core.arrays import Array, Pair, PathLike, Row
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
 from specklestat.io.masks import read_regions
-from specklestat.lesions.bmode import picture_frames
+from specklestat.lesions.bmode import prepare_images
 from specklestat.lesions.candidates import Reason
 from specklestat.lesions.features.measurement import TEXTURE_SPACING, LesionFeatures
 from specklestat.lesions.features.morphology import measure_size
@@ -82,7 +82,7 @@ def lesion_table(
     >>> bool(lesion.solidity > 0.95), bool(lesion.m_ratio < 0.7)
     (True, True)
     """
-    frames, scores = picture_frames(envelope, cell=cell, exclude=exclude), None
+    frames, scores = prepare_images(envelope, cell=cell, exclude=exclude), None
     names: dict[int, str] = {}
     if isinstance(labels, str | os.PathLike):
         read = split_lesions(read_regions(labels, envelope))

@@ -19,7 +19,7 @@ from specklestat.io.masks import read_mask, write_mask
 from specklestat.io.reader import read
 from specklestat.io.results import write_atomically
 from specklestat.io.tables import normalise_heading, write_table
-from specklestat.lesions.bmode import BmodeImage, picture_frames, resize
+from specklestat.lesions.bmode import BmodeImage, prepare_images, resize
 from specklestat.scan.labels import mask_at
 
 MIN_OUTLINED = 8
@@ -76,7 +76,7 @@ def read_training_set(manifest: PathLike | pd.DataFrame) -> list[TrainingImage]:
 def _read_entry(entry: Entry) -> Iterator[TrainingImage]:
     """Read the outlined frames of one row. A row without any outline gives its middle frame."""
     scan = read(entry.required_path("file"), **entry.hints)
-    frames, roi = picture_frames(scan), entry.path("roi")
+    frames, roi = prepare_images(scan), entry.path("roi")
     labels = read_mask(roi, scan, allow_empty=True) if roi else np.zeros(scan.shape[-2:], np.uint8)
     if len(frames) > 1 and labels.ndim == 2 and labels.any():
         raise InputError(

@@ -198,7 +198,7 @@ class LivePanel(QWidget):
         if result.frame.fault is None:
             with suppress(InputError):
                 grey = self.opened.greys.of_detected(result.frame.amplitude)
-        self.layers["bmode"].data = grid.picture(grey)
+        self.layers["bmode"].data = grid.convert_grey(grey)
         if "map" in self.layers:
             values = found.maps[self._main_map] if found.maps else np.full(shape, np.nan)
             self.layers["map"].data = grid.shown(values.astype(np.float32, copy=False))

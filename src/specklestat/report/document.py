@@ -105,9 +105,9 @@ class Report:
         """Add to the closing paragraph. "[@key]" cites an entry of references.bib."""
         self._methods += filter(None, sentences)
 
-    def gallery(self, pictures: Iterable[tuple[str, str]]) -> None:
+    def gallery(self, images: Iterable[tuple[str, str]]) -> None:
         """Add small JPEG images, each in Base64 with its caption."""
-        self.blocks.append({"kind": "gallery", "pictures": list(pictures)})
+        self.blocks.append({"kind": "gallery", "images": list(images)})
 
     def flipbook(self, pages: Sequence[object], first: int) -> None:
         """Add frames, with any contours, under a slider that starts on the page `first`."""

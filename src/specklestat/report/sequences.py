@@ -103,7 +103,7 @@ class _SliderPages:
                 panel[border] = np.multiply(colors.to_rgb(OUTLINE), 255)
         rate = self.frames.facts.frame_rate
         caption = f"Frame {frame.number}" + (f", at {frame.number / rate:.2f} s" if rate else "")
-        self.pages.append({"picture": encode_jpeg(np.hstack(panels)), "caption": caption})
+        self.pages.append({"image": encode_jpeg(np.hstack(panels)), "caption": caption})
 
     def shrink(self, values: Array) -> Array:
         """Resample a frame to the size of a page. Outside the scan, the values are NaN."""

@@ -45,7 +45,7 @@ class DisplayGrid:
             "units": ("mm" if self.frame_thickness else "pixel",) * lead + (unit, unit),
         }
 
-    def picture(self, grey: Array) -> Array:
+    def convert_grey(self, grey: Array) -> Array:
         """Convert a frame's 8-bit grey levels to this grid. Outside the scan they are black."""
         if self.raster is None:
             return grey

@@ -102,7 +102,9 @@ def create_filtered_layer(opened: OpenScan, filtered: xr.DataArray) -> LayerData
     """Create the layer of a filtered frame or stack, on the grey scale of the B-mode."""
 
     def draw(position: int) -> Array:
-        return opened.grid.picture(opened.greys.of_detected(frame_at(filtered, position).values))
+        return opened.grid.convert_grey(
+            opened.greys.of_detected(frame_at(filtered, position).values)
+        )
 
     grey = _draw_lazily(draw, filtered.sizes.get(FRAME))
     return _create_grey_layer(opened, grey, str(filtered.name), FILTERED)

@@ -114,7 +114,7 @@ class OpenScan:
 
     def bmode(self, position: int) -> Array:
         """Return one frame in grey levels."""
-        return self.grid.picture(self.greys.of_frame(frame_at(self.scan, position).values))
+        return self.grid.convert_grey(self.greys.of_frame(frame_at(self.scan, position).values))
 
     def blank(self) -> Array:
         """Create empty labels. A frame takes memory only once it is painted."""
