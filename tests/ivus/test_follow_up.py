@@ -92,7 +92,7 @@ def test_a_trial_from_images_to_its_tables(run, tmp_path):
     [change] = pd.read_csv(tmp_path / "change/change.csv").itertuples()
     assert change.pav_change == pytest.approx(tested[0] - tested[1], abs=0.05)
     assert change.rotation_deg == pytest.approx(120, abs=8)
-    assert (tmp_path / "change/report.html").read_text().count('"picture": "') == change.pairs_used
+    assert (tmp_path / "change/report.html").read_text().count('"image": "') == change.pairs_used
 
 
 def test_a_catheter_that_sticks_and_then_catches_up():

@@ -248,7 +248,7 @@ def test_the_commands_take_a_folder_of_pictures(run, pictures, found, tmp_path):
     plaque = 0.5 * (AREAS["vessel"] - AREAS["lumen"]).sum()
     assert results.plaque_volume_mm3 == pytest.approx(plaque, rel=0.05)
     assert pd.read_csv(tmp_path / "out/agreement.csv").jaccard.min() > 0.985
-    assert (tmp_path / "out/report.html").read_text().count('"picture": "') == 4
+    assert (tmp_path / "out/report.html").read_text().count('"image": "') == 4
     run("ivus", "map", folder, "--wall", mine, "--segment", "1,2", "-o", tmp_path / "maps")
     assert sst.load(tmp_path / "maps/maps.nc").component_1.shape == pictures.shape
     assert pd.read_csv(tmp_path / "maps/frames.csv").used.tolist() == [False, True, True, False]
