@@ -19,7 +19,7 @@ COMMAND = [sys.executable, "-m", "specklestat"]
 UNDER_LIMITS = """
 import resource, pathlib, specklestat as sst
 from specklestat.engine.frames import Frames
-from specklestat.engine.result_writer import streamed
+from specklestat.engine.result_writer import stream_results
 from specklestat.maps.nakagami import Nakagami
 
 scan = sst.read("scan.npy")
@@ -28,7 +28,7 @@ for size in (100, 20_000, 400_000, 800_000, 1_200_000, 9_000_000):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
     path = pathlib.Path(f"{size}.nc")
     for write in (
-        lambda: list(streamed(Frames.of(scan), Nakagami(), path)),
+        lambda: list(stream_results(Frames.of(scan), Nakagami(), path)),
         lambda: sst.save(maps, path, overwrite=True),
     ):
         try:

@@ -74,7 +74,8 @@ def test_a_folder_of_the_first_release_is_refused(tmp_path):
 
 
 def test_a_folder_of_the_second_release_is_still_ours(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "releases/0.2.0/export", tmp_path / "out")
+    stored = Path(__file__).parents[1] / "releases/0.2.0/export"
+    folder = shutil.copytree(stored, tmp_path / "out", copy_function=shutil.copyfile)
     names = ["bmode.png", "bmode.nrrd"]
     with (
         pytest.raises(InputError, match="overwrite"),
