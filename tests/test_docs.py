@@ -18,7 +18,9 @@ def examples(page):
 
 
 # The example of architecture.md is a package of its own; tests/engine/test_registry.py runs it.
-PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/architecture.md"})]
+# The examples of matlab.md need Octave; tests/test_matlab.py runs them.
+RUN_ELSEWHERE = {ROOT / "docs/architecture.md", ROOT / "docs/matlab.md"}
+PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - RUN_ELSEWHERE)]
 PAGES = [page for page in PAGES if examples(page)]
 # A released page is run too, once no page of today's has just its examples.
 RELEASED = [

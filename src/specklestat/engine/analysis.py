@@ -29,9 +29,10 @@ class Scale:
     extend: str = "neither"  # The ends at which values may lie beyond the limits.
     nearest: bool = False  # The map holds classes, which must not be interpolated.
     wider: "Scale | None" = None  # The scale for a map that does not fit within the limits.
+    is_probability: bool = False  # Such a map is listed apart from the measured ones.
 
 
-PROBABILITY = Scale("probability", 0, 1, "magma")
+PROBABILITY = Scale("probability", 0, 1, "magma", is_probability=True)
 OUTLINE = "#19e65a"  # The usual colour of a region's outline.
 
 

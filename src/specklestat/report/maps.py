@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from specklestat.core.arrays import Array
 from specklestat.engine import registry
-from specklestat.engine.analysis import PROBABILITY, Output, Scale
+from specklestat.engine.analysis import Output, Scale
 from specklestat.report.drawing import Drawing
 from specklestat.report.greys import DYNAMIC_RANGE
 from specklestat.report.panels import MISSING, NO_ECHO, REFLECTOR, Panels, choose_scale, make_norm
@@ -49,13 +49,13 @@ def _load_outputs(reference: registry.Reference) -> Mapping[str, Output]:
 def list_drawable_maps(result: xr.Dataset) -> list[str]:
     """List a result's maps, with the main one first. Probabilities are listed apart."""
     outputs = describe_variables(result)
-    return [name for name, each in outputs.items() if each.scale not in (None, PROBABILITY)]
+    return [name for name, each in outputs.items() if each.scale and not each.scale.is_probability]
 
 
 def list_probabilities(result: xr.Dataset) -> list[str]:
     """List a result's maps of probability."""
     outputs = describe_variables(result)
-    names = [name for name, each in outputs.items() if each.scale == PROBABILITY]
+    names = [name for name, each in outputs.items() if each.scale and each.scale.is_probability]
     return [name for name in names if result[name].dtype.kind == "f"]
 
 
