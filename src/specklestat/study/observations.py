@@ -39,7 +39,8 @@ def average_frames(
     """
     rows = measured.rename_axis("scan").reset_index()
     rows["found_lesion"] = rows["lesion"].map(_name_lesion) if "lesion" in rows else ""
-    rows["region"] = rows["region"].astype(object).fillna("all")
+    # In pandas 2, fillna warns about a column that mixes numbers and text.
+    rows["region"] = rows["region"].astype(object).where(rows["region"].notna(), "all")
     means = dict.fromkeys(["m", *measures, "usable_fraction", *_RESOLUTIONS], "mean")
     firsts = dict.fromkeys(["file", *_ACQUISITION], "first")
     summaries = {name: how for name, how in (firsts | means).items() if name in rows}
