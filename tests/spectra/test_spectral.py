@@ -66,7 +66,9 @@ def test_attenuation_that_follows_a_power_law(phantom, power):
         assert row.attenuation == pytest.approx(0.7 * (megahertz / 4) ** (power - 1), abs=0.04)
         assert row.backscatter == pytest.approx(3 - 10 * np.log10(megahertz / 4), abs=1.2)
         assert row.attenuation_exponent_low < power < row.attenuation_exponent_high
-        assert row.attenuation_exponent_high - row.attenuation_exponent_low < 0.5
+        assert row.attenuation_exponent == pytest.approx(power, abs=0.06)
+        # The interval reaches the exponent of 1 that a trend of backscatter would leave.
+        assert 0.75 < row.attenuation_exponent_low < 1.1
 
 
 def test_a_trend_of_backscatter_is_in_the_interval_unless_the_exponent_rules_it_out(phantom):
@@ -77,6 +79,16 @@ def test_a_trend_of_backscatter_is_in_the_interval_unless_the_exponent_rules_it_
     )
     assert free.attenuation_low < 0.7 < free.attenuation_high
     assert fixed.attenuation_low < 0.7 < fixed.attenuation_high < fixed.attenuation_low + 0.1
+
+
+@pytest.mark.parametrize("decibels", [-6, 5])
+def test_errors_hold_a_steady_change_of_backscatter_that_reads_as_an_exponent(phantom, decibels):
+    graded = scan(echo(0.7, decibels * DOWN))
+    found = sst.spectral(graded, phantom, **KNOWN)
+    assert 0.04 < abs(mean(found) - 0.7) < 1.96 * mean(found, "attenuation_se")
+    row = sst.spectral_statistics(graded, phantom, BOX, **KNOWN).iloc[0]
+    assert row.attenuation_low < 0.7 < row.attenuation_high
+    assert row.backscatter_low < 0.6 * decibels < row.backscatter_high
 
 
 def test_the_wall_has_an_attenuation_exponent_of_its_own(phantom):

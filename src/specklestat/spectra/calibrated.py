@@ -120,7 +120,7 @@ class Calibrated(SpectralAnalysis):
         _, fit, unseen = self._fit(frame)
         known = self.of_attenuation if unseen else self.measures
         blocks = {name: each.transform(each.linear(fit.maps)) for name, each in known.items()}
-        variance = np.mean(fit.errors[ATTENUATION] ** 2, axis=-1) + fit.edge_error**2
+        variance = np.mean(fit.errors[ATTENUATION] ** 2, axis=-1) + fit.model_error**2
         maps = self.expand_blocks(blocks | {"attenuation_se": np.sqrt(variance)}, fit.used, frame)
         missing = self.measures.keys() - maps.keys()
         return maps | {name: np.full_like(maps["attenuation"], np.nan) for name in missing}

@@ -60,7 +60,7 @@ class SpectralFit:
     errors: Array  # (parameter, row, column, draw): the errors that speckle would cause
     used: Array  # (row, column): the blocks that were fitted
     cumulative: Array  # (row, column, frequency): the round-trip attenuation in dB
-    edge_error: Array | float = 0.0  # of attenuation, where an edge or a gradient may be misplaced
+    model_error: Array | float = 0.0  # of attenuation, where tissue may break the assumptions
     # Further draws, of the errors that smoothing may cause. Only regions need them.
     smoothing_errors: Callable[[], Array | float] = lambda: 0.0
 
