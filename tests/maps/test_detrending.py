@@ -28,6 +28,21 @@ def test_speckle_between_wires_keeps_its_m(decibels):
     assert 0.01 < region.reflector_fraction < 0.3
 
 
+@pytest.mark.parametrize(("rows", "lines"), [(10, 3), (6, 6), (8, 8)])
+def test_a_small_bright_target_is_no_reflector(rows, lines):
+    down, across = np.ogrid[-300:300, -100:100]
+    target = np.hypot(down / scenes.CELL[0] / rows, across / scenes.CELL[1] / lines) < 0.6
+    for seed in range(3):
+        maps = sst.nakagami(scenes.speckle(1, 14.0 * target, target.shape, seed=seed))
+        assert not maps.reflector.any()
+
+
+def test_rf_that_is_given_as_an_envelope_of_whole_numbers_is_refused_for_its_sign():
+    rf = np.random.default_rng(0).normal(0, 300, (256, 64)).astype(np.int16)
+    with pytest.raises(sst.InputError, match="never negative"):
+        sst.nakagami(rf)
+
+
 def test_sparse_scatterers_are_no_reflectors():
     maps = sst.nakagami(np.abs(backscatter(np.full(scenes.SHAPE, 1.0), 1, scenes.CELL, rng=0)))
     assert maps.reflector.mean() < 0.01

@@ -156,12 +156,17 @@ def map_in_parallel(task: Callable[[Item], Result], items: Iterable[Item]) -> It
 
 def run_spans(task: Callable[[int, int], object], length: int, span: int) -> None:
     """Call ``task(start, stop)`` in parallel, for consecutive spans that cover `length`."""
-    run_each(lambda start: task(start, min(start + span, length)), range(0, length, span))
+    if 0 < length <= span:
+        task(0, length)
+    else:
+        run_each(lambda start: task(start, min(start + span, length)), range(0, length, span))
 
 
 def choose_even_span(length: int, least: int) -> int:
-    """Divide `length` evenly among the threads, in spans that are at least `least` long."""
-    return max(math.ceil(length / count_threads()), least)
+    """Divide `length` evenly among the free threads, in spans that are at least `least` long."""
+    count = count_threads()
+    is_busy = count > 1 and not _pool(count - 1).empty()  # Jobs are waiting for every helper.
+    return max(length if is_busy else math.ceil(length / count), least)
 
 
 def list_shrinking_spans(length: int, least: int) -> list[tuple[int, int]]:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import xxhash
@@ -65,6 +66,12 @@ class Ledger:
     def wrote(self, name: str) -> bool:
         """Whether this file is there, and is still as specklestat wrote it."""
         return self._match_digest(name) is not None
+
+    def read_ahead(self, names: Sequence[str]) -> None:
+        """Read these files now, so that `wrote` can answer at once unless they change."""
+        for name in names:
+            with suppress(OSError):  # `wrote` will meet the error again, and report it.
+                self._match_digest(name)
 
     def _match_digest(self, name: str) -> str | None:
         """Return the recorded digest that a file has. An unchanged file is read only once."""
@@ -159,7 +166,11 @@ def output_folder(
         ledger.require_replaceable(certain, overwrite=overwrite)
         new, old = scratch / "new", scratch / "old"
         new.mkdir()
+        # Earlier results can be gigabytes, so they are checked while the run works.
+        checking = Thread(target=ledger.read_ahead, args=[names], daemon=True)
+        checking.start()
         yield new
+        checking.join()
         if REPORT in names:
             names = [*names, *_list_figures(new, ledger)]
         written = [name for name in names if (new / name).exists()]

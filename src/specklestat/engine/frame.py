@@ -1,6 +1,6 @@
 """One frame of a scan, and the one way in which its samples are prepared."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag
 from typing import Any, TypeVar
@@ -84,6 +84,8 @@ class Frame:
     # The nearby frames in order, including this one. See `Analysis.reach`.
     neighbours: Sequence["Frame"] = ()
     notes: dict[type, Any] = field(default_factory=dict)  # The results of passes, by type.
+    # Arrays, by output, that an analysis may fill and return. That saves copying them into a stack.
+    destinations: Mapping[str, Array] = field(default_factory=dict)
     fault: InputError | None = None  # Why it could not be read. Its values are then blank.
 
     def noted_nearby(self, kind: type[Note]) -> dict[int, Note]:

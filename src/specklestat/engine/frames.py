@@ -195,8 +195,13 @@ class Frames:
             name: np.empty((len(self), *shape), dtype)
             for name, (shape, dtype) in self._layout(analysis).items()
         }
+
+        def direct(frame: Frame) -> Frame:
+            frame.destinations = {name: each[frame.position, ...] for name, each in stacks.items()}
+            return frame
+
         texts = []
-        for outcome in self.outcomes(analysis):
+        for outcome in run_analysis(map(direct, self), analysis):
             texts.append(outcome.reason)
             found, position = outcome.found or {}, outcome.frame.position
             for name, stack in stacks.items():

@@ -1,7 +1,8 @@
 """Writing the result of a recording frame by frame, so that it is never all in memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import h5netcdf
 import h5py
@@ -16,7 +17,17 @@ from specklestat.scan.model import FRAME
 
 # Compression makes masks a hundred times smaller.
 _PACKED: dict[str, object] = {"zlib": True, "complevel": 1}
-_BLOCK_BYTES = 2**23  # Each write has a fixed cost, so small frames are written in blocks.
+# Opening the file and each write have fixed costs, so frames wait until they fill a block. Small
+# fields are then stacked for one write, while large ones are not worth copying.
+_BLOCK_BYTES, _LARGE_FIELD_BYTES = 2**25, 2**18
+
+
+class _Part(NamedTuple):
+    """The values of one variable in some frames."""
+
+    name: str
+    frames: int | slice
+    values: Array
 
 
 def stream_results(frames: Frames, analysis: Analysis, path: Path) -> Iterator[Outcome[Fields]]:
@@ -37,16 +48,22 @@ def stream_results(frames: Frames, analysis: Analysis, path: Path) -> Iterator[O
         yield outcome
     if frames.stacked:
         _flush(path, waiting)
-        _write(path, {REASON: np.array(reasons, object)}, slice(None))
+        _write(path, [_Part(REASON, slice(None), np.array(reasons, object))])
 
 
 def _flush(path: Path, waiting: dict[int, Fields]) -> None:
     """Write consecutive frames as one block, and forget them."""
-    if waiting:
-        first, block = min(waiting), list(waiting.values())
-        stacks = {name: np.array([fields[name] for fields in block]) for name in block[0]}
-        _write(path, stacks, slice(first, first + len(block)))
-        waiting.clear()
+    if not waiting:
+        return
+    first, parts = min(waiting), []
+    for name, field in waiting[first].items():
+        if np.asarray(field).nbytes >= _LARGE_FIELD_BYTES:
+            parts += [_Part(name, position, own[name]) for position, own in waiting.items()]
+        else:
+            stack = np.array([own[name] for own in waiting.values()])
+            parts.append(_Part(name, slice(first, first + len(waiting)), stack))
+    _write(path, parts)
+    waiting.clear()
 
 
 def _create(frames: Frames, analysis: Analysis, first: Fields, path: Path) -> None:
@@ -63,11 +80,13 @@ def _create(frames: Frames, analysis: Analysis, first: Fields, path: Path) -> No
     with h5netcdf.File(path, "a") as file:
         file.resize_dimension(FRAME, len(frames))
     along = {str(n): c.values for n, c in whole.coords.items() if FRAME in c.dims and n != REASON}
-    _write(path, along, slice(None))
+    _write(path, [_Part(name, slice(None), values) for name, values in along.items()])
 
 
-def _write(path: Path, fields: Mapping[str, Array], frames: slice) -> None:
-    reserve_room(path, map(np.asarray, fields.values()))
-    with h5py.File(path, "a") as file:  # h5netcdf would inspect every variable each time.
-        for name, field in fields.items():
-            file[name][frames] = np.asarray(field, file[name].dtype)
+def _write(path: Path, parts: Sequence[_Part]) -> None:
+    reserve_room(path, (part.values for part in parts))
+    # h5netcdf would inspect every variable each time, and a cache would copy every whole chunk.
+    with h5py.File(path, "a", rdcc_nbytes=0) as file:
+        variables = {name: file[name] for name in {part.name for part in parts}}
+        for name, frames, values in parts:
+            variables[name][frames] = np.asarray(values, variables[name].dtype)

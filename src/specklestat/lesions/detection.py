@@ -310,8 +310,10 @@ class LesionDetection(Analysis):
         fields: Fields = {self.organ_mask: examination.organ_mask} if self.organ_mask else {}
         if self.uses_cell:
             search = examination.search
-            m, omega, error = interpolate_maps(frame.envelope, search.speckle, search.pooled)
-            fields |= {"m": m, "omega": frame.envelope.rescaled(omega, 2), "m_se": error}
+            maps = interpolate_maps(
+                frame.envelope, search.speckle, search.pooled, frame.destinations
+            )
+            fields |= maps
         return _FrameResult([r for r in regions if self._is_wanted(r, frame)], fields, mimics)
 
     def _is_wanted(self, region: Region, frame: Frame) -> bool:

@@ -6,6 +6,7 @@ Lengths are in blocks of about one resolution cell.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -90,12 +91,19 @@ def map_adaptive_m(frame: Envelope) -> Array:
     return speckle.cells.on_samples(_compute_block_maps(speckle, pool_gap(speckle))[:1], frame)[0]
 
 
-def interpolate_maps(frame: Envelope, speckle: DetrendedSpeckle, pooled: PooledGap) -> list[Array]:
-    """Return m, omega at the frame's unit scale, and the standard error of m, for each sample."""
+def interpolate_maps(
+    frame: Envelope, speckle: DetrendedSpeckle, pooled: PooledGap, destinations: Mapping[str, Array]
+) -> dict[str, Array]:
+    """Return `m`, `omega` and `m_se` for each sample, in the `destinations` that suit them."""
+    cells, maps = speckle.cells, {}
     # The maps are separate arrays, so that keeping one does not keep the others in memory.
-    return [
-        speckle.cells.on_samples([each], frame)[0] for each in _compute_block_maps(speckle, pooled)
-    ]
+    for name, values in zip(
+        ("m", "omega", "m_se"), _compute_block_maps(speckle, pooled), strict=True
+    ):
+        out = destinations.get(name)
+        out = out[None] if out is not None and out.dtype == np.float32 else None
+        [maps[name]] = cells.blocks.interpolate(cells.margin.removed(values[None]), frame, out)
+    return maps | {"omega": frame.rescaled(maps["omega"], 2)}
 
 
 def _compute_block_maps(speckle: DetrendedSpeckle, pooled: PooledGap) -> list[Array]:
@@ -197,9 +205,7 @@ def _sharpen_edges(speckle: DetrendedSpeckle, log_gap: Array) -> Array:
         average_locally(fields, weight * np.exp(sign * preference), _SIDE_REACH) for sign in (-1, 1)
     )
     step = np.maximum(high[0] - low[0], f32(1e-6))
-    vote = (_compute_log_likelihood(speckle, high) - _compute_log_likelihood(speckle, low)).clip(
-        -_VOTE_LIMIT, _VOTE_LIMIT
-    )
+    vote = _compute_likelihood_ratio(speckle, high, low).clip(-_VOTE_LIMIT, _VOTE_LIMIT)
     before = np.clip(2 * (log_gap - low[0]) / step - 1, -1, 1)
     side = assign_sides(blur(vote, _VOTE_BLUR), before, partial(blur, sigma=_NEIGHBOUR_BLUR))
     return log_gap + gate(step / f32(_SHARP_EDGE)) * (side - before) * step / 2
@@ -216,14 +222,15 @@ def _estimate_placement_errors(log_gap: Array) -> dict[str, Array]:
     return sources | {"slope": gentle**2}
 
 
-def _compute_log_likelihood(speckle: DetrendedSpeckle, model: Array) -> Array:
-    """Return each block's log-likelihood under a log gap and a log omega, up to a constant."""
-    cells, (log_gap, log_omega) = speckle.cells, model
+def _compute_likelihood_ratio(speckle: DetrendedSpeckle, first: Array, second: Array) -> Array:
+    """Return each block's log-likelihood ratio of two models, each a log gap and a log omega."""
+    cells, (log_gap, log_omega) = speckle.cells, np.stack([first, second], axis=1)
     m = approximate_shapes(np.exp(log_gap))
     of_shape = shape_likelihood(m) - m * speckle.gap
     own = cells.intensity / speckle.omega + np.log(speckle.omega)
     of_omega = m * (own - cells.intensity * np.exp(-log_omega) - log_omega)
-    return cells.count * (speckle.slices * of_shape + of_omega) / cells.per_gap
+    likelihoods = speckle.slices * of_shape + of_omega
+    return cells.count * (likelihoods[0] - likelihoods[1]) / cells.per_gap
 
 
 def _measure_overdispersion(speckle: DetrendedSpeckle, log_gap: Array) -> Array:

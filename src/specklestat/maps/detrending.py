@@ -72,6 +72,9 @@ _UPPER_QUANTILE = 0.8  # Their roughness is the rise of this quantile above thei
 _RISE_PER_ROUGHNESS = 4.4  # This gives `_MIN_RISE` in Rayleigh speckle, and 18 dB where m is 0.5.
 _SIDE_LOBE_RISE = np.log(3)  # Blocks that adjoin a peak and rise this far are its side lobes.
 _MIN_SURROUNDING_BLOCKS = 40
+# A reflector's echo may be wide, but it is about one pulse long, and a little more if it rings. An
+# echo that is spread over more rows of blocks comes from bright tissue.
+_MAX_REFLECTOR_ROWS = 3.5
 _STEPS = np.arange(-_OUTER_RADIUS, _OUTER_RADIUS + 1)
 _DISTANCE = np.hypot(*np.meshgrid(_STEPS, _STEPS))
 _AROUND = (_DISTANCE > _INNER_RADIUS) & (_DISTANCE <= _OUTER_RADIUS)
@@ -136,6 +139,11 @@ class BlockStatistics:
     def on_samples(self, planes: Sequence[Array] | Array, frame: Envelope) -> Array:
         """Interpolate channels of block values onto the frame's grid."""
         return self.blocks.interpolate(self.margin.removed(np.array(planes)), frame)
+
+    @lazy
+    def mean_log(self) -> Array:
+        """Each block's mean log intensity."""
+        return np.log(self.intensity) - self.spread
 
     def flattened(self, values: Array, weights: Array, redundancy: Array, cost: Array) -> Array:
         """Denoise block values by total variation, which preserves edges.
@@ -241,7 +249,7 @@ def _estimate_depth_trend(cells: BlockStatistics) -> Array:
     If steep attenuation were left in, total variation would turn it into a staircase, and omega
     would follow the speckle within each step.
     """
-    level, filled = np.log(cells.intensity) - cells.spread, cells.count > 0
+    level, filled = cells.mean_log, cells.count > 0
     pairs = filled[_TREND_LAG:] & filled[:-_TREND_LAG]
     if len(pairs) < _TREND_ROWS // 2:
         return np.zeros((len(level), 1), f32)
@@ -259,7 +267,7 @@ def _estimate_side_fade(cells: BlockStatistics) -> Array:
     A linear probe's aperture is truncated at its ends, where the gain can fall by 10 dB within a
     few resolution cells. That is too fast for the local mean to follow, so it would lower m.
     """
-    level, filled = np.log(cells.intensity) - cells.spread, cells.count > 0
+    level, filled = cells.mean_log, cells.count > 0
     if cells.blocks.wraps or level.shape[1] < 2:
         return np.zeros(level.shape[1], f32)
     pairs = filled[:, 1:] & filled[:, :-1]
@@ -277,7 +285,7 @@ def _estimate_side_fade(cells: BlockStatistics) -> Array:
 
 def _measure_roughness(cells: BlockStatistics) -> Array:
     """Return the gap within about one block, relative to that of Rayleigh speckle."""
-    moments = np.array([cells.intensity, np.log(cells.intensity) - cells.spread])
+    moments = np.array([cells.intensity, cells.mean_log])
     mean, mean_log = average_locally(moments, cells.count, 1)
     rough = np.log(np.maximum(np.log(mean + TINY) - mean_log, f32(1e-3)))
     return np.exp(average_locally(rough, cells.count, 2.5)) / f32(_RAYLEIGH_ROUGHNESS)
@@ -308,6 +316,8 @@ def find_reflectors(level: Array, present: Array) -> Array:
     found = np.zeros(np.add(level.shape, 2 * _OUTER_RADIUS), bool)
     may_be_one = level > average_locally(level, present, 4) + 0.8 * _MIN_RISE
     rows, columns = np.nonzero(present & may_be_one)
+    if not len(rows):
+        return np.zeros_like(present)
     padded = np.pad(np.where(present, level, np.nan), _OUTER_RADIUS, constant_values=np.nan)
     windows = np.lib.stride_tricks.sliding_window_view(padded, _DISTANCE.shape)
     near = windows[
@@ -326,10 +336,17 @@ def find_reflectors(level: Array, present: Array) -> Array:
         rows, columns = rows[isolated], columns[isolated]
         raised = windows[rows, columns] > median[isolated, None, None] + _SIDE_LOBE_RISE
         parts = ndimage.label(raised, _IN_PLANE)[0]
-        which, down, across = np.nonzero(
-            parts == parts[:, _OUTER_RADIUS, _OUTER_RADIUS, None, None]
-        )
+        own = parts == parts[:, _OUTER_RADIUS, _OUTER_RADIUS, None, None]
+        own &= _measure_extent(windows[rows, columns], own) <= _MAX_REFLECTOR_ROWS
+        which, down, across = np.nonzero(own)
         found[rows[which] + down, columns[which] + across] = True
         # Include the side lobes that are too faint to detect.
         found = ndimage.binary_dilation(found)
     return found[_OUTER_RADIUS:-_OUTER_RADIUS, _OUTER_RADIUS:-_OUTER_RADIUS] & present
+
+
+def _measure_extent(levels: Array, inside: Array) -> Array:
+    """Count the equally bright rows over which each patch's echo would be spread as widely."""
+    levels = np.where(inside, levels, -np.inf)
+    rows = np.exp(levels - levels.max(axis=(1, 2), keepdims=True)).sum(axis=2, keepdims=True)
+    return rows.sum(axis=1, keepdims=True) ** 2 / np.square(rows).sum(axis=1, keepdims=True)

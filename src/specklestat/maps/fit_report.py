@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import stats
 
 from specklestat.core.arrays import Array
 from specklestat.engine.folder import REPORT
@@ -174,6 +173,8 @@ def run_t_tests(images: pd.DataFrame) -> pd.DataFrame:
             "difference": a.mean() - b.mean(),
         }
         if np.ptp(a - b) > 0:
+            from scipy import stats  # It is slow to import, and `map` does not need it.
+
             row |= {
                 "welch_p": stats.ttest_ind(a, b, equal_var=False).pvalue,
                 "paired_p": stats.ttest_rel(a, b).pvalue,

@@ -13,8 +13,8 @@ from specklestat.core.settings import setting
 from specklestat.engine.analysis import Analysis, Fields, Output, Pass, Scale
 from specklestat.engine.frame import Frame
 from specklestat.engine.frames import Frames
-from specklestat.maps.adaptive import PooledGap, interpolate_maps
-from specklestat.maps.detrending import REFLECTOR, DetrendedSpeckle
+from specklestat.maps.adaptive import interpolate_maps
+from specklestat.maps.detrending import REFLECTOR
 from specklestat.maps.mkl import map_mkl
 from specklestat.maps.volume import (
     REACH,
@@ -40,7 +40,6 @@ from specklestat.maps.windows import (
     window_setting,
 )
 from specklestat.signal.detection import Band
-from specklestat.signal.samples import Envelope
 
 METHODS = ("adaptive", "mkl", "window", "wmc", "wmc-large", "gkf")
 _DEFAULT_WINDOWS = {"window": [3], "gkf": [1], **WMC_SIDES}  # in pulse lengths
@@ -194,7 +193,9 @@ class Nakagami(Analysis):
 
     def run(self, frame: Frame) -> Fields:
         if self.method == "adaptive":
-            return compute_adaptive_fields(frame.envelope, *pool_speckle(frame, volume=self.volume))
+            envelope, (speckle, pooled) = frame.envelope, pool_speckle(frame, volume=self.volume)
+            maps = interpolate_maps(envelope, speckle, pooled, frame.destinations)
+            return maps | {"reflector": speckle.cells.reflector_samples(envelope)}
         return (
             compound_slices(frame, ("m", "omega"))
             if self.volume
@@ -214,15 +215,6 @@ class Nakagami(Analysis):
         else:
             m, omega = map_wmc(envelope, windows, self.estimator)
         return {"m": m, "omega": envelope.rescaled(omega, 2), **fields}
-
-
-def compute_adaptive_fields(
-    frame: Envelope, speckle: DetrendedSpeckle, pooled: PooledGap
-) -> Fields:
-    """Return the outputs of the adaptive map."""
-    m, omega, error = interpolate_maps(frame, speckle, pooled)
-    reflector = speckle.cells.reflector_samples(frame)
-    return {"m": m, "omega": frame.rescaled(omega, 2), "m_se": error, "reflector": reflector}
 
 
 def _parse_sizes(method: str, window: Any) -> list[WindowSides]:

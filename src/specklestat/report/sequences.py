@@ -4,7 +4,7 @@ import base64
 import io
 import math
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -28,6 +28,7 @@ from specklestat.signal.scan_conversion import Raster
 _MOST_PAGES = 300  # Each page of the slider takes about 25 kB.
 _SIDE = 380  # The side of a page, in pixels.
 _QUALITY = 75
+_COLOURS = 256
 
 
 class _Axis(NamedTuple):
@@ -38,7 +39,9 @@ class _Axis(NamedTuple):
 
 def encode_jpeg(image: Array, quality: int = _QUALITY) -> str:
     """Encode an image with levels from 0 to 255 as a JPEG in Base64."""
-    Image.fromarray(image.astype(np.uint8)).save(buffer := io.BytesIO(), "JPEG", quality=quality)
+    opaque = Image.fromarray(image.astype(np.uint8, copy=False))
+    opaque = opaque.convert("RGB") if opaque.mode == "RGBA" else opaque
+    opaque.save(buffer := io.BytesIO(), "JPEG", quality=quality)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
@@ -100,7 +103,7 @@ class _SliderPages:
             inside = self.shrink(zone.astype(np.float32)) > 0.5
             border = inside & ~ndimage.binary_erosion(inside, iterations=2)
             for panel in panels:
-                panel[border] = np.multiply(colors.to_rgb(OUTLINE), 255)
+                panel[border] = np.multiply(colors.to_rgba(OUTLINE), 255)
         rate = self.frames.facts.frame_rate
         caption = f"Frame {frame.number}" + (f", at {frame.number / rate:.2f} s" if rate else "")
         self.pages.append({"image": encode_jpeg(np.hstack(panels)), "caption": caption})
@@ -110,7 +113,7 @@ class _SliderPages:
         if self.raster:
             return self.raster.convert(values)
         rows, columns = (np.linspace(0, n - 1, _SIDE).astype(int) for n in values.shape)
-        return values[rows][:, columns]
+        return values[rows].take(columns, axis=1)
 
     def describe(self, report: Report) -> None:
         """Add the pages to a report, if there are several."""
@@ -197,8 +200,20 @@ def _set_limits(scale: Scale, values: Array) -> Scale:
 
 
 def _apply_colours(values: Array, scale: Scale) -> Array:
-    colours = matplotlib.colormaps[scale.colours].with_extremes(bad=MISSING)
-    return np.asarray(colours(make_norm(scale)(values), bytes=True))[..., :3]
+    """Look up each value's colour, as red, green, blue and opacity."""
+    limits = np.array([scale.low, scale.high], float)
+    if scale.log:
+        values, limits = np.log(np.where(values > 0, values, np.nan)), np.log(limits)
+    low, high = limits.tolist()
+    places = np.clip((values - low) * (_COLOURS / (high - low or 1)), 0, _COLOURS - 1)
+    return _list_colours(scale.colours).take(np.fmin(places, _COLOURS).astype(np.intp), axis=0)
+
+
+@cache
+def _list_colours(name: str) -> Array:
+    """List a colour map's colours, and last the colour of missing values."""
+    colour_map = matplotlib.colormaps[name].with_extremes(bad=MISSING)
+    return np.asarray(colour_map(np.r_[(np.arange(_COLOURS) + 0.5) / _COLOURS, np.nan], bytes=True))
 
 
 _THUMBNAIL = 112  # The side of a thumbnail, in pixels.

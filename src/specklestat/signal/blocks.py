@@ -40,7 +40,8 @@ class Blocks:
         rows = np.interp(marks, reached, np.arange(len(reached)))
         lines = frame.shape[1]
         columns = np.linspace(0, lines, max(1, round(lines / _round_in_ratio(sides[1]))) + 1)
-        down, across = (np.unique(np.rint(at).astype(np.int64)) for at in (rows, columns))
+        edges = (np.rint(at).astype(np.int64) for at in (rows, columns))
+        down, across = (each[np.diff(each, prepend=-1) > 0] for each in edges)
         return cls(down, across, frame.geometry.wraps)
 
     @classmethod
@@ -77,7 +78,7 @@ class Blocks:
         """The row of the frame at the middle of each block row."""
         return (self.row_edges[:-1] + self.row_edges[1:]) // 2
 
-    @property
+    @lazy
     def areas(self) -> Array:
         """The number of samples in each block."""
         return np.outer(np.diff(self.row_edges), np.diff(self.column_edges)).astype(np.float32)
@@ -119,14 +120,16 @@ class Blocks:
             _run_in_parallel(task, self.shape[0], frame.shape[1])
         return sums
 
-    def interpolate(self, planes: Array, frame: Envelope | None = None) -> Array:
+    def interpolate(
+        self, planes: Array, frame: Envelope | None = None, out: Array | None = None
+    ) -> Array:
         """Interpolate channels of block values onto the frame's grid.
 
         If `frame` is given, the result is NaN at its missing samples.
         """
         shape = self.row_edges[-1], self.column_edges[-1]
         amplitude = np.ones(shape, np.float32) if frame is None else frame.amplitude
-        out = allocate_aligned((len(planes), *shape))
+        out = allocate_aligned((len(planes), *shape)) if out is None else out
         planes = np.ascontiguousarray(planes, np.float32)
         _run_in_parallel(
             partial(_interpolate_bilinearly, planes, *self._interpolation_weights, amplitude, out),

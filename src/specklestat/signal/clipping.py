@@ -96,9 +96,9 @@ def find_clipped_samples(frame: Array, kind: str | None) -> Array | None:
     found = []
     for part in parts:
         limits = find_limits(part)
-        found += find_clipped_sides(
-            part.astype(float), limits[1:] if kind == "envelope" else limits
-        )
+        # Single precision is exact for the 16 bits of most scanners, and quicker to search.
+        exact = part.astype(np.result_type(part, np.float32), copy=False)
+        found += find_clipped_sides(exact, limits[1:] if kind == "envelope" else limits)
     return np.any(found, axis=0) if found else None
 
 

@@ -27,6 +27,7 @@ from specklestat.signal.noise import measure_white_noise
 Band = tuple[float | str, float | str] | str
 Detector = Callable[[Array], Array]
 BUTTERWORTH_ORDER = 4
+_LINES_AT_ONCE = 32  # Their spectra fit in the processor's cache.
 # cycles per sample; another carrier changes the noise gain by only a few percent
 _USUAL_CARRIER = 0.2
 
@@ -245,7 +246,7 @@ def filter_lines(
         spectrum[len(gain) :] = 0
         result[:, start:stop] = finish(fft.ifft(spectrum, axis=0, overwrite_x=True)[: len(rf)])
 
-    run_spans(transform, rf.shape[1], 32)
+    run_spans(transform, rf.shape[1], _LINES_AT_ONCE)
     return result
 
 
@@ -261,8 +262,8 @@ def remove_offset(rf: Array, padding: Array) -> None:
 
 def measure_centre_frequency(rf: Array) -> float:
     """Return the median frequency of zero-mean RF, in cycles per sample."""
-    lines = rf[:, :: max(1, rf.shape[1] // 8)].astype(float)
-    power = (np.abs(fft.rfft(lines, axis=0)) ** 2).sum(axis=1).cumsum()
+    lines = rf[:, :: max(1, rf.shape[1] // 8)].T
+    power = np.square(np.abs(fft.rfft(lines)), dtype=float).sum(axis=0).cumsum()
     return max(int(np.searchsorted(power, power[-1] / 2)), 2) / len(rf)
 
 

@@ -85,7 +85,8 @@ class _EchoFeatures:
             # Filtered noise is correlated along the beam, so only the lateral correlation reveals
             # it.
             uncorrelated = ~self.side_edge & (self.lateral < _UNCORRELATED * lateral)
-            found |= uncorrelated & ~self._in_focus(uncorrelated | found, lateral, level)
+            if uncorrelated.any():
+                found |= uncorrelated & ~self._in_focus(uncorrelated | found, lateral, level)
         return found
 
     def _in_focus(self, uncorrelated: Array, lateral: float, level: float) -> Array:

@@ -83,15 +83,15 @@ def _measure_band_powers(values: Array, gate: int) -> Array | None:
     lines = values[: len(values) // gate * gate, :: 1 + (values.shape[1] - 1) // _LINES].T
     if len(lines) < _MIN_LINES:
         return None
-    gates = lines.astype(np.result_type(lines, float), order="C").reshape(len(lines), -1, gate)
+    gates = lines.astype(np.result_type(lines, np.float32), order="C").reshape(len(lines), -1, gate)
     is_complete = np.isfinite(gates).all(axis=2) & (gates != gates[..., :1]).any(axis=2)
     gates[~is_complete] = 0
-    taper = np.hanning(gate + 2)[1:-1]
+    taper = np.hanning(gate + 2)[1:-1].astype(gates.real.dtype)
     if values.dtype.kind == "c":
         spectrum = fft.fft(gates * taper)
     else:
         spectrum = fft.rfft((gates - gates.mean(axis=2, keepdims=True)) * taper)[..., :-1]
-    power = (np.abs(spectrum) ** 2).reshape(*is_complete.shape, _BANDS, -1)
+    power = np.square(np.abs(spectrum), dtype=float).reshape(*is_complete.shape, _BANDS, -1)
     power = np.einsum("lgbf->lgb", power) / power.shape[3]
     is_kept = is_complete & _find_lines_without_leakage(power.min(axis=2), is_complete)
     count = is_kept.sum(axis=0)[:, None]
@@ -101,5 +101,7 @@ def _measure_band_powers(values: Array, gate: int) -> Array | None:
 
 def _find_lines_without_leakage(floor: Array, is_complete: Array) -> Array:
     """Find the lines without the broadband leakage that a reflector or a clipped peak causes."""
-    median = np.ma.median(np.ma.masked_array(floor, ~is_complete), axis=0).filled(np.inf)
+    ranked, count = np.sort(np.where(is_complete, floor, np.inf), axis=0), is_complete.sum(axis=0)
+    middle = np.array([np.maximum(count - 1, 0) // 2, count // 2])
+    median = np.take_along_axis(ranked, middle, axis=0).mean(axis=0)
     return floor <= _LEAKAGE_RATIO * median

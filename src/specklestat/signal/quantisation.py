@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 from scipy import ndimage, special
 
-from specklestat.core.arrays import Array, subsample
+from specklestat.core.arrays import Array, choose_odd_stride
 from specklestat.core.errors import NoDataError
 from specklestat.scan.frame_statistics import sample_rows
 from specklestat.signal.validity import (
@@ -60,10 +60,12 @@ def find_quantisation_step(values: Array) -> Array | None:
 
 def correct_quantisation(amplitude: Array, step: Array, kind: str) -> Array:
     """Restore the lowest levels of a quantised envelope, with NaN where it is too coarse."""
-    levels = np.divide(amplitude, step, out=np.empty(amplitude.shape, np.float32))
-    probe = subsample(levels, 4096)
-    if not np.any((probe > 0) & (probe < _FINE)):
+    tested = np.arange(0, amplitude.size, choose_odd_stride(amplitude.size, 4096))
+    probe = amplitude.ravel()[tested] / step[tested // amplitude.shape[1], 0]
+    # Negative values are no envelope at all, which `Envelope.of` will say.
+    if not np.any((probe > 0) & (probe < _FINE)) or np.any(amplitude < 0):
         return amplitude
+    levels = np.divide(amplitude, step, out=np.empty(amplitude.shape, np.float32))
     zero, present, fewest = levels == 0, ~find_padding(levels), _MIN_STEPS[kind]
     if zero.any():
         present &= ~zero | (average_in_window(zero, _PADDING_WINDOW) < _MOSTLY_ZERO)

@@ -82,7 +82,8 @@ def resample(
     rows, columns = (np.rint(at) if nearest else at for at in (rows, columns))
     image = np.empty(rows.shape)
     flat = (contiguous(at, float).ravel() for at in (rows, columns))
-    _interpolate_bilinearly(contiguous(frame, float), *flat, wraps, image.ravel())
+    source = contiguous(frame, np.result_type(frame, np.float32))
+    _interpolate_bilinearly(source, *flat, wraps, image.ravel())
     return image
 
 

@@ -11,7 +11,7 @@ from scipy import special
 
 from specklestat.core.arrays import Array
 from specklestat.core.errors import InputError
-from specklestat.core.kernels.compilation import f32, inline, kernel
+from specklestat.core.kernels.compilation import contiguous, f32, inline, kernel
 
 BINS = 30  # the default number of histogram bins
 MIN_PROBABILITY = 1e-12  # A smaller difference between two CDF values is rounding error.
@@ -90,24 +90,29 @@ def remove_shape_bias(shape: float, inverse_count: float) -> float:
 
 def approximate_shapes(gaps: Array) -> Array:
     """Apply `approximate_shape` to every entry, in single precision."""
-    shapes = np.array(gaps, np.float32, order="C")
-    _quick_in_place(shapes.reshape(-1))
-    return shapes
-
-
-@kernel
-def _quick_in_place(gaps: Array) -> None:
-    for i in range(len(gaps)):
-        gaps[i] = approximate_shape(gaps[i])
+    return _apply_approximation(gaps, slopes=False)
 
 
 def shape_slopes(gaps: Array) -> Array:
-    """Return -d shape / d log gap for a float32 grid."""
-    gaps = np.maximum(gaps, f32(2 * MIN_GAP))
-    before, after = (
-        approximate_shapes(gaps * f32(math.exp(side * _LOG_STEP / 2))) for side in (-1, 1)
-    )
-    return (before - after) * f32(1 / _LOG_STEP)
+    """Return -d shape / d log gap for every entry, in single precision."""
+    return _apply_approximation(gaps, slopes=True)
+
+
+def _apply_approximation(gaps: Array, *, slopes: bool) -> Array:
+    out = np.empty(np.shape(gaps), np.float32)
+    _fill_approximation(contiguous(gaps).reshape(-1), slopes, out.reshape(-1))
+    return out
+
+
+@kernel
+def _fill_approximation(gaps: Array, slopes: bool, out: Array) -> None:
+    for i in range(len(gaps)):
+        if slopes:
+            gap, factor = max(gaps[i], f32(2 * MIN_GAP)), f32(math.exp(_LOG_STEP / 2))
+            fall = approximate_shape(gap / factor) - approximate_shape(gap * factor)
+            out[i] = fall * f32(1 / _LOG_STEP)
+        else:
+            out[i] = approximate_shape(gaps[i])
 
 
 def log_gap_variances(gaps: Array) -> Array:

@@ -19,6 +19,7 @@ _STEPS_PER_SWEEP, _CHUNK = 9, 1024
 # samples blurred in one batch, and in one vectorised iteration
 _BLUR_CHUNK, _VECTOR_LOOP = 1500, 64
 _MIN_SAMPLES_PER_THREAD = 24_000
+_NOTHING = np.empty((0, 0), f32)
 _BINOMIAL = np.array([1, 4, 6, 4, 1], f32) / 16
 
 
@@ -139,26 +140,29 @@ def assign_sides(votes: Array, sides: Array, neighbours: Callable[[Array], Array
 
 def blur(planes: Array, sigma: float | tuple[float, float]) -> Array:
     """Apply a Gaussian blur to the last two axes, with zeros beyond the borders."""
-    stack = contiguous(planes).reshape(-1, *planes.shape[-2:])
-    tall, wide = map(_gaussian, sigma if isinstance(sigma, tuple) else (sigma, sigma))
-    # Rows are concatenated with zeros between them, so that narrow grids also get long loops.
-    stride = stack.shape[2] + wide.reach
-    count = round_up(max(1, _BLUR_CHUNK // stride) * stride, _VECTOR_LOOP)
-    laid = np.zeros((stack.shape[1] + len(tall.taps)) * stride + count, f32)
-    down, across = np.zeros(count + len(wide.taps), f32), np.empty(count, f32)
-    out = np.empty_like(stack)
-    _blur(stack, *tall, *wide, laid, down, across, out)
-    return out.reshape(planes.shape)
+    return _blur_and_divide(planes, sigma, _NOTHING, _NOTHING)
 
 
 def average_locally(values: Array, weights: Array, sigma: float) -> Array:
     """Return the weighted Gaussian mean of each channel, or 0 where there is no weight."""
+    if weights.shape == values.shape[-2:]:
+        return _blur_and_divide(values, sigma, contiguous(weights), np.empty(weights.shape, f32))
     return blur(values * weights, sigma) / (blur(weights, sigma) + TINY)
 
 
 def smooth(planes: Array, sigma: float) -> Array:
     """Apply a Gaussian blur that is normalised at the borders."""
-    return blur(planes, sigma) / _coverage(planes.shape[-2:], sigma)
+    return _blur_and_divide(planes, sigma, _NOTHING, _coverage(planes.shape[-2:], sigma))
+
+
+def _blur_and_divide(
+    planes: Array, sigma: float | tuple[float, float], weights: Array, support: Array
+) -> Array:
+    """Blur `planes` times any `weights`, and divide by any `support`, which the weights fill."""
+    stack = contiguous(planes).reshape(-1, *planes.shape[-2:])
+    plan, out = _plan_blur(stack.shape[1:], sigma), np.empty(stack.shape, f32)
+    _blur(stack, weights, support, *plan, np.empty(plan.scratch, f32), out)
+    return out.reshape(planes.shape)
 
 
 @lru_cache(maxsize=16)
@@ -166,45 +170,70 @@ def _coverage(shape: tuple[int, ...], sigma: float) -> Array:
     return blur(np.ones(shape, np.float32), sigma)
 
 
-class _Gaussian(NamedTuple):
-    taps: Array  # padded with zeros to a multiple of three
-    reach: int
+class _BlurPlan(NamedTuple):
+    """The taps of a blur, and the sizes of its work space."""
+
+    tall: Array
+    above: int
+    wide: Array
+    beside: int
+    batch: int  # the samples that are blurred at once
+    scratch: int
 
 
-@lru_cache(maxsize=128)
-def _gaussian(sigma: float) -> _Gaussian:
+@lru_cache(maxsize=256)
+def _plan_blur(shape: tuple[int, ...], sigma: float | tuple[float, float]) -> _BlurPlan:
+    sigmas = sigma if isinstance(sigma, tuple) else (sigma, sigma)
+    (tall, above), (wide, beside) = map(_make_gaussian, sigmas)
+    # Rows are concatenated with zeros between them, so that narrow grids also get long loops.
+    stride = shape[1] + beside
+    batch = round_up(max(1, _BLUR_CHUNK // stride) * stride, _VECTOR_LOOP)
+    scratch = (shape[0] + len(tall)) * stride + len(wide) + 3 * batch
+    return _BlurPlan(tall, above, wide, beside, batch, scratch)
+
+
+def _make_gaussian(sigma: float) -> tuple[Array, int]:
+    """Return the taps, padded with zeros to a multiple of three, and their reach."""
     reach = math.ceil(2.7 * sigma)
     taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    return _Gaussian(np.pad(taps / taps.sum(), (0, -len(taps) % 3)).astype(np.float32), reach)
+    return np.pad(taps / taps.sum(), (0, -len(taps) % 3)).astype(np.float32), reach
 
 
 @kernel
 def _blur(
     planes: Array,
+    weights: Array,
+    support: Array,
     tall: Array,
     above: int,
     wide: Array,
     beside: int,
-    laid: Array,
-    down: Array,
-    across: Array,
+    batch: int,
+    size: int,
+    scratch: Array,
     out: Array,
 ) -> None:
     _, rows, columns = planes.shape
-    stride = columns + beside
-    batch = len(across) // stride
-    for plane in range(len(planes)):
+    stride, split = columns + beside, 2 * batch + len(wide)
+    across, down, laid = scratch[:batch], scratch[batch:split], scratch[split:]
+    for j in range(size):
+        scratch[j] = 0
+    # With weights, the first pass blurs those alone.
+    for plane in range(-1 if len(weights) else 0, len(planes)):
+        source, target = (weights, support) if plane < 0 else (planes[plane], out[plane])
+        weighs, divides = plane >= 0 and len(weights) > 0, plane >= 0 and len(support) > 0
         for row in range(rows):
             start = u64((row + above) * stride)
             for j in range(u64(columns)):
-                laid[start + j] = planes[plane, row, j]
-        for first in range(0, rows, batch):
-            _convolve(laid[first * stride :], stride, tall, down[beside : beside + len(across)])
+                laid[start + j] = source[row, j] * weights[row, j] if weighs else source[row, j]
+        for first in range(0, rows, batch // stride):
+            _convolve(laid[first * stride :], stride, tall, down[beside : beside + batch])
             _convolve(down, 1, wide, across)
-            for row in range(first, min(first + batch, rows)):
+            for row in range(first, min(first + batch // stride, rows)):
                 start = u64((row - first) * stride)
                 for j in range(u64(columns)):
-                    out[plane, row, j] = across[start + j]
+                    total = across[start + j]
+                    target[row, j] = total / (support[row, j] + TINY) if divides else total
 
 
 @pasted

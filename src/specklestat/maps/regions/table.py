@@ -151,7 +151,9 @@ def measure_regions(
                 f"{name}_median": _compute_quartiles(each[kept])[1] for name, each in own.items()
             }
             row |= compute_percentiles({"m_map": m_map[box]} | own, kept, percentiles)
-            row["m_moments_3_pulses"] = _average(conventional[box], kept)
+            row["m_moments_3_pulses"] = (
+                np.nan if conventional is None else _average(conventional[box], kept)
+            )
             row["snr_db"] = _measure_snr(region, kept)
             row["corrections"] = list_corrections(envelope, region)
             row |= analysis.region_measures(region) if analysis else {}
@@ -204,12 +206,12 @@ def _compute_quartiles(values: Array) -> Array:
     return np.quantile(values, [0.25, 0.5, 0.75]) if values.size else np.full(3, np.nan)
 
 
-def _map_conventionally(frame: Envelope) -> Array:
+def _map_conventionally(frame: Envelope) -> Array | None:
     """Map m as most papers do. Their window is square in the body, so it needs the scan's scale."""
     if frame.geometry.calibrated:
         with suppress(InputError):  # The frame is smaller than the window.
             return map_in_window(frame, WindowSides(3, 3, "pulses").window(frame), "moments")[0]
-    return np.full(frame.shape, np.nan)
+    return None
 
 
 def list_corrections(frame: Envelope, region: Envelope) -> str:
