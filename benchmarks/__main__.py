@@ -11,6 +11,7 @@ from benchmarks import (
     ivus,
     lesion_features,
     live,
+    peers,
     reading,
     segmentation,
     sequences,
@@ -49,6 +50,9 @@ BENCHMARKS = {
     "features": features.speed,
     "memory": features.memory,
     "srad": features.srad,
+    "opencv": peers.window_maps,
+    "itk": peers.attenuation,
+    "sam": peers.prompts,
     "reading": reading.speed,
     "commands": commands.speed,
     "first-runs": commands.first_runs,
@@ -59,7 +63,7 @@ BENCHMARKS = {
     "classifiers": studies.classifiers,
     "recording": cohorts.recording,
 }
-ON_REQUEST = ("mirp", "pymust", "viewer")  # they need another package or a screen
+ON_REQUEST = ("mirp", "pymust", "itk", "sam", "viewer")  # they need another package or a screen
 
 
 def print_table(name):

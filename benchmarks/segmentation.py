@@ -35,28 +35,36 @@ def _files(pattern):
     return files
 
 
+def list_test_images(organ):
+    return _files(_TEST_IMAGES[organ])
+
+
 def _deepest(mask):
     return np.unravel_index(ndimage.distance_transform_edt(mask).argmax(), mask.shape)
 
 
-def _click(mass, rng):
+def draw_click(mass, rng):
     """Choose a point in the inner half of a lesion."""
     depth = ndimage.distance_transform_edt(mass)
     return tuple(rng.choice(np.argwhere(depth >= depth.max() / 2)))
 
 
+def draw_box(mass, rng):
+    """Draw a box around a lesion, as loosely as a person would."""
+    box = find_corners(mass)
+    box = box + rng.uniform(-_BOX_ERROR, _BOX_ERROR, (2, 2)) * np.ptp(box, axis=0)
+    return np.clip(box, 0, np.subtract(mass.shape, 1)).round()
+
+
 def _score_prompts(scan, mass, rng):
     """Score one click, two corrections of it, a box as loose as a person's, and its ellipse."""
-    prompts, scores = {"seed": [_click(mass, rng)], "outside": []}, []
+    prompts, scores = {"seed": [draw_click(mass, rng)], "outside": []}, []
     for _ in range(3):
         found = sst.locate(scan, **prompts).labels.values > 0
         scores.append(dice(found, mass))
         worst = _deepest(found != mass)
         prompts["seed" if mass[worst] else "outside"].append(worst)
-    box = find_corners(mass)
-    box = box + rng.uniform(-_BOX_ERROR, _BOX_ERROR, (2, 2)) * np.ptp(box, axis=0)
-    box = np.clip(box, 0, np.subtract(mass.shape, 1)).round()
-    ellipse = np.zeros_like(mass)
+    box, ellipse = draw_box(mass, rng), np.zeros_like(mass)
     ellipse[draw.ellipse(*box.mean(axis=0), *np.ptp(box, axis=0) / 2, shape=mass.shape)] = True
     boxed = sst.locate(scan, box=box).labels.values > 0
     return dict(
@@ -68,7 +76,7 @@ def _score_prompts(scan, mass, rng):
 def _run(organ):
     """Make a table with a row for each test image, and one with a row for each candidate."""
     rng, rows, candidates = np.random.default_rng(0), [], []
-    for path in _files(_TEST_IMAGES[organ]):
+    for path in list_test_images(organ):
         scan, mass = sst.read(path), read_lesion_mask(path)
         with warnings.catch_warnings(action="ignore"):
             found = sst.locate(scan, organ=organ)
@@ -158,7 +166,7 @@ def tracking():
             frames += [(frames[-1] + other) / 2, other]
             noise = ndimage.gaussian_filter(rng.normal(0, 0.7, np.shape(frames)), (0, 1, 2))
             cine = sst.as_scan(np.clip(frames * (1 + noise), 0, 255).astype(np.uint8), kind="bmode")
-            labels = sst.locate(cine, seed={0: _click(mass, rng)}).labels.values > 0
+            labels = sst.locate(cine, seed={0: draw_click(mass, rng)}).labels.values > 0
             rows.append((dice(labels[0], masks[0]), dice(labels[5], masks[5]), not labels[7].any()))
         first, last, stopped = np.transpose(rows)
         yield {
