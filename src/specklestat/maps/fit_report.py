@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy  # Its slow module `stats` loads when it is first used.
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -173,11 +174,9 @@ def run_t_tests(images: pd.DataFrame) -> pd.DataFrame:
             "difference": a.mean() - b.mean(),
         }
         if np.ptp(a - b) > 0:
-            from scipy import stats  # It is slow to import, and `map` does not need it.
-
             row |= {
-                "welch_p": stats.ttest_ind(a, b, equal_var=False).pvalue,
-                "paired_p": stats.ttest_rel(a, b).pvalue,
+                "welch_p": scipy.stats.ttest_ind(a, b, equal_var=False).pvalue,
+                "paired_p": scipy.stats.ttest_rel(a, b).pvalue,
             }
         rows.append(row)
     return pd.DataFrame(

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import scipy  # Its slow modules `stats` and `optimize` load when they are first used.
 from numpy.typing import ArrayLike
-from scipy import optimize, special, stats
+from scipy import special
 
 from specklestat.core.arrays import Array, Seed
 from specklestat.core.errors import InputError, NoDataError, check_option
@@ -94,7 +95,7 @@ def _fit_rice(x: Array) -> dict[str, float]:
     low, high = 0.02, 0.99999
     if score(low) <= 0:
         return {"kappa": 0.0}
-    eps = high if score(high) >= 0 else optimize.brentq(score, low, high)
+    eps = high if score(high) >= 0 else scipy.optimize.brentq(score, low, high)
     return {"kappa": eps**2 / (1 - eps**2)}
 
 
@@ -113,7 +114,9 @@ def _fit_k(x: Array) -> dict[str, float]:
 
     start = np.clip(1 / max(_compute_xu(x)[1] - 1, 1e-9), 0.05, homodyned.MAX_ALPHA)
     bounds = [(math.log(0.02), math.log(homodyned.MAX_ALPHA)), (-5, 5)]
-    alpha, omega = np.exp(optimize.minimize(loss, [math.log(start), 0], bounds=bounds, tol=1e-12).x)
+    alpha, omega = np.exp(
+        scipy.optimize.minimize(loss, [math.log(start), 0], bounds=bounds, tol=1e-12).x
+    )
     return {"alpha": alpha, "omega": omega}
 
 
@@ -136,7 +139,7 @@ def _condense(x: Array) -> tuple[Array, Array]:
 
 
 def _rice(kappa: float, omega: float) -> Any:
-    return stats.rice(math.sqrt(2 * kappa), scale=math.sqrt(omega / (2 + 2 * kappa)))
+    return scipy.stats.rice(math.sqrt(2 * kappa), scale=math.sqrt(omega / (2 + 2 * kappa)))
 
 
 class _Parametrisation(NamedTuple):
@@ -149,7 +152,7 @@ _FAMILIES = {
     "rayleigh": _Parametrisation(
         ("omega",),
         lambda x: {},
-        lambda omega: stats.rayleigh(scale=math.sqrt(omega / 2)),
+        lambda omega: scipy.stats.rayleigh(scale=math.sqrt(omega / 2)),
     ),
     "rice": _Parametrisation(("kappa", "omega"), _fit_rice, _rice),
     "k": _Parametrisation(
@@ -159,10 +162,10 @@ _FAMILIES = {
     "nakagami": _Parametrisation(
         ("m", "omega"),
         lambda x: {"m": _fit_gamma(x**2)["shape"]},
-        lambda m, omega: stats.nakagami(m, scale=math.sqrt(omega)),
+        lambda m, omega: scipy.stats.nakagami(m, scale=math.sqrt(omega)),
     ),
     "gamma": _Parametrisation(
-        ("shape", "scale"), _fit_gamma, lambda shape, scale: stats.gamma(shape, scale=scale)
+        ("shape", "scale"), _fit_gamma, lambda shape, scale: scipy.stats.gamma(shape, scale=scale)
     ),
 }
 DISTRIBUTIONS = tuple(_FAMILIES)

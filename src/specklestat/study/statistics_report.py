@@ -66,7 +66,7 @@ class _Sections:
         self.report.heading("Characteristics")
         self.report.text(f"Each {self.unit} counts once (characteristics.csv).")
         names = (
-            table["characteristic"] + " " + table["category"].astype(object).fillna("")
+            table["characteristic"] + " " + table["category"].astype("string").fillna("")
         ).str.strip()
         cells = table.assign(name=names, cell=table.apply(summarise, axis=1))
         wide = cells.pivot(index="name", columns="group", values="cell")
