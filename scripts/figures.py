@@ -38,7 +38,7 @@ def draw_overview(path):
         "A tumour, by Nakagami m",
         "Liver fat, by attenuation",
         "IVUS contours",
-        "An ablation and its shadow",
+        "An ablation",
     )
     for axes, title in zip((tumour, fat, artery, ablation), titles, strict=True):
         axes.set_title(title)

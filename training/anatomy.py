@@ -105,7 +105,7 @@ def add_gain(scene: Scene, strength: float) -> None:
     gain = gain - view.line.abs().clamp(max=1) ** draws.scale(2, 12) * 16 * draws.uniform() ** 3
     sliders = draws.noise_at(view.depth * draws.uniform(4, 12), 0 * view.line)
     streaks = draws.noise_at(view.depth * draws.uniform(0, 2), view.line * draws.scale(2, 20))
-    gain = gain + 2.5 * (sliders * draws.uniform() ** 3 + streaks * draws.uniform() ** 3)
+    gain = gain + 2.5 * sliders * draws.uniform() ** 3 + 3 * streaks * draws.uniform() ** 3
     scene.level = scene.level + strength * gain
 
 
@@ -141,10 +141,10 @@ def add_fluid(scene: Scene, probability: float, radii: tuple[float, float]) -> N
     scene.known = torch.maximum(scene.known, inside)
 
 
-def add_reflector(scene: Scene, probability: float) -> None:
-    """Add a wire, a point reflector or a specular line."""
+def add_reflector(scene: Scene, probability: float, room: Tensor | float = 1) -> None:
+    """Add a wire, a point reflector or a specular line, somewhere in `room`."""
     draws, view = scene.draws, scene.view
-    x, y = draws.place(scene.scanned, view.x, view.y)
+    x, y = draws.place(scene.scanned * room, view.x, view.y)
     along, across = rotate(view.x - x, view.y - y, draws.around(0.7) * draws.uniform())
     length = mix(draws.uniform(1, 3.5), draws.uniform(4, 30), draws.bernoulli(0.3))
     distance = torch.hypot(along / length, across / draws.uniform(0.7, 1.8)) / view.pixel
@@ -204,16 +204,36 @@ def outline_distance(draws: Draws, x: Tensor, y: Tensor, radius: Tensor) -> Tens
     return torch.hypot(x, y) - radius * (edge + ragged)
 
 
+def _draw_spicules(draws: Draws, angle: Tensor) -> Tensor:
+    """Draw the length of spicules at each angle, as a fraction of a lesion's radius."""
+    count = draws.uniform(4, 16).round()
+    phase = count * (angle + 0.2 * draws.uniform() * (3 * angle + draws.around(math.pi)).sin())
+    teeth = ((phase + draws.around(math.pi)).cos().clamp(-1, 1).asin() / math.pi + 0.5).clamp(min=0)
+    uneven = 1 + draws.uniform(0, 0.5) * draws.noise_at(2 * angle.cos() + 9, 2 * angle.sin() + 9)
+    return draws.uniform(0.15, 0.85) * (
+        teeth ** draws.uniform(1, 3.5) * uneven.clamp(0, 1.5) - 0.45
+    )
+
+
 def add_lesion(
-    scene: Scene, probability: float | Tensor, radius: Tensor, room: Tensor, plain: float = 0.5
+    scene: Scene,
+    probability: float | Tensor,
+    radius: Tensor,
+    room: Tensor,
+    plain: float = 0.5,
+    spiculated: float = 0,
 ) -> None:
     """Add a lesion in `room` that differs in intensity, in texture, by a halo, or in several.
 
-    `plain` is the fraction that always differ in intensity. The lesion becomes the target.
+    `plain` is the fraction that always differ in intensity, and `spiculated` the fraction with
+    spicules. The lesion becomes the target.
     """
     draws, view = scene.draws, scene.view
     x, y, line, depth = draws.place(room, view.x, view.y, view.line, view.depth)
     beyond = outline_distance(draws, view.x - x, view.y - y, radius)
+    if spiculated:
+        spicules = _draw_spicules(draws, torch.atan2(view.y - y, view.x - x))
+        beyond = beyond - radius * spicules * draws.bernoulli(spiculated)
     mask = torch.sigmoid(-4 * beyond / view.pixel)
     crowded = mean_over(scene.lesion, (beyond < 3 * view.pixel).float()) > 0.01
     done = draws.bernoulli(probability) * ~crowded * (mean_over(scene.scanned, mask) > 0.7)
@@ -224,7 +244,7 @@ def add_lesion(
     has_halo = draws.bernoulli(mix(0.3, 0.2, has_level))
     has_texture = torch.maximum(draws.bernoulli(0.3), (1 - has_level) * (1 - has_halo))
     least = 2.2 + 8 * view.pixel / radius  # a small lesion needs more contrast to be seen at all
-    step = mix(least, 20, draws.uniform() ** 1.8) * mix(-1, 0.8, draws.bernoulli(0.38))
+    step = mix(least, 20, draws.uniform() ** 2.4) * mix(-1, 0.8, draws.bernoulli(0.38))
     contrast = mix(draws.around(2.5) * draws.bernoulli(0.5), step, has_level)
     patches = draws.noise_at(*(axis / radius * draws.uniform(1.5, 5) for axis in (view.y, view.x)))
     contrast = contrast + patches * draws.uniform(0, 3) * draws.bernoulli(0.35)

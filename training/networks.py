@@ -96,5 +96,5 @@ def build(name: str) -> UNet:
     if name == "breast":
         return UNet(standardise, (1, 2), (32, 48, 96, 160, 224), (0, 2, 3, 2, 2))
     if name == "outline":
-        return UNet(standardise, (4, 1), (32, 64, 96, 128, 160), (1, 2, 2, 2, 1))
-    return UNet(relative, (6, 5), (48, 64, 96, 128, 128), (1, 2, 2, 2, 1))
+        return UNet(standardise, (4, 2), (32, 64, 96, 128, 160), (1, 2, 2, 2, 1))
+    return UNet(relative, (6, 6), (48, 64, 96, 128, 128), (1, 2, 2, 2, 1))

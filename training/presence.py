@@ -1,9 +1,10 @@
 """Adds the test for the organ to a liver network, as a further output channel.
 
-    python -m training.presence liver-2.onnx aul.npz breast.npz RESULT.onnx
+    python -m training.presence liver-1.onnx aul.npz breast.npz RESULT.onnx
 
 The test is a logistic regression on the frozen network's features, so the masks do not change. It
-learns from livers, and from breasts and simulated scenes in which the network sees a liver.
+learns from livers, and from breasts and simulated scenes in which the network sees a liver. So it
+needs a network that was not fine-tuned on those scenes, and that many of them deceive.
 """
 
 import argparse
@@ -19,14 +20,18 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training import anatomy, examples, imaging
-from training.draws import Draws, grid, mean_over, mix
+from training.draws import mean_over
 from training.export import write_onnx
+from training.liver_examples import (
+    cautious_liver_examples,
+    liver_examples,
+    other_organ_examples,
+)
 from training.networks import UNet, build
 from training.real_scenes import ImagePack
-from training.scene import fan_view
 from training.weights import load_onnx
 
+_SHAPE = (320, 384)  # The size at which the product runs this network.
 _MIN_LIVER = 0.03  # The fraction of an image below which the product finds no liver anyway.
 _PENALTIES = (0.003, 0.01, 0.03, 0.1)  # The inverse strengths of regularisation that are tried.
 
@@ -58,37 +63,9 @@ class WithPresence(nn.Module):
 
 def draw_scenes(livers: ImagePack, breasts: ImagePack) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield batches of images, and whether each shows a liver."""
-    mixed = examples.cautious_liver_examples(livers, 32)
-    yield mixed.inputs, mixed.masks[:, 0].mean((1, 2)) > _MIN_LIVER
-    # All the breast images come from linear probes. Unless most are warped into sectors, as livers
-    # are into rectangles, the test learns to recognise the probe.
-    shape, device = examples.LIVER_SHAPE, livers.device
-    for pack, count in ((breasts, 20), (livers, 6)):
-        scene = pack.draw(count).rescan(fan_view(Draws(count, device), shape))
-        has_liver = scene.liver.mean((1, 2, 3)) > _MIN_LIVER
-        yield imaging.render_bmode(scene, 0.3), has_liver & (pack is livers)
-    scene = examples.whole_image(breasts.draw(10))
-    yield imaging.render_bmode(scene, 0.1), torch.zeros(10, dtype=torch.bool)
-    yield simulate_glands(breasts, 16), torch.zeros(16, dtype=torch.bool)
-
-
-def simulate_glands(breasts: ImagePack, count: int) -> Tensor:
-    """Put a homogeneous gland into breast images, as a stand-in for a thyroid or a testis."""
-    scene = examples.whole_image(breasts.draw(count))
-    draws, level = scene.draws, scene.level
-    down, across = grid(level.shape, draws.device)
-    half_height, half_width = draws.uniform(0.25, 0.6), draws.uniform(0.45, 1.3)
-    x = (across - draws.around(0.35)) / half_width
-    y = (down + draws.uniform(0.5, 0.85)) / half_height - 1
-    gland = torch.sigmoid(-anatomy.outline_distance(draws, x, y, draws.uniform(0.9, 1.1)) * 30)
-    size = draws.scale(0.012, 0.035)
-    speckle = draws.noise_at(down / size, across / size / draws.scale(1.5, 4))
-    texture = speckle * draws.uniform(1, 3.5) + draws.field(level, 8, 8) * draws.uniform(0, 2)
-    echo = mean_over(level, scene.scanned) * draws.uniform(0.8, 1.4) + texture
-    scene.level = mix(level, echo, gland)
-    anatomy.add_lesion(scene, 0.6, draws.scale(0.06, 0.25), gland, plain=0.9)
-    anatomy.add_gain(scene, 0.6)
-    return imaging.render_bmode(scene, 0.3)
+    for made in (cautious_liver_examples(livers, breasts, 32), other_organ_examples(breasts, 32)):
+        images = functional.interpolate(made.inputs, _SHAPE, mode="bilinear")
+        yield images, made.masks[:, 0].mean((1, 2)) > _MIN_LIVER
 
 
 @torch.no_grad()
@@ -112,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("start", "livers", "breasts", "result"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--rounds", type=int, default=40, help="of 92 scenes each")
+    parser.add_argument("--rounds", type=int, default=40, help="of 80 scenes each")
     options = parser.parse_args()
     random.seed(0)
     torch.manual_seed(0)
@@ -123,7 +100,7 @@ def main() -> None:
     for pack in (*training, *held_out):
         pack.halve_resolution()
     network = build("liver")
-    load_onnx(network, options.start, examples.liver_examples(training[0], 32).inputs[:4])
+    load_onnx(network, options.start, liver_examples(*training, 32).inputs[:4])
     model = WithPresence(network).eval().to(memory_format=torch.channels_last)
     features, labels = collect(model, training, options.rounds)
     test_features, test_labels = collect(model, held_out, options.rounds // 5)
@@ -139,7 +116,7 @@ def main() -> None:
     weights = fit.coef_ / scaler.scale_
     model.classifier.weight.data = torch.tensor(weights).float()
     model.classifier.bias.data = torch.tensor(fit.intercept_ - weights @ scaler.mean_).float()
-    write_onnx(model, torch.rand(1, 1, *examples.LIVER_SHAPE), options.result, free={})
+    write_onnx(model, torch.rand(1, 1, *_SHAPE), options.result, free={})
 
 
 if __name__ == "__main__":

@@ -15,11 +15,11 @@ from training.scene import Scene, View
 
 
 class ImagePack:
-    """The training images of a pack, or its held-out images, in memory on one device."""
+    """The training images of a pack, its held-out images, or with None both, on one device."""
 
-    def __init__(self, pack: Path, device: torch.device, held_out: bool = False) -> None:
+    def __init__(self, pack: Path, device: torch.device, held_out: bool | None = False) -> None:
         stored = np.load(pack)
-        chosen = stored["held_out"] == held_out
+        chosen = slice(None) if held_out is None else stored["held_out"] == held_out
         names = stored["names"][chosen]
 
         def decoded(suffix: str) -> Tensor:
@@ -128,13 +128,25 @@ class ImageBatch:
         return self._scene(view, x, y, view.pixel * reach, view.scanned)
 
 
-def transplant(scene: Scene, livers: ImagePack, probability: float) -> None:
-    """Copy a real mass with its rim from another image into the organ, usually reduced in size."""
+def transplant(
+    scene: Scene,
+    donors: ImagePack,
+    probability: float,
+    room: Tensor | None = None,
+    size: Tensor | None = None,
+) -> Tensor:
+    """Copy a real mass with its rim from another image into the organ, and return its mask.
+
+    By default it lands anywhere in the organ, and is usually reduced in size.
+    """
     draws, view = scene.draws, scene.view
-    donor = livers.draw(draws.count, with_mass=True)
-    room = blur(scene.liver * (1 - scene.lesion), 10) ** 8
+    donor = donors.draw(draws.count, with_mass=True)
+    room = blur(scene.liver * (1 - scene.lesion), 10) ** 8 if room is None else room
     at_x, at_y = draws.place(room, view.x, view.y)
-    shrink = (donor.mass_size / draws.scale(0.05, 0.35)).clamp(0.75, 2.2)
+    if size is None:
+        shrink = (donor.mass_size / draws.scale(0.04, 0.3)).clamp(0.75, 3)
+    else:
+        shrink = donor.mass_size / size
     x, y = rotate((view.x - at_x) * draws.sign(), view.y - at_y, draws.around(0.4))
     level, masks = donor.at(
         donor.mass_x + x * shrink, donor.mass_y + y * shrink, view.pixel * shrink
@@ -151,6 +163,7 @@ def transplant(scene: Scene, livers: ImagePack, probability: float) -> None:
     scene.level = mix(scene.level, ours + (level - theirs) * contrast, cover * done)
     scene.lesion = torch.maximum(scene.lesion, mass * done)
     scene.liver = torch.maximum(scene.liver, scene.lesion)
+    return mass * done
 
 
 def label_by_level(scene: Scene) -> None:

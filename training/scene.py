@@ -61,7 +61,7 @@ def fan_view(draws: Draws, shape: tuple[int, int]) -> View:
 def line_view(draws: Draws, shape: tuple[int, int]) -> View:
     """Draw the geometry of raw echo in blocks, which are up to four times as wide as high."""
     down, line = grid(shape, draws.device)
-    depth, stretch = (down + 1) / 2, draws.scale(0.6, 4)
+    depth, stretch = (down + 1) / 2, draws.scale(0.5, 4.5)
     half_width = stretch * shape[1] / shape[0] / 2
     half_angle = mix(0.02, torch.minimum(draws.uniform(0.3, 0.7), half_width), draws.bernoulli(0.5))
     distance, angle = half_width / half_angle + depth - 0.5, line * half_angle

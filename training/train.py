@@ -1,4 +1,6 @@
-"""Trains one network: python -m training.train NAME PACK.npz FOLDER --minutes M.
+"""Trains one network from random weights.
+
+    python -m training.train NAME aul.npz breast.npz FOLDER --minutes M
 
 It uses a GPU if there is one, and resumes from the checkpoint in FOLDER.
 """
@@ -7,7 +9,7 @@ import argparse
 import math
 import random
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,25 +19,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training import examples, simulated_prompts
-from training.draws import blur, mean_over, mix
+from training import losses
 from training.examples import Examples
+from training.liver_examples import cautious_liver_examples, liver_examples
 from training.networks import build
+from training.outline_examples import outline_examples
 from training.real_scenes import ImagePack
+from training.speckle_examples import speckle_examples
 from training.teacher import WIDTH, Teacher
 
 MAKERS = {
-    "teacher": examples.liver_examples,
-    "liver-1": examples.cautious_liver_examples,
-    "liver-2": examples.cautious_liver_examples,
-    "outline": examples.outline_examples,
-    "speckle": examples.speckle_examples,
+    "teacher": liver_examples,
+    "liver-1": cautious_liver_examples,
+    "liver-2": cautious_liver_examples,
+    "outline": outline_examples,
+    "speckle": speckle_examples,
 }
-_PROMPTED = {"outline": 1, "speckle": 0.2}  # The fraction of their examples that have prompts.
+PROMPTED_LOSSES = {"outline": losses.outline_loss, "speckle": losses.speckle_loss}
 _BATCH, _PROMPTED_BATCH = 32, 64
 _RATE, _PRETRAINED_RATE, _DECAY = 2.5e-3, 6e-5, 0.08
-_FALSE_ALARM = 0.5  # The cost of a false positive. A missed lesion costs 1.
-_CORRECTED = 0.4  # The fraction of prompted batches that get further clicks.
+_RECENT_DRAWS = 16
 _WARM_UP = 0.04  # As a fraction of the run.
 _SECONDS_BETWEEN_CHECKPOINTS = 45
 
@@ -52,71 +55,22 @@ class Length:
         return step / self.steps if self.steps else seconds / 60 / self.minutes
 
 
-def mask_loss(logits: Tensor, masks: Tensor, weights: Tensor) -> Tensor:
-    """Add cross-entropy and each example's Dice loss, which weighs all lesions alike."""
-    logits = logits.float()
-    entropy = functional.binary_cross_entropy_with_logits(logits, masks, weights, reduction="none")
-    found = logits.sigmoid() * weights
-    both, truth = (found * masks).sum((2, 3)), (masks * weights).sum((2, 3))
-    area = found.sum((2, 3))
-    # Dice is undefined with nothing to find. There the cost rises with the area, up to a limit.
-    false = _FALSE_ALARM * area / (area + 0.01 * masks[0, 0].numel())
-    missed = torch.where(truth > 4, 1 - 2 * both / (area + truth + 1e-3), false)
-    return (2 * entropy.mean((0, 2, 3)) + missed.mean(0)).sum()
+def batches(
+    make: Callable[[int], Examples], device: torch.device, size: int, uses: int = 2
+) -> Iterator[Examples]:
+    """Yield batches without end. On a GPU several are made at once, which is far cheaper.
 
-
-def prompt_loss(network: nn.Module, batch: Examples, fraction: float) -> Tensor:
-    """Compute the loss when the first mask is that of a lesion which a user points at."""
-    target = batch.masks[:, :1]
-    prompts = simulated_prompts.draw_prompts(target, fraction)
-    clicks, is_corrected = random.choice((1, 1, 3)), random.random() < _CORRECTED * fraction
-    for _ in range(clicks if is_corrected else 0):
-        prompts = simulated_prompts.add_correction(network, batch.inputs, prompts, target)
-    prompted = (prompts.amax((1, 2, 3), keepdim=True) > 0).float()
-    # A prompt gives its lesion away, so the search learns only from examples that have none.
-    weights = torch.cat([batch.weights[:, :1] * prompted, batch.weights[:, 1:] * (1 - prompted)], 1)
-    return mask_loss(network(torch.cat([batch.inputs, prompts], dim=1)), batch.masks, weights)
-
-
-def confidence_loss(logits: Tensor, mass: Tensor) -> Tensor:
-    """Compute the cross-entropy of whole regions: the masses, and the worst false positive.
-
-    Dice loss rewards overconfidence, so a mask's own logits say little about whether it is real.
+    Making an example costs about as much as learning from it. So each is used about `uses` times,
+    some steps apart, and mirrored at random.
     """
-    has_mass = (mass.sum((1, 2, 3)) > 4).float()
-    missed = mean_over(functional.softplus(-logits), blur(mass, 3) ** 4).flatten()
-    elsewhere = logits.masked_fill(blur(mass, 10) > 0, -20)
-    worst = functional.avg_pool2d(elsewhere, 4).flatten(1).topk(8).values
-    # A liver with one outlined mass may hold others.
-    false = functional.softplus(worst).mean(1) * (1.5 - has_mass)
-    return (missed * has_mass + false).mean()
-
-
-def distillation_loss(network: nn.Module, batch: Examples, teacher: Teacher) -> Tensor:
-    """Compute the loss against the published masks, and the teacher's masks and features."""
-    with torch.no_grad():
-        logits, features = teacher.predict_with_features(batch.inputs)
-        features = features - features.mean((0, 2, 3), keepdim=True)
-    levels = network.levels(batch.inputs)
-    similarity = functional.cosine_similarity(
-        network.imitation(levels[0]).float(), features.float()
-    )
-    # Where there is nothing to find, the teacher's false positives are not passed on.
-    teacher_weight = 0.3 * batch.masks.amax((2, 3), keepdim=True)
-    masks = mix(batch.masks, logits.float().sigmoid(), teacher_weight)
-    found = network.logits(levels[-1]).float()
-    loss = mask_loss(found[:, :2], masks, batch.weights) + 1.5 * (1 - similarity.mean())
-    return loss + 0.3 * confidence_loss(found[:, 2:], batch.masks[:, 1:])
-
-
-def batches(make: Callable[[int], Examples], device: torch.device, size: int) -> Iterator[Examples]:
-    """Yield batches without end. On a GPU several are made at once, which is far cheaper."""
     count = max(32, size * (8 if device.type == "cuda" else 1))
+    recent: deque[Examples] = deque(maxlen=_RECENT_DRAWS)
     while True:
-        made = make(count)
-        order = torch.randperm(len(made.inputs), device=device)
-        # Making an example costs as much as learning from it, so its mirror image is used too.
-        for tensors in (made, [tensor[order].flip(3) for tensor in made]):
+        recent.append(make(count))
+        for made in (recent[-1], *random.choices(recent, k=uses - 1)):
+            order = torch.randperm(len(made.inputs), device=device)
+            mirrored = random.choice(((), (3,)))
+            tensors = [tensor[order].flip(mirrored) for tensor in made]
             for parts in zip(*(tensor.split(size) for tensor in tensors), strict=True):
                 yield Examples(*parts)
 
@@ -158,7 +112,7 @@ def fit(
         torch.save(state | {"step": step, "seconds": seconds}, checkpoint.with_suffix(".part"))
         checkpoint.with_suffix(".part").replace(checkpoint)
 
-    start, saved, losses = time.monotonic() - seconds, seconds, []
+    start, saved, recent = time.monotonic() - seconds, seconds, []
     while (done := length.fraction(step, seconds)) < 1:
         rate = min(done / _WARM_UP + 0.01, 1) * (1 + math.cos(math.pi * done)) / 2
         for group in optimiser.param_groups:
@@ -171,15 +125,15 @@ def fit(
         norm = nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         if norm.isfinite():
             optimiser.step()
-            losses.append(loss.detach())
+            recent.append(loss.detach())
         step, seconds = step + 1, time.monotonic() - start
         if step == 1:  # starting up takes from the run's length, and not from its warm-up
             length = replace(length, minutes=max(length.minutes - seconds / 60, 0.1))
             start, seconds = time.monotonic(), 0.0
         if seconds - saved > _SECONDS_BETWEEN_CHECKPOINTS:
-            mean = torch.stack(losses).mean()
+            mean = torch.stack(recent).mean()
             print(f"{checkpoint.stem}: step {step}, {seconds:.0f} s, loss {mean:.3f}", flush=True)
-            saved, losses = seconds, []
+            saved, recent = seconds, []
             save()
     save()
     print(f"{checkpoint.stem}: done after {step} steps", flush=True)
@@ -200,8 +154,8 @@ def main() -> None:
     """Train the network that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=MAKERS)
-    parser.add_argument("pack", type=Path)
-    parser.add_argument("folder", type=Path)
+    for path in ("livers", "breasts", "folder"):
+        parser.add_argument(path, type=Path)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--steps", type=int, help="instead of --minutes")
     parser.add_argument("--batch", type=int)
@@ -224,21 +178,22 @@ def main() -> None:
         network.imitation = nn.Conv2d(network.up[0][0].out_channels, 2 * WIDTH, 1)
 
     def loss_of(batch: Examples) -> Tensor:
-        if name in _PROMPTED:
-            return prompt_loss(network, batch, _PROMPTED[name])
+        if name in PROMPTED_LOSSES:
+            return PROMPTED_LOSSES[name](network, batch)
         if teacher:
-            return distillation_loss(network, batch, teacher)
-        return mask_loss(network(batch.inputs), batch.masks, batch.weights)
+            return losses.distillation_loss(network, batch, teacher)
+        return losses.mask_loss(network(batch.inputs), batch.masks, batch.weights)
 
     network.to(device, memory_format=torch.channels_last)
     if options.compile:
         network.levels = torch.compile(network.levels, dynamic=False)
-    size = options.batch or (_PROMPTED_BATCH if name in _PROMPTED else _BATCH)
-    source = batches(partial(MAKERS[name], ImagePack(options.pack, device)), device, size)
+    size = options.batch or (_PROMPTED_BATCH if name in PROMPTED_LOSSES else _BATCH)
+    packs = [ImagePack(path, device) for path in (options.livers, options.breasts)]
+    source = batches(partial(MAKERS[name], *packs), device, size)
     fit(network, loss_of, source, Length(options.steps, options.minutes), folder / f"{name}.pt")
-    if name not in _PROMPTED:
+    if name not in PROMPTED_LOSSES:
         vars(network).pop("levels", None)  # or each new shape would be compiled
-        report_held_out(network, ImagePack(options.pack, device, held_out=True))
+        report_held_out(network, ImagePack(options.livers, device, held_out=True))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def load_onnx(network: UNet, path: Path, example: Tensor) -> None:
 
     The export folded each batch normalisation into its convolution. They are separated again with
     the statistics of the batch `example`. If the network has fewer outputs than the file, it takes
-    the last ones.
+    the last ones. If it has more, its further outputs stay untrained.
     """
     *stored, (head_weight, head_bias) = _read_convolutions(path).values()
     remaining = iter(stored)
@@ -58,6 +58,7 @@ def load_onnx(network: UNet, path: Path, example: Tensor) -> None:
     network.eval()(example)
     for hook in hooks:
         hook.remove()
-    network.head.weight.copy_(head_weight[-network.head.out_channels :])
-    network.head.bias.copy_(head_bias[-network.head.out_channels :])
+    shared = min(network.head.out_channels, len(head_bias))
+    network.head.weight[:shared] = head_weight[-shared:]
+    network.head.bias[:shared] = head_bias[-shared:]
     network.train()

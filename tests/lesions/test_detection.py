@@ -17,7 +17,8 @@ class TestLocate:
         result = sst.locate(scenes.speckle(np.where(LESION, m, 0.95), FADE + decibels * LESION))
         assert result.labels.max() == 1
         assert scenes.dice(result.labels, LESION) > 0.94
-        assert result.probability.values[LESION].mean() > 0.9
+        probability = result.probability.values
+        assert np.median(probability[LESION]) > 0.95 and probability[~LESION].mean() < 0.01
 
     def test_wide_very_dark_and_haloed_lesions_are_outlined(self):
         z, x = scenes.grid()

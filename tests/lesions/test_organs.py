@@ -16,7 +16,7 @@ from scipy import ndimage, special
 
 import specklestat as sst
 from specklestat.lesions import networks, organ_segmentation
-from specklestat.lesions.bmode import BmodeImage, prepare_images
+from specklestat.lesions.bmode import BmodeImage, brighten, prepare_images
 from specklestat.lesions.organ_segmentation import OrganSegmentation, detect_lesions
 from specklestat.lesions.organs import WEIGHTS, load_shipped_organs
 from specklestat.simulate import Tumour, liver
@@ -91,6 +91,16 @@ def test_both_liver_networks_count_in_the_result():
     np.testing.assert_allclose(both, (first + second) / 2, atol=1e-5)
 
 
+@pytest.mark.parametrize("gamma", [1.5, 2.0])
+def test_a_darker_grey_curve_is_undone(gamma):
+    grey = simulate_breast(-16).values / np.float32(255)
+    grey /= np.quantile(grey, 0.995)
+    typical = float(np.median(grey))
+    np.testing.assert_allclose(brighten(grey**gamma, typical), grey, atol=0.01)
+    np.testing.assert_array_equal(brighten(grey**0.7, typical), grey**0.7)
+    assert not brighten(np.zeros_like(grey), typical).any()
+
+
 def test_a_breast_lesion_is_found_and_plain_tissue_is_left_alone():
     found = sst.locate(simulate_breast(-16), organ="breast")
     assert scenes.dice(found.labels, LESION) > 0.88 and "liver" not in found
@@ -129,11 +139,13 @@ def test_scores_of_raw_echo_rise_with_contrast_and_are_not_called_probabilities(
 def test_real_breasts_are_refused_by_the_learnt_test_for_a_liver(data):
     organ, fooled = ORGANS["liver"], 0
     for path in sorted(data.glob("breast/test/*.jpg"))[:8]:
-        found = OrganSegmentation(organ, BmodeImage.of(prepare_images(sst.read(path))[0]).grey)
+        grey = BmodeImage.of(prepare_images(sst.read(path))[0]).grey
+        assert not OrganSegmentation(organ, grey).organ_probability.any()
+        found = OrganSegmentation(replace(organ, networks=organ.networks[:1]), grey)
         assert not found.organ_probability.any()
         del found.channels["presence"], found.organ_probability
         fooled += found.organ_probability.any()
-    assert fooled  # Without that channel, some of these images pass for a liver.
+    assert fooled  # Without that channel, the first network takes some of these for a liver.
 
 
 def test_a_users_model_serves_python_the_command_and_a_study(model, run, tmp_path):

@@ -34,6 +34,16 @@ def test_a_lesion_under_a_linear_probe_is_outlined(decibels, hint):
     assert scenes.dice(found.labels, OVAL) > 0.88 and "m" not in found
 
 
+@pytest.mark.parametrize("count", [7, 11])
+@pytest.mark.parametrize("hint", [{"seed": (100, 130)}, {"box": (40, 70, 160, 190)}])
+def test_a_spiculated_margin_is_followed(count, hint):
+    place = (COLUMNS - 130) + 1j * (ROWS - 100)
+    star = np.abs(place) < 32 + 28 * np.maximum(np.cos(count * np.angle(place)), 0) ** 2
+    found = sst.locate(layered(star, -16), **hint).labels.values > 0
+    beyond_body = (np.abs(place) > 38) & (np.abs(place) < 54)
+    assert found[beyond_body & star].mean() > 0.7 and found[beyond_body & ~star].mean() < 0.2
+
+
 def test_pixels_that_are_not_square_are_allowed_for():
     tall = np.hypot((ROWS - 100) / 60, (COLUMNS - 80) / 15) < 1
     scan = layered(tall, -14, sample_spacing=0.1, pitch=0.4)

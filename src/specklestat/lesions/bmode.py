@@ -1,5 +1,6 @@
 """Any frame as a B-mode image like those that the networks were trained on."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ _TISSUE_QUANTILE = 0.7  # It is above the median, so that shadows and lost conta
 _SMOOTHING = 0.3  # In resolution cells. A scanner's B-mode is smoother than the envelope.
 _WALL_FRACTION = 0.4  # This upper part of the depth is left out when the gain is fitted.
 _GAIN_ROWS = 64  # The fit uses about one row in every 64th of the depth.
+_WHITE_QUANTILE, _BLACK = 0.995, 0.02  # Black is a fraction of white.
 _RENDERED_SIZE = 512  # The pixels along the longer side of a scan-converted image.
 
 
@@ -85,6 +87,18 @@ def resize(values: Array, shape: tuple[int, ...]) -> Array:
     """Stretch an image to another shape, without aliasing."""
     image = Image.fromarray(values.astype(np.float32, copy=False))
     return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+
+
+def brighten(grey: Array, typical_level: float) -> Array:
+    """Bend the grey curve so that the median echo is at least this fraction of white.
+
+    A scanner's darker preset hides tissue from the networks, while a brighter one does no harm.
+    """
+    white = float(np.quantile(grey, _WHITE_QUANTILE))
+    echo = grey[grey > _BLACK * white]
+    if not white or (level := float(np.median(echo)) / white) >= typical_level:
+        return grey
+    return white * (grey / white) ** (math.log(typical_level) / math.log(level))
 
 
 def render_grey(frame: Frame) -> Array:

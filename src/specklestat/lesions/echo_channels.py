@@ -1,4 +1,4 @@
-"""The input channels of the speckle network, and the removal of reflectors and gain from them."""
+"""The input channels of the speckle network, and the specks and the gain that they show."""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,7 +17,8 @@ _MIN_USABLE = 0.3  # The fraction of a block's samples that must be usable for i
 # 2.2 dB is smaller than any lesion's. These levels are natural logs, and sizes are in blocks.
 _SPECK_PEAK, _SPECK_FOOT, _LARGEST_SPECK = 1.1, 0.5, 45
 _SPECK_SURROUNDINGS = (11, 9)
-_SPECK_BLUR, _SPECKLE_BLUR, _FILLING_BLUR = 0.9, 0.7, 2
+_SPECK_BLUR, _SPECKLE_BLUR, _FILLING_BLUR = 0.9, 1, 4
+_CONTRAST_WITH_SPECKS, _CONTRAST_WITHOUT_SPECKS = np.float32(1.4), np.float32(2)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class EchoChannels:
 
     def pool(self, rows: int, columns: int) -> "EchoChannels":
         """Merge groups of so many rows and columns into larger blocks."""
+        if rows == columns == 1:
+            return self
 
         def mean(channel: Array) -> Array:
             height, width = channel.shape
@@ -50,6 +53,19 @@ class EchoChannels:
         level = np.log(mean(np.exp(self.level, dtype=float)))
         return EchoChannels(level, level - mean(self.level - self.gap), mean(self.present) > 0.5)
 
+    def flatten(self) -> "EchoChannels":
+        """Remove the gain and raise the contrast, which brings faint lesions out."""
+        return replace(self, level=_CONTRAST_WITH_SPECKS * remove_gain(self.level, self.present))
+
+    def flatten_without_specks(self) -> "EchoChannels":
+        """Also lower specks to their surroundings, since they distract from a faint lesion."""
+        specks, present = self.find_specks(), self.present
+        around = average_locally(self.level, present & ~specks, _FILLING_BLUR)
+        speckle = np.clip(self.level - average_locally(self.level, present, _SPECKLE_BLUR), -1, 1)
+        level = remove_gain(np.where(specks, around + speckle, self.level), present)
+        gap = np.where(specks, np.minimum(self.gap, 2 * np.median(self.gap)), self.gap)
+        return EchoChannels(_CONTRAST_WITHOUT_SPECKS * level, gap, present)
+
     def find_specks(self) -> Array:
         """Find small bright reflectors, such as wires and the walls of portal branches."""
         level = average_locally(self.level, self.present, _SPECK_BLUR)
@@ -58,19 +74,6 @@ class EchoChannels:
         is_speck = np.bincount(parts[peak], minlength=count + 1) > 0
         is_speck &= np.bincount(parts.ravel()) < _LARGEST_SPECK
         return ndimage.binary_dilation(is_speck[parts] & (parts > 0))
-
-    def remove_specks(self, specks: Array) -> "EchoChannels":
-        """Lower specks to their surroundings, since a cluster of them resembles a lesion."""
-        around = average_locally(self.level, self.present & ~specks, _FILLING_BLUR)
-        speckle = np.clip(
-            self.level - average_locally(self.level, self.present, _SPECKLE_BLUR), -1, 1
-        )
-        gap = np.where(specks, np.minimum(self.gap, 2 * np.median(self.gap)), self.gap)
-        return EchoChannels(np.where(specks, around + speckle, self.level), gap, self.present)
-
-    def remove_gain(self) -> "EchoChannels":
-        """Divide out a gain that depends on depth, and one that depends on the line."""
-        return replace(self, level=remove_gain(self.level, self.present))
 
 
 def _exceeds_median(level: Array, rise: float) -> Array:

@@ -1,7 +1,7 @@
 """Searching raw echo, of any organ, for regions that differ in intensity, in m or by a halo.
 
-The speckle network segments such regions, and tells them from fluid, shadows and layers. Statistics
-decide where the network is unsure, refine its outlines, and find regions in a homogeneous medium
+The speckle network segments such regions, tells them from fluid, shadows and layers, and says how
+confident it is of each. Statistics refine its outlines, and find regions in a homogeneous medium
 that are too faint for it. Everything is computed on blocks of about one resolution cell.
 """
 
@@ -23,7 +23,7 @@ from specklestat.core.kernels.morphology import (
 from specklestat.lesions.bmode import resize
 from specklestat.lesions.candidates import Reason, Region
 from specklestat.lesions.contours import MIN_AREA, find_level_sets, fit_outline, outline_in_map
-from specklestat.lesions.contrast import RegionContrast, measure_contrast, measure_heterogeneity
+from specklestat.lesions.contrast import measure_contrast, measure_heterogeneity
 from specklestat.lesions.echo_channels import EchoChannels
 from specklestat.lesions.networks import run_unet
 from specklestat.lesions.prompts import Prompts
@@ -31,8 +31,7 @@ from specklestat.maps.adaptive import PooledGap, pool_gap
 from specklestat.maps.detrending import DetrendedSpeckle
 from specklestat.stats.overlap import dice
 
-_PROMPTED, _LESION, _FLUID, _SHADOW, _LAYER = range(5)  # The network's output channels.
-_AS_GIVEN, _WITHOUT_GAIN = 0, 1  # The first two variants of `EchoSearch._run_variants`.
+_PROMPTED, _LESION, _FLUID, _SHADOW, _LAYER, _CONFIDENCE = range(6)  # The network's outputs.
 _MIN_MIMIC_AREA = {  # In blocks.
     Reason.CYST_OR_VESSEL: 0.3 * MIN_AREA,
     Reason.SHADOW: 4 * MIN_AREA,
@@ -41,20 +40,18 @@ _MIN_MIMIC_AREA = {  # In blocks.
 _TRAINED_GRID = (224, 128)  # In blocks. On a larger grid, a lesion may exceed the receptive field.
 _TOLERATED_EXCESS = 0.25  # As a fraction of that grid.
 _POOLING_STEP = 4  # Each scale's blocks are this many times as large as those of the last.
-# The limits below were chosen on simulations, on two real phantoms, and on lesions that
-# benchmarks/planting.py put into two real livers. False regions were small, or had low logits.
-_LIKELY, _SURE_IF_LARGE, _SURE = 2.0, 3.3, 6.0  # The logits of a region's core.
-_LARGE_AREA = 300  # In blocks.
-# The `RegionContrast.deviations` that a region needs with the network's support, and without it.
-_CONFIRMING, _CONVINCING = 4.0, 4.5
-_MIN_WEAKEST_SECTOR = 0.55  # For a region that the network did not find.
+# The logit of confidence that a candidate needs. `python -m training.calibrate_echo` sets it on
+# simulated echo over the anatomy of held-out images.
+_MIN_CONFIDENCE = -0.25
+_MIN_NETWORK_AREA = 16  # In blocks.
+# The next four limits apply to regions that the network doubts or misses. They were chosen on
+# simulations and on two real phantoms.
+_CONVINCING = 4.5  # The `RegionContrast.deviations` that such a region needs.
+_MIN_WEAKEST_SECTOR = 0.55
 _MAX_HETEROGENEITY = 2.0  # Phantoms lie below this, and living tissue lies above it.
 _FAINT_AREAS = (60, 600)  # In blocks. The network misses no larger region for being faint.
-_NEAR_MIMIC = 0.1  # If mimics cover this much of a region and its rim, its contrast proves nothing.
-_CONTRAST_GAIN = 1.3
 _SAME_OUTLINE = 0.85  # A Dice coefficient.
 _MAX_OVERLAP = 0.2  # The fraction of a region that may belong to an earlier one.
-_MAX_DOUBTFUL_SCORE = 0.49
 _SOFT_EDGE = 2  # The blocks beyond a region that keep their probability.
 
 
@@ -71,26 +68,19 @@ class EchoSearch:
         return self.volume_map or pool_gap(self.speckle)
 
     @lazy
-    def _given(self) -> EchoChannels:
+    def channels(self) -> EchoChannels:
+        """The network's input."""
         return EchoChannels.of(self.speckle.cells)
 
     @lazy
-    def specks(self) -> Array:
-        """The mask of small bright reflectors."""
-        return self._given.find_specks()
-
-    @lazy
-    def _cleaned(self) -> EchoChannels:
-        return self._given.remove_specks(self.specks)
-
-    @lazy
-    def _flattened(self) -> EchoChannels:
-        return self._cleaned.remove_gain()
+    def _flattened(self) -> tuple[EchoChannels, EchoChannels]:
+        """Two versions of the input. A small bright lesion may be missing from the second."""
+        return self.channels.flatten(), self.channels.flatten_without_specks()
 
     @lazy
     def _scales(self) -> list[tuple[int, int]]:
         """Pooling factors, from none up to those that make the frame as small as in training."""
-        excess = np.divide(self._cleaned.level.shape, _TRAINED_GRID)
+        excess = np.divide(self.channels.level.shape, _TRAINED_GRID)
         rows, columns = np.ceil(np.maximum(excess - _TOLERATED_EXCESS, 1)).astype(int).tolist()
         steps = math.ceil(math.log(max(rows, columns), _POOLING_STEP))
         sides = [_POOLING_STEP**step for step in range(steps + 1)]
@@ -99,46 +89,50 @@ class EchoSearch:
     @lazy
     def _logits(self) -> list[Array]:
         """The network's logits at each scale, with the finest first."""
-        return [self._run_variants(scale) for scale in self._scales]
+        return [self._run_network(self._flattened, scale) for scale in self._scales]
 
-    def _run_variants(self, scale: tuple[int, int], prompts: Prompts | None = None) -> Array:
-        """Run the network on the blocks as they are, without their gain, and with more contrast."""
-        stronger = replace(self._flattened, level=_CONTRAST_GAIN * self._flattened.level)
-        variants = [each.pool(*scale) for each in (self._cleaned, self._flattened, stronger)]
+    def _run_network(
+        self,
+        versions: tuple[EchoChannels, EchoChannels],
+        scale: tuple[int, int],
+        prompts: Prompts | None = None,
+    ) -> Array:
+        """Average the network's logits for two versions of its input."""
+        first, second = (each.pool(*scale) for each in versions)
         encoded = None
         if prompts:
             pooled = prompts.transform(lambda points: (points + 0.5) / scale - 0.5)
-            encoded = pooled.encode(variants[0].level.shape)
-        outputs = run_unet("speckle", [variant.stack(encoded) for variant in variants])
-        return np.array([self._upsample(logits, scale) for logits in outputs])
+            encoded = pooled.encode(first.level.shape)
+        [logits] = run_unet("speckle", [first.stack(encoded)], [second.stack(encoded)])
+        return self._upsample(logits, scale)
 
     def _upsample(self, logits: Array, scale: tuple[int, int]) -> Array:
         if scale == (1, 1):
             return logits
-        (rows, columns), whole = self._cleaned.level.shape, np.multiply(logits.shape[1:], scale)
+        (rows, columns), whole = self.channels.level.shape, np.multiply(logits.shape[1:], scale)
         return np.array([resize(channel, whole)[:rows, :columns] for channel in logits])
 
     @lazy
     def mimics(self) -> Array:
         """The `Reason` of each block that lies in fluid, a shadow or a layer, and 0 elsewhere."""
-        # A vessel is recognised by its bright walls, which the removal of specks would erase.
-        [with_specks] = run_unet("speckle", [self._given.stack()])
-        coarsest = self._logits[-1][_AS_GIVEN]  # Shadows and layers are large.
-        classes = np.array([with_specks[_FLUID], coarsest[_SHADOW], coarsest[_LAYER]])
+        # Flattening would erase shadows and layers. They are large, and fluid may be small.
+        scales = dict.fromkeys([self._scales[0], self._scales[-1]])
+        logits = [self._run_network((self.channels, self.channels), scale) for scale in scales]
+        classes = np.array([logits[0][_FLUID], logits[-1][_SHADOW], logits[-1][_LAYER]])
         likeliest, marked = classes.argmax(axis=0), np.zeros(classes.shape[1:], np.uint8)
         for index, (reason, area) in enumerate(_MIN_MIMIC_AREA.items()):
             marked[keep_large_components((likeliest == index) & (classes[index] > 0), area)] = (
                 reason
             )
-        return marked * self._cleaned.present
+        return marked * self.channels.present
 
     @lazy
     def regions(self) -> list[Region]:
         """The network's regions without overlap. Candidates come before those set aside."""
-        if not self._cleaned.present.any():
+        if not self.channels.present.any():
             return []
-        proposals = sorted(self._propose_regions(), key=lambda each: -each[0])
-        taken, found = np.zeros_like(self._cleaned.present), []
+        proposals = sorted(self.propose_regions(), key=lambda each: -each[0])
+        taken, found = np.zeros_like(self.channels.present), []
         for logit, probability in proposals:
             if taken[probability > 0.5].mean() <= _MAX_OVERLAP:
                 found.append(self._assess(logit, np.where(taken, 0, probability)))
@@ -150,59 +144,55 @@ class EchoSearch:
         """Further candidates, which statistics alone find in a homogeneous medium."""
         return list(self._find_faint([each for each in self.regions if each.reason is None]))
 
-    def _propose_regions(self) -> Iterator[tuple[float, Array]]:
-        """Yield the core logit and the probability map of each region, at every scale."""
-        for scale, variants in zip(self._scales, self._logits, strict=True):
-            min_area = MIN_AREA * math.prod(scale) ** 1.5  # Small regions are left to fine scales.
-            for logits in np.where(self._cleaned.present, variants[:, _LESION], -np.inf):
-                for logit, probability in _split_into_parts(logits, min_area):
-                    if (self.mimics[probability > 0.5] > 0).mean() < 0.5:
-                        yield logit, probability
+    def propose_regions(self) -> Iterator[tuple[float, Array]]:
+        """Yield the confidence and the probability map of each region at each scale.
 
-    def _measure_contrast(self, inside: Array) -> RegionContrast:
-        fields = np.array([self._flattened.level, np.sqrt(np.maximum(self.speckle.gap, 0))])
-        return measure_contrast(fields, inside, self._cleaned.present, self._background)
+        The confidence is a logit. It adds half the mask's own logit to the network's estimate.
+        """
+        for scale, logits in zip(self._scales, self._logits, strict=True):
+            # Small regions are left to the fine scales.
+            min_area = _MIN_NETWORK_AREA * math.prod(scale) ** 1.5
+            lesion = np.where(self.channels.present, logits[_LESION], -np.inf)
+            for probability in _split_into_parts(lesion, min_area):
+                inside = probability > 0.5
+                if (self.mimics[inside] > 0).mean() < 0.5:
+                    evidence = logits[_CONFIDENCE][inside] + logits[_LESION][inside] / 2
+                    yield float(np.median(evidence)), probability
 
     @lazy
     def _background(self) -> Array:
-        is_not_lesion = self._logits[0][_WITHOUT_GAIN, _LESION] < 0
-        return self._cleaned.present & (self.mimics == 0) & is_not_lesion
+        is_not_lesion = self._logits[0][_LESION] < 0
+        return self.channels.present & (self.mimics == 0) & is_not_lesion
 
     @property
     def _log_area_ratio(self) -> float:
         """The log of the frame's area over the usual area. A larger frame has more false alarms."""
-        return math.log(max(self._cleaned.present.sum() / math.prod(_TRAINED_GRID), 1))
+        return math.log(max(self.channels.present.sum() / math.prod(_TRAINED_GRID), 1))
 
-    def _correct_for_area(self, deviations: float) -> float:
-        """Raise a threshold until its Gaussian tail has shrunk by the ratio of the areas."""
-        return math.sqrt(deviations**2 + 2 * self._log_area_ratio)
+    def _assess(self, confidence: float, probability: Array) -> Region:
+        """Score a region. A score of one half is just enough for a candidate."""
+        margin = confidence - _MIN_CONFIDENCE - self._log_area_ratio
+        if margin < 0:
+            margin = max(margin, self._test_contrast(probability > 0.5))
+        if margin < 0:
+            return Region(probability, float(special.expit(margin)), Reason.TOO_DOUBTFUL)
+        return Region(self._refine(probability), float(special.expit(margin)))
 
-    def _assess(self, logit: float, probability: Array) -> Region:
-        is_large = (probability > 0.5).sum() >= _LARGE_AREA
-        if not is_large:
-            logit -= self._log_area_ratio
-        is_real = logit >= (_SURE_IF_LARGE if is_large else _SURE)
-        if logit >= _LIKELY and not is_real:
-            is_real = self._is_confirmed(probability > 0.5)
-        score = float(special.expit(logit - _LIKELY))
-        if not is_real:
-            return Region(probability, min(score, _MAX_DOUBTFUL_SCORE), Reason.TOO_DOUBTFUL)
-        return Region(self._refine(probability), score)
-
-    def _is_confirmed(self, inside: Array) -> bool:
-        """Whether statistics support a region that the network is unsure of."""
-        if (self.mimics[dilate(inside, 3)] > 0).mean() >= _NEAR_MIMIC:
-            return False
-        contrast = self._measure_contrast(inside)
-        is_strong = contrast.deviations >= self._correct_for_area(_CONFIRMING)
-        return is_strong and contrast.weakest_sector > 0
+    def _test_contrast(self, inside: Array) -> float:
+        """Compute by how many deviations a region's contrast, on all sides, exceeds chance."""
+        fields = np.array([self._flattened[0].level, np.sqrt(np.maximum(self.speckle.gap, 0))])
+        contrast = measure_contrast(fields, inside, self.channels.present, self._background)
+        if np.isnan(contrast.deviations) or contrast.weakest_sector < _MIN_WEAKEST_SECTOR:
+            return -math.inf
+        # The limit rises until its Gaussian tail has shrunk by the ratio of the areas.
+        return contrast.deviations - math.sqrt(_CONVINCING**2 + 2 * self._log_area_ratio)
 
     def _refine(self, probability: Array) -> Array:
         """Average a map with the maximum-likelihood outline between two tissues, if they agree.
 
         They disagree if the lesion is heterogeneous or has only a halo, which that model lacks.
         """
-        fitted = self._fit_outline(probability > 0.5, self._cleaned.present)
+        fitted = self._fit_outline(probability > 0.5, self.channels.present)
         if fitted is not None and dice(fitted > 0.5, probability > 0.5) >= _SAME_OUTLINE:
             return (probability + fitted) / 2
         return probability
@@ -214,10 +204,10 @@ class EchoSearch:
 
     def _find_faint(self, known: list[Region]) -> Iterator[Region]:
         """Yield level sets with contrast on all sides. Heterogeneous tissue has too many such."""
-        taken, present = self.mimics > 0, self._cleaned.present
+        taken, present = self.mimics > 0, self.channels.present
         for region in known:
             taken = taken | dilate(region.inside, _SOFT_EDGE)
-        heterogeneity = measure_heterogeneity(self._flattened.level, self._background & ~taken)
+        heterogeneity = measure_heterogeneity(self._flattened[0].level, self._background & ~taken)
         if not heterogeneity < _MAX_HETEROGENEITY:
             return
         interior = ndimage.binary_erosion(present, iterations=2)
@@ -232,14 +222,10 @@ class EchoSearch:
             inside = probability > 0.5
             if not smallest <= inside.sum() <= largest:
                 continue
-            if taken[inside].mean() < _MAX_OVERLAP and interior[inside].all():
-                contrast = self._measure_contrast(inside)
-                is_strong = contrast.deviations >= self._correct_for_area(_CONVINCING)
-                if is_strong and contrast.weakest_sector >= _MIN_WEAKEST_SECTOR:
-                    taken = taken | inside
-                    yield Region(
-                        probability, float(special.expit(contrast.deviations - _CONVINCING))
-                    )
+            is_free = taken[inside].mean() < _MAX_OVERLAP and interior[inside].all()
+            if is_free and (margin := self._test_contrast(inside)) >= 0:
+                taken = taken | inside
+                yield Region(probability, float(special.expit(margin)))
 
     def segment_prompts(self, prompts: Prompts) -> Array:
         """Compute the probability that each block is in the lesion at prompts on the block grid."""
@@ -249,7 +235,7 @@ class EchoSearch:
                 if region.reason is None and region.inside[clicked].all():
                     return region.probability
         outputs = [
-            prompts.enforce_on_logits(self._run_variants(scale, prompts)[:, _PROMPTED].mean(axis=0))
+            prompts.enforce_on_logits(self._run_network(self._flattened, scale, prompts)[_PROMPTED])
             for scale in self._scales
         ]
         return special.expit(max(outputs, key=lambda logits: _measure_core(logits[logits > 0])))
@@ -265,8 +251,8 @@ class EchoSearch:
         return np.column_stack([owners[axis][points[:, axis].astype(int)] for axis in (0, 1)])
 
 
-def _split_into_parts(logits: Array, min_area: float) -> Iterator[tuple[float, Array]]:
-    """Yield the core logit and the probability map of each connected part that is large enough."""
+def _split_into_parts(logits: Array, min_area: float) -> Iterator[Array]:
+    """Yield the probability map of each connected part that is large enough."""
     parts = ndimage.label(logits > 0)[0]
     for number in 1 + np.flatnonzero(np.bincount(parts.ravel())[1:] >= min_area):
         box = find_bounding_box(parts == number, _SOFT_EDGE)
@@ -274,7 +260,7 @@ def _split_into_parts(logits: Array, min_area: float) -> Iterator[tuple[float, A
         inside = fill_holes(part)
         near = dilate(inside, _SOFT_EDGE) & (inside | (parts[box] == 0))
         probability[box] = np.where(inside & ~part, 1, special.expit(logits[box])) * near
-        yield _measure_core(logits[box][part]), probability
+        yield probability
 
 
 def _measure_core(logits: Array) -> float:

@@ -14,14 +14,12 @@ from specklestat.lesions.candidates import Reason, Region
 from specklestat.lesions.echo_search import EchoSearch
 from specklestat.lesions.organ_segmentation import OrganSegmentation
 from specklestat.lesions.organs import Organ, load_shipped_organs
-from specklestat.lesions.prompt_segmentation import CLICK_ODDS, scale_odds, segment_lesion
+from specklestat.lesions.prompt_segmentation import PROMPT_ODDS, scale_odds, segment_lesion
 from specklestat.lesions.prompts import NO_POINTS, Prompts
 from specklestat.maps.detrending import DetrendedSpeckle
 from specklestat.maps.volume import pool_speckle
 
-# The B-mode networks were never trained on a real mass in raw echo. If the speckle search finds
-# nothing there, a mass needs a score that no false region reached in the held-out images.
-_UNSUPPORTED_SCORE = 0.9
+_ORGAN_WEIGHT = 0.35  # The share of the organ's networks in the outline at a single click.
 _MOSTLY_IN_ORGAN = 0.6
 _RIM_DIVISOR = 50  # The rim around a region is a fiftieth of the frame's side.
 
@@ -96,14 +94,11 @@ class Examination:
     def _combine_with_speckle(self, masses: list[Region]) -> list[Region]:
         regions = map(self.search.to_frame, self.search.regions)
         found = [self._reassess(region, masses) for region in regions if region.inside.any()]
-        for mass in masses:
-            is_new = not any(mass.overlaps(region) for region in found if region.reason is None)
-            if is_new and mass.score >= _UNSUPPORTED_SCORE and not self._is_mimic(mass):
-                found.append(mass)
-        return found
-
-    def _is_mimic(self, region: Region) -> bool:
-        return bool((self.mimics[region.inside] > 0).mean() > 0.5)
+        # The B-mode networks never saw a real mass in raw echo, so their word alone is not enough.
+        unsupported = [mass for mass in masses if not any(map(mass.overlaps, found))]
+        return found + [
+            replace(mass, score=mass.score / 2, reason=Reason.TOO_DOUBTFUL) for mass in unsupported
+        ]
 
     def _reassess(self, region: Region, masses: list[Region]) -> Region:
         """Judge a region of the speckle search by what the B-mode networks found there."""
@@ -145,4 +140,5 @@ class Examination:
         mass = organ.match_lesion(found[self._image.area] > 0.5) if organ else None
         if mass is None:
             return probability
-        return (probability + scale_odds(self._image.to_frame(mass), CLICK_ODDS)) / 2
+        mass = scale_odds(self._image.to_frame(mass), PROMPT_ODDS)
+        return probability + _ORGAN_WEIGHT * (mass - probability)

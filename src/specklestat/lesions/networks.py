@@ -22,14 +22,18 @@ _CACHED_NETWORKS = 6
 _loading = Lock()  # Frames are analysed in parallel, and a user's network is large.
 
 
-def run_unet(name: str, inputs: list[Array]) -> list[Array]:
-    """Compute a shipped U-Net's logits for inputs of (channel, row, column), of any size."""
-    return _run_with_mirror(load_session(__package__, name), inputs, _STRIDE)
+def run_unet(name: str, inputs: list[Array], mirrored: list[Array] | None = None) -> list[Array]:
+    """Compute a shipped U-Net's logits for inputs of (channel, row, column), of any size.
+
+    `mirrored` holds other versions of the inputs, to be used for the mirrored passes.
+    """
+    return _run_with_mirror(load_session(__package__, name), inputs, mirrored or inputs, _STRIDE)
 
 
 def run_organ_network(organ: Organ, network: OrganNetwork, grey: Array) -> Array:
     """Compute the logits of one of an organ's networks, for an image of that network's shape."""
-    return _run_with_mirror(load_network(organ, network), [grey[None]], stride=1)[0]
+    inputs = [grey[None]]
+    return _run_with_mirror(load_network(organ, network), inputs, inputs, stride=1)[0]
 
 
 def load_network(organ: Organ, network: OrganNetwork) -> "InferenceSession":
@@ -49,9 +53,12 @@ def _load_checked(path: Path, sha256: str) -> "InferenceSession":
     return create_session(weights)
 
 
-def _run_with_mirror(network: "InferenceSession", inputs: list[Array], stride: int) -> list[Array]:
-    """Average the logits of each input with those of its left-right mirror image."""
-    views = [view for channels in inputs for view in (channels, channels[..., ::-1])]
+def _run_with_mirror(
+    network: "InferenceSession", inputs: list[Array], mirrored: list[Array], stride: int
+) -> list[Array]:
+    """Average the logits of each input with those of its partner, mirrored from left to right."""
+    pairs = zip(inputs, mirrored, strict=True)
+    views = [view for first, second in pairs for view in (first, second[..., ::-1])]
     logits = {}
 
     def run_view(index: int) -> None:

@@ -15,7 +15,7 @@ from specklestat.core.kernels.morphology import (
     keep_main_components,
 )
 from specklestat.core.kernels.smoothing import smooth
-from specklestat.lesions.bmode import resize
+from specklestat.lesions.bmode import brighten, resize
 from specklestat.lesions.candidates import Reason, Region
 from specklestat.lesions.networks import run_organ_network
 from specklestat.lesions.organs import Organ, Postprocessing
@@ -32,8 +32,9 @@ _CORE_MARGIN = 6  # The pixels around a core that keep their probability.
 _MIN_IN_ORGAN = 0.3  # The mean probability of the organ over a lesion's core.
 _MIN_LISTED_SCORE = 0.1  # A region with a lower score is not even listed as set aside.
 _PROMPTED_FULL_PEAK = 0.6  # Like `Postprocessing.full_peak`, for a lesion that a user clicked on.
+_SAME_LESION = 0.35  # The Dice above which that lesion and a detected one are the same.
 _MIN_PRESENCE = 0.5
-# The learnt test does not refuse a heart, so these limits were set on one real cine of a heart. Its
+# The learnt test lets some frames of a heart pass, so these limits were set on one real cine. Its
 # chambers are dark, and no bright abdominal wall lies above them.
 _MIN_PROBABILITY_IF_HEART = 0.925
 _MAX_QUARTILE_RATIO = 0.45  # Of the lower to the upper quartile of the organ's grey levels.
@@ -62,7 +63,8 @@ class OrganSegmentation:
         """The probability of each channel on the organ's grid, averaged over the networks."""
         maps = defaultdict(list)
         for network in self.organ.networks:
-            logits = run_organ_network(self.organ, network, resize(self.grey, network.shape))
+            grey = brighten(resize(self.grey, network.shape), self.organ.typical_level)
+            logits = run_organ_network(self.organ, network, grey)
             for name, probability in zip(network.channels, special.expit(logits), strict=True):
                 maps[name].append(resize(probability, self.organ.grid))
         return {name: np.mean(each, axis=0) for name, each in maps.items()}
@@ -124,7 +126,7 @@ class OrganSegmentation:
             probability > self.organ.postprocessing.floor, target
         )
         own /= max(own.max(), _PROMPTED_FULL_PEAK)
-        return own if dice(own > 0.5, target) > 0.5 else None
+        return own if dice(own > 0.5, target) > _SAME_LESION else None
 
 
 def detect_lesions(

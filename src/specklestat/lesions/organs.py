@@ -68,6 +68,7 @@ class Organ:
     citations: Sequence[str] = ()
     margins_mm: Mapping[str, float] = field(default_factory=dict)  # See `liver_region`.
     resembles_heart: bool = False  # Its networks may mistake a heart for it, so that is checked.
+    typical_level: float = 0  # A darker image is first brightened to this. See `brighten`.
 
     @property
     def has_mask(self) -> bool:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from specklestat.core.arrays import Array, Pair
 from specklestat.core.errors import InputError, NoDataError
-from specklestat.core.kernels.morphology import dilate_by_rectangle, find_bounding_box
+from specklestat.core.kernels.morphology import dilate, dilate_by_rectangle, find_bounding_box
 from specklestat.core.kernels.smoothing import average_locally
 from specklestat.engine.frame import Frame
 from specklestat.engine.roi import Roi
@@ -26,6 +26,7 @@ _SUSPECT_SCORE = 0.3  # A doubtful mass with this score is left out too, which c
 # Relative to the surrounding grey level, vessels and shadows are dark and vessel walls are bright.
 _DARK, _BRIGHT = 0.65, 1.4
 _NEAR, _FAR = 250, 25  # The image's side over the blurs for a grey level and for its surroundings.
+_VESSEL_WALL = 1  # In blocks of raw echo. The network marks only the lumen.
 _DRAW_IT = "Draw the region, and give that mask as `roi=`."
 
 
@@ -103,8 +104,10 @@ def _find_parenchyma(frame: Frame, box: bool) -> Array:
 
 
 def _find_mimics(examination: Examination) -> Array:
-    specks = examination.search.speckle.cells.blocks.repeat(examination.search.specks)
-    return specks | np.isin(examination.mimics, list(Reason))
+    search = examination.search
+    vessels = dilate(search.mimics == Reason.CYST_OR_VESSEL, _VESSEL_WALL)
+    other = vessels | (search.mimics > 0) | search.channels.find_specks()
+    return search.speckle.cells.blocks.repeat(other)
 
 
 def _find_structures(frame: Frame, liver: Array) -> Array:

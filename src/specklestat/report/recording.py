@@ -65,8 +65,8 @@ class Recording:
         self.used = self.no_echo = 0
         for outcome in self.stream(analysis, MAPS):
             if outcome.found is not None:
-                self.used += np.count_nonzero(outcome.frame.envelope.usable)
-                self.no_echo += np.count_nonzero(outcome.found.get("no_echo", 0))
+                self.used += int(np.count_nonzero(outcome.frame.envelope.usable))
+                self.no_echo += int(np.count_nonzero(outcome.found.get("no_echo", 0)))
                 if self.watch:
                     self.watch(outcome.frame, outcome.found)
             yield outcome
