@@ -1,6 +1,7 @@
 """The model card's figures. They need real scans, in the folder that SPECKLESTAT_DATA names.
 
-That folder holds aul/test and breast/test, laid out as training/pack.py says, and terason/*.mat.
+That folder holds aul/test and breast/test, laid out as training/pack.py says, terason/*.mat
+and ppula/Thyroid.mat.
 """
 
 import os
@@ -23,6 +24,8 @@ from specklestat.stats.overlap import dice
 from training.datasets import MATCHING_DICE, read_lesion_mask, read_liver_masks
 
 _TERASON = {"kind": "rf", "fs": 12e6, "probe_radius": 60, "sector_angle": 60}
+# The thyroid has no scale. With this one, its lesions span as many samples as those of the livers.
+_THYROID, _THYROID_GLAND = {"sample_spacing": 0.064, "pitch": 0.45}, np.s_[220:850, 45:190]
 _SIZES = {"small": (0, 0.015), "medium": (0.015, 0.06), "large": (0.06, 1)}  # Fractions of the fan.
 _TEST_IMAGES = {"liver": "aul/test/*.jpg", "breast": "breast/test/*.jpg"}
 _PROMPTS = ("one click", "three clicks", "box", "ellipse")
@@ -178,26 +181,36 @@ def tracking():
 
 
 def planted():
-    """Lesions planted anywhere in the liver of two real RF frames, ten of each kind in each."""
+    """Lesions planted anywhere in the parenchyma of real RF, ten of each kind in each frame."""
     rng, rows = np.random.default_rng(2), []
-    for path in _files("terason/*.mat"):
-        rf = io.loadmat(path)["b_data0"].astype(float)
-        scan = sst.as_scan(rf - rf.mean(axis=0), **_TERASON)
-        room = ndimage.maximum_filter(sst.liver_region(scan) > 0, (61, 15))
+    for tissue, scan, room, organ in _read_real_echo():
         for kind in planting.KINDS * 10:
             changed, truth = planting.planted(scan, room, kind, rng)
             searched, clicked = (
                 dice(sst.locate(changed, **how).labels.values > 0, truth)
-                for how in ({"organ": "liver"}, {"seed": _deepest(truth)})
+                for how in ({"organ": organ}, {"seed": _deepest(truth)})
             )
-            rows.append({"kind": kind, "searched": searched, "clicked": clicked})
-    for kind, part in pd.DataFrame(rows).groupby("kind", sort=False):
+            rows.append({"tissue": tissue, "kind": kind, "searched": searched, "clicked": clicked})
+    for (tissue, kind), part in pd.DataFrame(rows).groupby(["tissue", "kind"], sort=False):
         yield {
+            "tissue": tissue,
             "lesion": kind,
             "Dice": _mean(part["searched"]),
             "Dice over 0.5": _share(part["searched"] > 0.5),
             "one click": _mean(part["clicked"]),
         }
+
+
+def _read_real_echo():
+    """Yield each frame's tissue, its scan, the room for lesions, and the organ to search."""
+    for path in _files("terason/*.mat"):
+        rf = io.loadmat(path)["b_data0"].astype(float)
+        scan = sst.as_scan(rf - rf.mean(axis=0), **_TERASON)
+        yield "liver", scan, ndimage.maximum_filter(sst.liver_region(scan) > 0, (61, 15)), "liver"
+    scan = sst.read(*_files("ppula/Thyroid.mat"), variable="image_RF", **_THYROID)
+    room = np.zeros(scan.shape, bool)
+    room[_THYROID_GLAND] = True
+    yield "thyroid", scan, room, None
 
 
 def speed():
