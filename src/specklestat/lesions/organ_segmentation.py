@@ -26,14 +26,13 @@ from specklestat.stats.overlap import dice
 # These limits were chosen on the held-out training images of the liver.
 _MIN_ORGAN_AREA = 0.03  # As a fraction of the image.
 _MIN_ORGAN_PART = 0.15  # As a fraction of the largest part, since a shadow may divide the organ.
-_MIN_ORGAN_PROBABILITY = 0.8  # The mean over the organ.
 _MIN_LESION_AREA = 20  # In pixels of the organ's grid.
 _CORE_MARGIN = 6  # The pixels around a core that keep their probability.
 _MIN_IN_ORGAN = 0.3  # The mean probability of the organ over a lesion's core.
 _MIN_LISTED_SCORE = 0.1  # A region with a lower score is not even listed as set aside.
 _PROMPTED_FULL_PEAK = 0.6  # Like `Postprocessing.full_peak`, for a lesion that a user clicked on.
 _SAME_LESION = 0.35  # The Dice above which that lesion and a detected one are the same.
-_MIN_PRESENCE = 0.5
+_MIN_PRESENCE = 0.5  # The probability that the organ is shown, times the mean one over its mask.
 # The learnt test lets some frames of a heart pass, so these limits were set on one real cine. Its
 # chambers are dark, and no bright abdominal wall lies above them.
 _MIN_PROBABILITY_IF_HEART = 0.925
@@ -87,11 +86,13 @@ class OrganSegmentation:
     def _is_present(self, inside: Array) -> bool:
         if inside.mean() < _MIN_ORGAN_AREA:
             return False
-        if "presence" in self.channels and self.channels["presence"].mean() < _MIN_PRESENCE:
+        certainty = self.channels["organ"][inside].mean()
+        presence = self.channels["presence"].mean() if "presence" in self.channels else 1
+        if presence * certainty < _MIN_PRESENCE:
             return False
-        may_be_heart = self.organ.resembles_heart and self._has_chambers(inside)
-        needed = _MIN_PROBABILITY_IF_HEART if may_be_heart else _MIN_ORGAN_PROBABILITY
-        return bool(self.channels["organ"][inside].mean() >= needed)
+        if self.organ.resembles_heart and certainty < _MIN_PROBABILITY_IF_HEART:
+            return not self._has_chambers(inside)
+        return True
 
     def _has_chambers(self, inside: Array) -> bool:
         grey = smooth(resize(self.grey, self.organ.grid), 2)

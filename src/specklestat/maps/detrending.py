@@ -74,7 +74,7 @@ _SIDE_LOBE_RISE = np.log(3)  # Blocks that adjoin a peak and rise this far are i
 _MIN_SURROUNDING_BLOCKS = 40
 # A reflector's echo may be wide, but it is about one pulse long, and a little more if it rings. An
 # echo that is spread over more rows of blocks comes from bright tissue.
-_MAX_REFLECTOR_ROWS = 3.5
+_MAX_REFLECTOR_ROWS = 2.5
 _STEPS = np.arange(-_OUTER_RADIUS, _OUTER_RADIUS + 1)
 _DISTANCE = np.hypot(*np.meshgrid(_STEPS, _STEPS))
 _AROUND = (_DISTANCE > _INNER_RADIUS) & (_DISTANCE <= _OUTER_RADIUS)
@@ -346,7 +346,11 @@ def find_reflectors(level: Array, present: Array) -> Array:
 
 
 def _measure_extent(levels: Array, inside: Array) -> Array:
-    """Count the equally bright rows over which each patch's echo would be spread as widely."""
+    """Count the equally bright rows over which each patch's echo would be spread as widely.
+
+    The spread is measured along each line, so that a thin sheet counts as thin at any slope.
+    """
     levels = np.where(inside, levels, -np.inf)
-    rows = np.exp(levels - levels.max(axis=(1, 2), keepdims=True)).sum(axis=2, keepdims=True)
-    return rows.sum(axis=1, keepdims=True) ** 2 / np.square(rows).sum(axis=1, keepdims=True)
+    echo = np.exp(levels - levels.max(axis=(1, 2), keepdims=True))
+    lines = np.square(echo.sum(axis=1, keepdims=True)).sum(axis=2, keepdims=True)
+    return lines / np.square(echo).sum(axis=(1, 2), keepdims=True)
