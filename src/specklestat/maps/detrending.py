@@ -74,7 +74,7 @@ _SIDE_LOBE_RISE = np.log(3)  # Blocks that adjoin a peak and rise this far are i
 _MIN_SURROUNDING_BLOCKS = 40
 # A reflector's echo may be wide, but it is about one pulse long, and a little more if it rings. An
 # echo that is spread over more rows of blocks comes from bright tissue.
-_MAX_REFLECTOR_ROWS = 2.5
+_MAX_REFLECTOR_ROWS = 3.5
 _STEPS = np.arange(-_OUTER_RADIUS, _OUTER_RADIUS + 1)
 _DISTANCE = np.hypot(*np.meshgrid(_STEPS, _STEPS))
 _AROUND = (_DISTANCE > _INNER_RADIUS) & (_DISTANCE <= _OUTER_RADIUS)
