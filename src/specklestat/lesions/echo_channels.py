@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from specklestat.core.arrays import Array
+from specklestat.core.caching import lazy
 from specklestat.core.kernels.smoothing import average_locally
 from specklestat.maps.detrending import BlockStatistics
 
@@ -59,15 +60,16 @@ class EchoChannels:
 
     def flatten_without_specks(self) -> "EchoChannels":
         """Also lower specks to their surroundings, since they distract from a faint lesion."""
-        specks, present = self.find_specks(), self.present
+        specks, present = self.specks, self.present
         around = average_locally(self.level, present & ~specks, _FILLING_BLUR)
         speckle = np.clip(self.level - average_locally(self.level, present, _SPECKLE_BLUR), -1, 1)
         level = remove_gain(np.where(specks, around + speckle, self.level), present)
         gap = np.where(specks, np.minimum(self.gap, 2 * np.median(self.gap)), self.gap)
         return EchoChannels(_CONTRAST_WITHOUT_SPECKS * level, gap, present)
 
-    def find_specks(self) -> Array:
-        """Find small bright reflectors, such as wires and the walls of portal branches."""
+    @lazy
+    def specks(self) -> Array:
+        """The mask of small bright reflectors, such as wires and the walls of portal branches."""
         level = average_locally(self.level, self.present, _SPECK_BLUR)
         foot, peak = (_exceeds_median(level, rise) for rise in (_SPECK_FOOT, _SPECK_PEAK))
         parts, count = ndimage.label(foot & self.present)

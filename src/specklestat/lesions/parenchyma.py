@@ -106,7 +106,7 @@ def _find_parenchyma(frame: Frame, box: bool) -> Array:
 def _find_mimics(examination: Examination) -> Array:
     search = examination.search
     vessels = dilate(search.mimics == Reason.CYST_OR_VESSEL, _VESSEL_WALL)
-    other = vessels | (search.mimics > 0) | search.channels.find_specks()
+    other = vessels | (search.mimics > 0) | search.channels.specks
     return search.speckle.cells.blocks.repeat(other)
 
 

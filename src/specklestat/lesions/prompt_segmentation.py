@@ -119,8 +119,13 @@ def find_corners(inside: Array) -> Array:
     return np.array([np.flatnonzero(inside.any(axis=axis))[[0, -1]] for axis in (1, 0)]).T
 
 
+def _find_likely_pixels(probability: Array) -> Array:
+    """Find the pixels that are probably inside, or the likeliest if there are none."""
+    return probability >= min(0.5, probability.max())
+
+
 def _find_likely_corners(probability: Array) -> Array:
-    return find_corners(probability >= min(0.5, probability.max()))
+    return find_corners(_find_likely_pixels(probability))
 
 
 def _segment_crops(grey: Array, prompts: Prompts, crops: list[SquareCrop]) -> list[_Outline]:
@@ -132,7 +137,7 @@ def _segment_crops(grey: Array, prompts: Prompts, crops: list[SquareCrop]) -> li
     outlines = []
     for crop, own, (logits, quality) in zip(crops, moved, run_unet("outline", inputs), strict=True):
         probability = special.expit(own.enforce_on_logits(logits))
-        inside = probability >= min(0.5, probability.max())
+        inside = _find_likely_pixels(probability)
         outlines.append(_Outline(crop, probability, float(quality[inside].mean())))
     return outlines
 
